@@ -1,0 +1,1 @@
+"""Live predictions from MQTT sensors that stay right when sensors fail."""

@@ -1,0 +1,1 @@
+"""A simulated site, to watch the daemon work."""

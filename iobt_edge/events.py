@@ -1,0 +1,65 @@
+"""What the engine reports. Every `time` is on the clock of whoever drives it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iobt_edge.protocol import State
+
+
+class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thing to make
+    """A task's answer for one frame. With nothing to vote on it is None, and `reason` says why."""
+
+    time: float
+    seq: int
+    task: str
+    prediction: str | float | None
+    confidence: float
+    interval: tuple[float, float] | None
+    members: int
+    distrusted: tuple[str, ...]
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class MemberSummary:
+    features: tuple[str, ...]
+    sensors: tuple[str, ...]
+    weight: float  # its share of the vote
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """A task's voting members changed."""
+
+    time: float
+    task: str
+    members: tuple[MemberSummary, ...]
+    tolerates: int
+    shortfall: str | None  # why `tolerates` is below what the settings ask for
+    relevance: Mapping[str, float]  # in bits, by feature, best first
+    reserve: tuple[str, ...]
+    unneeded: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SensorChange:
+    """A sensor entered a state."""
+
+    time: float
+    sensor: str
+    state: State
+    trust: float
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Forgetting:
+    """New labels kept contradicting remembered frames, so a task dropped those frames."""
+
+    time: float
+    task: str
+    frames: int
+
+
+Event = Prediction | Selection | SensorChange | Forgetting

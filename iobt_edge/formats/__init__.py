@@ -1,0 +1,1 @@
+"""Payloads and recordings: bytes to values, and back."""

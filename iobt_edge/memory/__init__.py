@@ -1,0 +1,1 @@
+"""The labelled frames that a task learns from."""

@@ -1,0 +1,104 @@
+"""The contract's vocabulary: names, kinds, sensor states, labels and refusals."""
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from urllib.parse import unquote
+
+DEFAULT_TASK = "default"
+DEFAULT_CHANNEL = "value"
+MAX_NAME_LENGTH = 200  # of a sensor, channel, class or label id
+MAX_MAGNITUDE = 1e30  # frames are 32-bit floats, and differences of readings must stay finite
+
+LabelValue = str | float | bool
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+class Kind(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class State(StrEnum):
+    PROBATION = "probation"
+    TRUSTED = "trusted"
+    SUSPECT = "suspect"
+    QUARANTINED = "quarantined"
+    ABSENT = "absent"
+    OFF = "off"
+
+
+class Refusal(ValueError):
+    """Input that was not taken. `cause` is one of a fixed set of words, to count refusals by."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """What a task's answer is or was.
+
+    Alone, `value` labels the latest readings, and None stops a running label. With `duration`
+    it labels the coming frames; with `start` and `end`, past ones. A repeated `id` is ignored.
+    """
+
+    value: LabelValue | None
+    duration: float | None = None
+    start: float | None = None
+    end: float | None = None
+    id: str | None = None
+
+
+def sensor_name(raw: str) -> str:
+    """The name that a sensor goes by in every output. It has no dot, so features split cleanly."""
+    return raw.replace("%", "%25").replace(".", "%2E")
+
+
+def split_feature(feature: str) -> tuple[str, str]:
+    """The sensor, as it calls itself, and the channel. A name with no dot is its own sensor."""
+    sensor, _, channel = feature.partition(".")
+    return unquote(sensor), channel or DEFAULT_CHANNEL
+
+
+def topic_level(name: str) -> str:
+    """A `sensor_name` as it stands in a topic that we publish: without wildcards."""
+    return name.replace("+", "%2B").replace("#", "%23")
+
+
+def check_name(what: str, name: str) -> None:
+    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise Refusal(
+            "bad_name",
+            f"{what} {name[:40]!r} must be 1 to {MAX_NAME_LENGTH} printable characters",
+        )
+
+
+def class_name(value: LabelValue) -> str:
+    """A class is text: 73, 73.0, "73.0" and "73" are all "73"."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Refusal("bad_label", f"{value} cannot be a class")
+    name = str(value).strip()
+    check_name("the class", name)
+    whole = _WHOLE_NUMBER.fullmatch(name)
+    return whole[1] if whole else name
+
+
+def label_number(value: LabelValue) -> float:
+    """The number that a regression label stands for."""
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= MAX_MAGNITUDE:
+        raise Refusal(
+            "bad_label",
+            f"a regression label must be a number within ±{MAX_MAGNITUDE:g}, not "
+            f"{str(value)[:40]!r}; to predict classes, use --kind classification",
+        )
+    return number

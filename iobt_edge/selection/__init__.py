@@ -1,0 +1,1 @@
+"""Information tables, and the sparse subsets chosen from them."""

@@ -1,0 +1,53 @@
+"""Every setting, with its default and its limits."""
+
+import socket
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from iobt_edge.protocol import DEFAULT_TASK, Kind
+
+TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class TaskSettings(Section):
+    kind: Kind | None = None  # None: the site's `kind`
+    members: int = Field(10, ge=1, le=20)  # `tolerates` is exact, at a cost exponential in this
+    features_per_member: int = Field(8, ge=1, le=32)
+    sensors_per_member: int = Field(5, ge=1, le=32)
+    tolerates: int = Field(1, ge=0, le=19)
+    memory: int = Field(4096, ge=256, le=65_536)  # frames
+    max_classes: int = Field(64, ge=2, le=250)
+
+    @model_validator(mode="after")
+    def _enough_members(self) -> Self:
+        if self.tolerates >= self.members:
+            raise ValueError(
+                f"tolerates = {self.tolerates} needs at least {self.tolerates + 1} members: "
+                "raise members or lower tolerates"
+            )
+        return self
+
+
+class EngineSettings(Section):
+    period: float = Field(1.0, ge=0.001, le=604_800)  # seconds between frames
+    kind: Kind = Kind.CLASSIFICATION
+    seed: int = Field(0, ge=0, lt=2**63)
+    history: int = Field(4096, ge=1, le=1_000_000)  # frames that a late label can reach back
+    max_label_duration: float = Field(3600.0, gt=0)  # seconds: the cap on a label's "for"
+    max_sensors: int = Field(4096, ge=1, le=65_536)
+    max_features: int = Field(10_240, ge=1, le=65_536)
+    tasks: dict[TopicWord, TaskSettings] = Field(
+        {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32
+    )
+
+
+class Settings(EngineSettings):
+    broker: str = "mqtt://localhost:1883"
+    node: TopicWord = Field(default_factory=socket.gethostname)
+    state_dir: Path | None = None

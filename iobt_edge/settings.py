@@ -51,3 +51,4 @@ class Settings(EngineSettings):
     broker: str = "mqtt://localhost:1883"
     node: TopicWord = Field(default_factory=socket.gethostname)
     state_dir: Path | None = None
+    sensor_root: TopicWord = "sensors"  # readings arrive on <sensor_root>/#

@@ -1,0 +1,182 @@
+"""Settings from flags, which override `IOBT_EDGE_*` variables, which override a TOML file."""
+
+import argparse
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from iobt_edge.protocol import Kind, Refusal
+from iobt_edge.settings import Settings, TaskSettings
+
+PREFIX = "IOBT_EDGE_"
+CONFIG_VARIABLE = f"{PREFIX}CONFIG"
+NESTING = "__"  # IOBT_EDGE_TASKS__DOOR__MEMBERS is `members` under [tasks.door]
+
+_FLAGS = {
+    "broker": ("URL", "the MQTT broker"),
+    "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
+    "sensor_root": ("TOPIC", "the topic that sensors publish under"),
+    "state_dir": ("DIR", "the folder that the daemon may write to"),
+    "period": ("SECONDS", "the time between frames"),
+    "kind": ("KIND", " or ".join(Kind)),
+    "seed": ("N", "the seed of every random choice"),
+}
+
+# Pydantic's own words, where they speak of Python rather than of what the user typed.
+_PLAINER = {
+    "string_type": "should be text, in quotes",
+    "path_type": "should be a path, in quotes",
+    "float_parsing": "should be a number such as 0.5, with no unit",
+    "int_parsing": "should be a whole number",
+    "dict_type": "should be a table, such as [tasks.default]",
+    "model_type": "should be a task's table; a task's settings go under [tasks.default]",
+    "too_short": "should not be empty",
+}
+
+Key = tuple[str, ...]
+
+
+class _Entry(NamedTuple):
+    key: Key
+    value: object
+    origin: str
+
+
+def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Add `--config`, and a flag for each of these top-level settings."""
+    group = parser.add_argument_group(
+        "settings", f"Flags override {PREFIX}* variables, which override the config file."
+    )
+    group.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    for name in names:
+        metavar, purpose = _FLAGS[name]
+        field = Settings.model_fields[name]
+        if field.default is not None and field.default_factory is None:
+            purpose += f" (default: {field.default})"
+        group.add_argument(_flag(name), metavar=metavar, help=purpose)
+
+
+def load_settings(args: argparse.Namespace) -> Settings:
+    """The settings in force. Raises a Refusal that lists every mistake."""
+    path = args.config or os.environ.get(CONFIG_VARIABLE)
+    entries = list(_flatten(_read_toml(Path(path)), (), str(path))) if path else []
+    entries += _variables(known=[part for entry in entries for part in entry.key])
+    entries += [
+        _Entry((name,), value, _flag(name))
+        for name in _FLAGS
+        if (value := getattr(args, name, None)) is not None
+    ]
+    try:
+        return Settings.model_validate(_merge(entries))
+    except ValidationError as invalid:
+        mistakes = [_explain(error, entries) for error in invalid.errors()]
+        raise Refusal("bad_config", hide_passwords("\n  ".join(mistakes))) from None
+
+
+def hide_passwords(text: str) -> str:
+    """`text` without the password of any `user:password@host` in it."""
+    return re.sub(r":(?!//)[^\s@].*@", ":***@", text)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        problem = f"cannot read the config file: {error.strerror}"
+    except UnicodeDecodeError:
+        problem = "the config file is not UTF-8; save it as UTF-8"
+    except RecursionError:
+        problem = "the config file is nested too deeply"
+    except tomllib.TOMLDecodeError as error:
+        problem = (
+            f"{_key_at(error, text)}not valid TOML: {error}. Set each key once, as in "
+            "period = 0.5 or node = 'gateway-1', with text in straight quotes"
+        )
+    raise Refusal("bad_config", f"{path}: {problem}")
+
+
+def _key_at(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The key on the line that `error` is about. The rest of the line may be a password."""
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    key = re.match(r"\s*([\w.-]+)\s*=", line)
+    return f"{key[1]}: " if key else ""
+
+
+def _flatten(table: Mapping[str, object], prefix: Key, origin: str) -> Iterator[_Entry]:
+    for name, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from _flatten(value, (*prefix, name), origin)
+        else:
+            yield _Entry((*prefix, name), value, origin)
+
+
+def _variables(known: Iterable[str]) -> Iterator[_Entry]:
+    """Variables are upper case, so a task takes its spelling from the `known` names."""
+    spelling = {name.lower(): name for name in known}
+    for variable, value in sorted(os.environ.items()):
+        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE and value:
+            parts = variable.removeprefix(PREFIX).lower().split(NESTING)
+            yield _Entry(tuple(spelling.get(part, part) for part in parts), value, variable)
+
+
+def _merge(entries: Iterable[_Entry]) -> dict[str, Any]:
+    """Nest the entries into tables. A later entry overrides an earlier one."""
+    root: dict[str, Any] = {}
+    for (*parents, name), value, _ in entries:
+        table = root
+        for parent in parents:
+            if not (isinstance(table.get(parent), dict) and table[parent]):
+                table[parent] = {}
+            table = table[parent]
+        table[name] = value
+    return root
+
+
+def _explain(error: ErrorDetails, entries: list[_Entry]) -> str:
+    key = tuple(str(part) for part in error["loc"] if part != "[key]")
+    origins = {entry.key: entry.origin for entry in entries if entry.key[: len(key)] == key}
+    return f"{', '.join(dict.fromkeys(origins.values()))}: {'.'.join(key)}: {_advice(error, key)}"
+
+
+def _advice(error: ErrorDetails, key: Key) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            return f"no such setting; {_nearest_setting(key)}"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case "string_pattern_mismatch":
+            advice = "should be 1 to 64 letters, digits, '_', '-' or '.'"
+        case kind:
+            advice = _PLAINER.get(kind, error["msg"].removeprefix("Input "))
+    value = error["input"]
+    if key[0] == "broker" or isinstance(value, dict | list):  # either may hold a password
+        return advice
+    return f"{advice} (got {value!r:.60})"
+
+
+def _nearest_setting(key: Key) -> str:
+    name = key[-1].lower()
+    here, elsewhere = list(Settings.model_fields), list(TaskSettings.model_fields)
+    place = "under a task's table, such as [tasks.default]"
+    if len(key) > 1:
+        here, elsewhere, place = elsewhere, here, "at the top of the file, above any [table]"
+    match get_close_matches(name, here + elsewhere, n=1):
+        case [nearest] if nearest in here:
+            return f"did you mean {nearest}?"
+        case [nearest]:
+            return f"{nearest} belongs {place}"
+        case _:
+            return f"remove it, or use one of {', '.join(sorted(here))}"

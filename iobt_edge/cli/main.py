@@ -1,0 +1,72 @@
+"""The `iobt-edge` command: picks a subcommand, and turns how it ends into an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from typing import NoReturn
+
+import structlog
+
+import iobt_edge
+from iobt_edge.cli.config import hide_passwords
+from iobt_edge.cli.logs import configure_logging
+from iobt_edge.protocol import Refusal
+
+PROGRAM = "iobt-edge"
+COMMANDS = ("run", "replay", "publish", "demo")  # modules with `add_arguments` and `execute`
+
+FAILED = 1
+REFUSED = 2
+INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        args = _parser(argv).parse_args(argv)
+        configure_logging()
+        args.execute(args)
+        sys.stdout.flush()
+    except Refusal as refusal:
+        _complain(str(refusal))
+        return REFUSED
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python's own last flush would complain about it.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:
+        structlog.get_logger().exception("stopped by an unexpected error")
+        return FAILED
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(hide_passwords(message))  # it quotes the arguments that it did not know
+
+
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(prog=PROGRAM, description=iobt_edge.__doc__)
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {version(PROGRAM)}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    # A command does not pay, in memory or start-up time, for the others' imports.
+    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
+        module = import_module(f"iobt_edge.cli.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    return parser
+
+
+def _complain(message: str) -> None:
+    print(f"{PROGRAM}: error: {message}", file=sys.stderr)

@@ -1,0 +1,45 @@
+"""An MQTT broker inside this process, for the demo and for tests."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from iobt_edge.protocol import Refusal
+
+LOOPBACK = "127.0.0.1"
+
+
+@asynccontextmanager
+async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
+    """Serve anonymous MQTT 3.1.1 on loopback, and yield the port. Port 0 means any free one."""
+    try:
+        from amqtt.broker import Broker
+    except ModuleNotFoundError:
+        raise Refusal(
+            "missing_extra",
+            "the embedded broker is not installed: run pip install '.[demo]' in the project's "
+            "folder, or name a broker with --broker",
+        ) from None
+
+    logging.getLogger("amqtt").setLevel(logging.ERROR)  # it warns whenever a client leaves
+    port = _claim(port)
+    broker = Broker(
+        {
+            "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
+            "plugins": {
+                "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
+            },
+        }
+    )
+    await broker.start()
+    try:
+        yield port
+    finally:
+        await broker.shutdown()
+
+
+def _claim(port: int) -> int:
+    """Check that the port is free. amqtt does not tell which port it got for 0, so we choose."""
+    with socket.create_server((LOOPBACK, port)) as probe:
+        return int(probe.getsockname()[1])

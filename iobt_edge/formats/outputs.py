@@ -1,0 +1,69 @@
+"""The payloads that we publish and write, made from the engine's events."""
+
+from typing import Any
+
+from iobt_edge.events import Prediction, Selection, SensorChange
+
+TIME_DECIMALS = 6
+SCORE_DECIMALS = 4  # of confidence, trust, weight and relevance
+
+
+def payload(
+    event: Prediction | Selection | SensorChange, clock_offset: float = 0.0
+) -> dict[str, Any]:
+    """The event in plain JSON types. `event.time + clock_offset` must be Unix seconds."""
+    time = round(float(event.time + clock_offset), TIME_DECIMALS)
+    if isinstance(event, Prediction):
+        return _prediction(event, time)
+    if isinstance(event, Selection):
+        return _selection(event, time)
+    return {
+        "sensor": event.sensor,
+        "state": event.state.value,
+        "trust": _score(event.trust),
+        "reason": event.reason,
+        "since": time,
+    }
+
+
+def _prediction(event: Prediction, time: float) -> dict[str, Any]:
+    # A predicted number is not rounded: only the user knows which digits matter.
+    answer = event.prediction
+    fields: dict[str, Any] = {
+        "time": time,
+        "seq": int(event.seq),
+        "task": event.task,
+        "prediction": answer if answer is None or isinstance(answer, str) else float(answer),
+        "confidence": _score(event.confidence),
+        "members": int(event.members),
+        "distrusted": list(event.distrusted),
+    }
+    if event.interval is not None:
+        fields["interval"] = [float(bound) for bound in event.interval]
+    if answer is None:
+        fields["reason"] = event.reason
+    return fields
+
+
+def _selection(event: Selection, time: float) -> dict[str, Any]:
+    return {
+        "time": time,
+        "task": event.task,
+        "members": [
+            {
+                "features": list(member.features),
+                "sensors": list(member.sensors),
+                "weight": _score(member.weight),
+            }
+            for member in event.members
+        ],
+        "tolerates": int(event.tolerates),
+        "shortfall": event.shortfall,
+        "relevance": {feature: _score(bits) for feature, bits in event.relevance.items()},
+        "reserve": list(event.reserve),
+        "unneeded": list(event.unneeded),
+    }
+
+
+def _score(value: float) -> float:
+    return round(float(value), SCORE_DECIMALS)

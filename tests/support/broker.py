@@ -1,0 +1,62 @@
+"""A real broker in a process of its own, on a free loopback port."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
+
+EMBEDDED = """
+import asyncio, sys
+from iobt_edge.demo.broker import embedded_broker
+
+async def main():
+    async with embedded_broker(int(sys.argv[1])):
+        await asyncio.Event().wait()
+
+asyncio.run(main())
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class BrokerProcess:
+    """Mosquitto if it is installed, else the embedded broker. A restart keeps only the port."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self._folder = folder
+        self._process = None
+
+    def start(self, mosquitto_config="allow_anonymous true"):
+        if MOSQUITTO:
+            config = self._folder / "mosquitto.conf"
+            # Started as root, Mosquitto would become a user that cannot read the test's files.
+            config.write_text(f"user root\nlistener {self.port} 127.0.0.1\n{mosquitto_config}\n")
+            command = [MOSQUITTO, "-c", str(config)]
+        else:
+            command = [sys.executable, "-c", EMBEDDED, str(self.port)]
+        log = self._folder / "broker.log"
+        with log.open("a") as output:
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        deadline = time.monotonic() + 30
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                socket.create_connection(("127.0.0.1", self.port)).close()
+                return
+            except ConnectionRefusedError:
+                time.sleep(0.01)
+        raise AssertionError(f"the broker did not start:\n{log.read_text()}")
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()

@@ -1,0 +1,53 @@
+"""Run a recording through the engine, and score what it predicts."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from iobt_edge.analysis.scores import score_for
+from iobt_edge.engine import Engine
+from iobt_edge.events import Prediction, Selection
+from iobt_edge.formats.recording import Block
+from iobt_edge.protocol import LabelValue
+from iobt_edge.settings import EngineSettings
+
+
+class Replay:
+    """Teaches one task. Row r's label arrives after row r + `label_delay` is predicted."""
+
+    def __init__(
+        self, settings: EngineSettings, task: str, features: Sequence[str], label_delay: int = 0
+    ) -> None:
+        history = max(settings.history, label_delay + 1)
+        self._engine = Engine(settings.model_copy(update={"history": history}))
+        self._task = task
+        self._features = features
+        self._label_delay = label_delay
+        self._waiting: deque[LabelValue | None] = deque([None] * label_delay)
+        self._last_arrived: LabelValue | None = None
+        self.rows = 0
+        self.labelled = 0
+        self.score = score_for(self._engine.kind(task))
+        self.repeat_score = score_for(self._engine.kind(task))  # of repeating the last label
+
+    def feed(self, block: Block) -> list[Prediction]:
+        """The task's prediction for each row."""
+        self._waiting.extend(block.labels)
+        arriving = [self._waiting.popleft() for _ in block.labels]
+        events = self._engine.feed(
+            self._features, block.times, block.values, {self._task: arriving}, self._label_delay
+        )
+        predictions = [
+            event for event in events if isinstance(event, Prediction) and event.task == self._task
+        ]
+        for label, predicted, arrived in zip(block.labels, predictions, arriving, strict=True):
+            if label is not None:
+                self.labelled += 1
+                self.score.add(label, predicted.prediction)
+                self.repeat_score.add(label, self._last_arrived)
+            if arrived is not None:
+                self._last_arrived = arrived
+        self.rows += len(predictions)
+        return predictions
+
+    def selection(self) -> Selection:
+        return self._engine.selection(self._task)

@@ -1,0 +1,74 @@
+"""Scores that take one row at a time and keep none."""
+
+from collections import Counter
+from statistics import fmean
+
+from iobt_edge.protocol import Kind, LabelValue
+
+
+class BalancedAccuracy:
+    """The mean, over classes, of the share predicted right. No prediction is a wrong one."""
+
+    name = "balanced accuracy"
+
+    def __init__(self) -> None:
+        self.classes: Counter[LabelValue] = Counter()
+        self._right: Counter[LabelValue] = Counter()
+
+    def add(self, label: LabelValue, prediction: LabelValue | None) -> None:
+        self.classes[label] += 1
+        self._right[label] += prediction == label
+
+    def value(self) -> float | None:
+        shares = [self._right[name] / count for name, count in self.classes.items()]
+        return fmean(shares) if shares else None
+
+
+class RSquared:
+    """The share of the labels' variance explained. No prediction counts as their mean."""
+
+    name = "R²"
+
+    def __init__(self) -> None:
+        self._labels = _Moments()
+        self._unanswered = _Moments()
+        self._squared_error = 0.0
+
+    def add(self, label: LabelValue, prediction: LabelValue | None) -> None:
+        number = float(label)
+        self._labels.add(number)
+        if prediction is None:
+            self._unanswered.add(number)
+        else:
+            self._squared_error += (number - float(prediction)) ** 2
+
+    def value(self) -> float | None:
+        mean = self._labels.mean
+        spread = self._labels.squares_about(mean)
+        error = self._squared_error + self._unanswered.squares_about(mean)
+        return 1 - error / spread if spread else None
+
+
+Score = BalancedAccuracy | RSquared
+
+
+def score_for(kind: Kind) -> Score:
+    return RSquared() if kind is Kind.REGRESSION else BalancedAccuracy()
+
+
+class _Moments:
+    """Welford's method: plain sums of squares lose a small spread around a large mean."""
+
+    def __init__(self) -> None:
+        self.mean = 0.0
+        self._count = 0
+        self._squares = 0.0
+
+    def add(self, number: float) -> None:
+        self._count += 1
+        step = number - self.mean
+        self.mean += step / self._count
+        self._squares += step * (number - self.mean)
+
+    def squares_about(self, centre: float) -> float:
+        return self._squares + self._count * (self.mean - centre) ** 2

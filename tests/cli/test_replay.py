@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score, r2_score
+
+from iobt_edge.formats.recording import BLOCK_ROWS
+
+ROWS = BLOCK_ROWS + 200
+LEVEL = np.random.default_rng(0).normal(size=ROWS)
+CLASSES = np.where(LEVEL > 0, "high", "low").tolist()
+
+
+def site(labels):
+    """Two sensors that follow the level, and one that is constant."""
+    noise = np.random.default_rng(1).normal(scale=0.05, size=(ROWS, 2))
+    rows = zip(LEVEL[:, None] + noise, labels, strict=False)
+    return "a.x,b.x,[bold]idle.x,label\n" + "".join(f"{a},{b},0,{y}\n" for (a, b), y in rows)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(text, *options):
+        (tmp_path / "site.csv").write_text(text)
+        command = [sys.executable, "-m", "iobt_edge", "replay", "site.csv", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def replay(run, tmp_path):
+    def replay(text, *options):
+        done = run(text, "--out", "out.jsonl", "--summary", "summary.json", *options)
+        assert (done.returncode, done.stderr) == (0, "")
+        lines = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+        return SimpleNamespace(
+            lines=lines,
+            predictions=[line["prediction"] for line in lines],
+            summary=json.loads((tmp_path / "summary.json").read_text()),
+            printed=done.stdout,
+        )
+
+    return replay
+
+
+def accuracy(labels, predictions):
+    return balanced_accuracy_score(labels, [str(guess) for guess in predictions])
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+@pytest.mark.parametrize("delay", [0, 50])
+def test_every_row_is_predicted_before_its_label_arrives_and_scored(replay, delay):
+    result = replay(site(CLASSES), "--label-delay", str(delay), "--period", "0.5")
+    assert [(line["row"], line["time"]) for line in result.lines] == [
+        (row, row / 2) for row in range(ROWS)
+    ]
+    assert result.predictions[: delay + 1] == [None] * (delay + 1)
+    assert result.summary["score"] == pytest.approx(accuracy(CLASSES, result.predictions))
+    assert result.summary["score"] > 0.85
+    repeated = [None] * (delay + 1) + CLASSES[: -delay - 1]
+    assert result.summary["repeat_score"] == pytest.approx(accuracy(CLASSES, repeated))
+
+
+def test_a_delay_longer_than_history_still_finds_its_frame(replay, tmp_path):
+    (tmp_path / "site.toml").write_text("history = 10\n")
+    result = replay(site(CLASSES), "--label-delay", "300", "--config", "site.toml")
+    assert accuracy(CLASSES[-500:], result.predictions[-500:]) > 0.9
+
+
+def test_numbers_are_scored_by_r_squared(replay):
+    result = replay(site(LEVEL), "--kind", "regression")
+    filled = [LEVEL.mean() if guess is None else guess for guess in result.predictions]
+    assert result.summary["score"] == pytest.approx(r2_score(LEVEL, filled))
+    assert result.summary["score"] > 0.8 > 0 > result.summary["repeat_score"]
+
+
+def test_the_closing_summary_needs_no_output_file(run):
+    printed = run(site(CLASSES[:600])).stdout
+    assert "Score (balanced accuracy): 0." in printed
+    assert "Repeating the last label: 0." in printed
+    assert "a.x" in printed
+    assert "Sensors not needed: [bold]idle" in printed
+
+
+def test_without_labels_the_scores_are_null(replay):
+    result = replay(site([""] * 5))
+    assert result.predictions == [None] * 5
+    assert (result.summary["score"], result.summary["repeat_score"]) == (None, None)
+
+
+@pytest.mark.parametrize(("second", "taught"), [("default", "default"), ("door", "room")])
+def test_labels_teach_the_default_task_or_else_the_first(replay, tmp_path, second, taught):
+    (tmp_path / "site.toml").write_text(f"[tasks.room]\n[tasks.{second}]\n")
+    result = replay(site(CLASSES[:300]), "--config", "site.toml")
+    assert [line["task"] for line in result.lines] == [taught] * 300
+    assert result.summary["members"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--out", "site.csv"], "--out would overwrite the recording"),
+        (["--summary", "link.csv"], "--summary would overwrite the recording"),
+        (["--out", "new", "--summary", "./new"], "--summary would overwrite --out"),
+        (["--out", "nowhere/out"], "cannot write nowhere/out"),
+        (["--label", "state"], "no column is called 'state'"),
+        (["--label-delay", "-1"], "whole number"),
+        (["--label-delay", "1000000"], "at most"),
+        (["--kind", "regression"], "line 2, column 4"),
+    ],
+)
+def test_bad_usage_is_refused_and_the_recording_is_kept(run, tmp_path, options, cause):
+    (tmp_path / "link.csv").symlink_to("site.csv")
+    done = run(site(CLASSES[:5]), *options)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert (tmp_path / "site.csv").read_text() == site(CLASSES[:5])
+
+
+def test_too_many_classes_points_to_the_kind(run):
+    done = run(site(LEVEL[:300]))
+    assert done.returncode == 2
+    assert "--kind" in done.stderr

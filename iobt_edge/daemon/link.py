@@ -102,7 +102,7 @@ class Link:
         client.on_publish = self._on_publish
         client.on_socket_close = lambda *_: self._end("the connection was lost")
         client.on_socket_register_write = lambda *_: self._loop.add_writer(sock, client.loop_write)
-        client.on_socket_unregister_write = lambda *_: self._loop.remove_writer(sock)
+        client.on_socket_unregister_write = self._on_written
         self._loop.add_reader(sock, self._read)
         self._timer = self._loop.call_soon(self._keep_alive)
 
@@ -184,7 +184,8 @@ class Link:
         self._changed.set()
 
     def _read(self) -> None:
-        # paho reads one packet a call, and does not say whether there was one.
+        # paho reads one packet a call, and does not say whether there was one. Stopping at any
+        # other packet also lets `connect` yield before the messages behind the CONNACK are read.
         try:
             for _ in range(READ_BATCH):
                 before = self._received
@@ -221,6 +222,9 @@ class Link:
     def _on_publish(self, *_: Any) -> None:
         self.queued -= 1
         self._changed.set()
+
+    def _on_written(self, *_: Any) -> None:
+        self._loop.remove_writer(self._socket)
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from iobt_edge.daemon.link import Broker
 from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import Settings, TaskSettings
 
@@ -74,10 +75,14 @@ def load_settings(args: argparse.Namespace) -> Settings:
         if (value := getattr(args, name, None)) is not None
     ]
     try:
-        return Settings.model_validate(_merge(entries))
+        settings = Settings.model_validate(_merge(entries))
+        Broker.parse(settings.broker)
     except ValidationError as invalid:
         mistakes = [_explain(error, entries) for error in invalid.errors()]
-        raise Refusal("bad_config", hide_passwords("\n  ".join(mistakes))) from None
+        raise Refusal("bad_config", "\n  ".join(mistakes)) from None
+    except Refusal as bad_broker:
+        raise Refusal("bad_config", f"{_origins(('broker',), entries)}: {bad_broker}") from None
+    return settings
 
 
 def hide_passwords(text: str) -> str:
@@ -147,8 +152,13 @@ def _merge(entries: Iterable[_Entry]) -> dict[str, Any]:
 
 def _explain(error: ErrorDetails, entries: list[_Entry]) -> str:
     key = tuple(str(part) for part in error["loc"] if part != "[key]")
+    return f"{_origins(key, entries)}: {hide_passwords('.'.join(key))}: {_advice(error, key)}"
+
+
+def _origins(key: Key, entries: list[_Entry]) -> str:
+    """Where the value in force came from. A table's values may come from several places."""
     origins = {entry.key: entry.origin for entry in entries if entry.key[: len(key)] == key}
-    return f"{', '.join(dict.fromkeys(origins.values()))}: {'.'.join(key)}: {_advice(error, key)}"
+    return ", ".join(dict.fromkeys(origins.values()))
 
 
 def _advice(error: ErrorDetails, key: Key) -> str:
@@ -164,7 +174,7 @@ def _advice(error: ErrorDetails, key: Key) -> str:
     value = error["input"]
     if key[0] == "broker" or isinstance(value, dict | list):  # either may hold a password
         return advice
-    return f"{advice} (got {value!r:.60})"
+    return f"{advice} (got {hide_passwords(repr(value)):.60})"
 
 
 def _nearest_setting(key: Key) -> str:

@@ -33,10 +33,11 @@ def configure_logging(level: int = logging.INFO) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("iobt_edge").setLevel(level)
     logging.captureWarnings(True)
+    ours = logging.getLogger("iobt_edge")
+    ours.setLevel(level)
     structlog.configure(
         processors=[*stamps, formatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.stdlib.LoggerFactory(),
+        logger_factory=lambda *_: ours,
     )

@@ -1,0 +1,118 @@
+"""Watch the daemon learn a simulated site, lose its best sensor, and heal."""
+
+import argparse
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack
+from secrets import token_hex
+
+import structlog
+from paho.mqtt import MQTTException
+from paho.mqtt.publish import multiple
+from rich.console import Console
+
+from iobt_edge.cli.logs import configure_logging
+from iobt_edge.daemon.link import REPLY_TIMEOUT, Broker, connect
+from iobt_edge.daemon.threads import in_thread
+from iobt_edge.daemon.topics import Topics
+from iobt_edge.demo.broker import LOOPBACK, embedded_broker
+from iobt_edge.demo.screen import Screen
+from iobt_edge.demo.site import SENSORS, Condition, simulate
+from iobt_edge.demo.stage import Stage
+from iobt_edge.demo.story import Story
+from iobt_edge.protocol import DEFAULT_TASK
+from iobt_edge.settings import Settings
+
+PERIOD = 0.05  # seconds: twenty times the usual pace, so that the story fits in half a minute
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--broker",
+        metavar="URL",
+        help="use this broker, on topics of the demo's own (default: start one on loopback)",
+    )
+
+
+def execute(args: argparse.Namespace) -> None:
+    configure_logging(logging.ERROR)  # the daemon's own log would tell the story a second time
+    screen = Screen(Console())
+    if args.broker is not None:
+        asyncio.run(_reach(Broker.parse(args.broker)))  # fail now, not after the compile
+
+    screen.title("iobt-edge demo: the site is simulated, the daemon is real.")
+    screen.say(f"A pump station has {len(SENSORS)} noisy sensors, which overlap in what they tell.")
+    screen.say(f"The daemon must tell what the pump is doing: {', '.join(Condition)}.")
+    screen.say("Compiling kernels. The first run takes about 20 s; later runs load them.")
+    from iobt_edge.engine import warm_up  # imports Numba
+
+    warm_up()
+    try:
+        asyncio.run(_demo(args.broker, screen))
+    except asyncio.CancelledError:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    screen.close("Next, on your own sensors: iobt-edge run --broker mqtt://HOST:PORT")
+
+
+async def _reach(broker: Broker) -> None:
+    async with connect(broker):
+        pass
+
+
+async def _demo(url: str | None, screen: Screen) -> None:
+    # A name of its own keeps fake readings away from any real daemon on the same broker.
+    name = f"demo-{token_hex(3)}"
+    async with AsyncExitStack() as stack:
+        if url is None:
+            url = f"mqtt://{LOOPBACK}:{await stack.enter_async_context(embedded_broker())}"
+        else:
+            stack.push_async_callback(_leave_no_trace, Broker.parse(url), name)
+        settings = Settings(broker=url, node=name, sensor_root=name, period=PERIOD)
+        performance = asyncio.create_task(_perform(settings, screen))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, performance.cancel)
+        await performance
+
+
+async def _perform(settings: Settings, screen: Screen) -> None:
+    """Run the daemon, the site and the story side by side. Only the broker joins them."""
+    from iobt_edge.daemon.service import serve
+
+    broker, stage = Broker.parse(settings.broker), Stage(settings)
+    async with (
+        connect(broker, on_message=lambda heard: stage.hear(heard.topic, heard.payload)) as link,
+        asyncio.TaskGroup() as group,
+    ):
+        await link.subscribe({f"{stage.root}/#": 0})
+        tasks = [group.create_task(serve(settings)), group.create_task(link.watch())]
+        await stage.until("come online", lambda: stage.status == "online")
+        screen.say(f"Online at {broker}, on {settings.sensor_root}/# and {stage.root}/#")
+        tasks.append(group.create_task(stage.play(simulate(), link.publish_nowait)))
+        with screen.following(stage.answers):
+            await Story(stage, screen).tell()
+        for task in tasks:
+            task.cancel()
+
+
+async def _leave_no_trace(broker: Broker, node: str) -> None:
+    """Erase the daemon's retained messages and, by a clean connect in its name, its session."""
+    topics = Topics(node, sensor_root=node)
+    retained = [topics.status, topics.selection(DEFAULT_TASK), *map(topics.sensor, SENSORS)]
+
+    def erase() -> None:
+        multiple(
+            [(topic, b"", 1, True) for topic in retained],
+            broker.host,
+            broker.port,
+            client_id=f"iobt-edge-{node}",
+            auth={"username": broker.username, "password": broker.password or ""}
+            if broker.username
+            else None,
+        )
+
+    try:
+        await asyncio.wait_for(in_thread(erase), REPLY_TIMEOUT)
+    except (OSError, MQTTException):
+        structlog.get_logger().error("could not erase retained messages", under=f"iobt/{node}/#")

@@ -1,0 +1,81 @@
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from iobt_edge.demo.site import SENSORS
+from tests.support.broker import free_port
+from tests.support.client import Probe
+
+DEMO = [sys.executable, "-m", "iobt_edge", "demo"]
+
+
+def test_the_demo_learns_loses_a_sensor_heals_and_takes_it_back():
+    done = subprocess.run(DEMO, capture_output=True, text=True, timeout=300)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "simulated" in done.stdout
+    assert "\x1b" not in done.stdout
+    intro, _, unlabelled, lost, healed, back = re.split(r"\n\d\. ", done.stdout)
+    assert "Compiling" in intro
+    best = re.search(r"We unplug (\w+)", lost)[1]
+    assert best in SENSORS
+    assert re.search(r"drops [1-9]\d* members", lost)
+    assert f"without {best}" in healed
+    assert re.search(r"[1-9]\d* of \d+ members use it", back)
+    for act in unlabelled, healed, back:
+        assert int(re.search(r"Right: (\d+)%", act)[1]) >= 70  # guessing gets 25
+
+
+@pytest.fixture
+def demo(broker, probe):
+    """A demo on `broker` that has begun its first act, and its node's name."""
+    command = [*DEMO, "--broker", broker.url]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        try:
+            online = next(line for line in run.stdout if "Online" in line)
+            node = re.search(r"iobt/(\S+)/#", online)[1]
+            probe.wait(f"iobt/{node}/selection/default", lambda selection: selection["members"])
+            yield run, node
+        finally:
+            run.kill()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_on_a_shared_broker_it_keeps_to_its_own_topics_and_leaves_nothing(
+    broker, probe, demo, stop
+):
+    run, node = demo
+    run.send_signal(stop)
+    _, errors = run.communicate(timeout=60)
+
+    assert (run.returncode, errors) == (128 + stop, "")
+    assert all(topic.startswith((f"{node}/", f"iobt/{node}/")) for topic in list(probe.heard))
+    with Probe(broker.port) as newcomer:
+        newcomer.publish("end", 1)  # retained messages would come first
+        newcomer.wait("end")
+        assert list(newcomer.heard) == ["end"]
+
+
+def test_losing_the_broker_is_a_plain_failure(broker, demo):
+    run, _ = demo
+    broker.stop()
+    _, errors = run.communicate(timeout=60)
+
+    assert run.returncode == 1
+    assert errors.endswith("iobt-edge: error: the connection was lost\n")
+    assert "Traceback" not in errors
+
+
+def test_an_unreachable_broker_is_named_without_its_password():
+    address = f"127.0.0.1:{free_port()}"
+    done = subprocess.run(
+        [*DEMO, "--broker", f"mqtt://me:hunter2@{address}"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"cannot reach mqtt://{address}" in done.stderr
+    assert "hunter2" not in done.stderr

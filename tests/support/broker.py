@@ -39,7 +39,8 @@ class BrokerProcess:
         if MOSQUITTO:
             config = self._folder / "mosquitto.conf"
             # Started as root, Mosquitto would become a user that cannot read the test's files.
-            config.write_text(f"user root\nlistener {self.port} 127.0.0.1\n{mosquitto_config}\n")
+            lines = ["user root", "set_tcp_nodelay true", f"listener {self.port} 127.0.0.1"]
+            config.write_text("\n".join([*lines, mosquitto_config, ""]))
             command = [MOSQUITTO, "-c", str(config)]
         else:
             command = [sys.executable, "-c", EMBEDDED, str(self.port)]

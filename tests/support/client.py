@@ -1,6 +1,7 @@
 """An MQTT client that publishes, and waits for messages."""
 
 import json
+import socket
 import threading
 from collections import defaultdict
 
@@ -8,6 +9,11 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 TIMEOUT = 30  # only a failing test waits this long
+
+
+def send_at_once(sock):
+    """Left to itself, TCP holds small messages back for longer than a test's frame lasts."""
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 class Probe:
@@ -25,6 +31,7 @@ class Probe:
         client.on_connect = lambda *_: client.subscribe([(topic, 1) for topic in filters])
         client.on_subscribe = lambda *_: subscribed.set()
         client.on_message = self._on_message
+        client.on_socket_open = lambda _client, _data, sock: send_at_once(sock)
         client.reconnect_delay_set(1, 1)
         client.connect("127.0.0.1", port)
         client.loop_start()

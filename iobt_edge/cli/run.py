@@ -1,0 +1,50 @@
+"""Learn from a broker's sensors and labels, and publish live predictions."""
+
+import argparse
+import asyncio
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+import structlog
+
+from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.daemon.link import Broker
+from iobt_edge.settings import Settings
+
+log = structlog.get_logger()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "What was taught is not yet kept across restarts: --state-dir is accepted, "
+        "and nothing is written there."
+    )
+    add_settings(parser, "broker", "node", "sensor_root", "state_dir", "period", "kind", "seed")
+
+
+def execute(args: argparse.Namespace) -> None:
+    settings = load_settings(args)
+    Broker.parse(settings.broker)  # a mistake is reported before the slow imports
+    with asyncio.Runner() as runner, suppress(asyncio.CancelledError):
+        loop = runner.get_loop()
+        daemon = loop.create_task(_serve(settings))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, daemon.cancel)
+        loop.run_until_complete(daemon)
+    log.info("stopped")
+    if threading.active_count() > 1:
+        # A compile, job or connect was abandoned. Unloading LLVM under it could crash.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
+
+
+async def _serve(settings: Settings) -> None:
+    log.info("starting", node=settings.node, period=settings.period)
+    log.warning("what is taught is not kept across restarts")
+    from iobt_edge.daemon.service import serve  # imports Numba
+
+    await serve(settings)

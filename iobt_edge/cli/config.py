@@ -24,7 +24,7 @@ _FLAGS = {
     "broker": ("URL", "the MQTT broker"),
     "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
-    "state_dir": ("DIR", "the folder that the daemon may write to"),
+    "state_dir": ("DIR", "the folder for the daemon's state; nothing is written to it yet"),
     "period": ("SECONDS", "the time between frames"),
     "kind": ("KIND", " or ".join(Kind)),
     "seed": ("N", "the seed of every random choice"),

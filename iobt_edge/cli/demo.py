@@ -42,8 +42,8 @@ def execute(args: argparse.Namespace) -> None:
         asyncio.run(_reach(Broker.parse(args.broker)))  # fail now, not after the compile
 
     screen.title("iobt-edge demo: the site is simulated, the daemon is real.")
-    screen.say(f"A pump station has {len(SENSORS)} noisy sensors, which overlap in what they tell.")
-    screen.say(f"The daemon must tell what the pump is doing: {', '.join(Condition)}.")
+    screen.say(f"A pump station has {len(SENSORS)} noisy, partly redundant sensors.")
+    screen.say(f"The task is the pump's condition: {', '.join(Condition)}.")
     screen.say("Compiling kernels. The first run takes about 20 s; later runs load them.")
     from iobt_edge.engine import warm_up  # imports Numba
 
@@ -102,6 +102,7 @@ async def _leave_no_trace(broker: Broker, node: str) -> None:
     retained = [topics.status, topics.selection(DEFAULT_TASK), *map(topics.sensor, SENSORS)]
 
     def erase() -> None:
+        logging.getLogger("paho").setLevel(logging.CRITICAL)  # it logs its own goodbye as an error
         multiple(
             [(topic, b"", 1, True) for topic in retained],
             broker.host,

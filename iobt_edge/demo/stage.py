@@ -52,10 +52,10 @@ class Stage:
             for sensor, channels in readings.items():
                 if sensor not in self.unplugged:
                     publish(f"{self._settings.sensor_root}/{sensor}", orjson.dumps(channels))
-            if self.labelling:
+            await asyncio.sleep(-time.monotonic() % self._settings.period)
+            if self.labelling:  # a period late, so that no prediction has seen its own label
                 publish(f"{self.root}/label/{DEFAULT_TASK}", condition.encode())
                 self.labels_sent += 1
-            await asyncio.sleep(-time.monotonic() % self._settings.period)
 
     def hear(self, topic: str, payload: bytes | bytearray) -> None:
         """Take a message from under `root`."""

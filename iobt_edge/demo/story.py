@@ -9,7 +9,7 @@ from iobt_edge.demo.stage import Payload, Stage
 from iobt_edge.protocol import State, split_feature
 
 ROUND = len(Condition) * (SHORTEST_SPELL + LONGEST_SPELL) // 2  # moments, on average
-LESSON = 5 * ROUND // 2  # labels: enough to show every condition twice
+LESSON = 2 * ROUND  # labels: every condition is shown about twice
 
 
 class Story:
@@ -49,9 +49,7 @@ class Story:
         stage, say = self._stage, self._screen.say
         members = len(self._selection["members"])
         users = _users(self._selection, sensor)
-        say(
-            f"We unplug {sensor}: it is the most relevant, and {users} of {members} members use it."
-        )
+        say(f"We unplug {sensor}, the most relevant. {users} of {members} members use it.")
         stage.unplugged.add(sensor)
         start = len(stage.answers)
 
@@ -61,7 +59,7 @@ class Story:
         await stage.until(f"report {sensor} absent", lambda: self._state(sensor) == State.ABSENT)
         say(f"It reports {sensor} absent: {stage.sensors[sensor]['reason']}.")
         await stage.until(f"drop the members that use {sensor}", lambda: fewest_voters() < members)
-        say(f"It drops {members - fewest_voters()} members, and {fewest_voters()} vote on.")
+        say(f"It drops {members - fewest_voters()} of {members} members, and the rest vote on.")
         return fewest_voters()
 
     async def _heal(self, sensor: str, survivors: int) -> None:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 from iobt_edge.demo.site import SENSORS
 from tests.support.broker import free_port
@@ -22,11 +23,22 @@ def test_the_demo_learns_loses_a_sensor_heals_and_takes_it_back():
     assert "Compiling" in intro
     best = re.search(r"We unplug (\w+)", lost)[1]
     assert best in SENSORS
-    assert re.search(r"drops [1-9]\d* members", lost)
+    assert re.search(r"drops [1-9]\d* of \d+ members", lost)
     assert f"without {best}" in healed
     assert re.search(r"[1-9]\d* of \d+ members use it", back)
     for act in unlabelled, healed, back:
         assert int(re.search(r"Right: (\d+)%", act)[1]) >= 70  # guessing gets 25
+
+
+def has_session(broker, client_id):
+    present = []
+    client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
+    client.on_connect = lambda _client, _data, flags, *_: present.append(flags.session_present)
+    client.connect("127.0.0.1", broker.port)
+    while not present:
+        assert client.loop() == 0
+    client.disconnect()
+    return present[0]
 
 
 @pytest.fixture
@@ -59,6 +71,7 @@ def test_on_a_shared_broker_it_keeps_to_its_own_topics_and_leaves_nothing(
         newcomer.publish("end", 1)  # retained messages would come first
         newcomer.wait("end")
         assert list(newcomer.heard) == ["end"]
+    assert not has_session(broker, f"iobt-edge-{node}")
 
 
 def test_losing_the_broker_is_a_plain_failure(broker, demo):

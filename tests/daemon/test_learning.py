@@ -96,15 +96,15 @@ def test_bad_messages_are_counted_reported_and_survived(online, probe):
         (f"{ROOT}/label", "open", "unknown_task"),
     ]:
         probe.publish(topic, label)
-        assert probe.wait(REFUSAL)["cause"] == cause
+        assert probe.wait(REFUSAL, lambda r: r["cause"] != "retained")["cause"] == cause
         assert daemon.wait_for_log(cause)["event"] == "label refused"
 
     sent = time.time()
     health = probe.wait(f"{ROOT}/health", lambda health: health["time"] > sent)
     assert health["taken"] == {"readings": 4, "labels": 0}
     assert health["refused"]["labels"]["unknown_task"] == 2
+    assert health["refused"]["readings"].pop("retained") >= 1  # a broker may send it twice
     assert health["refused"]["readings"] == {
-        "retained": 1,
         "malformed": 100,
         "out_of_range": 1,
         "too_deep": 1,

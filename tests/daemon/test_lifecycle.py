@@ -102,6 +102,7 @@ def test_an_earlier_runs_retained_state_is_gone_before_it_is_online(online, brok
         assert not any(latecomer.heard[topic] for topic in stale)
 
 
+@needs_mosquitto  # the embedded broker keeps nothing for an anonymous client
 def test_of_the_labels_sent_in_an_outage_only_those_with_a_time_are_taken(launch, broker, probe):
     with Relay(broker.port) as relay:
         daemon = launch(relay.url)

@@ -52,6 +52,26 @@ class Label:
     end: float | None = None
     id: str | None = None
 
+    def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise Refusal("bad_label", problem)
+        if self.id is not None:
+            check_name("the id", self.id)
+
+    def _problem(self) -> str | None:
+        if (self.start is None) != (self.end is None):
+            return '"start" and "end" go together'
+        if self.start is not None and self.end is not None:
+            if self.duration is not None:
+                return 'a label takes "for" or "start" and "end", not both'
+            if not self.start <= self.end:
+                return '"end" is before "start"'
+        if self.duration is not None and not self.duration > 0:
+            return '"for" must be more than 0 seconds'
+        if self.value is None and (self.duration is not None or self.start is not None):
+            return 'a null value only stops a label, and takes no "for", "start" or "end"'
+        return None
+
 
 def sensor_name(raw: str) -> str:
     """The name that a sensor goes by in every output. It has no dot, so features split cleanly."""

@@ -21,7 +21,7 @@ class TaskSettings(Section):
     features_per_member: int = Field(8, ge=1, le=32)
     sensors_per_member: int = Field(5, ge=1, le=32)
     tolerates: int = Field(1, ge=0, le=19)
-    memory: int = Field(4096, ge=256, le=65_536)  # frames
+    memory: int = Field(4096, ge=256, le=65_535)  # frames; tables count them in 16 bits
     max_classes: int = Field(64, ge=2, le=250)
 
     @model_validator(mode="after")

@@ -107,7 +107,7 @@ async def _leave_no_trace(broker: Broker, node: str) -> None:
             [(topic, b"", 1, True) for topic in retained],
             broker.host,
             broker.port,
-            client_id=f"iobt-edge-{node}",
+            client_id=topics.session,
             auth={"username": broker.username, "password": broker.password or ""}
             if broker.username
             else None,

@@ -90,7 +90,7 @@ class Daemon:
         async with connect(
             self._broker,
             on_message=self._route,
-            session=f"iobt-edge-{self._node}",
+            session=topics.session,
             will=Will(topics.status, OFFLINE),
         ) as link:
             self._outbox.attach(link)

@@ -43,7 +43,9 @@ def decode_readings(payload: Bytes, channel: str = "") -> dict[str, float]:
     else:
         _collect({channel or DEFAULT_CHANNEL: message}, "", readings, depth=1)
     if not readings:
-        raise Refusal("no_reading", "the message holds no number or boolean")
+        raise Refusal(
+            "no_reading", f"the message holds no boolean, and no number within ±{MAX_MAGNITUDE:g}"
+        )
     return readings
 
 
@@ -71,9 +73,7 @@ def decode_label(payload: Bytes) -> Label:
         raise _bad_label(f"a label's number must be within ±{MAX_MAGNITUDE:g}")
 
     duration, start, end = (_seconds(fields, key) for key in ("for", "start", "end"))
-    label = Label(value, duration, start, end, _label_id(fields.get("id")))
-    _check_timing(label)
-    return label
+    return Label(value, duration, start, end, _label_id(fields.get("id")))
 
 
 def _check_size(payload: Bytes, limit: int) -> None:
@@ -135,13 +135,7 @@ def _collect(fields: dict[Any, Any], prefix: str, readings: dict[str, float], de
         if isinstance(value, dict):
             check_name("the channel", prefix + key)
             _collect(value, f"{prefix}{key}.", readings, depth + 1)
-        elif isinstance(value, int | float):
-            if not abs(value) <= MAX_MAGNITUDE:
-                raise Refusal(
-                    "out_of_range",
-                    f"{prefix + key!r:.40} must be a finite number within ±{MAX_MAGNITUDE:g}; "
-                    "send null for a missing reading",
-                )
+        elif isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # so not NaN
             readings[prefix + key] = float(value)
     if len(readings) > MAX_CHANNELS:
         raise Refusal("too_many_channels", f"a message may hold {MAX_CHANNELS} channels at most")
@@ -161,22 +155,7 @@ def _label_id(value: Any) -> str | None:
         return None
     if type(value) not in (str, int):
         raise _bad_label('"id" must be text or a whole number')
-    check_name("the id", str(value))
     return str(value)
-
-
-def _check_timing(label: Label) -> None:
-    if (label.start is None) != (label.end is None):
-        raise _bad_label('"start" and "end" go together')
-    if label.start is not None and label.end is not None:
-        if label.duration is not None:
-            raise _bad_label('a label takes "for" or "start" and "end", not both')
-        if label.end < label.start:
-            raise _bad_label('"end" is before "start"')
-    if label.duration is not None and label.duration <= 0:
-        raise _bad_label('"for" must be more than 0 seconds')
-    if label.value is None and (label.duration is not None or label.start is not None):
-        raise _bad_label('a null value only stops a label, and takes no "for", "start" or "end"')
 
 
 def _bad_label(message: str) -> Refusal:

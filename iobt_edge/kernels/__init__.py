@@ -1,1 +1,53 @@
 """Numba kernels: arrays in, arrays out, no objects."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Readings = NDArray[np.float32]  # NaN where missing
+Reals = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Codes = NDArray[np.uint8]  # a reading's bin
+Counts = NDArray[np.uint16]  # of remembered frames, which the settings keep below 2**16
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_compile = partial(numba.njit, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, cache on disk, and release the GIL.
+
+    No fastmath: it makes `isnan` false, and NaN is how a missing reading is written.
+    """
+    return cast(_Function, _compile(function))
+
+
+def lean_kernel(function: _Function) -> _Function:
+    """A kernel that can neither make nor return an array, and so need not count references.
+
+    Counting is atomic and is done for every view, which costs more than walking a tree.
+    """
+    return cast(_Function, _compile(function, _nrt=False))
+
+
+def blank(values: Readings) -> Mask:
+    """The rows that hold no reading."""
+    return np.asarray(np.isnan(values).all(axis=1))
+
+
+def widened(array: NDArray[Any], width: int, fill: float, spare: bool = False) -> NDArray[Any]:
+    """`array`, or a copy of it padded with `fill` if its last axis is shorter than `width`.
+
+    With `spare`, the copy has room to grow, so that a large array is seldom copied.
+    """
+    old = array.shape[-1]
+    if old >= width:
+        return array
+    wider = np.full((*array.shape[:-1], max(width, spare * (old + old // 4))), fill, array.dtype)
+    wider[..., :old] = array
+    return wider

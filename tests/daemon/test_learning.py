@@ -106,7 +106,7 @@ def test_bad_messages_are_counted_reported_and_survived(online, probe):
     assert health["refused"]["readings"].pop("retained") >= 1  # a broker may send it twice
     assert health["refused"]["readings"] == {
         "malformed": 100,
-        "out_of_range": 1,
+        "no_reading": 1,
         "too_deep": 1,
         "too_large": 1,
         "bad_name": 1,

@@ -52,8 +52,14 @@ def test_the_text_5_is_not_messagepacks_53():
     assert decode_readings(b"5") == {"value": 5}
 
 
+@pytest.mark.parametrize("wild", [b"NaN", b"-Infinity", b"1e999", b"1e31", b"9" * 400])
+def test_a_wild_number_is_a_missing_reading_and_costs_no_other_channel(wild):
+    assert decode_readings(b'{"a": 1, "b": %s}' % wild) == {"a": 1}
+    assert decode_readings(msgpack.packb({"a": 1, "b": float(wild)})) == {"a": 1}
+
+
 BAD_READINGS = {
-    "no_reading": [b"", b"{}", b"null", b'"5"', b"[1]", b'{"unit": "C"}', b"\x80"],
+    "no_reading": [b"", b"{}", b"null", b'"5"', b"[1]", b'{"unit": "C"}', b"\x80", b"NaN"],
     "malformed": [
         b"warm",
         b'{"a": 1',
@@ -62,16 +68,7 @@ BAD_READINGS = {
         b"\x81\x01\x01",
         b"\x81\xc4\x01a\x01",
     ],
-    "out_of_range": [
-        b"NaN",
-        b'{"a": 1, "b": NaN}',
-        b'{"a": -Infinity}',
-        b'{"a": 1e999}',
-        b'{"a": 1e31}',
-        b'{"a": %s}' % (b"9" * 400),
-        b"9" * 5000,
-        msgpack.packb({"a": math.nan}),
-    ],
+    "out_of_range": [b"9" * 5000],
     "too_deep": [
         to_json(nested(MAX_DEPTH + 1)),
         b'{"a":' * 5000,

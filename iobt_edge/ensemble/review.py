@@ -1,0 +1,82 @@
+"""The slow work: forget what labels contradict, reselect, and regrow the members that need it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iobt_edge.ensemble.ensemble import Ensemble
+from iobt_edge.ensemble.member import Member
+from iobt_edge.kernels import Reals
+from iobt_edge.memory.contradiction import contradicted
+from iobt_edge.memory.memory import Memory
+from iobt_edge.selection.selector import Selector
+from iobt_edge.selection.subsets import Subset, diverse_subsets
+from iobt_edge.sensing.supply import Supply
+from iobt_edge.settings import TaskSettings
+
+# Trees that grew frame by frame keep splits made on little evidence, so a member is regrown
+# once it has learned this many lessons for each frame that it was grown from.
+REGROW_AFTER = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a review found."""
+
+    ensemble: Ensemble
+    relevance: Reals = field(default_factory=lambda: np.empty(0))  # by column
+    spare: tuple[int, ...] = ()  # sensors that would stand in for the members' own
+    forgotten: int = 0
+
+
+class Reviewer:
+    """Reviews one task. While it does, nothing else may touch the task's memory."""
+
+    def __init__(self, memory: Memory, limits: TaskSettings, rng: np.random.Generator) -> None:
+        self._memory, self._limits, self._rng = memory, limits, rng
+        self._selector = Selector(memory, rng)
+        self._supply = Supply.empty()
+
+    def review(self, ensemble: Ensemble, supply: Supply) -> Plan:
+        memory, members = self._memory, ensemble.members
+        in_use = np.unique([column for member in members for column in member.subset]).astype(int)
+        stale = contradicted(memory, in_use, ensemble.tolerance) if members else in_use[:0]
+        if len(stale):
+            memory.forget(stale)
+            members = []
+        slots = memory.slots()
+        if not len(slots):
+            return Plan(Ensemble([], memory))
+
+        # When sensors come or go, loyalty to a stand-in must not keep out the better sensor.
+        present = [member.subset for member in members] if supply is self._supply else []
+        self._supply = supply
+        for allowed in (supply.trusted, supply.usable):
+            candidates = self._selector.candidates(allowed, supply.owners, in_use)
+            if subsets := diverse_subsets(candidates, self._limits, present):
+                break
+
+        fit = [
+            member
+            for member in members
+            if memory.revision - member.revision < REGROW_AFTER * member.frames
+        ]
+        members = [
+            _take(fit, subset) or Member(subset, memory, slots, self._rng) for subset in subsets
+        ]
+        members = [member for member in members if member.frames]
+
+        busy = supply.owners[[column for member in members for column in member.subset]]
+        idle = candidates.useful & (candidates.sensors[:, None] != busy).all(axis=1)
+        spare = candidates.sensors[candidates.choose(1.0 * idle, self._limits)] if members else busy
+        return Plan(
+            Ensemble(members, memory), self._selector.relevance, tuple(spare.tolist()), len(stale)
+        )
+
+
+def _take(members: list[Member], subset: Subset) -> Member | None:
+    """Remove and return a member that has this subset."""
+    for place, member in enumerate(members):
+        if member.subset == subset:
+            return members.pop(place)
+    return None

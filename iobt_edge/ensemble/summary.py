@@ -1,0 +1,63 @@
+"""A task's members, in the words of the `selection` topic."""
+
+import math
+
+import numpy as np
+
+from iobt_edge.ensemble.review import Plan
+from iobt_edge.events import MemberSummary, Selection
+from iobt_edge.selection.tolerance import tolerates
+from iobt_edge.sensing.catalogue import Catalogue
+from iobt_edge.sensing.supply import Supply
+
+
+def summarise(
+    time: float, task: str, plan: Plan, supply: Supply, catalogue: Catalogue, wanted: int
+) -> Selection:
+    def names(sensors: set[int]) -> tuple[str, ...]:
+        return tuple(sorted(catalogue.sensors[sensor] for sensor in sensors))
+
+    members, weights = plan.ensemble.members, plan.ensemble.weights
+    sensors = [set(supply.owners[member.columns].tolist()) for member in members]
+    sound = [own for own, member in zip(sensors, members, strict=True) if member.beats_guessing]
+    tolerated = tolerates(sound)
+    judged = set(supply.owners[supply.trusted].tolist()) if sound else set()
+    idle = judged.difference(*sensors)
+    relevant = np.argsort(-plan.relevance, kind="stable")[: np.count_nonzero(plan.relevance > 0)]
+    bits = plan.relevance[relevant] / math.log(2)
+    return Selection(
+        time,
+        task,
+        tuple(
+            MemberSummary(tuple(catalogue.features[c] for c in member.subset), names(own), weight)
+            for member, own, weight in zip(
+                members, sensors, (weights / (weights.sum() or 1)).tolist(), strict=True
+            )
+        ),
+        tolerated,
+        _shortfall(wanted, tolerated, sensors, sound),
+        dict(
+            zip(map(catalogue.features.__getitem__, relevant.tolist()), bits.tolist(), strict=True)
+        ),
+        names(idle.intersection(plan.spare)),
+        names(idle.difference(plan.spare)),
+    )
+
+
+def _shortfall(
+    wanted: int, tolerated: int, members: list[set[int]], sound: list[set[int]]
+) -> str | None:
+    if tolerated >= wanted:
+        return None
+    useful = len(set().union(*sound))
+    if not members:
+        cause = "there are no members, for want of labels or of readings"
+    elif not sound:
+        cause = "no member beats guessing yet, so more labels or other sensors are needed"
+    elif useful <= wanted:
+        cause = f"that takes {wanted + 1} useful sensors, and the members have {useful}"
+    elif len(sound) < len(members):
+        cause = "the members on the weaker sensors do not beat guessing"
+    else:
+        cause = "members were lost"
+    return f"tolerates {tolerated} where {wanted} was asked for: {cause}"

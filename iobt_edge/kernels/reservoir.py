@@ -1,0 +1,111 @@
+"""Which remembered frame makes way for a new one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.kernels import Indices, Readings, kernel, lean_kernel
+from iobt_edge.kernels.dice import Dice, below, uniform
+
+SLOT = np.dtype(
+    [
+        ("arrival", np.int64),  # how many frames were admitted before this one; or FREE
+        ("frame", np.int64),
+        ("edition", np.int64),
+        ("group", np.int64),  # the class; all numbers are one group
+    ],
+    align=True,
+)
+FREE = -1
+REPEAT = -1  # in place of a slot: memory already holds these readings with this label
+NEW = -2  # in place of a slot: memory does not hold this frame
+LEAST_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
+
+
+@lean_kernel
+def _earlier(book: NDArray[Any], targets: Readings, frame: int, edition: int, target: float) -> int:
+    """REPEAT if these readings are known with this label, else this frame's slot, or NEW."""
+    for slot in range(len(book)):
+        if book[slot]["edition"] == edition and book[slot]["arrival"] != FREE:
+            if targets[slot] == target:
+                return REPEAT
+            if book[slot]["frame"] == frame:
+                return slot
+    return NEW
+
+
+@kernel
+def _make_room(
+    book: NDArray[Any], senior: int, horizon: int, sizes: Indices, offered: Indices, dice: Dice
+) -> int:
+    """The slot to give up: `senior`, which just left the recent frames, or a settled one."""
+    group = np.argmax(sizes)
+    if senior != FREE and sizes[book[senior]["group"]] == sizes[group]:
+        group = book[senior]["group"]
+        if uniform(dice) >= max(sizes[group] / offered[group], LEAST_CHANCE):
+            return senior
+    while True:
+        slot = below(dice, len(book))
+        if book[slot]["group"] == group and book[slot]["arrival"] <= horizon:
+            return slot
+
+
+@kernel
+def admit(
+    book: NDArray[Any],
+    targets: Readings,
+    recent: int,
+    offered: Indices,
+    dice: Dice,
+    new_frames: Indices,
+    new_editions: Indices,
+    new_targets: Readings,
+    grouped: bool,
+) -> Indices:
+    """Find a slot, or REPEAT, for each new frame, and enter it in `book` and `targets`.
+
+    Every frame gets in, and is safe while it is among the `recent` latest. Then it settles if its
+    class is short of frames, and otherwise with the chance that keeps the class an even sample
+    of all that it was `offered`. Room is always made in a largest class.
+    """
+    arrival, newest, free = 0, -1, 0
+    for entry in book:
+        arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["edition"])
+    queue, sizes = np.full(recent, FREE), np.zeros(len(offered), np.int64)
+    for slot, entry in enumerate(book):
+        if entry["arrival"] >= max(arrival - recent, 0):
+            queue[entry["arrival"] % recent] = slot
+        elif entry["arrival"] != FREE:
+            sizes[entry["group"]] += 1
+
+    slots = np.empty(len(new_frames), np.int64)
+    for new, target in enumerate(new_targets):
+        frame, edition = new_frames[new], new_editions[new]
+        group = int(target) if grouped else 0
+        earlier = _earlier(book, targets, frame, edition, target) if edition <= newest else NEW
+        if earlier != NEW:
+            slot = slots[new] = earlier
+            if slot != REPEAT:
+                if book[slot]["arrival"] < arrival - recent:
+                    sizes[book[slot]["group"]] -= 1
+                    sizes[group] += 1
+                book[slot]["group"], targets[slot] = group, target
+            continue
+
+        senior = queue[arrival % recent]
+        if senior != FREE:
+            sizes[book[senior]["group"]] += 1
+            offered[book[senior]["group"]] += 1
+        while free < len(book) and book[free]["arrival"] != FREE:
+            free += 1
+        slot = free
+        if slot == len(book):
+            slot = _make_room(book, senior, arrival - recent, sizes, offered, dice)
+            sizes[book[slot]["group"]] -= 1
+        entry = book[slot]
+        entry["arrival"], entry["frame"], entry["edition"] = arrival, frame, edition
+        entry["group"], targets[slot] = group, target
+        queue[arrival % recent] = slots[new] = slot
+        arrival, newest = arrival + 1, max(newest, edition)
+    return slots

@@ -1,0 +1,26 @@
+"""Labelled frames on their way into memory."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.sensing.frames import Frames
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    frames: Frames
+    targets: Readings  # the number, or the class's code
+    after: Indices  # the seq of the frame that was predicted just before each label arrived
+
+    @classmethod
+    def of(cls, frames: Frames, target: float, after: int | Indices) -> Self:
+        return cls(frames, np.full(len(frames), target, np.float32), np.full(len(frames), after))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, which: slice | Mask) -> Self:
+        return type(self)(self.frames[which], self.targets[which], self.after[which])

@@ -1,0 +1,78 @@
+"""A bounded sample of labelled frames, balanced over classes."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings, blank, widened
+from iobt_edge.kernels.dice import new_dice
+from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
+from iobt_edge.kernels.splits import MAX_CLASSES
+from iobt_edge.memory.lessons import Lessons
+
+RECENT_SHARE = 8  # one slot in this many holds the latest frames, whatever their class
+
+
+class Memory:
+    """Frames stay in their slots, so that tables and members can follow slot by slot."""
+
+    def __init__(self, size: int, classification: bool, rng: np.random.Generator) -> None:
+        self.classification = classification
+        self.values: Readings = np.empty((size, 0), np.float32)
+        self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
+        self.guesses: Readings = self.targets.copy()  # the prediction just before each was learned
+        self.revision = 0  # counts the slots written or freed
+        self._revisions = np.zeros(size, np.int64)
+        self._book = np.full(size, FREE, SLOT)
+        self._offered = np.zeros(MAX_CLASSES, np.int64)
+        self._dice = new_dice(rng)
+
+    def admit(self, lessons: Lessons) -> tuple[Lessons, Indices]:
+        """Store the lessons that hold something new. Returns those, and the slot of each."""
+        lessons = lessons[~blank(lessons.frames.values)]
+        frames, width = lessons.frames, lessons.frames.values.shape[1]
+        slots = admit(
+            self._book,
+            self.targets,
+            len(self.targets) // RECENT_SHARE,
+            self._offered,
+            self._dice,
+            frames.seqs,
+            frames.editions,
+            lessons.targets,
+            self.classification,
+        )
+        lessons, slots = lessons[slots != REPEAT], slots[slots != REPEAT]
+        self.values = widened(self.values, width, np.nan, spare=True)
+        self.values[slots, :width] = lessons.frames.values
+        self.values[slots, width:] = np.nan
+        self._touch(slots)
+        return lessons, slots
+
+    def forget(self, slots: Indices) -> None:
+        self._book["arrival"][slots] = FREE
+        self.targets[slots] = np.nan
+        self.guesses[:] = np.nan  # they were made from what is now forgotten
+        kept = np.bincount(self._book["group"][self.slots()], minlength=MAX_CLASSES)
+        groups = self._book["group"][slots]
+        self._offered[groups] = kept[groups]
+        self._touch(slots)
+
+    def slots(self) -> Indices:
+        """The slots in use, oldest frame first."""
+        used = np.flatnonzero(self._book["arrival"] != FREE)
+        return used[np.argsort(self._book["frame"][used], kind="stable")]
+
+    def arrivals(self) -> Indices:
+        """The slots in use, in the order in which their labels came."""
+        used = np.flatnonzero(self._book["arrival"] != FREE)
+        return used[np.argsort(self._book["arrival"][used])]
+
+    def class_sizes(self) -> Indices:
+        """Frames by class. Numbers count as one class."""
+        return np.bincount(self._book["group"][self._book["arrival"] != FREE])
+
+    def changed_since(self, revision: int) -> Indices:
+        return np.flatnonzero(self._revisions > revision)
+
+    def _touch(self, slots: Indices) -> None:
+        self.revision += len(slots)
+        self._revisions[slots] = self.revision

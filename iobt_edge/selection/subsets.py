@@ -1,0 +1,69 @@
+"""Several different subsets, with no sensor in all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.kernels.osfsmi import choose_subset
+from iobt_edge.settings import TaskSettings
+
+REUSE = 0.95  # a feature's favour, for each member that already uses it
+LOYALTY = 1.15  # a member's favour for its present features: a near tie is no reason to regrow
+
+Subset = tuple[int, ...]  # columns, in order
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    columns: Indices
+    sensors: Indices
+    relevance: Reals
+    redundancy: Reals
+    favour: Reals  # above 0 and up to 1: how well it has been seen
+    useful: Mask  # tells more than chance would
+
+    def choose(self, favour: Reals, limits: TaskSettings) -> Indices:
+        """The places, among the candidates, of one subset."""
+        return choose_subset(
+            self.relevance,
+            self.redundancy,
+            self.favour * favour,
+            self.sensors,
+            limits.features_per_member,
+            limits.sensors_per_member,
+        )
+
+    def ranked_sensors(self) -> list[int]:
+        order = np.lexsort((-self.relevance * self.favour, ~self.useful))
+        return list(dict.fromkeys(self.sensors[order].tolist()))
+
+
+def diverse_subsets(
+    candidates: Candidates, limits: TaskSettings, present: Sequence[Subset] = ()
+) -> list[Subset]:
+    """A subset for each member, like the `present` one unless another is clearly better.
+
+    The last `tolerates + 1` members are dealt the sensors like cards, best first. They share
+    none, so any `tolerates` losses leave one whole. The others choose freely.
+    """
+    ranked = candidates.ranked_sensors()
+    if not ranked:
+        return []
+    hands = min(limits.tolerates + 1, len(ranked))
+    allowed = [np.ones(len(candidates.columns), np.bool_)] * (limits.members - hands)
+    ranks = (candidates.sensors[:, None] == ranked).argmax(axis=1)
+    allowed += [ranks % hands == hand for hand in range(hands)]
+
+    subsets, favour = [], np.ones(len(candidates.columns))
+    for member, mask in enumerate(allowed):
+        own = present[member] if member < len(present) else ()
+        loyalty = [LOYALTY if column in own else 1.0 for column in candidates.columns.tolist()]
+        # With few runs of labels it is hard to beat chance, so the doubtful are a last resort.
+        useful = mask & candidates.useful
+        chosen = candidates.choose(favour * loyalty * (useful if useful.any() else mask), limits)
+        favour[chosen] *= REUSE
+        if len(chosen):
+            subsets.append(tuple(sorted(candidates.columns[chosen].tolist())))
+    return subsets

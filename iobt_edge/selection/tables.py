@@ -1,0 +1,103 @@
+"""Counts that follow memory, and the relevance and redundancy that they give."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.information import (
+    BINS,
+    EMPTY,
+    MISSING,
+    N_LOG_N,
+    count_pairs,
+    count_singles,
+    encode,
+    quantile_edges,
+    redundancies,
+    relevances,
+)
+
+SEATS = 64  # features with pair tables, so that cost is linear in the number of features
+EDGE_SAMPLE = 512  # frames that place the bin edges
+CHANCE_SAMPLE = 1024  # frames that show what relevance chance alone gives
+CHANCE_TRIALS = 16
+CHANCE_PIECES = 8
+
+
+def edges_of(values: Readings, slots: Indices) -> Readings:
+    sample = values[slots[:: 1 + len(slots) // (EDGE_SAMPLE + 1)]]
+    return quantile_edges(np.sort(np.ascontiguousarray(sample.T), axis=1))
+
+
+class Tables:
+    """Class counts for every column, and pair counts for the columns that have a seat.
+
+    Bin edges are fixed for the life of the tables: moving one would void the counts.
+    """
+
+    def __init__(self, edges: Readings, slots: int, classes: int) -> None:
+        columns = edges.shape[1]
+        self.edges = edges
+        self.seats = np.full(min(SEATS, columns), EMPTY)
+        self.singles = np.zeros((classes, columns, BINS + 1), np.uint16)
+        self._pair_seats = np.array(np.tril_indices(len(self.seats), -1))
+        self.pairs = np.zeros((self._pair_seats.shape[1], classes, BINS + 1, BINS + 1), np.uint16)
+        self._codes = np.empty((slots, columns), np.uint8)
+        self._classes = np.full(slots, EMPTY)
+
+    def update(self, slots: Indices, values: Readings, classes: Indices) -> None:
+        """Take out the frames that were in `slots`, and count those that are there now."""
+        self._count(slots, -1)
+        encode(values, slots, self.edges, self._codes)
+        self._classes[slots] = classes
+        self._count(slots, +1)
+
+    def seat(self, columns: Indices) -> None:
+        """Give seats to `columns`. Only the pairs of those that had none are counted afresh."""
+        matches = self.seats[:, None] == columns
+        newcomers = columns[~matches.any(axis=0)]
+        if len(newcomers):
+            taken = np.zeros(len(self.seats), np.bool_)
+            taken[np.flatnonzero(~matches.any(axis=1))[: len(newcomers)]] = True
+            self.seats[taken] = newcomers
+            self.pairs[taken[self._pair_seats].any(axis=0)] = 0
+            self._count_pairs(np.flatnonzero(self._classes != EMPTY), taken, +1)
+
+    def relevance(self, corrected: bool = True) -> Reals:
+        return relevances(self.singles, N_LOG_N, corrected)
+
+    def redundancy(self, corrected: bool = True) -> Reals:
+        return redundancies(self.pairs, len(self.seats), N_LOG_N, corrected)
+
+    def presence(self) -> Indices:
+        """By class and column, the frames that hold a reading."""
+        frames = np.bincount(self._classes[self._classes != EMPTY], minlength=len(self.singles))
+        return frames[:, None] - self.singles[:, :, MISSING]
+
+    def chance(self, slots: Indices, rng: np.random.Generator) -> tuple[Reals, Reals]:
+        """The mean and deviation of each column's relevance when labels are moved in time.
+
+        Slow signals and long runs of labels look related by accident, which a test for
+        independent samples cannot see. Moving whole stretches of labels keeps both as slow as
+        they are. Each stretch moves on its own, lest labels that cycle fall into step again.
+        `slots` are in time order.
+        """
+        slots = slots[:: 1 + len(slots) // (CHANCE_SAMPLE + 1)]
+        places = np.arange(len(slots))
+        pieces = places * CHANCE_PIECES // len(slots)
+        classes, trials = self._classes.copy(), []
+        for shifts in rng.integers(len(slots), size=(CHANCE_TRIALS, CHANCE_PIECES)):
+            classes[slots] = self._classes[slots[(places + shifts[pieces]) % len(slots)]]
+            singles = np.zeros_like(self.singles)
+            count_singles(self._codes, classes, slots, +1, singles)
+            trials.append(relevances(singles, N_LOG_N, True))
+        return np.mean(trials, axis=0), np.std(trials, axis=0)
+
+    def _count(self, slots: Indices, step: int) -> None:
+        slots = slots[self._classes[slots] != EMPTY]
+        count_singles(self._codes, self._classes, slots, step, self.singles)
+        self._count_pairs(slots, self.seats != EMPTY, step)
+
+    def _count_pairs(self, slots: Indices, seats: Mask, step: int) -> None:
+        if len(slots) and seats.any():
+            seated = np.ascontiguousarray(self._codes[slots].take(self.seats, axis=1).T)
+            count_pairs(seated, self._classes[slots], seats, step, self.pairs)

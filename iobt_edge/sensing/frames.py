@@ -1,0 +1,64 @@
+"""Frames, and the ring of recent ones in which late labels find theirs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
+
+
+@dataclass(frozen=True, slots=True)
+class Frames:
+    """A block of frames. Frames with the same `edition` only repeat the same held readings."""
+
+    seqs: Indices
+    editions: Indices
+    times: Reals
+    values: Readings
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def __getitem__(self, which: slice | Indices | Mask) -> Self:
+        return type(self)(
+            self.seqs[which], self.editions[which], self.times[which], self.values[which]
+        )
+
+
+class History:
+    """The latest `size` frames."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.count = 0  # of all frames ever
+        self._editions = np.zeros(size, np.int64)
+        self._times = np.zeros(size)
+        self._values: Readings = np.empty((size, 0), np.float32)
+        self._width = 0
+
+    def append(self, frames: Frames) -> None:
+        self.count += len(frames)
+        frames = frames[-self.size :]
+        self._width = frames.values.shape[1]
+        self._values = widened(self._values, self._width, np.nan, spare=True)
+        rows = frames.seqs % self.size
+        self._editions[rows], self._times[rows] = frames.editions, frames.times
+        self._values[rows, : self._width] = frames.values
+
+    def at(self, seqs: Indices) -> Frames:
+        rows = seqs % self.size
+        return Frames(
+            seqs, self._editions[rows], self._times[rows], self._values[rows, : self._width]
+        )
+
+    def horizon(self) -> float:
+        """The time before which frames have been lost."""
+        return float(self._times[self.count % self.size]) if self.count > self.size else -np.inf
+
+    def between(self, start: float, end: float) -> Frames:
+        """The frames from `start` to `end`; failing those, the one that took in that moment."""
+        seqs = np.arange(max(self.count - self.size, 0), self.count)
+        times = self._times[seqs % self.size]
+        first, last = np.searchsorted(times, start), np.searchsorted(times, end, side="right")
+        return self.at(seqs[first : max(last, first + (first > 0))])

@@ -1,0 +1,189 @@
+"""One thing to predict: its memory, its members, and the reviews that renew them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from iobt_edge.ensemble.ensemble import Ensemble
+from iobt_edge.ensemble.review import Plan, Reviewer
+from iobt_edge.ensemble.schedule import Schedule
+from iobt_edge.ensemble.summary import summarise
+from iobt_edge.events import Event, Forgetting, Prediction, Selection
+from iobt_edge.memory.lessons import Lessons
+from iobt_edge.memory.memory import Memory
+from iobt_edge.memory.teacher import Teacher
+from iobt_edge.protocol import Kind
+from iobt_edge.sensing.catalogue import Catalogue
+from iobt_edge.sensing.frames import Frames
+from iobt_edge.sensing.supply import Supply
+from iobt_edge.settings import EngineSettings
+
+
+@dataclass(slots=True)
+class Job:
+    """A review that is to run off the caller's thread, and then go back to `Engine.finish`."""
+
+    task: str
+    _review: Callable[[], Plan]
+    plan: Plan | None = None
+
+    def run(self) -> None:
+        self.plan = self._review()
+
+
+class Task:
+    """Predicts each frame, then learns the lessons that came after it, then reviews if due.
+
+    While a job is out, memory is the job's: members go on voting and lessons wait. So the job
+    needs no copy of memory, and what it grows is up to date when it comes back.
+    """
+
+    def __init__(
+        self, name: str, settings: EngineSettings, catalogue: Catalogue, background: bool
+    ) -> None:
+        limits, rng = settings.tasks[name], np.random.default_rng(settings.seed)
+        self.name, self.kind = name, limits.kind or settings.kind
+        self.teacher = Teacher(self.kind, limits.max_classes, settings.max_label_duration)
+        self._catalogue, self._background, self._wanted = catalogue, background, limits.tolerates
+        self._memory = Memory(limits.memory, self.kind is Kind.CLASSIFICATION, rng)
+        self._reviewer = Reviewer(self._memory, limits, rng)
+        self._plan = Plan(Ensemble([], self._memory))
+        self._schedule = self._new_schedule()
+        self._supply = Supply.empty()
+        self._time = 0.0
+        self._job: Job | None = None
+        self._waiting: list[Lessons] = []
+
+    def process(self, frames: Frames, supplies: Sequence[Supply], lessons: Lessons) -> list[Event]:
+        """Run a block of frames, in stretches between which the members may change."""
+        events: list[Event] = []
+        start = 0
+        while start < len(frames):
+            supply = supplies[start]
+            self._time = float(frames.times[start])
+            if supply is not self._supply:
+                events += self._resupply(supply)
+            places = lessons.after - frames.seqs[start]
+            news = np.bincount(places, self._schedule.news(lessons.targets), len(frames) - start)
+            end = start
+            for amount in news.tolist():
+                if supplies[end] is not supply:
+                    break
+                end += 1
+                self._schedule.advance(1, amount)
+                if self._schedule.due:
+                    break
+            taken = int(np.searchsorted(places, end - start))
+            events += self._step(frames[start:end], lessons[:taken])
+            self._time = float(frames.times[end - 1])
+            events += self._review_if_due()
+            start, lessons = end, lessons[taken:]
+        return events
+
+    def learn(self, lessons: Lessons) -> list[Event]:
+        """Learn lessons that came between frames."""
+        self._schedule.advance(0, int(self._schedule.news(lessons.targets).sum()))
+        self._step(lessons.frames[:0], lessons)
+        return self._review_if_due()
+
+    @property
+    def backlog(self) -> int:
+        """Lessons that wait for a job to come back."""
+        return sum(map(len, self._waiting))
+
+    def take_job(self) -> Job | None:
+        if self._job is None and self._schedule.due:
+            review = partial(self._reviewer.review, self._plan.ensemble, self._supply)
+            self._job, self._schedule = Job(self.name, review), self._new_schedule()
+            return self._job
+        return None
+
+    def finish(self, job: Job) -> list[Event]:
+        events: list[Event] = []
+        self._job = None
+        if job.plan is None:
+            self._schedule.supply_changed(urgent=False)  # it failed: try again in a while
+        else:
+            self._plan = job.plan
+            self._drop_broken_members()
+            if job.plan.forgotten:
+                events.append(Forgetting(self._time, self.name, job.plan.forgotten))
+            events.append(self.selection())
+        waiting, self._waiting = self._waiting, []
+        for lessons in waiting:
+            self._step(lessons.frames[:0], lessons)
+        return events
+
+    def selection(self) -> Selection:
+        return summarise(
+            self._time, self.name, self._plan, self._supply, self._catalogue, self._wanted
+        )
+
+    def _new_schedule(self) -> Schedule:
+        return Schedule(self._memory.class_sizes(), self._memory.classification)
+
+    def _review_if_due(self) -> list[Event]:
+        if self._background or not (job := self.take_job()):
+            return []
+        job.run()
+        return self.finish(job)
+
+    def _resupply(self, supply: Supply) -> list[Event]:
+        self._supply = supply
+        if self._memory.revision:
+            self._schedule.supply_changed(urgent=not self._plan.ensemble.members)
+        return [self.selection()] if self._drop_broken_members() else []
+
+    def _drop_broken_members(self) -> bool:
+        ensemble = self._plan.ensemble
+        whole = np.array([self._supply.usable[member.columns].all() for member in ensemble.members])
+        if whole.all():
+            return False
+        self._plan = replace(self._plan, ensemble=ensemble.only(whole))
+        self._schedule.supply_changed(urgent=True)
+        return True
+
+    def _step(self, frames: Frames, lessons: Lessons) -> list[Prediction]:
+        if self._job and len(lessons):
+            self._waiting.append(lessons)
+            lessons = lessons[:0]
+        slots = lessons.after  # as empty as the lessons, unless replaced
+        if len(lessons):
+            lessons, slots = self._memory.admit(lessons)
+        after = lessons.after - frames.seqs[0] if len(frames) else np.full(len(lessons), -1)
+        classes = self.teacher.classes
+        votes, guesses = self._plan.ensemble.predict_and_learn(
+            frames.values, lessons, slots, after, len(classes)
+        )
+        self._memory.guesses[slots] = guesses
+
+        name, distrusted, predictions = self.name, self._supply.distrusted, []
+        for time, seq, outcome, confidence, margin, members in zip(
+            frames.times.tolist(),
+            frames.seqs.tolist(),
+            *(part.tolist() for part in votes),
+            strict=True,
+        ):
+            interval = reason = None
+            if math.isnan(outcome):
+                outcome, confidence, reason = None, 0.0, self._why_silent()
+            elif classes:
+                outcome = classes[int(outcome)]
+            else:
+                interval = outcome - margin, outcome + margin
+            predictions.append(
+                Prediction(
+                    time, seq, name, outcome, confidence, interval, members, distrusted, reason
+                )
+            )
+        return predictions
+
+    def _why_silent(self) -> str:
+        if self._plan.ensemble.members or not self._supply.usable.any():
+            return "no current readings"
+        if not len(self._plan.relevance):
+            return "no labels yet"
+        return "no member has been grown on the sensors that are left"

@@ -1,0 +1,1 @@
+"""Which sensors to listen to."""

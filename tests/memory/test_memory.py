@@ -1,0 +1,68 @@
+import numpy as np
+
+from iobt_edge.memory.lessons import Lessons
+from iobt_edge.memory.memory import Memory
+from iobt_edge.sensing.frames import Frames
+
+
+def teach(memory, seqs, targets, editions=None):
+    """Each frame's one reading is its own number."""
+    seqs = np.array(seqs)
+    editions = seqs if editions is None else np.array(editions)
+    frames = Frames(seqs, editions, seqs * 1.0, seqs[:, None].astype(np.float32))
+    memory.admit(Lessons(frames, np.array(targets, np.float32), seqs))
+
+
+def new_memory():
+    return Memory(512, classification=True, rng=np.random.default_rng(0))
+
+
+def held(memory):
+    return memory.values[memory.slots(), 0], memory.targets[memory.slots()]
+
+
+def test_a_long_run_of_one_class_does_not_push_out_the_others():
+    memory = new_memory()
+    teach(memory, range(51_020), [0] * 20 + [1] * 1000 + [2] * 50_000)
+    rare, common, endless = memory.class_sizes()
+    assert rare + common + endless == 512
+    assert rare == 20
+    assert common >= 210
+
+
+def test_memory_holds_the_latest_frames_and_an_even_sample_of_the_rest():
+    memory = new_memory()
+    teach(memory, range(2000), [0] * 2000)
+    frames, _ = held(memory)
+    assert set(range(1950, 2000)) <= set(frames)
+    assert np.histogram(frames, 4, (0, 1900))[0].min() > 85
+
+
+def test_memory_keeps_turning_over_however_many_labels_came_before():
+    memory = new_memory()
+    teach(memory, range(200_000), [0] * 200_000)
+    assert np.mean(held(memory)[0] > 190_000) > 0.8
+
+
+def test_frames_that_only_repeat_held_readings_are_thinned():
+    memory = new_memory()
+    teach(memory, range(30), [0] * 30, editions=np.arange(30) // 10)
+    assert held(memory)[0].tolist() == [0, 10, 20]
+
+
+def test_a_second_label_for_a_frame_replaces_the_first():
+    memory = new_memory()
+    teach(memory, [0, 1, 2], [0, 0, 0])
+    teach(memory, [1], [1])
+    assert held(memory)[1].tolist() == [0, 1, 0]
+    assert memory.class_sizes().tolist() == [2, 1]
+
+
+def test_values_and_targets_stay_together_through_forgetting_and_refilling():
+    memory = new_memory()
+    teach(memory, range(3000), np.arange(3000) % 5)
+    memory.forget(memory.slots()[::2])
+    teach(memory, range(3000, 4000), np.arange(3000, 4000) % 5)
+    frames, targets = held(memory)
+    assert len(set(frames)) == 512
+    np.testing.assert_array_equal(frames % 5, targets)

@@ -12,6 +12,8 @@ from iobt_edge.ensemble.review import Plan, Reviewer
 from iobt_edge.ensemble.schedule import Schedule
 from iobt_edge.ensemble.summary import summarise
 from iobt_edge.events import Event, Forgetting, Prediction, Selection
+from iobt_edge.kernels import Indices, Readings
+from iobt_edge.memory.contradiction import disputes
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Memory
 from iobt_edge.memory.teacher import Teacher
@@ -51,7 +53,7 @@ class Task:
         self._memory = Memory(limits.memory, self.kind is Kind.CLASSIFICATION, rng)
         self._reviewer = Reviewer(self._memory, limits, rng)
         self._plan = Plan(Ensemble([], self._memory))
-        self._schedule = self._new_schedule()
+        self._schedule = Schedule(self._memory.classification)
         self._supply = Supply.empty()
         self._time = 0.0
         self._job: Job | None = None
@@ -62,20 +64,11 @@ class Task:
         events: list[Event] = []
         start = 0
         while start < len(frames):
-            supply = supplies[start]
             self._time = float(frames.times[start])
-            if supply is not self._supply:
-                events += self._resupply(supply)
+            if supplies[start] is not self._supply:
+                events += self._resupply(supplies[start])
             places = lessons.after - frames.seqs[start]
-            news = np.bincount(places, self._schedule.news(lessons.targets), len(frames) - start)
-            end = start
-            for amount in news.tolist():
-                if supplies[end] is not supply:
-                    break
-                end += 1
-                self._schedule.advance(1, amount)
-                if self._schedule.due:
-                    break
+            end = start + self._stretch(supplies[start:], places, lessons.targets)
             taken = int(np.searchsorted(places, end - start))
             events += self._step(frames[start:end], lessons[:taken])
             self._time = float(frames.times[end - 1])
@@ -85,7 +78,7 @@ class Task:
 
     def learn(self, lessons: Lessons) -> list[Event]:
         """Learn lessons that came between frames."""
-        self._schedule.advance(0, int(self._schedule.news(lessons.targets).sum()))
+        self._schedule.advance(0, len(lessons), int(self._schedule.news(lessons.targets).sum()))
         self._step(lessons.frames[:0], lessons)
         return self._review_if_due()
 
@@ -97,7 +90,8 @@ class Task:
     def take_job(self) -> Job | None:
         if self._job is None and self._schedule.due:
             review = partial(self._reviewer.review, self._plan.ensemble, self._supply)
-            self._job, self._schedule = Job(self.name, review), self._new_schedule()
+            self._job = Job(self.name, review)
+            self._schedule.restart(self._memory.class_sizes())
             return self._job
         return None
 
@@ -105,7 +99,7 @@ class Task:
         events: list[Event] = []
         self._job = None
         if job.plan is None:
-            self._schedule.supply_changed(urgent=False)  # it failed: try again in a while
+            self._schedule.supply_changed()  # it failed: try again in a while
         else:
             self._plan = job.plan
             self._drop_broken_members()
@@ -122,10 +116,21 @@ class Task:
             self._time, self.name, self._plan, self._supply, self._catalogue, self._wanted
         )
 
-    def _new_schedule(self) -> Schedule:
-        return Schedule(self._memory.class_sizes(), self._memory.classification)
+    def _stretch(self, supplies: Sequence[Supply], places: Indices, targets: Readings) -> int:
+        """How many frames can run before the supply changes or the schedule calls a stop."""
+        lessons = np.bincount(places, minlength=len(supplies)).tolist()
+        news = np.bincount(places, self._schedule.news(targets), len(supplies)).tolist()
+        for frame, supply in enumerate(supplies):
+            if supply is not self._supply:
+                return frame
+            if self._schedule.advance(1, lessons[frame], news[frame]):
+                return frame + 1
+        return len(supplies)
 
     def _review_if_due(self) -> list[Event]:
+        look = self._schedule.take_look() and not self._job
+        if look and disputes(self._memory, self._plan.ensemble.tolerance):
+            self._schedule.hurry()
         if self._background or not (job := self.take_job()):
             return []
         job.run()
@@ -134,7 +139,9 @@ class Task:
     def _resupply(self, supply: Supply) -> list[Event]:
         self._supply = supply
         if self._memory.revision:
-            self._schedule.supply_changed(urgent=not self._plan.ensemble.members)
+            self._schedule.supply_changed()
+            if not self._plan.ensemble.members:
+                self._schedule.hurry()
         return [self.selection()] if self._drop_broken_members() else []
 
     def _drop_broken_members(self) -> bool:
@@ -143,7 +150,7 @@ class Task:
         if whole.all():
             return False
         self._plan = replace(self._plan, ensemble=ensemble.only(whole))
-        self._schedule.supply_changed(urgent=True)
+        self._schedule.hurry()
         return True
 
     def _step(self, frames: Frames, lessons: Lessons) -> list[Prediction]:

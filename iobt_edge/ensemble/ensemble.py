@@ -40,12 +40,13 @@ class Ensemble:
         self._boosts = np.sqrt(sizes.max(initial=1) / sizes.clip(1)).clip(max=MOST_BOOST)
         seen = np.array([member.class_sizes[: len(sizes)] > 0 for member in members], np.bool_)
         self._unseen = (sizes > 0) & ~seen.reshape(len(members), len(sizes))
-        self.tolerance = self._scale = 0.0
+        self.tolerance = self._margin = self._scale = 0.0
         if members and not self._classification:
             held_out = np.array([member.held_out for member in members])[:, :, None]
             errors = np.abs(mean_and_spread(held_out, self.weights)[0] - memory.targets)
             errors = errors[~np.isnan(errors)]
-            self.tolerance = float(np.quantile(errors, COVERAGE)) if len(errors) else 0.0
+            self._margin = float(np.quantile(errors, COVERAGE)) if len(errors) else 0.0
+            self.tolerance = 2 * self._margin  # beyond this, a label contradicts a prediction
             self._scale = float(np.nanstd(memory.targets, dtype=np.float64))
 
     def predict_and_learn(
@@ -70,7 +71,7 @@ class Ensemble:
             confidences = shares[np.arange(len(shares)), winners].clip(max=1)
             return Votes(np.where(voters, winners, np.nan), confidences, 0 * confidences, voters)
         means, spreads = mean_and_spread(answers, self.weights)
-        margins = np.maximum(self.tolerance, 1.645 * spreads)
+        margins = np.maximum(self._margin, 1.645 * spreads)
         confidences = 1 / (1 + (margins / 1.645 / (self._scale or 1)) ** 2)
         return Votes(means, confidences, margins, voters)
 

@@ -4,7 +4,14 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.splits import MAX_CLASSES, new_bench
-from iobt_edge.kernels.trees import answer_held_out, grow, new_forest, predict_and_learn
+from iobt_edge.kernels.trees import (
+    answer_held_out,
+    copy_in,
+    deal_folds,
+    grow,
+    new_forest,
+    predict_and_learn,
+)
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.subsets import Subset
@@ -13,7 +20,6 @@ from iobt_edge.selection.subsets import Subset
 # many find sharp thresholds, and slanted ones find differences between correlated features.
 STYLES = np.array([(3, 0), (16, 0), (16, 0), (3, 3), (8, 6)])
 TREES = len(STYLES)
-BLOCKS = 2 * TREES  # of time, in each class; each tree is grown without two of them
 LEAST_SKILL = 0.05  # to beat guessing, however many frames were held out
 
 
@@ -30,19 +36,16 @@ class Member:
         """`slots` are those in use, in time order."""
         self.subset, self.revision = subset, memory.revision
         self.columns = np.array(subset, np.int64)
-        values, targets = memory.values.take(self.columns, axis=1), memory.targets.copy()
-        slots = slots[~np.isnan(np.einsum("ij->i", values))[slots]]  # NaN spreads through a sum
+        self._forest = forest = new_forest(memory.targets, len(subset), STYLES, rng)
+        slots = forest.slots[: copy_in(forest, memory.values, self.columns, slots)].copy()
+        targets = forest.targets
         groups = targets[slots].astype(np.int64) if memory.classification else 0 * slots
         self.frames = len(slots)
         self.class_sizes = np.bincount(groups, minlength=MAX_CLASSES)
-        self._forest = forest = new_forest(values, targets, STYLES, rng)
         self._bench = new_bench(len(subset))
 
         folds = np.full(len(targets), -1)
-        for group in np.flatnonzero(self.class_sizes >= 2):
-            own = slots[groups == group]
-            blocks = np.arange(len(own)) * min(BLOCKS, len(own)) // len(own)
-            folds[own] = (blocks + rng.integers(TREES)) % TREES
+        deal_folds(slots, groups, self.class_sizes, TREES, int(rng.integers(TREES)), folds)
         classes = int(groups.max(initial=0)) + 1 if memory.classification else 0
         for tree in range(TREES if len(slots) else 0):
             taught = slots[folds[slots] != tree]

@@ -70,28 +70,30 @@ def pair_index(first: int, second: int) -> int:
 
 @lean_kernel
 def count_pairs(seated: Codes, classes: Indices, wanted: Mask, step: int, pairs: Counts) -> None:
-    """Add `step` to `pairs[pair, class, bin, bin]` for pairs with a `wanted` seat.
+    """Add `step` to the flat class-by-bin-by-bin table of each pair with a `wanted` seat.
 
     `seated` is seats by frames, so that one small table at a time stays in the cache.
+    Unsigned indices spare a check for negative ones.
     """
     for second in range(len(seated)):
         for first in range(second):
             if wanted[first] or wanted[second]:
-                table = pairs[pair_index(first, second)]
+                cells = pairs[pair_index(first, second)]
                 for frame in range(len(classes)):
-                    table[classes[frame], seated[first, frame], seated[second, frame]] += step
+                    row = np.uint64(classes[frame]) * np.uint64(BINS + 1) + seated[first, frame]
+                    cells[row * np.uint64(BINS + 1) + seated[second, frame]] += step
 
 
 @lean_kernel
 def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, int]:
-    """A contingency table's mutual information times its total count, and that count.
+    """The mutual information of a table's rows and bins, times its count; and that count.
 
     With `correct`, less the Miller-Madow estimate of what a finite sample adds.
     """
     total, weighted, excess_cells = 0, 0.0, 1
     for row in range(table.shape[0]):
         margin = 0
-        for column in range(table.shape[1]):
+        for column in range(BINS):
             margin += table[row, column]
             weighted += n_log_n[table[row, column]]
             excess_cells += table[row, column] > 0
@@ -100,7 +102,7 @@ def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, in
         excess_cells -= margin > 0
     if total == 0:
         return 0.0, 0
-    for column in range(table.shape[1]):
+    for column in range(BINS):
         margin = 0
         for row in range(table.shape[0]):
             margin += table[row, column]
@@ -114,7 +116,7 @@ def relevances(singles: Counts, n_log_n: Reals, correct: bool) -> Reals:
     """I(f;C) of each column, over the frames that hold it."""
     result = np.zeros(singles.shape[1])
     for column in range(len(result)):
-        weighted, total = information(singles[:, column, :BINS], n_log_n, correct)
+        weighted, total = information(singles[:, column], n_log_n, correct)
         result[column] = weighted / max(total, 1)
     return result
 
@@ -132,8 +134,8 @@ def redundancies(pairs: Counts, seats: int, n_log_n: Reals, correct: bool) -> Re
                 for row in range(BINS):
                     for column in range(BINS):
                         pooled[row, column] += table[row, column]
-                within_classes += information(table[:BINS, :BINS], n_log_n, correct)[0]
-            overall, total = information(pooled[:BINS, :BINS], n_log_n, correct)
+                within_classes += information(table[:BINS], n_log_n, correct)[0]
+            overall, total = information(pooled[:BINS], n_log_n, correct)
             redundancy = (overall - within_classes) / total if total else np.inf
             result[first, second] = result[second, first] = redundancy
     return result

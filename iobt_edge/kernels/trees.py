@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Readings, lean_kernel
+from iobt_edge.kernels import Indices, Readings, kernel, lean_kernel
 from iobt_edge.kernels.dice import Dice, new_dice
 from iobt_edge.kernels.splits import SAMPLE, Bench, choose_split, project
 
@@ -31,18 +31,18 @@ class Forest(NamedTuple):
 
 
 def new_forest(
-    values: Readings, targets: Readings, styles: Indices, rng: np.random.Generator
+    targets: Readings, features: int, styles: Indices, rng: np.random.Generator
 ) -> Forest:
     """Trees that are one leaf each, with no answer."""
-    trees, (slots, features) = len(styles), values.shape
-    nodes = np.zeros((trees, 2 * slots), NODE)
-    nodes["cut"][:, 0] = np.nan
+    trees, slots = len(styles), len(targets)
+    nodes = np.empty((trees, 2 * slots), NODE)  # room for the largest tree, seldom touched
+    nodes[:, 0] = np.nan, 0, 0
     return Forest(
-        values,
-        targets,
+        np.empty((slots, features), np.float32),
+        targets.copy(),
         np.full((trees, -(-slots // SCAN) * SCAN), NOWHERE, np.int32),
         nodes,
-        np.zeros((trees, 2 * slots, features), np.float32),
+        np.empty((trees, 2 * slots, features), np.float32),
         np.ones(trees, np.int64),
         styles,
         new_dice(rng),
@@ -102,6 +102,7 @@ def grow(forest: Forest, tree: int, leaf: int, size: int, classes: int, bench: B
                 slants[at],
             )
         if np.isnan(cut):
+            nodes[at]["child"] = 0
             nodes[at]["cut"] = _consensus(forest.targets, slots, classes, bench)
             for slot in slots:
                 forest.leaf_of[tree, slot] = at
@@ -152,6 +153,16 @@ def _pick(frame: Readings, columns: Indices, row: Readings) -> bool:
 
 
 @lean_kernel
+def copy_in(forest: Forest, values: Readings, columns: Indices, slots: Indices) -> int:
+    """Copy the frames in `slots`. List the whole ones in `forest.slots`, and say how many."""
+    size = 0
+    for slot in slots:
+        forest.slots[size] = slot
+        size += _pick(values[slot], columns, forest.values[slot])
+    return size
+
+
+@lean_kernel
 def predict_and_learn(
     forest: Forest,
     bench: Bench,
@@ -189,6 +200,19 @@ def predict_and_learn(
                         size = _gather(forest.leaf_of[tree], np.int32(leaf), forest.slots)
                         grow(forest, tree, leaf, size, classes, bench)
             lesson += 1
+
+
+@kernel
+def deal_folds(
+    slots: Indices, groups: Indices, sizes: Indices, trees: int, first: int, folds: Indices
+) -> None:
+    """Cut each group of two or more `slots` into blocks, and deal each tree two to leave out."""
+    seen = np.zeros(len(sizes), np.int64)
+    for place, group in enumerate(groups):
+        if sizes[group] > 1:
+            block = seen[group] * min(2 * trees, sizes[group]) // sizes[group]
+            folds[slots[place]] = (first + group + block) % trees
+        seen[group] += 1
 
 
 @lean_kernel

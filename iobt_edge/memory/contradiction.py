@@ -5,6 +5,8 @@ is still a class. But members learn each label at once, so when they go on being
 the same kind of frame, it is older frames that are outvoting the new ones.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings
@@ -16,48 +18,53 @@ REACH = 1.5  # how far a contradiction extends, in gaps between the contradictin
 WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames go too
 
 
-def contradicted(memory: Memory, columns: Indices, tolerance: float) -> Indices:
-    """The slots to forget. Two targets agree if they are within `tolerance`."""
+class Dispute(NamedTuple):
+    old: Indices  # the slots of the frames that are in doubt
+    new: Indices  # the slots of all lessons since the doubt arose
+    witnesses: Mask  # those among them that contradict the old
+
+
+def disputes(memory: Memory, tolerance: float) -> list[Dispute]:
+    """The classes that recent labels contradict. Targets agree if within `tolerance`."""
     order = memory.arrivals()
-    recent = order[-WINDOW:]
-    guesses, targets = memory.guesses[recent], memory.targets[recent]
+    guesses, targets = memory.guesses[order[-WINDOW:]], memory.targets[order[-WINDOW:]]
     wrong = np.abs(guesses - targets) > tolerance
     if wrong.sum() < EVIDENCE:
-        return order[:0]
+        return []
+    groups, guessed, given = memory.targets[order], guesses, targets
+    if not memory.classification:  # all numbers are one group
+        groups, guessed, given = 0 * groups, 0 * guesses, 0 * targets
 
-    if memory.classification:
-        cases = [
-            (
-                (guesses == name) | (wrong & (targets == name)),
-                guesses == name,
-                memory.targets == name,
-            )
-            for name in np.unique(guesses[wrong])
-        ]
-    else:
-        cases = [(~np.isnan(guesses), wrong, ~np.isnan(memory.targets))]
-    stale = [order[:0]]
-    for concerned, accusing, accused in cases:
+    found = []
+    for group in np.unique(guessed[wrong]):
+        concerned = (guessed == group) | (wrong & (given == group))
         lead = np.cumsum((concerned * np.where(wrong, 1, -1))[::-1])
         length = int(lead.argmax()) + 1  # of the stretch, up to now, in which wrong leads most
-        witnesses = (accusing & wrong)[-length:]
+        witnesses = (wrong & (guessed == group))[-length:]
         if lead.max() >= EVIDENCE and witnesses.sum() >= EVIDENCE // 4:
-            old, new = order[:-length], order[-length:]
-            old = old[accused[old]]
-            nearest, near = _nearest(memory.values[:, columns], old, new, witnesses)
-            differs = np.abs(memory.targets[old] - memory.targets[new[nearest]]) > tolerance
-            wholesale = near.sum() >= WHOLESALE * len(old)
-            stale.append(old[differs & (near | wholesale)])
+            old = order[:-length][groups[:-length] == group]
+            found.append(Dispute(old, order[-length:], witnesses))
+    return found
+
+
+def contradicted(memory: Memory, columns: Indices, tolerance: float) -> Indices:
+    """The slots to forget: disputed frames that lie, in `columns`, where the witnesses do."""
+    stale = [np.empty(0, np.int64)]
+    for old, new, witnesses in disputes(memory, tolerance):
+        nearest, near = _nearest(memory.values[np.ix_(np.r_[old, new], columns)], witnesses)
+        differs = np.abs(memory.targets[old] - memory.targets[new[nearest]]) > tolerance
+        wholesale = near.sum() >= WHOLESALE * len(old)
+        stale.append(old[differs & (near | wholesale)])
     return np.concatenate(stale)
 
 
-def _nearest(values: Readings, old: Indices, new: Indices, witnesses: Mask) -> tuple[Indices, Mask]:
-    """Each old frame's nearest new one, and whether the witnesses have been where it lies."""
-    known = np.ma.masked_invalid(values[np.concatenate([old, new])].astype(np.float64))
+def _nearest(old_then_new: Readings, witnesses: Mask) -> tuple[Indices, Mask]:
+    """Each old frame's nearest new one, and whether it is within the witnesses' reach."""
+    known = np.ma.masked_invalid(old_then_new.astype(np.float64))
     points = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0).astype(np.float32)
-    squares = (points**2).sum(axis=1)
-    distances = squares[:, None] + squares[len(old) :] - 2 * points @ points[len(old) :].T
-    from_old, among_new = distances[: len(old)], distances[len(old) :]
+    squares, new = (points**2).sum(axis=1), len(witnesses)
+    distances = squares[:, None] + squares[-new:] - 2 * points @ points[-new:].T
+    from_old, among_new = distances[:-new], distances[-new:]
     np.fill_diagonal(among_new, np.inf)
     gap = np.quantile(among_new[witnesses][:, witnesses].min(axis=1), 0.95)
     return from_old.argmin(axis=1), from_old[:, witnesses].min(axis=1) <= REACH**2 * gap

@@ -16,7 +16,7 @@ from iobt_edge.kernels.information import (
     relevances,
 )
 
-SEATS = 64  # features with pair tables, so that cost is linear in the number of features
+SEATS = 48  # features with pair tables, so that cost is linear in the number of features
 EDGE_SAMPLE = 512  # frames that place the bin edges
 CHANCE_SAMPLE = 1024  # frames that show what relevance chance alone gives
 CHANCE_TRIALS = 16
@@ -100,4 +100,5 @@ class Tables:
     def _count_pairs(self, slots: Indices, seats: Mask, step: int) -> None:
         if len(slots) and seats.any():
             seated = np.ascontiguousarray(self._codes[slots].take(self.seats, axis=1).T)
-            count_pairs(seated, self._classes[slots], seats, step, self.pairs)
+            flat = self.pairs.reshape(len(self.pairs), len(self.singles) * (BINS + 1) ** 2)
+            count_pairs(seated, self._classes[slots], seats, step, flat)

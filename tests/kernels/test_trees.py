@@ -21,8 +21,9 @@ def descend(forest, tree, row):
 def learn(values, targets, slots, classes):
     """Teach frame by frame, then answer the same frames."""
     styles = np.array([(3, 0), (3, 3)])
-    empty = np.full((SLOTS, FEATURES), np.nan, np.float32)
-    forest = new_forest(empty, empty[:, 0].copy(), styles, np.random.default_rng(0))
+    free = np.full(SLOTS, np.nan, np.float32)
+    forest = new_forest(free, FEATURES, styles, np.random.default_rng(0))
+    forest.values[:] = np.nan
     answers, guesses = np.full((2, len(values), len(styles)), np.nan, np.float32)
     columns, before = np.arange(FEATURES), np.full(len(values), -1)
     lessons = values, targets.astype(np.float32), slots, before

@@ -77,7 +77,7 @@ def test_information_equals_scikit_learns_before_bias_correction():
 
 def test_the_correction_removes_the_information_that_a_small_sample_invents():
     rng = np.random.default_rng(0)
-    tables = filled(rng.random((200, 60), np.float32), rng.integers(CLASSES, size=200))
+    tables = filled(rng.random((200, 48), np.float32), rng.integers(CLASSES, size=200))
     assert tables.relevance(corrected=False).mean() > 0.03
     assert abs(tables.relevance().mean()) < 0.005
 

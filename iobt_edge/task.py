@@ -48,7 +48,9 @@ class Task:
     ) -> None:
         limits, rng = settings.tasks[name], np.random.default_rng(settings.seed)
         self.name, self.kind = name, limits.kind or settings.kind
-        self.teacher = Teacher(self.kind, limits.max_classes, settings.max_label_duration)
+        self.teacher = Teacher(
+            self.kind, limits.max_classes, settings.max_label_duration, settings.period
+        )
         self._catalogue, self._background, self._wanted = catalogue, background, limits.tolerates
         self._memory = Memory(limits.memory, self.kind is Kind.CLASSIFICATION, rng)
         self._reviewer = Reviewer(self._memory, limits, rng)
@@ -129,7 +131,8 @@ class Task:
 
     def _review_if_due(self) -> list[Event]:
         look = self._schedule.take_look() and not self._job
-        if look and disputes(self._memory, self._plan.ensemble.tolerance):
+        ensemble = self._plan.ensemble
+        if look and disputes(self._memory, ensemble.held_out, ensemble.tolerance):
             self._schedule.hurry()
         if self._background or not (job := self.take_job()):
             return []

@@ -139,10 +139,10 @@ class TestLearning:
         errors = [line.prediction for line in outcome.predictions[5500:]] - truth[5500:]
         assert np.abs(errors).mean() < 0.5
 
-    def test_noisy_labels_and_a_short_slip_make_it_forget_nothing(self, rng):
+    def test_noisy_labels_and_a_slip_make_it_forget_nothing(self, rng):
         truth = classes_in_runs(rng, 5000)
         labels = np.where(rng.random(5000) < 0.15, rng.integers(3, size=5000), truth)
-        labels[3000:3040] = (truth[3000:3040] + 1) % 3
+        truth[3000:3200], labels[3000:3200] = 0, 1
         outcome = play(site(rng, truth), labels.tolist())
         assert not outcome.of(Forgetting)
         assert outcome.accuracy(truth, slice(4000, None)) > 0.95
@@ -151,6 +151,35 @@ class TestLearning:
         truth = np.concatenate([[0] * 100, [1] * 3000, [2] * 3000, classes_in_runs(rng, 600)])
         outcome = play(site(rng, truth), taught_until(truth, 6100), memory=512)
         assert outcome.accuracy(truth, slice(6100, None)) > 0.97
+
+    @pytest.mark.parametrize("kind", ["classification", "regression"])
+    def test_long_runs_of_classes_that_overlap_are_no_contradiction(self, rng, kind):
+        truth = np.concatenate([[0] * 3000, [1] * 600, [2] * 600, classes_in_runs(rng, 600)])
+        columns = {name: telling(rng, truth, 0.8) for name in "abc"}
+        outcome = play(columns, taught_until(truth, 4200), kind=kind)
+        assert not outcome.of(Forgetting)
+        said = np.round([float(line.prediction) for line in outcome.predictions[4200:]])
+        assert np.mean(said == truth[4200:]) > 0.7
+
+    def test_labels_that_only_an_absent_sensor_could_explain_are_no_contradiction(self, rng):
+        truth = classes_in_runs(rng, 4200, run=50)
+        truth[3000:3600] = 1 + np.arange(600) // 50 % 2
+        columns = {name: telling(rng, truth == 1 + (name != "a"), 0.1) for name in "abc"}
+        columns["a"][2990:3600] = np.nan
+        assert play(columns, taught_until(truth, 3600)).accuracy(truth, slice(3650, None)) > 0.98
+
+    def test_a_class_that_is_given_a_new_name_loses_the_old_one(self, rng):
+        truth = classes_in_runs(rng, 5500, run=10)
+        columns = site(rng, truth)
+        truth[4000:][truth[4000:] == 0] = 7
+        assert play(columns, taught_until(truth, 4800)).accuracy(truth, slice(4800, None)) > 0.97
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_classes_that_were_each_taught_in_one_run_get_their_sensors(self, seed):
+        rng = np.random.default_rng(seed)
+        truth = np.concatenate([np.repeat([0, 1, 2, 0], [600, 100, 100, 600]), np.arange(300) % 3])
+        columns = {"a": telling(rng, truth == 1, 0.1), "b": 1.0 * (truth == 2)}
+        assert play(columns, taught_until(truth, 1400)).accuracy(truth, slice(1400, None)) > 0.95
 
     def test_a_new_class_is_predicted_after_a_few_labels(self, rng):
         truth = np.concatenate([classes_in_runs(rng, 5000), [3] * 100])
@@ -202,7 +231,7 @@ def eventful(rng, rows=1300):
     columns["c.x"][rng.random(rows) < 0.5] = np.nan
     for column in columns.values():
         column[600:620] = np.nan
-    truth[800:] = (truth[800:] + 1) % 3
+    truth[800:] = np.array([1, 0, 2, 3])[truth[800:]]
     return columns, [None if rng.random() < 0.2 else name for name in truth.tolist()]
 
 

@@ -5,6 +5,7 @@ import resource
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from secrets import token_hex
 from typing import NoReturn
 
@@ -61,7 +62,8 @@ class Daemon:
         self._nonce = b""
         self._echoed = asyncio.Event()
         self._online_since: float | None = None
-        self._reporter.report(map(self._engine.selection, settings.tasks))
+        for selection in map(self._engine.selection, settings.tasks):
+            self._reporter.report([replace(selection, time=time.monotonic())])
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

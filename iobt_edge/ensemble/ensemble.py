@@ -41,9 +41,11 @@ class Ensemble:
         seen = np.array([member.class_sizes[: len(sizes)] > 0 for member in members], np.bool_)
         self._unseen = (sizes > 0) & ~seen.reshape(len(members), len(sizes))
         self.tolerance = self._margin = self._scale = 0.0
+        answers = np.array([member.held_out for member in members], np.float32)
+        votes = self._vote(answers.reshape(len(members), len(memory.targets), 1), len(sizes))
+        self.held_out = votes.outcomes.astype(np.float32)  # by slot
         if members and not self._classification:
-            held_out = np.array([member.held_out for member in members])[:, :, None]
-            errors = np.abs(mean_and_spread(held_out, self.weights)[0] - memory.targets)
+            errors = np.abs(self.held_out - memory.targets)
             errors = errors[~np.isnan(errors)]
             self._margin = float(np.quantile(errors, COVERAGE)) if len(errors) else 0.0
             self.tolerance = 2 * self._margin  # beyond this, a label contradicts a prediction
@@ -52,7 +54,7 @@ class Ensemble:
     def predict_and_learn(
         self, values: Readings, lessons: Lessons, slots: Indices, after: Indices, classes: int
     ) -> tuple[Votes, Reals]:
-        """The vote on each frame, and the outcome for each lesson just before it was learned."""
+        """The vote on each frame, and what the members as first grown made of each lesson."""
         answers = np.full(
             (len(self.members), len(values) + len(lessons), TREES), np.nan, np.float32
         )
@@ -60,6 +62,7 @@ class Ensemble:
             member.predict_and_learn(
                 values, lessons, slots, after, classes, own[: len(values)], own[len(values) :]
             )
+        self.held_out[slots] = np.nan
         votes = self._vote(answers, classes)
         return Votes._make(part[: len(values)] for part in votes), votes.outcomes[len(values) :]
 

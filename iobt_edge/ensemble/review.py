@@ -7,7 +7,7 @@ import numpy as np
 from iobt_edge.ensemble.ensemble import Ensemble
 from iobt_edge.ensemble.member import Member
 from iobt_edge.kernels import Reals
-from iobt_edge.memory.contradiction import contradicted
+from iobt_edge.memory.contradiction import contradicted, disputes
 from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.selector import Selector
 from iobt_edge.selection.subsets import Subset, diverse_subsets
@@ -40,7 +40,8 @@ class Reviewer:
     def review(self, ensemble: Ensemble, supply: Supply) -> Plan:
         memory, members = self._memory, ensemble.members
         in_use = np.unique([column for member in members for column in member.subset]).astype(int)
-        stale = contradicted(memory, in_use, ensemble.tolerance) if members else in_use[:0]
+        found = disputes(memory, ensemble.held_out, ensemble.tolerance) if members else []
+        stale = contradicted(memory, found, in_use)
         if len(stale):
             memory.forget(stale)
             members = []

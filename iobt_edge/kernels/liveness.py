@@ -26,12 +26,9 @@ def track_silence(
             alive[frame, source] = fresh[frame, source] or silence <= patience
             if fresh[frame, source]:
                 last[source] = clock[frame]
-                if known:
-                    interval = min(silence, patience)  # one outage is not a habit
-                    eased = usual[source] + EASING * (interval - usual[source])
-                    usual[source] = max(interval, eased)
-                else:
-                    usual[source] = silence
+                interval = patience if silence > patience else silence  # an outage is no habit
+                eased = usual[source] + EASING * (interval - usual[source])
+                usual[source] = eased if eased > interval else interval
     return alive
 
 

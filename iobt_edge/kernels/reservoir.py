@@ -18,20 +18,17 @@ SLOT = np.dtype(
     align=True,
 )
 FREE = -1
-REPEAT = -1  # in place of a slot: memory already holds these readings with this label
+REPEAT = -1  # in place of a slot: memory already holds these readings
 NEW = -2  # in place of a slot: memory does not hold this frame
 LEAST_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
 
 
 @lean_kernel
-def _earlier(book: NDArray[Any], targets: Readings, frame: int, edition: int, target: float) -> int:
-    """REPEAT if these readings are known with this label, else this frame's slot, or NEW."""
+def _earlier(book: NDArray[Any], edition: int) -> int:
+    """The slot that holds these same readings, or NEW."""
     for slot in range(len(book)):
         if book[slot]["edition"] == edition and book[slot]["arrival"] != FREE:
-            if targets[slot] == target:
-                return REPEAT
-            if book[slot]["frame"] == frame:
-                return slot
+            return slot
     return NEW
 
 
@@ -62,12 +59,14 @@ def admit(
     new_editions: Indices,
     new_targets: Readings,
     grouped: bool,
+    corrects: bool,
 ) -> Indices:
     """Find a slot, or REPEAT, for each new frame, and enter it in `book` and `targets`.
 
     Every frame gets in, and is safe while it is among the `recent` latest. Then it settles if its
     class is short of frames, and otherwise with the chance that keeps the class an even sample
-    of all that it was `offered`. Room is always made in a largest class.
+    of all that it was `offered`. Room is always made in a largest class. Readings that memory
+    already holds get the new label only if it `corrects`.
     """
     arrival, newest, free = 0, -1, 0
     for entry in book:
@@ -83,9 +82,9 @@ def admit(
     for new, target in enumerate(new_targets):
         frame, edition = new_frames[new], new_editions[new]
         group = int(target) if grouped else 0
-        earlier = _earlier(book, targets, frame, edition, target) if edition <= newest else NEW
+        earlier = _earlier(book, edition) if edition <= newest else NEW
         if earlier != NEW:
-            slot = slots[new] = earlier
+            slot = slots[new] = earlier if corrects and targets[earlier] != target else REPEAT
             if slot != REPEAT:
                 if book[slot]["arrival"] < arrival - recent:
                     sizes[book[slot]["group"]] -= 1

@@ -22,6 +22,7 @@ class Forest(NamedTuple):
     leaf_of: NDArray[np.int32]  # by tree and slot
     nodes: NDArray[Any]  # by tree
     slants: Readings  # by tree and node
+    first_answers: Readings  # by tree and leaf: what the tree said there when it was planted
     used: Indices  # nodes, by tree
     styles: Indices  # by tree: how many straight and how many slanted cuts a split tries
     dice: Dice
@@ -36,13 +37,15 @@ def new_forest(
     """Trees that are one leaf each, with no answer."""
     trees, slots = len(styles), len(targets)
     nodes = np.empty((trees, 2 * slots), NODE)  # room for the largest tree, seldom touched
-    nodes[:, 0] = np.nan, 0, 0
+    first_answers = np.empty((trees, 2 * slots), np.float32)
+    nodes[:, 0], first_answers[:, 0] = (np.nan, 0, 0), np.nan
     return Forest(
         np.empty((slots, features), np.float32),
         targets.copy(),
         np.full((trees, -(-slots // SCAN) * SCAN), NOWHERE, np.int32),
         nodes,
         np.empty((trees, 2 * slots, features), np.float32),
+        first_answers,
         np.ones(trees, np.int64),
         styles,
         new_dice(rng),
@@ -83,7 +86,7 @@ def grow(forest: Forest, tree: int, leaf: int, size: int, classes: int, bench: B
     nodes, slants, stack = forest.nodes[tree], forest.slants[tree], forest.stack
     cuts, slanted_cuts = forest.styles[tree, 0], forest.styles[tree, 1]
     stack[0, 0], stack[0, 1], stack[0, 2] = leaf, 0, size
-    depth = 1
+    depth, first = 1, forest.first_answers[tree, leaf]
     while depth:
         depth -= 1
         at, start, end = stack[depth, 0], stack[depth, 1], stack[depth, 2]
@@ -104,6 +107,7 @@ def grow(forest: Forest, tree: int, leaf: int, size: int, classes: int, bench: B
         if np.isnan(cut):
             nodes[at]["child"] = 0
             nodes[at]["cut"] = _consensus(forest.targets, slots, classes, bench)
+            forest.first_answers[tree, at] = nodes[at]["cut"] if np.isnan(first) else first
             for slot in slots:
                 forest.leaf_of[tree, slot] = at
             continue
@@ -178,8 +182,8 @@ def predict_and_learn(
 ) -> None:
     """Answer each frame, and learn each lesson once the frame that it comes `after` is answered.
 
-    Each tree's answer goes to `answers`, and what it made of a lesson before learning it to
-    `guesses`. Both are left alone where a feature is missing.
+    Each tree's answer goes to `answers`, and to `guesses` what it would have made of a lesson when
+    it was planted. Both are left alone where a feature is missing.
     """
     row, lesson = forest.row, 0
     for frame in range(-1, len(frames)):
@@ -195,8 +199,8 @@ def predict_and_learn(
                 for tree in range(len(forest.nodes)):
                     leaf = _find_leaf(forest.nodes[tree], forest.slants[tree], forest.values[slot])
                     forest.leaf_of[tree, slot] = leaf
-                    guesses[lesson, tree] = forest.nodes[tree, leaf]["cut"]
-                    if guesses[lesson, tree] != targets[lesson]:
+                    guesses[lesson, tree] = forest.first_answers[tree, leaf]
+                    if forest.nodes[tree, leaf]["cut"] != targets[lesson]:
                         size = _gather(forest.leaf_of[tree], np.int32(leaf), forest.slots)
                         grow(forest, tree, leaf, size, classes, bench)
             lesson += 1

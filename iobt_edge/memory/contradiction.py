@@ -1,8 +1,9 @@
 """Finding remembered frames whose labels no longer hold.
 
 Time alone never makes a frame wrong: labels come in long runs, and a class not seen for a month
-is still a class. But members learn each label at once, so when they go on being wrong about
-the same kind of frame, it is older frames that are outvoting the new ones.
+is still a class. Nor does one run of labels, which may be a slip, or a class that the sensors can
+hardly tell from another. It takes guesses from older frames, which used to be right, going on
+being wrong in the same way.
 """
 
 from typing import NamedTuple
@@ -12,59 +13,89 @@ import numpy as np
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.memory.memory import Memory
 
-WINDOW = 512  # latest lessons that are weighed
-EVIDENCE = 64  # how many more of them must be wrong than right; a slip by a person is fewer
+WINDOW = 1024  # latest lessons that are weighed
+EVIDENCE = 48  # wrong guesses, less those that right ones cancel, for two classes to have swapped
+EACH_WAY = 16  # of those, at least
+SWAP_ODDS = 2  # wrong guesses that a right one cancels
+ONE_WAY_EVIDENCE, ONE_WAY_ODDS, ONE_WAY_RUNS = 64, 6, 3  # when one class only has a new name
+ONE_WAY_MISSED = 0.75  # of the frames with that name
 REACH = 1.5  # how far a contradiction extends, in gaps between the contradicting frames
 WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames go too
 
 
 class Dispute(NamedTuple):
     old: Indices  # the slots of the frames that are in doubt
-    new: Indices  # the slots of all lessons since the doubt arose
-    witnesses: Mask  # those among them that contradict the old
+    witnesses: Indices  # those of the lessons that contradict them
+    local: bool  # only frames near the witnesses are in doubt
 
 
-def disputes(memory: Memory, tolerance: float) -> list[Dispute]:
-    """The classes that recent labels contradict. Targets agree if within `tolerance`."""
+def disputes(memory: Memory, held_out: Readings, tolerance: float) -> list[Dispute]:
+    """What recent labels contradict. `held_out` is the vote on each slot by trees that lack it."""
     order = memory.arrivals()
-    guesses, targets = memory.guesses[order[-WINDOW:]], memory.targets[order[-WINDOW:]]
+    recent = order[-WINDOW:]
+    guesses, targets = memory.guesses[recent], memory.targets[recent]
     wrong = np.abs(guesses - targets) > tolerance
     if wrong.sum() < EVIDENCE:
         return []
-    groups, guessed, given = memory.targets[order], guesses, targets
-    if not memory.classification:  # all numbers are one group
-        groups, guessed, given = 0 * groups, 0 * guesses, 0 * targets
+    if not memory.classification:
+        evidence, length = _lead(wrong, ~wrong, SWAP_ODDS)
+        witnesses = recent[-length:][wrong[-length:]]
+        rescaled = evidence >= EVIDENCE and _in_step(memory, witnesses[:EVIDENCE])
+        return [Dispute(order[:-length], witnesses, local=True)] if rescaled else []
 
     found = []
-    for group in np.unique(guessed[wrong]):
-        concerned = (guessed == group) | (wrong & (given == group))
-        lead = np.cumsum((concerned * np.where(wrong, 1, -1))[::-1])
-        length = int(lead.argmax()) + 1  # of the stretch, up to now, in which wrong leads most
-        witnesses = (wrong & (guessed == group))[-length:]
-        if lead.max() >= EVIDENCE and witnesses.sum() >= EVIDENCE // 4:
-            old = order[:-length][groups[:-length] == group]
-            found.append(Dispute(old, order[-length:], witnesses))
+    pairs, counts = np.unique(np.c_[guesses[wrong], targets[wrong]], axis=0, return_counts=True)
+    for was, now in pairs[counts >= EACH_WAY]:
+        there, back = (guesses == was) & (targets == now), (guesses == now) & (targets == was)
+        right = (guesses == targets) & ((targets == was) | (targets == now))
+        evidence, length = _lead(there | back, right, SWAP_ODDS)
+        lesser = min(there[-length:].sum(), back[-length:].sum())
+        swapped = evidence >= EVIDENCE and lesser >= EACH_WAY
+        if not swapped:
+            evidence, length = _lead(there, right & (targets == was), ONE_WAY_ODDS)
+            named = targets[-length:] == now
+            runs = np.count_nonzero(np.diff(1 * named, prepend=0) > 0)
+            missed = there[-length:].sum() / max(named.sum(), 1)
+            if evidence < ONE_WAY_EVIDENCE or runs < ONE_WAY_RUNS or missed < ONE_WAY_MISSED:
+                continue
+        old = order[:-length]
+        earlier = held_out[old[memory.targets[old] == now]]
+        if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart
+            witnesses = recent[-length:][there[-length:]]
+            found.append(Dispute(old[memory.targets[old] == was], witnesses, local=not swapped))
     return found
 
 
-def contradicted(memory: Memory, columns: Indices, tolerance: float) -> Indices:
-    """The slots to forget: disputed frames that lie, in `columns`, where the witnesses do."""
+def contradicted(memory: Memory, found: list[Dispute], columns: Indices) -> Indices:
+    """The slots to forget. Nearness to the witnesses is measured in `columns`."""
     stale = [np.empty(0, np.int64)]
-    for old, new, witnesses in disputes(memory, tolerance):
-        nearest, near = _nearest(memory.values[np.ix_(np.r_[old, new], columns)], witnesses)
-        differs = np.abs(memory.targets[old] - memory.targets[new[nearest]]) > tolerance
-        wholesale = near.sum() >= WHOLESALE * len(old)
-        stale.append(old[differs & (near | wholesale)])
-    return np.concatenate(stale)
+    for old, witnesses, local in found:
+        if local:
+            near = _near(memory.values[np.ix_(np.r_[old, witnesses], columns)], len(witnesses))
+            old = old if near.sum() >= WHOLESALE * len(old) else old[near]
+        stale.append(old)
+    return np.unique(np.concatenate(stale))
 
 
-def _nearest(old_then_new: Readings, witnesses: Mask) -> tuple[Indices, Mask]:
-    """Each old frame's nearest new one, and whether it is within the witnesses' reach."""
-    known = np.ma.masked_invalid(old_then_new.astype(np.float64))
+def _lead(wrong: Mask, right: Mask, odds: int) -> tuple[int, int]:
+    """The most by which wrong leads in any stretch up to now, and the length of that stretch."""
+    lead = np.cumsum((wrong - odds * right)[::-1])
+    return int(lead.max()), int(lead.argmax()) + 1
+
+
+def _in_step(memory: Memory, slots: Indices) -> bool:
+    """Whether labels still rise and fall with the guesses, as after a change of unit."""
+    pairs = memory.guesses[slots], memory.targets[slots]
+    guess_high, target_high = (values > np.median(values) for values in pairs)
+    alike = np.mean(guess_high == target_high)
+    return bool(guess_high.any() and target_high.any() and abs(alike - 0.5) >= 0.2)
+
+
+def _near(old_then_witnesses: Readings, witnesses: int) -> Mask:
+    known = np.ma.masked_invalid(old_then_witnesses.astype(np.float64))
     points = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0).astype(np.float32)
-    squares, new = (points**2).sum(axis=1), len(witnesses)
-    distances = squares[:, None] + squares[-new:] - 2 * points @ points[-new:].T
-    from_old, among_new = distances[:-new], distances[-new:]
-    np.fill_diagonal(among_new, np.inf)
-    gap = np.quantile(among_new[witnesses][:, witnesses].min(axis=1), 0.95)
-    return from_old.argmin(axis=1), from_old[:, witnesses].min(axis=1) <= REACH**2 * gap
+    squares = (points**2).sum(axis=1)
+    distances = squares[:, None] + squares[-witnesses:] - 2 * points @ points[-witnesses:].T
+    np.fill_diagonal(distances[-witnesses:], np.inf)
+    nearest = distances.min(axis=1)
+    return np.asarray(nearest[:-witnesses] <= REACH**2 * np.quantile(nearest[-witnesses:], 0.95))

@@ -14,13 +14,17 @@ class Lessons:
     frames: Frames
     targets: Readings  # the number, or the class's code
     after: Indices  # the seq of the frame that was predicted just before each label arrived
+    corrects: bool = False  # replaces an earlier label for the same readings
 
     @classmethod
-    def of(cls, frames: Frames, target: float, after: int | Indices) -> Self:
-        return cls(frames, np.full(len(frames), target, np.float32), np.full(len(frames), after))
+    def of(
+        cls, frames: Frames, target: float, after: int | Indices, corrects: bool = False
+    ) -> Self:
+        targets = np.full(len(frames), target, np.float32)
+        return cls(frames, targets, np.full(len(frames), after), corrects)
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, which: slice | Mask) -> Self:
-        return type(self)(self.frames[which], self.targets[which], self.after[which])
+        return type(self)(self.frames[which], self.targets[which], self.after[which], self.corrects)

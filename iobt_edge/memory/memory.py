@@ -18,7 +18,7 @@ class Memory:
         self.classification = classification
         self.values: Readings = np.empty((size, 0), np.float32)
         self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
-        self.guesses: Readings = self.targets.copy()  # the prediction just before each was learned
+        self.guesses: Readings = self.targets.copy()  # what older frames made of each as it came
         self.revision = 0  # counts the slots written or freed
         self._revisions = np.zeros(size, np.int64)
         self._book = np.full(size, FREE, SLOT)
@@ -39,6 +39,7 @@ class Memory:
             frames.editions,
             lessons.targets,
             self.classification,
+            lessons.corrects,
         )
         lessons, slots = lessons[slots != REPEAT], slots[slots != REPEAT]
         self.values = widened(self.values, width, np.nan, spare=True)

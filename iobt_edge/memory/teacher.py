@@ -18,45 +18,50 @@ from iobt_edge.protocol import (
 from iobt_edge.sensing.frames import Frames, History
 
 REMEMBERED_IDS = 4096
+CLOCK_SLACK = 1.0  # seconds by which a sender's "now" may be ahead of ours
 
 
 class Teacher:
     """Keeps one task's classes, its running label and the ids of the labels that it has taken."""
 
-    def __init__(self, kind: Kind, max_classes: int, max_duration: float) -> None:
+    def __init__(self, kind: Kind, max_classes: int, max_duration: float, period: float) -> None:
         self.classes: list[str] = []
         self._codes: dict[LabelValue, int] = {}
-        self._kind, self._max_classes, self._max_duration = kind, max_classes, max_duration
+        self._kind, self._max_classes = kind, max_classes
+        self._max_duration, self._period = max_duration, period
         self._ids: dict[str, None] = {}  # oldest first
         self._running, self._until = math.nan, -math.inf
+        self._owed = False  # however short a running label is, it gets one frame
 
     def take(self, label: Label, time: float, latest: Frames, history: History) -> Lessons:
         """The lessons that a label gives at once. A refused label changes nothing."""
-        frames, target = latest[:0], math.nan
+        frames, target, duration = latest[:0], math.nan, label.duration or 0.0
         if label.id in self._ids:
             return Lessons.of(frames, target, history.count - 1)
         if label.start is not None and label.end is not None:
-            frames = _past_frames(label.start, label.end, time, history)
-        elif label.duration is None and label.value is not None:
+            frames = _past_frames(label.start, label.end, time, latest, history)
+            duration = label.end - time if label.end - time > self._period else 0.0
+        elif not duration and label.value is not None:
             frames = latest
         if len(frames) and np.isnan(frames.values).all():
             raise Refusal("no_frames", "there are no readings to label: no sensor was reporting")
         if label.value is not None:
             target = self._target(label.value)
 
-        if label.start is None:  # what is said of the past does not end what is going on
-            duration = min(label.duration or -math.inf, self._max_duration)
-            self._running, self._until = target, time + duration
+        if duration or label.start is None:  # what is said of the past does not end what goes on
+            self._running, self._owed = target, duration > 0
+            self._until = time + min(duration, self._max_duration) if duration else -math.inf
         if label.id is not None:
             self._ids[label.id] = None
             if len(self._ids) > REMEMBERED_IDS:
                 del self._ids[next(iter(self._ids))]
-        return Lessons.of(frames, target, history.count - 1)
+        return Lessons.of(frames, target, history.count - 1, corrects=True)
 
-    def running(self, frames: Frames) -> Lessons:
-        """The lessons that the running label makes of new frames."""
-        frames = frames[frames.times <= self._until]
-        return Lessons.of(frames, self._running, frames.seqs)
+    def running(self, frame: Frames) -> Lessons:
+        """The lesson, if any, that the running label makes of a new frame."""
+        frame = frame if self._owed or frame.times[0] <= self._until else frame[:0]
+        self._owed = False
+        return Lessons.of(frame, self._running, frame.seqs)
 
     def targets(self, values: Sequence[LabelValue | None]) -> Readings:
         """A recording's labels as targets, NaN where there is none."""
@@ -80,18 +85,21 @@ class Teacher:
         return self._codes[name]
 
 
-def _past_frames(start: float, end: float, now: float, history: History) -> Frames:
+def _past_frames(start: float, end: float, now: float, latest: Frames, history: History) -> Frames:
     if start < history.horizon():
         raise Refusal(
             "too_old",
             f"the range starts {now - start:.0f} s ago, but history reaches back only "
             f"{now - history.horizon():.0f} s; raise the setting history",
         )
-    frames = history.between(start, end)
-    if not len(frames):
+    if start > now + CLOCK_SLACK:
         raise Refusal(
-            "too_old" if end < now else "no_frames",
-            f"no frame lies between {start - now:+.1f} s and {end - now:+.1f} s "
-            "from now; times are Unix seconds",
+            "no_frames",
+            f"the range starts {start - now:.0f} s from now; times are Unix seconds, by the "
+            "gateway's clock",
         )
-    return frames
+    if len(frames := history.between(start, end)):
+        return frames
+    if history.count and start < history.at(np.array([history.count - 1])).times[0]:
+        raise Refusal("too_old", f"the range ends {now - end:.0f} s ago, before the first frame")
+    return latest  # the range lies within the frame that is still open

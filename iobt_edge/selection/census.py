@@ -7,8 +7,6 @@ from iobt_edge.kernels.information import BINS, EMPTY
 from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.tables import Tables, edges_of
 
-SIGNIFICANCE = 3.0  # deviations above chance at which relevance is believed
-
 
 class Census:
     """Places the bins, counts all of memory once, and from then on only what changes."""
@@ -21,8 +19,7 @@ class Census:
         classes = len(self._class_sizes) if memory.classification else BINS
         self.tables = Tables(edges_of(memory.values, slots), len(memory.targets), classes)
         self.tables.update(slots, memory.values, self._classes(slots))
-        self.chance, deviation = self.tables.chance(slots, rng)
-        self.bar = self.chance + SIGNIFICANCE * deviation
+        self.chance, self.deviation = self.tables.chance(slots, rng)
         self._expiry = memory.revision + len(slots)
         self._presence = self.tables.presence().sum(axis=0)
 

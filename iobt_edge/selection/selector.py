@@ -8,6 +8,8 @@ from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.census import Census
 from iobt_edge.selection.subsets import Candidates
 
+SIGNIFICANCE = 3.0  # deviations above chance at which relevance is believed
+STRONG = 0.25  # of the best merit: a feature this good need only beat the mean of chance
 ENOUGH_FRAMES = 32  # of a class, for a feature to be judged on it at full weight
 CROWDING = 0.9  # a feature's claim to a seat, for each better feature of its sensor
 GUEST_SEATS = 4  # go round the other features, since some tell something only as a pair
@@ -41,14 +43,14 @@ class Selector:
         seated = np.flatnonzero((tables.seats[:, None] == shortlist).any(axis=1))
         columns = tables.seats[seated]
         redundancy = tables.redundancy()[np.ix_(seated, seated)]
-        relevance, bar = relevance[columns], census.bar[columns]
+        relevance, merit = relevance[columns], merit[columns]
+        bar = (census.chance + SIGNIFICANCE * census.deviation)[columns]
         # Given another feature there are BINS times the cells for chance to fill.
         paired = relevance[:, None] - redundancy > BINS * np.maximum.outer(bar, bar)
         np.fill_diagonal(paired, False)
-        useful = (relevance > bar) | paired.any(axis=1)
-        return Candidates(
-            columns, owners[columns], merit[columns], redundancy, favour[columns], useful
-        )
+        # A class that was taught in one run cannot show significance, however plain its sign.
+        useful = (relevance > bar) | paired.any(axis=1) | (merit > STRONG * merit.max(initial=0))
+        return Candidates(columns, owners[columns], merit, redundancy, favour[columns], useful)
 
     def _shortlist(self, merit: Reals, owners: Indices, keep: Indices, seats: int) -> Indices:
         order = np.lexsort((-merit, owners))

@@ -45,13 +45,13 @@ def diverse_subsets(
 ) -> list[Subset]:
     """A subset for each member, like the `present` one unless another is clearly better.
 
-    The last `tolerates + 1` members are dealt the sensors like cards, best first. They share
-    none, so any `tolerates` losses leave one whole. The others choose freely.
+    The last `tolerates + 1` members, or two, are dealt the sensors like cards, best first. They
+    share none, so any `tolerates` losses leave one whole. The others choose freely.
     """
     ranked = candidates.ranked_sensors()
     if not ranked:
         return []
-    hands = min(limits.tolerates + 1, len(ranked))
+    hands = min(max(limits.tolerates + 1, 2), len(ranked), limits.members)
     allowed = [np.ones(len(candidates.columns), np.bool_)] * (limits.members - hands)
     ranks = (candidates.sensors[:, None] == ranked).argmax(axis=1)
     allowed += [ranks % hands == hand for hand in range(hands)]
@@ -60,7 +60,7 @@ def diverse_subsets(
     for member, mask in enumerate(allowed):
         own = present[member] if member < len(present) else ()
         loyalty = [LOYALTY if column in own else 1.0 for column in candidates.columns.tolist()]
-        # With few runs of labels it is hard to beat chance, so the doubtful are a last resort.
+        # The doubtful are a last resort: no test may leave the ensemble empty.
         useful = mask & candidates.useful
         chosen = candidates.choose(favour * loyalty * (useful if useful.any() else mask), limits)
         favour[chosen] *= REUSE

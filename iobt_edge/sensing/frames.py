@@ -57,7 +57,7 @@ class History:
         return float(self._times[self.count % self.size]) if self.count > self.size else -np.inf
 
     def between(self, start: float, end: float) -> Frames:
-        """The frames from `start` to `end`; failing those, the one that took in that moment."""
+        """The frames from `start` to `end`; failing those, any that took in that moment."""
         seqs = np.arange(max(self.count - self.size, 0), self.count)
         times = self._times[seqs % self.size]
         first, last = np.searchsorted(times, start), np.searchsorted(times, end, side="right")

@@ -80,6 +80,36 @@ def test_a_range_shorter_than_the_period_labels_the_frame_that_took_it_in():
     assert site.show(10) == "open"
 
 
+@pytest.mark.parametrize("how", [{"duration": 0.1}, {"start": 2.2, "end": 2.4}])
+def test_a_label_for_the_frame_that_is_still_open_is_learned(how):
+    site = Site()
+    site.show(0)
+    site.label("shut")
+    site.show(10)
+    site.label("open", **how)
+    assert site.show(10, frames=2) == "open"
+
+
+def test_a_range_that_ends_in_the_future_runs_until_then():
+    site = Site()
+    site.show(0, frames=2)
+    site.label("shut", start=1, end=5)
+    site.show(10, frames=3)
+    site.show(11)
+    site.label("open")
+    assert site.show(10) == "shut"
+
+
+def test_a_label_on_held_readings_can_be_corrected():
+    site = Site()
+    site.show(0)
+    site.label("opne")
+    site.engine.tick(2)
+    site.label("open")
+    site.time = 2
+    assert site.show(0) == "open"
+
+
 def test_a_repeated_id_does_not_label_another_frame():
     site = Site()
     site.show(10)

@@ -5,12 +5,12 @@ from iobt_edge.memory.memory import Memory
 from iobt_edge.sensing.frames import Frames
 
 
-def teach(memory, seqs, targets, editions=None):
+def teach(memory, seqs, targets, editions=None, corrects=False):
     """Each frame's one reading is its own number."""
     seqs = np.array(seqs)
     editions = seqs if editions is None else np.array(editions)
     frames = Frames(seqs, editions, seqs * 1.0, seqs[:, None].astype(np.float32))
-    memory.admit(Lessons(frames, np.array(targets, np.float32), seqs))
+    memory.admit(Lessons(frames, np.array(targets, np.float32), seqs, corrects))
 
 
 def new_memory():
@@ -50,10 +50,11 @@ def test_frames_that_only_repeat_held_readings_are_thinned():
     assert held(memory)[0].tolist() == [0, 10, 20]
 
 
-def test_a_second_label_for_a_frame_replaces_the_first():
+def test_only_a_correction_replaces_an_earlier_label():
     memory = new_memory()
     teach(memory, [0, 1, 2], [0, 0, 0])
-    teach(memory, [1], [1])
+    teach(memory, [2], [1])
+    teach(memory, [1], [1], corrects=True)
     assert held(memory)[1].tolist() == [0, 1, 0]
     assert memory.class_sizes().tolist() == [2, 1]
 

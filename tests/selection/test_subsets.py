@@ -57,7 +57,7 @@ def test_subsets_keep_their_limits_and_tolerate_what_was_asked(seed):
     assert len(subsets) == limits.members
     assert max(map(len, subsets)) <= limits.features_per_member
     assert max(map(len, used)) <= limits.sensors_per_member
-    assert tolerates(used) >= min(limits.tolerates, len(set(sensors)) - 1)
+    assert tolerates(used) >= min(max(limits.tolerates, 1), len(set(sensors)) - 1)
 
 
 def test_a_weaker_feature_with_something_new_is_admitted_before_a_copy():

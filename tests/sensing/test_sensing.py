@@ -46,6 +46,10 @@ def test_one_long_absence_does_not_make_the_next_go_unnoticed():
     assert not sense([*[1] * 50, *[np.nan] * 5000, 1, 1, *[np.nan] * 20]).alive[-1, 0]
 
 
+def test_a_long_first_interval_does_not_let_a_dead_sensor_linger():
+    assert not sense([1, *[np.nan] * 3600, *[1] * 100, *[np.nan] * 20]).alive[-1, 0]
+
+
 def test_a_reading_is_not_held_across_a_jump_in_time():
     assert np.isnan(sense([1, 2, 3, np.nan], times=[0, 1, 2, 9000]).values[-1, 0])
 

@@ -1,12 +1,12 @@
 """One site, many tasks: readings and labels in, events out. No I/O, and no clock.
 
-readings -> frames -> sensor states -> for each task: members vote -> predictions
-               |                                         ^
+readings -> frames -> trust -> for each task: members vote -> predictions
+               |                                 ^
 labels -> history -> memory -> information tables -> subsets
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
@@ -19,10 +19,10 @@ from iobt_edge.protocol import MAX_MAGNITUDE, Kind, Label, LabelValue, Refusal, 
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.frames import Frames, History
 from iobt_edge.sensing.liveness import Liveness
-from iobt_edge.sensing.supply import Supply
 from iobt_edge.settings import EngineSettings, TaskSettings
 from iobt_edge.task import Job, Task
 from iobt_edge.trust.roster import Roster
+from iobt_edge.trust.screen import Screen
 
 __all__ = ["Engine", "Job", "warm_up"]
 
@@ -41,11 +41,15 @@ class Engine:
         settings = settings or EngineSettings()
         self._catalogue = Catalogue(settings.max_sensors, settings.max_features)
         self._liveness = Liveness(settings.period)
-        self._roster = Roster(self._catalogue)
+        self._screen = Screen(self._catalogue, settings.ranges)
         self._history = History(settings.history)
         self._tasks = {
             name: Task(name, settings, self._catalogue, background) for name in settings.tasks
         }
+        numeric = np.array([task.kind is Kind.REGRESSION for task in self._tasks.values()])
+        self._roster = Roster(
+            self._catalogue, self._screen, numeric, settings.period, settings.seed
+        )
         self._slots = [math.nan] * settings.max_features  # readings since the last frame
         self._edition = 0  # counts the arrivals of readings
         self._fed: tuple[list[str], Indices] = [], np.empty(0, np.int64)
@@ -64,20 +68,17 @@ class Engine:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         readings = self._gathered()
         self._slots[: readings.size] = [math.nan] * readings.size
-        frames, supplies, events = self._sense(
-            np.array([time], float), readings, np.array([self._edition]), np.array([outage])
-        )
-        self._history.append(frames)
-        for task in self._tasks.values():
-            events += task.process(frames, supplies, task.teacher.running(frames))
-        return events
+        frame = np.array([time], float), readings, np.array([self._edition]), np.array([outage])
+        return self._run(*frame, teach=lambda task, frames: task.teacher.running(frames))
 
     def label(self, task: str, label: Label, time: float) -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         pupil = self._task(task)
         if pupil.backlog >= MAX_BACKLOG:
             raise Refusal("busy", "labels are arriving faster than they can be learned")
-        return pupil.learn(pupil.teacher.take(label, time, self._latest(time), self._history))
+        lessons = pupil.teacher.take(label, time, self._latest(time), self._history)
+        self._roster.note(list(self._tasks).index(task), lessons)
+        return pupil.learn(lessons)
 
     def feed(
         self,
@@ -104,27 +105,26 @@ class Engine:
         }
         columns, unlabelled = self._columns(features), np.full(len(times), np.nan, np.float32)
 
+        first = self._history.count
+
+        def teach(task: Task, frames: Frames) -> Lessons:
+            arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
+            given = ~np.isnan(arriving) & (frames.seqs >= label_delay)
+            after = frames.seqs[given]
+            return Lessons(self._history.at(after - label_delay), arriving[given], after)
+
         events: list[Event] = []
         stride = min(STRIDE, self._history.size - label_delay)
-        for rows in (slice(start, start + stride) for start in range(0, len(times), stride)):
-            readings = np.full(
-                (len(times[rows]), len(self._catalogue.features)), np.nan, np.float32
-            )
-            readings[:, columns] = np.where(
-                abs(values[rows]) <= MAX_MAGNITUDE, values[rows], np.nan
-            )
+        for start in range(0, len(times), stride):
+            rows = values[start : start + stride]
+            readings = np.full((len(rows), len(self._catalogue.features)), np.nan, np.float32)
+            readings[:, columns] = np.where(abs(rows) <= MAX_MAGNITUDE, rows, np.nan)
             outage = blank(readings)
             editions = self._edition + np.cumsum(~outage)
             self._edition = int(editions[-1])
-            frames, supplies, changes = self._sense(times[rows].copy(), readings, editions, outage)
-            self._history.append(frames)
-            events += changes
-            for name, task in self._tasks.items():
-                arriving = targets.get(name, unlabelled)[rows]
-                given = ~np.isnan(arriving) & (frames.seqs >= label_delay)
-                after = frames.seqs[given]
-                lessons = Lessons(self._history.at(after - label_delay), arriving[given], after)
-                events += task.process(frames, supplies, lessons)
+            events += self._run(
+                times[start : start + stride].copy(), readings, editions, outage, teach
+            )
         return events
 
     def take_jobs(self) -> list[Job]:
@@ -161,7 +161,7 @@ class Engine:
 
     def _latest(self, time: float) -> Frames:
         """The last frame brought up to date, since a label speaks of what its sender just saw."""
-        values, seq = self._gathered(), self._history.count
+        values, seq = self._screen.within_range(self._gathered()), self._history.count
         if seq:
             last = self._history.at(np.array([seq - 1]))
             if last.editions[0] == self._edition:
@@ -170,14 +170,26 @@ class Engine:
             np.copyto(held, last.values, where=np.isnan(held))
         return Frames(np.array([seq]), np.array([self._edition]), np.array([time], float), values)
 
-    def _sense(
-        self, times: Reals, readings: Readings, editions: Indices, outage: Mask
-    ) -> tuple[Frames, list[Supply], list[Event]]:
+    def _run(
+        self,
+        times: Reals,
+        readings: Readings,
+        editions: Indices,
+        outage: Mask,
+        teach: Callable[[Task, Frames], Lessons],
+    ) -> list[Event]:
+        """Take a block of fresh readings all the way to predictions."""
         owners, sensors = self._catalogue.owners(), len(self._catalogue.sensors)
         sensed = self._liveness.sense(times, readings, outage, owners, sensors)
-        supplies, changes = self._roster.review(times, sensed, outage, owners)
-        seqs = self._history.count + np.arange(len(times))
-        return Frames(seqs, editions, times, sensed.values), supplies, [*changes]
+        frames = Frames(self._history.count + np.arange(len(times)), editions, times, sensed.values)
+        screened = self._screen.apply(frames, sensed.fresh, owners)
+        self._history.append(screened.taught)
+        lessons = [teach(task, screened.taught) for task in self._tasks.values()]
+        supplies, changes = self._roster.review(screened, sensed, outage, owners, lessons)
+        events: list[Event] = [*changes]
+        for task, own in zip(self._tasks.values(), lessons, strict=True):
+            events += task.process(screened.shown, supplies, own)
+        return events
 
 
 def warm_up() -> None:

@@ -8,7 +8,7 @@ from iobt_edge.protocol import State
 
 
 class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thing to make
-    """A task's answer for one frame. With nothing to vote on it is None, and `reason` says why."""
+    """A task's answer for one frame. `reason` says why it is None, or why it is to be doubted."""
 
     time: float
     seq: int
@@ -51,6 +51,7 @@ class SensorChange:
     state: State
     trust: float
     reason: str
+    onset: float | None = None  # when the fault probably began
 
 
 @dataclass(frozen=True, slots=True)

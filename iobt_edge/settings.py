@@ -4,11 +4,27 @@ import socket
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from iobt_edge.protocol import DEFAULT_TASK, Kind
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+
+
+def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("a range is [lowest, highest], with the lowest first")
+    return bounds
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 
 
 class Section(BaseModel):
@@ -42,6 +58,7 @@ class EngineSettings(Section):
     max_label_duration: float = Field(3600.0, gt=0)  # seconds: the cap on a label's "for"
     max_sensors: int = Field(4096, ge=1, le=65_536)
     max_features: int = Field(10_240, ge=1, le=65_536)
+    ranges: dict[str, Range] = Field({}, max_length=10_000)  # by feature, or by a pattern with *
     tasks: dict[TopicWord, TaskSettings] = Field(
         {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32
     )

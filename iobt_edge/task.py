@@ -1,6 +1,5 @@
 """One thing to predict: its memory, its members, and the reviews that renew them."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from iobt_edge.ensemble.ensemble import Ensemble
+from iobt_edge.ensemble.predictions import predictions
 from iobt_edge.ensemble.review import Plan, Reviewer
 from iobt_edge.ensemble.schedule import Schedule
 from iobt_edge.ensemble.summary import summarise
@@ -20,7 +20,7 @@ from iobt_edge.memory.teacher import Teacher
 from iobt_edge.protocol import Kind
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.frames import Frames
-from iobt_edge.sensing.supply import Supply
+from iobt_edge.sensing.supply import Order, Supply
 from iobt_edge.settings import EngineSettings
 
 
@@ -59,7 +59,7 @@ class Task:
         self._supply = Supply.empty()
         self._time = 0.0
         self._job: Job | None = None
-        self._waiting: list[Lessons] = []
+        self._waiting: list[Lessons | Order] = []
 
     def process(self, frames: Frames, supplies: Sequence[Supply], lessons: Lessons) -> list[Event]:
         """Run a block of frames, in stretches between which the members may change."""
@@ -87,7 +87,7 @@ class Task:
     @property
     def backlog(self) -> int:
         """Lessons that wait for a job to come back."""
-        return sum(map(len, self._waiting))
+        return sum(len(change) for change in self._waiting if isinstance(change, Lessons))
 
     def take_job(self) -> Job | None:
         if self._job is None and self._schedule.due:
@@ -109,8 +109,11 @@ class Task:
                 events.append(Forgetting(self._time, self.name, job.plan.forgotten))
             events.append(self.selection())
         waiting, self._waiting = self._waiting, []
-        for lessons in waiting:
-            self._step(lessons.frames[:0], lessons)
+        for change in waiting:
+            if isinstance(change, Order):
+                self._obey(change)
+            else:
+                self._step(change.frames[:0], change)
         return events
 
     def selection(self) -> Selection:
@@ -140,12 +143,20 @@ class Task:
         return self.finish(job)
 
     def _resupply(self, supply: Supply) -> list[Event]:
-        self._supply = supply
-        if self._memory.revision:
+        before, self._supply = self._supply, supply
+        for order in supply.orders:
+            self._obey(order)
+        if self._memory.revision and not supply.offers_the_same(before):
             self._schedule.supply_changed()
             if not self._plan.ensemble.members:
                 self._schedule.hurry()
         return [self.selection()] if self._drop_broken_members() else []
+
+    def _obey(self, order: Order) -> None:
+        if self._job:
+            self._waiting.append(order)
+        elif self._memory.obey(order):
+            self._schedule.hurry()
 
     def _drop_broken_members(self) -> bool:
         ensemble = self._plan.ensemble
@@ -166,30 +177,10 @@ class Task:
         after = lessons.after - frames.seqs[0] if len(frames) else np.full(len(lessons), -1)
         classes = self.teacher.classes
         votes, guesses = self._plan.ensemble.predict_and_learn(
-            frames.values, lessons, slots, after, len(classes)
+            frames.values, lessons, slots, after, len(classes), self._supply.discord
         )
         self._memory.guesses[slots] = guesses
-
-        name, distrusted, predictions = self.name, self._supply.distrusted, []
-        for time, seq, outcome, confidence, margin, members in zip(
-            frames.times.tolist(),
-            frames.seqs.tolist(),
-            *(part.tolist() for part in votes),
-            strict=True,
-        ):
-            interval = reason = None
-            if math.isnan(outcome):
-                outcome, confidence, reason = None, 0.0, self._why_silent()
-            elif classes:
-                outcome = classes[int(outcome)]
-            else:
-                interval = outcome - margin, outcome + margin
-            predictions.append(
-                Prediction(
-                    time, seq, name, outcome, confidence, interval, members, distrusted, reason
-                )
-            )
-        return predictions
+        return predictions(self.name, frames, votes, classes, self._supply, self._why_silent())
 
     def _why_silent(self) -> str:
         if self._plan.ensemble.members or not self._supply.usable.any():

@@ -1,4 +1,4 @@
-"""Watch the daemon learn a simulated site, lose its best sensor, and heal."""
+"""Watch the daemon learn a simulated site, lose its best sensor, heal, and catch a liar."""
 
 import argparse
 import asyncio
@@ -44,7 +44,7 @@ def execute(args: argparse.Namespace) -> None:
     screen.title("iobt-edge demo: the site is simulated, the daemon is real.")
     screen.say(f"A pump station has {len(SENSORS)} noisy, partly redundant sensors.")
     screen.say(f"The task is the pump's condition: {', '.join(Condition)}.")
-    screen.say("Compiling kernels. The first run takes about 20 s; later runs load them.")
+    screen.say("Compiling kernels. The first run takes about 30 s; later runs load them.")
     from iobt_edge.engine import warm_up  # imports Numba
 
     warm_up()

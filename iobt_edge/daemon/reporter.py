@@ -11,6 +11,8 @@ from iobt_edge.events import Event, Prediction, Selection, SensorChange
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import State
 
+WORRYING = (State.SUSPECT, State.QUARANTINED, State.ABSENT)
+
 log = structlog.get_logger()
 
 
@@ -35,7 +37,7 @@ class Reporter:
                 self._log_selection(event)
             elif isinstance(event, SensorChange):
                 self._outbox.retain(self._topics.sensor(event.sensor), payload(event, offset))
-                write = log.warning if event.state is State.ABSENT else log.info
+                write = log.warning if event.state in WORRYING else log.info
                 write(f"sensor {event.state}", sensor=event.sensor, reason=event.reason)
             else:
                 log.warning("forgot contradicted frames", task=event.task, frames=event.frames)

@@ -12,7 +12,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from random import Random
+from statistics import pstdev
 from typing import NamedTuple
 
 
@@ -100,6 +102,12 @@ def simulate(seed: int = 0) -> Iterator[Moment]:
             for sensor, channels in SENSORS.items()
         }
         yield Moment(condition, readings)
+
+
+def spreads(sensor: str) -> dict[str, float]:
+    """The standard deviation of each of a sensor's channels, over the station's life."""
+    readings = [moment.readings[sensor] for moment in islice(simulate(), 1000)]
+    return {name: pstdev(own[name] for own in readings) for name in SENSORS[sensor]}
 
 
 def _operate(random: Random) -> Iterator[tuple[Condition, Plant]]:

@@ -33,6 +33,7 @@ class Stage:
     def __init__(self, settings: Settings) -> None:
         self.labelling = False
         self.unplugged: set[str] = set()
+        self.biases: dict[str, dict[str, float]] = {}  # what lying sensors add, by channel
         self.labels_sent = 0
 
         self.status: str | None = None
@@ -50,8 +51,10 @@ class Stage:
         for condition, readings in moments:
             self._truths.append((time.time(), condition))
             for sensor, channels in readings.items():
+                bias = self.biases.get(sensor, {})
+                sent = {name: value + bias.get(name, 0) for name, value in channels.items()}
                 if sensor not in self.unplugged:
-                    publish(f"{self._settings.sensor_root}/{sensor}", orjson.dumps(channels))
+                    publish(f"{self._settings.sensor_root}/{sensor}", orjson.dumps(sent))
             await asyncio.sleep(-time.monotonic() % self._settings.period)
             if self.labelling:  # a period late, so that no prediction has seen its own label
                 publish(f"{self.root}/label/{DEFAULT_TASK}", condition.encode())

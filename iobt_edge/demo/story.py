@@ -1,10 +1,10 @@
-"""The demo's five acts. Each does something to the site, and waits to see what the daemon does."""
+"""The demo's six acts. Each does something to the site, and waits to see what the daemon does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from iobt_edge.demo.screen import Screen
-from iobt_edge.demo.site import LONGEST_SPELL, SHORTEST_SPELL, Condition
+from iobt_edge.demo.site import LONGEST_SPELL, SHORTEST_SPELL, Condition, spreads
 from iobt_edge.demo.stage import Payload, Stage
 from iobt_edge.protocol import State, split_feature
 
@@ -29,6 +29,8 @@ class Story:
             await self._heal(best, survivors)
         with self._act("It takes the sensor back"):
             await self._take_back(best)
+        with self._act("The sensor starts to lie"):
+            await self._lie(best)
 
     async def _learn(self) -> None:
         stage, say = self._stage, self._screen.say
@@ -81,6 +83,14 @@ class Story:
         users, members = _users(self._selection, sensor), len(self._selection["members"])
         say(f"Its state is now {self._state(sensor)}, and {users} of {members} members use it.")
         await self._watch_a_round()
+
+    async def _lie(self, sensor: str) -> None:
+        stage, say = self._stage, self._screen.say
+        say(f"We make {sensor} read high. It still reports, and nobody tells the daemon.")
+        stage.biases[sensor] = {name: 2 * spread for name, spread in spreads(sensor).items()}
+        await stage.until(f"catch {sensor}", lambda: self._state(sensor) == State.QUARANTINED)
+        say(f"It quarantines {sensor}: {stage.sensors[sensor]['reason']}.")
+        await self._heal(sensor, survivors=0)
 
     @contextmanager
     def _act(self, title: str) -> Iterator[None]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from iobt_edge.ensemble.confidence import ClassConfidence, Familiarity, NumberConfidence
 from iobt_edge.ensemble.member import TREES, Member
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
 from iobt_edge.kernels.vote import class_shares, mean_and_spread
@@ -17,7 +18,7 @@ LEAST_WEIGHT = 0.05
 # Where classes overlap, the one with more frames wins more trees, so a rare class's votes count
 # for more. The limit keeps one stray label from claiming its neighbourhood.
 MOST_BOOST = 4
-COVERAGE = 0.9  # of a number's interval
+DISCORD = 0.6  # what is left of familiarity while the sensors disagree with each other
 
 
 class Votes(NamedTuple):
@@ -26,57 +27,48 @@ class Votes(NamedTuple):
     outcomes: Reals  # a class's code or a number; NaN if no member could vote
     confidences: Reals
     margins: Reals  # half the width of a number's interval
+    familiarities: Reals
     members: Indices
 
 
 class Ensemble:
-    """A fixed set of members. They go on learning, but their weights are settled here."""
+    """A fixed set of members. They go on learning, but weights and confidence are settled here."""
 
     def __init__(self, members: Sequence[Member], memory: Memory) -> None:
         self.members = list(members)
-        self._classification = memory.classification
         self.weights = np.array([max(member.skill, LEAST_WEIGHT) for member in members])
-        sizes = memory.class_sizes()
+        self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
+        self.held_out = np.full_like(memory.targets, np.nan)  # the vote by trees that lack a slot
+        self.tolerance = 0.0  # beyond this, a label contradicts a prediction
+        self._classification, sizes = memory.classification, memory.class_sizes()
         self._boosts = np.sqrt(sizes.max(initial=1) / sizes.clip(1)).clip(max=MOST_BOOST)
         seen = np.array([member.class_sizes[: len(sizes)] > 0 for member in members], np.bool_)
         self._unseen = (sizes > 0) & ~seen.reshape(len(members), len(sizes))
-        self.tolerance = self._margin = self._scale = 0.0
-        answers = np.array([member.held_out for member in members], np.float32)
-        votes = self._vote(answers.reshape(len(members), len(memory.targets), 1), len(sizes))
-        self.held_out = votes.outcomes.astype(np.float32)  # by slot
-        if members and not self._classification:
-            errors = np.abs(self.held_out - memory.targets)
-            errors = errors[~np.isnan(errors)]
-            self._margin = float(np.quantile(errors, COVERAGE)) if len(errors) else 0.0
-            self.tolerance = 2 * self._margin  # beyond this, a label contradicts a prediction
-            self._scale = float(np.nanstd(memory.targets, dtype=np.float64))
+        self._full_weight = self.weights.sum()
+        if members:
+            self._calibrate(memory)
 
     def predict_and_learn(
-        self, values: Readings, lessons: Lessons, slots: Indices, after: Indices, classes: int
+        self,
+        values: Readings,
+        lessons: Lessons,
+        slots: Indices,
+        after: Indices,
+        classes: int,
+        discord: bool,
     ) -> tuple[Votes, Reals]:
         """The vote on each frame, and what the members as first grown made of each lesson."""
-        answers = np.full(
-            (len(self.members), len(values) + len(lessons), TREES), np.nan, np.float32
-        )
+        frames = len(values)
+        answers = np.full((len(self.members), frames + len(lessons), TREES), np.nan, np.float32)
         for member, own in zip(self.members, answers, strict=True):
             member.predict_and_learn(
-                values, lessons, slots, after, classes, own[: len(values)], own[len(values) :]
+                values, lessons, slots, after, classes, own[:frames], own[frames:]
             )
         self.held_out[slots] = np.nan
-        votes = self._vote(answers, classes)
-        return Votes._make(part[: len(values)] for part in votes), votes.outcomes[len(values) :]
-
-    def _vote(self, answers: Readings, classes: int) -> Votes:
-        voters = np.count_nonzero(~np.isnan(answers[:, :, 0]), axis=0)
-        if self._classification:
-            shares = class_shares(answers, self.weights, widened(self._unseen, classes or 1, False))
-            winners = (shares * widened(self._boosts, classes or 1, MOST_BOOST)).argmax(axis=1)
-            confidences = shares[np.arange(len(shares)), winners].clip(max=1)
-            return Votes(np.where(voters, winners, np.nan), confidences, 0 * confidences, voters)
-        means, spreads = mean_and_spread(answers, self.weights)
-        margins = np.maximum(self._margin, 1.645 * spreads)
-        confidences = 1 / (1 + (margins / 1.645 / (self._scale or 1)) ** 2)
-        return Votes(means, confidences, margins, voters)
+        outcomes, agreements = self._count(answers, classes)
+        voters = np.count_nonzero(~np.isnan(answers[:, :frames, 0]), axis=0)
+        doubts = self._doubt(values, outcomes[:frames], agreements[:frames], discord)
+        return Votes(outcomes[:frames], *doubts, voters), outcomes[frames:]
 
     def only(self, kept: Mask) -> Self:
         """The same ensemble with fewer members."""
@@ -84,3 +76,43 @@ class Ensemble:
         rest.members = list(itertools.compress(self.members, kept))
         rest.weights, rest._unseen = self.weights[kept], self._unseen[kept]
         return rest
+
+    def _calibrate(self, memory: Memory) -> None:
+        answers = np.array([member.held_out for member in self.members])[:, :, None]
+        outcomes, agreements = self._count(answers, len(self._boosts))
+        self.held_out[:], tested = outcomes, ~np.isnan(outcomes)
+        self._familiarity = Familiarity(memory, self.columns)
+        errors = np.abs(outcomes - memory.targets)[tested]
+        self._confidence: ClassConfidence | NumberConfidence
+        if self._classification:
+            self._confidence = ClassConfidence(agreements[tested], errors == 0)
+        else:
+            targets = memory.targets[~np.isnan(memory.targets)]
+            self._confidence = NumberConfidence(agreements[tested], errors, targets)
+            self.tolerance = 2 * self._confidence.usual_margin
+
+    def _count(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
+        """Each frame's outcome, with the winner's share of the vote or the spread of numbers."""
+        if not self._classification:
+            return mean_and_spread(answers, self.weights)
+        shares = class_shares(answers, self.weights, widened(self._unseen, classes or 1, False))
+        winners = (shares * widened(self._boosts, classes or 1, MOST_BOOST)).argmax(axis=1)
+        won = shares[np.arange(len(shares)), winners]
+        return np.where(won > 0, winners, np.nan), won
+
+    def _doubt(
+        self, values: Readings, outcomes: Reals, agreements: Reals, discord: bool
+    ) -> tuple[Reals, Reals, Reals]:
+        """Confidences, margins and familiarities."""
+        nothing = np.zeros(len(values))
+        if not self.members or not len(values):
+            return nothing, nothing, nothing
+        groups = np.fmax(outcomes * self._classification, 0).astype(np.int64)
+        familiarities = self._familiarity.of(values, groups)
+        # Until the next review, those left of a full ensemble agree more than they should.
+        belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
+        belief *= DISCORD if discord else 1.0
+        if isinstance(self._confidence, ClassConfidence):
+            return self._confidence.of(agreements) * belief, nothing, familiarities
+        margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
+        return self._confidence.of(margins) * belief, margins, familiarities

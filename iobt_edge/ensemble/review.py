@@ -35,13 +35,12 @@ class Reviewer:
     def __init__(self, memory: Memory, limits: TaskSettings, rng: np.random.Generator) -> None:
         self._memory, self._limits, self._rng = memory, limits, rng
         self._selector = Selector(memory, rng)
-        self._supply = Supply.empty()
+        self._trusted = Supply.empty().trusted
 
     def review(self, ensemble: Ensemble, supply: Supply) -> Plan:
         memory, members = self._memory, ensemble.members
-        in_use = np.unique([column for member in members for column in member.subset]).astype(int)
         found = disputes(memory, ensemble.held_out, ensemble.tolerance) if members else []
-        stale = contradicted(memory, found, in_use)
+        stale = contradicted(memory, found, ensemble.columns)
         if len(stale):
             memory.forget(stale)
             members = []
@@ -50,10 +49,10 @@ class Reviewer:
             return Plan(Ensemble([], memory))
 
         # When sensors come or go, loyalty to a stand-in must not keep out the better sensor.
-        present = [member.subset for member in members] if supply is self._supply else []
-        self._supply = supply
+        settled = np.array_equal(supply.trusted, self._trusted)
+        present, self._trusted = [member.subset for member in members if settled], supply.trusted
         for allowed in (supply.trusted, supply.usable):
-            candidates = self._selector.candidates(allowed, supply.owners, in_use)
+            candidates = self._selector.candidates(allowed, supply.owners, ensemble.columns)
             if subsets := diverse_subsets(candidates, self._limits, present):
                 break
 
@@ -61,6 +60,7 @@ class Reviewer:
             member
             for member in members
             if memory.revision - member.revision < REGROW_AFTER * member.frames
+            and not memory.rewritten_since(member.revision, member.subset)
         ]
         members = [
             _take(fit, subset) or Member(subset, memory, slots, self._rng) for subset in subsets

@@ -23,7 +23,7 @@ def payload(
         "trust": _score(event.trust),
         "reason": event.reason,
         "since": time,
-    }
+    } | ({} if event.onset is None else {"onset": round(event.onset + clock_offset, TIME_DECIMALS)})
 
 
 def _prediction(event: Prediction, time: float) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def _prediction(event: Prediction, time: float) -> dict[str, Any]:
     }
     if event.interval is not None:
         fields["interval"] = [float(bound) for bound in event.interval]
-    if answer is None:
+    if event.reason is not None:
         fields["reason"] = event.reason
     return fields
 

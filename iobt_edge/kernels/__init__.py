@@ -35,6 +35,11 @@ def lean_kernel(function: _Function) -> _Function:
     return cast(_Function, _compile(function, _nrt=False))
 
 
+def inner_kernel(function: _Function) -> _Function:
+    """A lean kernel that only other kernels call. A way in from Python is slow to compile."""
+    return cast(_Function, _compile(function, _nrt=False, no_cpython_wrapper=True, cache=False))
+
+
 def blank(values: Readings) -> Mask:
     """The rows that hold no reading."""
     return np.asarray(np.isnan(values).all(axis=1))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import lean_kernel
+from iobt_edge.kernels import inner_kernel
 
 Dice = NDArray[np.uint64]
 
@@ -12,7 +12,7 @@ def new_dice(rng: np.random.Generator) -> Dice:
     return rng.integers(2**64, size=1, dtype=np.uint64)
 
 
-@lean_kernel
+@inner_kernel
 def uniform(dice: Dice) -> float:
     """A number in [0, 1)."""
     dice[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,7 @@ def uniform(dice: Dice) -> float:
     return float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
 
 
-@lean_kernel
+@inner_kernel
 def below(dice: Dice, limit: int) -> int:
     """An integer in [0, limit)."""
     return int(uniform(dice) * limit)

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Codes, Counts, Indices, Mask, Readings, Reals, kernel, lean_kernel
+from iobt_edge.kernels import (
+    Codes,
+    Counts,
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    inner_kernel,
+    kernel,
+    lean_kernel,
+)
 
 BINS = 8
 MISSING = BINS  # counted like a bin, to spare a branch, and then left out of every sum
@@ -62,7 +72,7 @@ def count_singles(
             table[column, code[column]] += step
 
 
-@lean_kernel
+@inner_kernel
 def pair_index(first: int, second: int) -> int:
     """Where two seats' table is kept, given that `first < second`."""
     return second * (second - 1) // 2 + first
@@ -84,7 +94,7 @@ def count_pairs(seated: Codes, classes: Indices, wanted: Mask, step: int, pairs:
                     cells[row * np.uint64(BINS + 1) + seated[second, frame]] += step
 
 
-@lean_kernel
+@inner_kernel
 def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, int]:
     """The mutual information of a table's rows and bins, times its count; and that count.
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Reals, kernel, lean_kernel
+from iobt_edge.kernels import Indices, Reals, inner_kernel, kernel
 
 
-@lean_kernel
+@inner_kernel
 def _effectiveness(
     feature: int, chosen: Indices, without: int, relevance: Reals, redundancy: Reals, favour: Reals
 ) -> float:
@@ -68,7 +68,7 @@ def choose_subset(
         chosen[seat] = newcomer
 
 
-@lean_kernel
+@inner_kernel
 def _any_from(sensor: int, features: Indices, sensors: Indices) -> bool:
     found = False
     for feature in features:

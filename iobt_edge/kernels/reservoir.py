@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Readings, kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, inner_kernel, kernel
 from iobt_edge.kernels.dice import Dice, below, uniform
 
 SLOT = np.dtype(
@@ -23,7 +23,7 @@ NEW = -2  # in place of a slot: memory does not hold this frame
 LEAST_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
 
 
-@lean_kernel
+@inner_kernel
 def _earlier(book: NDArray[Any], edition: int) -> int:
     """The slot that holds these same readings, or NEW."""
     for slot in range(len(book)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, Reals, lean_kernel
+from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
 from iobt_edge.kernels.dice import Dice, below, uniform
 
 SAMPLE = 64  # frames that one split looks at, however many the node holds
@@ -32,7 +32,7 @@ def new_bench(features: int) -> Bench:
     )
 
 
-@lean_kernel
+@inner_kernel
 def project(row: Readings, feature: int, slant: Readings) -> float:
     """A frame's position along the direction of a cut."""
     if feature != SLANTED:
@@ -43,7 +43,7 @@ def project(row: Readings, feature: int, slant: Readings) -> float:
     return position
 
 
-@lean_kernel
+@inner_kernel
 def _unlike(targets: Reals, size: int, first: int, dice: Dice) -> int:
     """A random sampled frame whose target differs from that of `first`. One exists."""
     other = below(dice, size)
@@ -52,7 +52,7 @@ def _unlike(targets: Reals, size: int, first: int, dice: Dice) -> int:
     return other
 
 
-@lean_kernel
+@inner_kernel
 def _purity(positions: Reals, size: int, cut: float, classes: int, bench: Bench) -> float:
     """Rises as the cut lowers Gini impurity or, with no classes, squared error."""
     targets, counts = bench.targets, bench.counts
@@ -76,7 +76,7 @@ def _purity(positions: Reals, size: int, cut: float, classes: int, bench: Bench)
     return sum_below / (size - above) + sum_above / above if 0 < above < size else -1.0
 
 
-@lean_kernel
+@inner_kernel
 def _fit_slant(size: int, first: int, classes: int, bench: Bench, slant: Readings) -> None:
     """Ridge-regress the target, or being of the class of `first`, on the sampled features."""
     values, gram, last = bench.values, bench.gram, len(slant)

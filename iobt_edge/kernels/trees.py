@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Readings, kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, inner_kernel, kernel, lean_kernel
 from iobt_edge.kernels.dice import Dice, new_dice
 from iobt_edge.kernels.splits import SAMPLE, Bench, choose_split, project
 
@@ -55,7 +55,7 @@ def new_forest(
     )
 
 
-@lean_kernel
+@inner_kernel
 def _find_leaf(nodes: NDArray[Any], slants: Readings, row: Readings) -> int:
     at = 0
     while nodes[at]["child"]:
@@ -64,7 +64,7 @@ def _find_leaf(nodes: NDArray[Any], slants: Readings, row: Readings) -> int:
     return at
 
 
-@lean_kernel
+@inner_kernel
 def _consensus(targets: Readings, slots: Indices, classes: int, bench: Bench) -> float:
     """The commonest class, or the mean, of an even sample of the slots."""
     counts = bench.counts[0]
@@ -129,7 +129,7 @@ def grow(forest: Forest, tree: int, leaf: int, size: int, classes: int, bench: B
         depth += 2
 
 
-@lean_kernel
+@inner_kernel
 def _gather(leaf_of: NDArray[np.int32], leaf: np.int32, slots: Indices) -> int:
     """List the slots that are in a leaf, and return how many there are."""
     size = 0
@@ -146,7 +146,7 @@ def _gather(leaf_of: NDArray[np.int32], leaf: np.int32, slots: Indices) -> int:
     return size
 
 
-@lean_kernel
+@inner_kernel
 def _pick(frame: Readings, columns: Indices, row: Readings) -> bool:
     """Copy a frame's `columns` to `row`, and say whether all are there."""
     whole = True

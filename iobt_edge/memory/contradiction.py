@@ -12,6 +12,7 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.memory.memory import Memory
+from iobt_edge.memory.nearness import squared_distances, standardised
 
 WINDOW = 1024  # latest lessons that are weighed
 EVIDENCE = 48  # wrong guesses, less those that right ones cancel, for two classes to have swapped
@@ -92,10 +93,8 @@ def _in_step(memory: Memory, slots: Indices) -> bool:
 
 
 def _near(old_then_witnesses: Readings, witnesses: int) -> Mask:
-    known = np.ma.masked_invalid(old_then_witnesses.astype(np.float64))
-    points = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0).astype(np.float32)
-    squares = (points**2).sum(axis=1)
-    distances = squares[:, None] + squares[-witnesses:] - 2 * points @ points[-witnesses:].T
+    points = standardised(old_then_witnesses)
+    distances = squared_distances(points, points[-witnesses:])
     np.fill_diagonal(distances[-witnesses:], np.inf)
     nearest = distances.min(axis=1)
     return np.asarray(nearest[:-witnesses] <= REACH**2 * np.quantile(nearest[-witnesses:], 0.95))

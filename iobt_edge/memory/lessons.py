@@ -23,6 +23,10 @@ class Lessons:
         targets = np.full(len(frames), target, np.float32)
         return cls(frames, targets, np.full(len(frames), after), corrects)
 
+    def arriving(self, start: int, end: int) -> Self:
+        """Those that come after the frames from `start` up to `end`."""
+        return self[slice(*np.searchsorted(self.after, (start, end)))]
+
     def __len__(self) -> int:
         return len(self.targets)
 

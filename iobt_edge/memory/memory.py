@@ -1,5 +1,7 @@
 """A bounded sample of labelled frames, balanced over classes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, blank, widened
@@ -7,6 +9,8 @@ from iobt_edge.kernels.dice import new_dice
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
 from iobt_edge.kernels.splits import MAX_CLASSES
 from iobt_edge.memory.lessons import Lessons
+from iobt_edge.memory.veils import Veils
+from iobt_edge.sensing.supply import Order
 
 RECENT_SHARE = 8  # one slot in this many holds the latest frames, whatever their class
 
@@ -21,9 +25,11 @@ class Memory:
         self.guesses: Readings = self.targets.copy()  # what older frames made of each as it came
         self.revision = 0  # counts the slots written or freed
         self._revisions = np.zeros(size, np.int64)
+        self._rewritten: dict[int, int] = {}  # by column, the revision of the last order on it
         self._book = np.full(size, FREE, SLOT)
         self._offered = np.zeros(MAX_CLASSES, np.int64)
         self._dice = new_dice(rng)
+        self._veils = Veils()
 
     def admit(self, lessons: Lessons) -> tuple[Lessons, Indices]:
         """Store the lessons that hold something new. Returns those, and the slot of each."""
@@ -43,10 +49,24 @@ class Memory:
         )
         lessons, slots = lessons[slots != REPEAT], slots[slots != REPEAT]
         self.values = widened(self.values, width, np.nan, spare=True)
+        self._veils.cover(lessons.frames.seqs, lessons.frames.values, slots)
         self.values[slots, :width] = lessons.frames.values
         self.values[slots, width:] = np.nan
         self._touch(slots)
         return lessons, slots
+
+    def obey(self, order: Order) -> bool:
+        """Hide or restore a sensor's readings. Says whether any remembered frame changed."""
+        self.values = widened(self.values, order.columns.max() + 1, np.nan, spare=True)
+        slots = self._veils.obey(order, self._book["frame"], self.values)
+        self._touch(slots)
+        if len(slots):
+            self._rewritten.update(dict.fromkeys(order.columns.tolist(), self.revision))
+        return len(slots) > 0
+
+    def rewritten_since(self, revision: int, columns: Iterable[int]) -> bool:
+        """Whether an order has changed any of these columns."""
+        return any(self._rewritten.get(column, 0) > revision for column in columns)
 
     def forget(self, slots: Indices) -> None:
         self._book["arrival"][slots] = FREE

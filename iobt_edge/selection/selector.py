@@ -10,6 +10,7 @@ from iobt_edge.selection.subsets import Candidates
 
 SIGNIFICANCE = 3.0  # deviations above chance at which relevance is believed
 STRONG = 0.25  # of the best merit: a feature this good need only beat the mean of chance
+PARTIAL = 0.4  # of the best merit, for a feature that most remembered frames lack
 ENOUGH_FRAMES = 32  # of a class, for a feature to be judged on it at full weight
 CROWDING = 0.9  # a feature's claim to a seat, for each better feature of its sensor
 GUEST_SEATS = 4  # go round the other features, since some tell something only as a pair
@@ -50,6 +51,9 @@ class Selector:
         np.fill_diagonal(paired, False)
         # A class that was taught in one run cannot show significance, however plain its sign.
         useful = (relevance > bar) | paired.any(axis=1) | (merit > STRONG * merit.max(initial=0))
+        # A member learns only from frames that hold all its features, so a partial one costs.
+        held = presence.sum(axis=0)
+        useful &= (2 * held[columns] >= held.max()) | (merit >= PARTIAL * merit.max(initial=0))
         return Candidates(columns, owners[columns], merit, redundancy, favour[columns], useful)
 
     def _shortlist(self, merit: Reals, owners: Indices, keep: Indices, seats: int) -> Indices:

@@ -1,11 +1,28 @@
 """What a task can draw on."""
 
 from dataclasses import dataclass
-from typing import Self
+from enum import Enum, auto
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask
+
+
+class Ruling(Enum):
+    """What is to become of a sensor's remembered readings."""
+
+    HIDE = auto()  # from the frame on: it is accused
+    RESTORE = auto()  # the hidden ones: it was sound after all
+    DISCARD = auto()  # the hidden ones: it was faulty until the frame
+    RENEW = auto()  # keep only those from the frame on: it is a new sensor under an old name
+
+
+class Order(NamedTuple):
+    ruling: Ruling
+    columns: Indices
+    sensor: int
+    seq: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -16,6 +33,13 @@ class Supply:
     trusted: Mask  # usable, and past probation
     owners: Indices
     distrusted: tuple[str, ...]
+    discord: bool = False  # most sensors disagree with each other, and none can be blamed
+    orders: tuple[Order, ...] = ()  # to carry out on first meeting this supply
+
+    def offers_the_same(self, other: Self) -> bool:
+        return np.array_equal(self.usable, other.usable) and np.array_equal(
+            self.trusted, other.trusted
+        )
 
     @classmethod
     def empty(cls) -> Self:

@@ -1,57 +1,119 @@
-"""Each sensor's state, frame by frame."""
+"""From each frame to what the tasks may draw on in it."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from iobt_edge.events import SensorChange
-from iobt_edge.kernels import Indices, Mask, Reals, widened
+from iobt_edge.kernels import Indices, Mask, widened
+from iobt_edge.memory.lessons import Lessons
 from iobt_edge.protocol import State
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.liveness import Sensed
 from iobt_edge.sensing.supply import Supply
+from iobt_edge.trust.clerk import Clerk, testimony_by_frame, testimony_of
+from iobt_edge.trust.docket import Docket
+from iobt_edge.trust.peers import Peers
+from iobt_edge.trust.screen import Screen, Screened
+from iobt_edge.trust.states import DISTRUSTED, SERVING
 
-PROBATION_READINGS = 16
-
-_UNHEARD, _PROBATION, _TRUSTED, _ABSENT = range(4)
-_REPORTS = {
-    _PROBATION: (State.PROBATION, 0.5, "new"),
-    _TRUSTED: (State.TRUSTED, 1.0, "reporting steadily"),
-    _ABSENT: (State.ABSENT, 0.0, "silent for well past its usual interval"),
-}
+LABEL_PACE = 16  # frames between hearings of new classes and of appeals
 
 
 class Roster:
-    def __init__(self, catalogue: Catalogue) -> None:
+    """Kernels run the frames, and stop wherever there is something for Python to decide."""
+
+    def __init__(
+        self, catalogue: Catalogue, screen: Screen, numeric: Mask, period: float, seed: int
+    ) -> None:
+        """`numeric` says which tasks predict a number."""
         self._catalogue = catalogue
-        self._readings: Indices = np.empty(0, np.int64)
-        self._states: Indices = np.empty(0, np.int64)
-        self.supply = Supply.empty()
+        self._peers = Peers(numeric, period, np.random.default_rng(seed))
+        self._docket = Docket(catalogue, screen, self._peers)
+        self._clerk = Clerk(numeric)
+        self._present: Mask = np.empty(0, np.bool_)
+        self._supply = Supply.empty()
+
+    def note(self, task: int, lessons: Lessons) -> None:
+        """Take a task's lessons as they arrive."""
+        if len(lessons):
+            self._peers.ledger.testimony[task] = testimony_of(lessons[-1:])[0]
+            self._clerk.file(task, lessons)
+            for charge in self._docket.charges.values():
+                charge.appeal.take(task, lessons)
 
     def review(
-        self, times: Reals, sensed: Sensed, outage: Mask, owners: Indices
+        self,
+        screened: Screened,
+        sensed: Sensed,
+        outage: Mask,
+        owners: Indices,
+        lessons: Sequence[Lessons],
     ) -> tuple[list[Supply], list[SensorChange]]:
-        """What tasks can draw on in each frame, and the changes of state behind that."""
-        names = self._catalogue.sensors
-        readings = widened(self._readings, len(names), 0) + np.cumsum(sensed.reported, axis=0)
-        self._readings = readings[-1]
-        states = np.where(readings >= PROBATION_READINGS, _TRUSTED, _PROBATION)
-        states = np.where(sensed.alive, states, _ABSENT * (readings > 0))
-        self._states = widened(self._states, len(names), _UNHEARD)
-        present = ~np.isnan(sensed.values)
+        """Each frame's supply, and the changes of state behind it. `lessons` are by task."""
+        frames, peers, docket = screened.taught, self._peers, self._docket
+        peers.widen(owners, len(self._catalogue.sensors))
+        docket.widen(len(self._catalogue.sensors))
+        first, news = (
+            int(frames.seqs[0]),
+            any(map(self._clerk.has_news, range(len(lessons)), lessons)),
+        )
+        testimony = testimony_by_frame(lessons, first, len(frames))
+        present = ~np.isnan(screened.shown.values)
+        shifts = (present[1:] != present[:-1]).any(axis=1) | (outage[1:] != outage[:-1])
+        stops = np.append(np.flatnonzero(shifts) + 1, len(frames))
 
-        supplies, changes = [], []
-        for frame, time in enumerate(times.tolist()):
-            now = states[frame]
-            moved = now.tobytes() != self._states.tobytes()
-            if moved:
-                changes += [
-                    SensorChange(time, names[sensor], *_REPORTS[now[sensor]])
-                    for sensor in np.flatnonzero(now != self._states)
-                ]
-                self._states = now
-            usable = present[frame]
-            if moved or (not outage[frame] and usable.tobytes() != self.supply.usable.tobytes()):
-                distrusted = tuple(names[sensor] for sensor in np.flatnonzero(now == _ABSENT))
-                trusted = usable & (now == _TRUSTED)[owners]
-                self.supply = Supply(usable.copy(), trusted, owners, distrusted)
-            supplies.append(self.supply)
+        supplies: list[Supply] = []
+        changes: list[SensorChange] = []
+        while (start := len(supplies)) < len(frames):
+            seq = first + start
+            self._open_stretch(seq)
+            end = min(int(stops[stops > start][0]), peers.next_survey - first)
+            if news or docket.charges or self._clerk.precedents:
+                end = min(end, start + LABEL_PACE - seq % LABEL_PACE)
+            discord, rows = peers.discord, slice(start, end)
+            last = (
+                start
+                + peers.sit(docket.standings, frames, sensed, screened.flaws, testimony, rows)
+                - 1
+            )
+            for task, own in enumerate(lessons):
+                self.note(task, own.arriving(seq, first + last + 1))
+
+            seen = self._present if outage[start] else present[start]  # our outage drops no member
+            if last > start:
+                supplies += [self._supply_of(seen, discord, moved=False)] * (last - start)
+            ruled = docket.rule(first + last, float(frames.times[last]), screened.flaws[last])
+            supplies.append(self._supply_of(seen, peers.discord, moved=bool(ruled)))
+            changes += ruled
         return supplies, changes
+
+    def _open_stretch(self, seq: int) -> None:
+        if seq % LABEL_PACE == 0:
+            precedents, self._clerk.precedents = self._clerk.precedents, []
+            for precedent in precedents:
+                self._docket.pardon(precedent.seq)
+                self._peers.add_precedent(*precedent)
+            self._docket.hear_appeals()
+        if seq >= self._peers.next_survey:
+            self._peers.survey(seq)
+
+    def _supply_of(self, present: Mask, discord: bool, moved: bool) -> Supply:
+        docket, owners = self._docket, self._peers.owners
+        same = present.tobytes() == self._present.tobytes() and discord == self._supply.discord
+        if moved or docket.orders or not same:
+            self._present, present = present.copy(), widened(present, len(owners), False)
+            states = [record.state for record in docket.records]
+            banned = np.array([state is State.QUARANTINED for state in states], np.bool_)
+            serving = np.array([state in SERVING for state in states], np.bool_)
+            named = zip(self._catalogue.sensors, states, strict=True)
+            self._supply = Supply(
+                usable=present & ~banned[owners],
+                trusted=present & serving[owners],
+                owners=owners,
+                distrusted=tuple(name for name, state in named if state in DISTRUSTED),
+                discord=discord,
+                orders=tuple(docket.orders),
+            )
+            docket.orders.clear()
+        return self._supply

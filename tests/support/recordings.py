@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iobt_edge.engine import Engine
-from iobt_edge.events import Prediction
+from iobt_edge.events import Prediction, SensorChange
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 
@@ -53,6 +53,17 @@ class Outcome:
     @property
     def sensors_used(self):
         return {sensor for member in self.selection.members for sensor in member.sensors}
+
+    @property
+    def quarantined(self):
+        """At any time."""
+        return {change.sensor for change in self.of(SensorChange) if change.state == "quarantined"}
+
+    def changes(self, sensor):
+        return [change for change in self.of(SensorChange) if change.sensor == sensor]
+
+    def states(self, sensor):
+        return [change.state for change in self.changes(sensor)]
 
     def accuracy(self, truth, rows):
         said = np.array([str(line.prediction) for line in self.predictions])

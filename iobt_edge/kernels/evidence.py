@@ -1,0 +1,158 @@
+"""From gaps to a score for each sensor, where 1 convicts.
+
+Two things can convict. *Evidence* builds slowly from the excess of all a sensor's channels, and
+finds drift and replay. *Glare* builds fast from one channel that is far off. Both count only the
+excess that the sensor's peers do not share: when most are surprised, the world has changed.
+"""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings, inner_kernel
+from iobt_edge.kernels.court import DRAFT, IN_FORCE, PENDING, Court
+from iobt_edge.kernels.gaps import channel_excess, examine
+from iobt_edge.kernels.neighbours import measure
+
+# The bars were set together, on real recordings and simulated sites, for few false alarms.
+MAJORITY, SHARED = 0.6, 1.25  # this quantile of its peers' excess is excused, times this
+REMOTE, REMOTE_SLACK = 2.0, 0.4  # and so is this much for a situation that the reference lacks
+AT_EASE = 0.5  # the mood below which a peer can show what the situation is
+MOST_EXCESS, WINDOW = 2.2, 32  # what one hearing can add, and over how many it is averaged
+LEAST_BAR, RESTLESS_BAR = 0.38, 1.1  # the bar rises with how restless the site has been
+CALM_SITE = 0.1  # the restlessness that noise alone gives
+TAUGHT_BAR, TAUGHT_GLARE_BAR = 15.0, 8.0  # where news is common, a labelled oddity is news
+GLARING_GAP, GLARING_EXCESS, GLARE_WINDOW = 0.0, 2.0, 12  # a gap of 0 is one deviation
+LEAST_GLARE_BAR, GLARE_BAR = 0.6, 2.0
+YOUTH = 30  # hearings; bars start at twice their height, while norms rest on little
+SETTLED, JUDGED = 8, 32  # hearings before there are norms, and before they can convict
+RECENCY = 2.5  # a norm rests mostly on the last part in this many of the sensor's hearings
+REFORM = 32  # hearings between generations of norms, or a 24th of all if that is more
+
+
+@inner_kernel
+def _shared_excess(court: Court, sensor: int) -> float:
+    """A quantile of the witnesses' excess, in which closer ties weigh more."""
+    values, weights, size, total = court.distances[-1], court.distances[-2], 0, 0.0
+    for place, peer in enumerate(court.survey.peers[sensor]):
+        other = court.cases[peer]
+        if peer >= 0 and other["speaks"]:
+            at, size = size, size + 1
+            while at and values[at - 1] > other["excess"]:
+                values[at], weights[at] = values[at - 1], weights[at - 1]
+                at -= 1
+            values[at], weights[at] = other["excess"], court.survey.ties[sensor, place] ** 0.3
+            total += weights[at]
+    at, rest = 0, MAJORITY * total - weights[0]
+    while rest > 0 and at + 1 < size:
+        at += 1
+        rest -= weights[at]
+    return float(values[at])
+
+
+@inner_kernel
+def _remoteness(court: Court, sensor: int) -> float:
+    """How far even the nearest frame is from what the sensor's closest sound peers read now."""
+    total = weights = 0.0
+    for place, peer in enumerate(court.survey.peers[sensor]):
+        other = court.cases[peer]
+        if peer >= 0 and other["speaks"] and other["mood"] < AT_EASE:
+            weight = court.survey.ties[sensor, place] ** 4
+            total += weight * court.distances[peer, court.cases[sensor]["nearest"]]
+            weights += weight
+    usual = court.sensor_norms[IN_FORCE, sensor]["remoteness"]
+    return float(np.log(0.1 + total / weights) if weights > 0 else usual)
+
+
+@inner_kernel
+def _weigh_channels(
+    court: Court, columns: Indices, sensor: int, excused: float, bar: float, rate: float
+) -> float:
+    """Update each channel's habits and draft norms. Returns the worst glare, over its bar."""
+    case, worst_glare = court.cases[sensor], 0.0
+    case["glare"] = 0
+    for column in columns:
+        habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]
+        if np.isnan(habit["gap"]):
+            continue
+        excess = channel_excess(habit, norm, case["lost"]) - excused
+        excess *= case["hearings"] > SETTLED
+        far_off = excess > GLARING_EXCESS and habit["gap"] > GLARING_GAP
+        habit["glare"] += (far_off - habit["glare"]) / GLARE_WINDOW
+        habit["excess"] += (excess - habit["excess"]) / GLARE_WINDOW
+        habit["roughness"] += (habit["step"] - norm["step"] - habit["roughness"]) / GLARE_WINDOW
+        if excess > 1 and not np.isnan(habit["nearest"]):
+            habit["seen"], habit["expected"] = habit["last"], habit["nearest"]
+            habit["lean"] += ((1 if habit["last"] > habit["nearest"] else -1) - habit["lean"]) / 6
+        worst_glare = max(worst_glare, habit["glare"] / (bar + GLARE_BAR * np.sqrt(norm["glare"])))
+        case["glare"] = max(case["glare"], habit["glare"])
+
+        draft = court.channel_norms[DRAFT, column]
+        draft["gap"] += rate * (habit["gap"] - draft["gap"])
+        draft["blind_gap"] += rate * (habit["blind_gap"] - draft["blind_gap"])
+        draft["step"] += rate * (habit["step"] - draft["step"])
+        draft["glare"] += rate * (habit["glare"] ** 2 - draft["glare"])
+    return worst_glare
+
+
+@inner_kernel
+def _weigh(court: Court, sensor: int, site_unrest: float, taught: bool, horizon: int) -> None:
+    """Add one hearing to a sensor's score and, unless it is shunned, to its norms."""
+    survey, case, norm = court.survey, court.cases[sensor], court.sensor_norms[IN_FORCE, sensor]
+    columns = survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]
+    case["hearings"] += not case["shunned"]
+    age = min(max(case["hearings"], 1), horizon)
+    rate = 0.0 if case["shunned"] else min(RECENCY / age, 1.0)
+    caution = 1 + YOUTH / (age + YOUTH)
+
+    remoteness = _remoteness(court, sensor)
+    remote = REMOTE * (remoteness - norm["remoteness"]) - REMOTE_SLACK
+    excused = max(SHARED * _shared_excess(court, sensor), remote, 0.0)
+    news = max(np.sqrt(site_unrest) - CALM_SITE, 0.0)
+    bar = LEAST_GLARE_BAR + (1 + taught * TAUGHT_GLARE_BAR) * news
+    glare = _weigh_channels(court, columns, sensor, excused, bar, rate) / np.sqrt(caution)
+
+    restlessness = np.sqrt(0.7 * norm["unrest"] + 0.3 * site_unrest)
+    news = max(restlessness - CALM_SITE, 0.0)
+    bar = caution * (LEAST_BAR + RESTLESS_BAR * restlessness + taught * TAUGHT_BAR * news)
+    if age > SETTLED:
+        case["mood"] += (min(case["excess"], MOST_EXCESS) - case["mood"]) / WINDOW
+        step = (min(case["excess"] - excused, MOST_EXCESS) - case["evidence"]) / WINDOW
+        case["evidence"] = min(case["evidence"] + step, 1.6 * bar)  # so that it can fall in time
+    case["score"] = max(case["evidence"] / bar, glare) * (age > JUDGED)
+
+    draft = court.sensor_norms[DRAFT, sensor]
+    unrest = max(case["mood"], -0.3 * case["mood"]) ** 2  # gaps that shrink say less
+    draft["unrest"] += rate * (unrest - draft["unrest"])
+    draft["remoteness"] += rate * (remoteness - draft["remoteness"])
+    if case["hearings"] >= case["next_reform"]:
+        case["next_reform"] = case["hearings"] + max(min(age // 4, max(REFORM, age // 24)), 1)
+        for newer in range(PENDING, DRAFT + 1):
+            court.sensor_norms[newer - 1, sensor] = court.sensor_norms[newer, sensor]
+            for column in columns:
+                court.channel_norms[newer - 1, column] = court.channel_norms[newer, column]
+
+
+@inner_kernel
+def hear(
+    court: Court,
+    row: Readings,
+    hour: float,
+    labels: Readings,
+    classes: Indices,
+    taught: bool,
+    horizon: int,
+) -> None:
+    """Judge each sensor that has been heard from, on one frame with any `labels` that it has."""
+    unrest, elders = 0.0, 0
+    for sensor, case in enumerate(court.cases):
+        distances = court.distances[sensor]
+        case["present"] = measure(court.reference, court.survey, sensor, row, distances)
+        case["speaks"] = case["witness"] and case["present"] and not case["still"]
+        if case["witness"] and case["hearings"] > JUDGED:
+            unrest, elders = unrest + court.sensor_norms[IN_FORCE, sensor]["unrest"], elders + 1
+    for sensor, case in enumerate(court.cases):
+        case["judged"] = False
+        if case["heard"] and case["present"]:
+            examine(court, sensor, row, hour, labels, classes)
+    for sensor, case in enumerate(court.cases):
+        if case["judged"]:
+            _weigh(court, sensor, unrest / max(elders, 1), taught, horizon)

@@ -1,0 +1,58 @@
+"""Keeping an accused sensor's readings from teaching, in a way that can be undone."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings
+from iobt_edge.sensing.supply import Order, Ruling
+
+REMEMBERED_FAULTS = 1024  # so that a late label cannot bring their readings in
+
+
+class _Veil(NamedTuple):
+    columns: Indices
+    since: int
+    hidden: Readings  # by slot
+
+
+class Veils:
+    """Works on memory's `values`, by slot and column, which it is handed with each call."""
+
+    def __init__(self) -> None:
+        self._veils: dict[int, _Veil] = {}  # by sensor
+        self._faults: deque[tuple[Indices, float, float]] = deque(maxlen=REMEMBERED_FAULTS)
+
+    def cover(self, seqs: Indices, rows: Readings, slots: Indices) -> None:
+        """Blank the readings that may not teach in `rows`, which are bound for `slots`."""
+        oldest = seqs.min(initial=2**62)
+        for columns, since, until in self._faults:
+            if until > oldest:
+                rows[np.ix_((since <= seqs) & (seqs < until), columns[columns < rows.shape[1]])] = (
+                    np.nan
+                )
+        for columns, since, hidden in self._veils.values():
+            columns, covered = columns[columns < rows.shape[1]], (seqs >= since)[:, None]
+            hidden[slots] = np.nan
+            hidden[slots, : len(columns)] = np.where(covered, rows[:, columns], np.nan)
+            rows[:, columns] = np.where(covered, np.nan, rows[:, columns])
+
+    def obey(self, order: Order, seqs: Indices, values: Readings) -> Indices:
+        """Carry out an order on `values`, whose frames are `seqs`. Returns the slots changed."""
+        before = np.isnan(values[:, order.columns])
+        if order.ruling is Ruling.HIDE:
+            hidden = np.where((seqs >= order.seq)[:, None], values[:, order.columns], np.nan)
+            self._veils[order.sensor] = _Veil(order.columns, order.seq, hidden)
+            values[np.ix_(seqs >= order.seq, order.columns)] = np.nan
+        else:
+            columns, since, hidden = self._veils.pop(order.sensor)
+            if order.ruling is Ruling.DISCARD:
+                self._faults.append((order.columns, since, order.seq))
+            else:
+                values[:, columns] = np.where(np.isnan(hidden), values[:, columns], hidden)
+            if order.ruling is Ruling.RENEW:
+                self._faults.append((order.columns, -math.inf, order.seq))
+                values[np.ix_(seqs < order.seq, order.columns)] = np.nan
+        return np.flatnonzero((before != np.isnan(values[:, order.columns])).any(axis=1))

@@ -1,0 +1,71 @@
+"""What labels tell the site, whichever task they were for."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.kernels import Mask, Readings
+from iobt_edge.kernels.reference import TESTIMONY
+from iobt_edge.kernels.splits import MAX_CLASSES
+from iobt_edge.memory.lessons import Lessons
+from iobt_edge.trust.peers import no_testimony
+
+YOUTH = 64  # lessons for which a class is new
+STRIDE = 4  # one in this many of them is a precedent, after the first few
+
+
+class Precedent(NamedTuple):
+    """An early frame of a new class. However strange it is, it is news and no fault."""
+
+    seq: int
+    time: float
+    row: Readings
+    task: int
+    target: float
+
+
+class Clerk:
+    def __init__(self, numeric: Mask) -> None:
+        self.precedents: list[Precedent] = []
+        self._numeric = numeric
+        self._lessons = np.zeros((len(numeric), MAX_CLASSES), np.int64)  # by task and class
+
+    def has_news(self, task: int, lessons: Lessons) -> bool:
+        if self._numeric[task]:
+            return False
+        return bool((self._lessons[task, lessons.targets.astype(np.int64)] < YOUTH).any())
+
+    def file(self, task: int, lessons: Lessons) -> None:
+        """Keep the precedents among lessons that have arrived."""
+        if not self.has_news(task, lessons):
+            return
+        for seq, time, row, target in zip(
+            lessons.frames.seqs,
+            lessons.frames.times,
+            lessons.frames.values,
+            lessons.targets,
+            strict=True,
+        ):
+            earlier = self._lessons[task, int(target)]
+            self._lessons[task, int(target)] += 1
+            if earlier < STRIDE or (earlier < YOUTH and earlier % STRIDE == 0):
+                self.precedents.append(
+                    Precedent(int(seq), float(time), row.copy(), task, float(target))
+                )
+
+
+def testimony_of(lessons: Lessons) -> NDArray[Any]:
+    testimony = np.empty(len(lessons), TESTIMONY)
+    testimony["target"], testimony["about"] = lessons.targets, lessons.frames.seqs
+    testimony["arrived"] = lessons.after
+    return testimony
+
+
+def testimony_by_frame(lessons: Sequence[Lessons], first: int, frames: int) -> NDArray[Any]:
+    """By frame and task, the label that arrives after it."""
+    testimony = no_testimony(frames, len(lessons))
+    for task, own in enumerate(lessons):
+        testimony[own.after - first, task] = testimony_of(own)
+    return testimony

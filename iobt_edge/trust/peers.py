@@ -1,0 +1,181 @@
+"""The site's unlabelled reference, and the evidence that it gives about each sensor."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.kernels import Indices, Mask, Readings, widened
+from iobt_edge.kernels.court import (
+    CASE,
+    CHANNEL_NORM,
+    GENERATIONS,
+    HABIT,
+    NEVER,
+    SENSOR_NORM,
+    Court,
+)
+from iobt_edge.kernels.dice import new_dice
+from iobt_edge.kernels.hearings import CADENCE, sit
+from iobt_edge.kernels.neighbours import NEIGHBOURS
+from iobt_edge.kernels.reference import SITE, TESTIMONY, Ledger, enrol
+from iobt_edge.sensing.frames import Frames
+from iobt_edge.sensing.liveness import Sensed
+from iobt_edge.trust.appeal import Appeal
+from iobt_edge.trust.reasons import ROUGH
+from iobt_edge.trust.survey import take_survey
+
+REFERENCE = 1024  # frames
+HORIZON_DAYS, HORIZON_FRAMES = 90, 2**16  # a site's age counts as at most the longer of these
+SURVEY_PACE = 64  # frames; surveys are this far apart at first, and then a third of the site's age
+
+
+class Peers:
+    """The reference is an even sample of the site's life, less its most recent part.
+
+    So it follows whatever is slow for a site of this age, such as the seasons, and what comes on
+    faster stands out against it.
+    """
+
+    def __init__(self, numeric: Mask, period: float, rng: np.random.Generator) -> None:
+        """`numeric` says which tasks predict a number."""
+        self._numeric, tasks = numeric, len(numeric)
+        self._horizon = max(int(HORIZON_DAYS * 86_400 / period), HORIZON_FRAMES) // CADENCE
+        self.owners: Indices = np.empty(0, np.int64)
+        self.next_survey = SURVEY_PACE
+        self.ledger = Ledger(
+            born=np.full(REFERENCE, NEVER),
+            ripe=np.full(REFERENCE, -NEVER),
+            classes=np.zeros(tasks, np.int64),
+            testimony=no_testimony(tasks),
+            labels=np.empty(tasks, np.float32),
+            site=np.array([(0, np.inf, 0, False)], SITE),
+        )
+        reference, hours = np.empty((0, REFERENCE), np.float32), np.zeros(REFERENCE, np.float32)
+        labels = np.full((tasks, REFERENCE), np.nan, np.float32)
+        self.court = Court(
+            reference,
+            labels,
+            hours,
+            barred=np.empty(REFERENCE, np.float32),
+            survey=take_survey(reference, hours, labels, numeric, self.owners, 0),
+            habits=np.zeros(0, HABIT),
+            cases=np.zeros(0, CASE),
+            channel_norms=np.zeros((len(GENERATIONS), 0), CHANNEL_NORM),
+            sensor_norms=np.zeros((len(GENERATIONS), 0), SENSOR_NORM),
+            dice=new_dice(rng),
+            distances=np.empty((2, REFERENCE), np.float32),
+            found=np.empty(NEIGHBOURS, np.int64),
+        )
+
+    def widen(self, owners: Indices, sensors: int) -> None:
+        """Make room for new columns, which play no part until the next survey."""
+        court, survey, more = self.court, self.court.survey, len(owners) - len(self.owners)
+        newcomers = sensors - len(court.cases)
+        if not more:
+            return
+        self.owners = owners
+        columns = np.concatenate([survey.columns, np.arange(len(owners) - more, len(owners))])
+        columns = columns[np.argsort(owners[columns], kind="stable")]
+        self.court = court._replace(
+            reference=np.pad(court.reference, [(0, more), (0, 0)], constant_values=np.nan),
+            habits=widened(court.habits, len(owners), 0),
+            cases=widened(court.cases, sensors, 0),
+            channel_norms=widened(court.channel_norms, len(owners), 0),
+            sensor_norms=widened(court.sensor_norms, sensors, 0),
+            distances=np.empty((sensors + 2, REFERENCE), np.float32),
+            survey=survey._replace(
+                scales=widened(survey.scales, len(owners), 0),
+                probes=widened(survey.probes, len(owners), False),
+                daily=widened(survey.daily, sensors, False),
+                columns=columns,
+                starts=np.searchsorted(owners[columns], np.arange(sensors + 1)),
+                peers=np.pad(survey.peers, [(0, newcomers), (0, 0)], constant_values=-1),
+                ties=np.pad(survey.ties, [(0, newcomers), (0, 0)]),
+            ),
+        )
+
+    def survey(self, seq: int) -> None:
+        court, ripe = self.court, self.ledger.ripe <= seq
+        self.next_survey = seq + max(CADENCE * self.age // 3, SURVEY_PACE)
+        reference, labels = court.reference[:, ripe], court.labels[:, ripe]
+        survey = take_survey(
+            reference, court.hours[ripe], labels, self._numeric, self.owners, len(court.cases)
+        )
+        self.court = court._replace(survey=survey)
+
+    def sit(
+        self,
+        standings: NDArray[Any],
+        frames: Frames,
+        sensed: Sensed,
+        flaws: NDArray[Any],
+        testimony: NDArray[Any],
+        rows: slice,
+    ) -> int:
+        """Run `rows` until a finding in `standings` changes, and say how many ran."""
+        return sit(
+            self.court,
+            self.ledger,
+            standings,
+            frames.seqs[rows],
+            frames.times[rows],
+            frames.values[rows],
+            self.owners,
+            sensed.reported[rows],
+            sensed.alive[rows],
+            flaws[rows],
+            testimony[rows],
+            self._horizon,
+        )
+
+    @property
+    def age(self) -> int:
+        """The site's, in hearings, up to the horizon."""
+        return min(int(self.ledger.site["hearings"][0]), self._horizon)
+
+    @property
+    def discord(self) -> bool:
+        return bool(self.ledger.site["discord"][0])
+
+    def columns(self, sensor: int) -> Indices:
+        return np.flatnonzero(self.owners == sensor)
+
+    def culprit(self, sensor: int) -> int:
+        """The sensor's column that disagrees most."""
+        columns = self.columns(sensor)
+        habits = self.court.habits[columns]
+        return int(columns[np.argmax(habits["excess"] + habits["glare"])])
+
+    def looks_wrong_alone(self, sensor: int) -> bool:
+        """Whether its worst channel is noisy, or beyond all that the reference holds of it."""
+        column = self.culprit(sensor)
+        habit, past = self.court.habits[column], self.court.reference[column]
+        beyond = not ((past <= habit["seen"]).any() and (past >= habit["seen"]).any())
+        return bool(beyond or habit["roughness"] > ROUGH)
+
+    def new_appeal(self, sensor: int, onset: int) -> Appeal:
+        survey, peer = self.court.survey, self.court.survey.peers[sensor, 0]
+        column = survey.columns[survey.starts[peer]] if peer >= 0 else len(self.owners)
+        return Appeal(self.columns(sensor), int(column), onset, self._numeric)
+
+    def add_precedent(self, seq: int, time: float, row: Readings, task: int, target: float) -> None:
+        """A labelled frame that is to count as normal at once."""
+        self.ledger.labels[:] = np.nan
+        self.ledger.labels[task] = target
+        enrol(self.court, self.ledger, row, self.owners, seq, time, 0)
+
+    def dismiss(self, sensor: int) -> None:
+        """Drop the evidence against a sensor."""
+        self.court.cases[["shunned", "evidence", "score"]][sensor] = 0
+        self.court.habits["glare"][self.owners == sensor] = 0
+
+    def forget(self, sensor: int) -> None:
+        """Treat a sensor as new."""
+        court, own = self.court, self.owners == sensor
+        court.reference[own] = np.nan
+        court.cases[sensor] = court.habits[own] = court.channel_norms[:, own] = 0
+
+
+def no_testimony(*shape: int) -> NDArray[Any]:
+    return np.full(shape, np.array((np.nan, NEVER, NEVER), TESTIMONY))

@@ -1,0 +1,92 @@
+"""Measuring the reference: each column's scale, and each sensor's peers."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.kernels.neighbours import Survey
+
+PROBES = 12  # columns of a sensor that distances are measured on
+TIE_PROBES = 4  # of those, the ones that show its ties
+TIE_FRAMES = 256
+PEERS = 24
+LEAST_PEERS = 4
+LEAST_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
+DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
+CHUNK = 256  # sensors whose ties are worked out at once, which bounds memory
+
+
+def take_survey(
+    reference: Readings,
+    hours: Readings,
+    labels: Readings,
+    numeric: Mask,
+    owners: Indices,
+    sensors: int,
+) -> Survey:
+    """`reference` is by column and frame, and `labels` by task and frame."""
+    present = ~np.isnan(reference)
+    counts = np.count_nonzero(present, axis=1)
+    columns = np.lexsort((-counts, owners))
+    starts = np.searchsorted(owners[columns], np.arange(sensors + 1))
+    standard, scales = _standardised(reference)
+
+    probes, tie_probes = np.zeros(len(owners), np.bool_), np.empty((sensors, TIE_PROBES), np.int64)
+    for sensor, own in enumerate(np.split(columns, starts[1:-1])[:sensors]):
+        own = own[2 * counts[own] >= counts[own[0]]]
+        own = own[scales[own] > 0] if scales[own].any() else own
+        probes[own[:: -(-len(own) // PROBES)]] = True
+        tie_probes[sensor] = own[np.arange(TIE_PROBES) * len(own) // TIE_PROBES]
+
+    sample = slice(None, None, 1 + reference.shape[1] // (TIE_FRAMES + 1))
+    peers, closeness = _peers(
+        standard[:, sample][tie_probes], present[columns[starts[:-1]], sample]
+    )
+    label_scales = np.where(numeric, _standardised(labels)[1].clip(min=1e-30), 0).astype(np.float32)
+    rhythms = np.abs(standard @ np.exp(2j * np.pi * hours / 24)) / counts.clip(min=1)
+    daily = np.bincount(owners, rhythms > DAILY, sensors) > 0
+    return Survey(scales, probes, columns, starts, peers, closeness, daily, label_scales)
+
+
+def _standardised(rows: Readings) -> tuple[Readings, Readings]:
+    """Each row as deviations from its mean, 0 where missing; and one over its deviation."""
+    present = ~np.isnan(rows)
+    counts = np.count_nonzero(present, axis=1, keepdims=True).clip(min=1)
+    filled = np.where(present, rows, 0).astype(np.float64)
+    centred = (filled - filled.sum(axis=1, keepdims=True) / counts) * present
+    deviations = np.sqrt((centred**2).sum(axis=1, keepdims=True) / counts)
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-30)
+    return (centred * scales).astype(np.float32), scales[:, 0].astype(np.float32)
+
+
+def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
+    """From readings by sensor, probe and frame, and presence by sensor and frame.
+
+    A peer was there in at least half of a sensor's frames. So newcomers, however many, have no
+    say on the sensors that came long before them.
+    """
+    sensors, _, frames = standard.shape
+    peers, closeness = np.full((sensors, PEERS), -1), np.zeros((sensors, PEERS), np.float32)
+    known = np.flatnonzero(present.any(axis=1))
+    flat, there = (
+        standard[known].reshape(len(known) * TIE_PROBES, frames),
+        present[known] * np.float32(1),
+    )
+    for start in range(0, len(known), CHUNK):
+        own = np.arange(start, min(start + CHUNK, len(known)))
+        products = np.abs(standard[known[own]].reshape(-1, frames) @ flat.T)
+        together = there[own] @ there.T
+        ties = products.reshape(len(own), TIE_PROBES, -1, TIE_PROBES).max(axis=3).mean(axis=1)
+        ties = np.where(
+            2 * together >= there[own].sum(axis=1, keepdims=True), ties / together.clip(1), -1
+        )
+        ties[np.arange(len(own)), own] = -1
+        order = np.argsort(-ties, axis=1, kind="stable")[:, :PEERS]
+        ties = np.take_along_axis(ties, order, axis=1)
+        kept = (ties >= 0) & (
+            (ties >= LEAST_TIE * ties[:, :1]) | (np.arange(ties.shape[1]) < LEAST_PEERS)
+        )
+        peers[known[own], : order.shape[1]] = np.where(kept, known[order], -1)
+        closeness[known[own], : order.shape[1]] = kept * ties.clip(
+            1e-3
+        )  # the closest ties tell most
+    return peers, closeness

@@ -87,10 +87,11 @@ class Story:
     async def _lie(self, sensor: str) -> None:
         stage, say = self._stage, self._screen.say
         say(f"We make {sensor} read high. It still reports, and nobody tells the daemon.")
+        survivors = len(self._selection["members"]) - _users(self._selection, sensor)
         stage.biases[sensor] = {name: 2 * spread for name, spread in spreads(sensor).items()}
         await stage.until(f"catch {sensor}", lambda: self._state(sensor) == State.QUARANTINED)
         say(f"It quarantines {sensor}: {stage.sensors[sensor]['reason']}.")
-        await self._heal(sensor, survivors=0)
+        await self._heal(sensor, survivors)
 
     @contextmanager
     def _act(self, title: str) -> Iterator[None]:

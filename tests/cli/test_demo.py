@@ -13,13 +13,15 @@ from tests.support.client import Probe
 DEMO = [sys.executable, "-m", "iobt_edge", "demo"]
 
 
-def test_the_demo_learns_loses_a_sensor_heals_and_takes_it_back():
+def test_the_demo_learns_loses_a_sensor_heals_takes_it_back_and_catches_it_lying():
     done = subprocess.run(DEMO, capture_output=True, text=True, timeout=300)
 
     assert (done.returncode, done.stderr) == (0, "")
     assert "simulated" in done.stdout
     assert "\x1b" not in done.stdout
-    intro, _, unlabelled, lost, healed, back = re.split(r"\n\d\. ", done.stdout)
+    intro, _, unlabelled, lost, healed, back, lied = re.split(r"\n\d\. ", done.stdout)
+    assert re.search(r"quarantines \w+: .* reads high", lied)
+    assert "10 members vote" in lied
     assert "Compiling" in intro
     best = re.search(r"We unplug (\w+)", lost)[1]
     assert best in SENSORS

@@ -134,7 +134,7 @@ class TestTwoSensors:
         assert not outcome.quarantined
         assert {line.reason for line in before} == {None}
         assert "the sensors disagree, and none can be blamed" in {line.reason for line in after}
-        assert max(line.confidence for line in after) < 0.7
+        assert np.mean([line.confidence for line in after]) < 0.5
 
     def test_labels_settle_it(self, lying_pair):
         truth, columns = lying_pair

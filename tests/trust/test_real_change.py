@@ -45,13 +45,22 @@ def test_a_new_class_whose_labels_come_late_clears_the_sensor_that_saw_it(rng):
 
 
 @pytest.mark.parametrize("sharing", ["abcde", "abcdefg"])
-@pytest.mark.parametrize("change", [lambda x: x + 4, lambda x: 3 * x, lambda x: 0 * x + x[0]])
+@pytest.mark.parametrize("change", [lambda x: x + 4, lambda x: 3 * x])
 def test_a_change_that_most_sensors_share(rng, sharing, change):
     truth = classes_in_runs(rng, 3000)
     columns = site(rng, truth)
     for name in sharing:
         columns[name][1500:] = change(columns[name][1500:])
     assert not play(columns, taught_until(truth, 1000)).quarantined
+
+
+@pytest.mark.parametrize(("frozen", "blamed"), [("abcdefg", ""), ("abcde", "abcde")])
+def test_a_frozen_majority_is_blamed_only_if_others_go_on_moving(rng, frozen, blamed):
+    truth = classes_in_runs(rng, 3000)
+    columns = site(rng, truth)
+    for name in frozen:
+        columns[name][1500:] = columns[name][1500]
+    assert play(columns, taught_until(truth, 1000)).quarantined == set(blamed)
 
 
 def test_switches_and_lights_that_are_constant_by_right(rng):

@@ -40,6 +40,8 @@ class Selection:
     relevance: Mapping[str, float]  # in bits, by feature, best first
     reserve: tuple[str, ...]
     unneeded: tuple[str, ...]
+    traffic_saved: float = 0.0  # bytes a second that the unneeded sensors send
+    context: str | None = None  # whose members these are; None for those taught in every context
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,4 +65,12 @@ class Forgetting:
     frames: int
 
 
-Event = Prediction | Selection | SensorChange | Forgetting
+@dataclass(frozen=True, slots=True)
+class SensorExpiry:
+    """A sensor has been absent for so long that its name was forgotten."""
+
+    time: float
+    sensor: str
+
+
+Event = Prediction | Selection | SensorChange | SensorExpiry | Forgetting

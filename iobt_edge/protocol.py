@@ -30,6 +30,27 @@ class State(StrEnum):
     OFF = "off"
 
 
+class Group(StrEnum):
+    """Features computed over a window of samples."""
+
+    STATISTICAL = "statistical"
+    FREQUENCY = "frequency"
+    FILTER_BANK = "filter_bank"
+    CROSS = "cross"
+
+
+@dataclass(frozen=True, slots=True)
+class Manner:
+    """How a sensor reports.
+
+    One that reports on change, or sleeps, may be silent for `patience` seconds; any other for a
+    few of its usual intervals. With a `window`, in seconds, its readings are samples.
+    """
+
+    patience: float | None = None
+    window: float | None = None
+
+
 class Refusal(ValueError):
     """Input that was not taken. `cause` is one of a fixed set of words, to count refusals by."""
 

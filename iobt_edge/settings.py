@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from iobt_edge.protocol import DEFAULT_TASK, Kind
+from iobt_edge.protocol import DEFAULT_TASK, Group, Kind
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 
@@ -24,6 +24,7 @@ def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+Window = Annotated[float, Field(gt=0, le=86_400)]  # seconds
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 
 
@@ -39,6 +40,11 @@ class TaskSettings(Section):
     tolerates: int = Field(1, ge=0, le=19)
     memory: int = Field(4096, ge=256, le=65_535)  # frames; tables count them in 16 bits
     max_classes: int = Field(64, ge=2, le=250)
+    label_from: str | None = Field(None, min_length=1)  # a feature: this makes a virtual sensor
+    context: str | None = Field(None, pattern=r"^[^+#\x00-\x1f]{1,200}$")  # an MQTT topic
+    contexts: tuple[str, ...] = Field((), max_length=8)  # the values that it takes
+    budget_sensors: int | None = Field(None, ge=1)
+    budget_bytes: float | None = Field(None, gt=0)  # a second
 
     @model_validator(mode="after")
     def _enough_members(self) -> Self:
@@ -47,7 +53,15 @@ class TaskSettings(Section):
                 f"tolerates = {self.tolerates} needs at least {self.tolerates + 1} members: "
                 "raise members or lower tolerates"
             )
+        if (self.context is None) != (not self.contexts):
+            raise ValueError('context, a topic, goes with contexts, such as ["day", "night"]')
         return self
+
+
+class SensorSettings(Section):
+    off: bool = False
+    window: Window | None = None  # None: its source's, or else the site's
+    groups: frozenset[Group] | None = None  # None: the site's
 
 
 class EngineSettings(Section):
@@ -58,6 +72,9 @@ class EngineSettings(Section):
     max_label_duration: float = Field(3600.0, gt=0)  # seconds: the cap on a label's "for"
     max_sensors: int = Field(4096, ge=1, le=65_536)
     max_features: int = Field(10_240, ge=1, le=65_536)
+    window: Window | None = None
+    groups: frozenset[Group] = frozenset(Group)
+    sensors: dict[str, SensorSettings] = Field({}, max_length=10_000)
     ranges: dict[str, Range] = Field({}, max_length=10_000)  # by feature, or by a pattern with *
     tasks: dict[TopicWord, TaskSettings] = Field(
         {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from iobt_edge.protocol import DEFAULT_TASK, Group, Kind
+from iobt_edge.sources import Sources
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 
@@ -86,3 +87,4 @@ class Settings(EngineSettings):
     node: TopicWord = Field(default_factory=socket.gethostname)
     state_dir: Path | None = None
     sensor_root: TopicWord = "sensors"  # readings arrive on <sensor_root>/#
+    sources: Sources = ()

@@ -1,0 +1,52 @@
+"""What a device's message can say."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.sources import Liveness
+
+
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one for each message
+class Report:
+    """A sensor's readings at one time. With none, it is alive and has nothing to read."""
+
+    sensor: str
+    readings: dict[str, float]
+    # Blocks of one length, `rate` samples a second, NaN where a sample is missing.
+    waves: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    rate: float | None = None
+    time: float | None = None  # Unix seconds, if the payload has a usable time
+    liveness: Liveness = Liveness.PERIODIC
+    via: str | None = None  # the bridge that it came through
+    key: Hashable | None = None  # equal for two of one sensor's reports if they are duplicates
+    skipped: dict[str, str] = field(default_factory=dict)  # why, by path
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    """A sensor came or went. If it is a bridge, so did every sensor whose `via` it is."""
+
+    sensor: str
+    online: bool
+    asleep: bool = False  # offline by design: its readings still hold
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    """A sound message that is of no use here, such as a command."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A message to publish, at QoS 0 and not retained."""
+
+    topic: str
+    payload: bytes
+
+
+Decoded = Report | Presence | Ignored | Reply

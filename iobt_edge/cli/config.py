@@ -26,6 +26,7 @@ _FLAGS = {
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
     "state_dir": ("DIR", "the folder for the daemon's state; nothing is written to it yet"),
     "period": ("SECONDS", "the time between frames"),
+    "window": ("SECONDS", "treat readings as samples, and compute features over this long"),
     "kind": ("KIND", " or ".join(Kind)),
     "seed": ("N", "the seed of every random choice"),
 }

@@ -1,0 +1,133 @@
+"""Waveforms: samples in, features over a window out.
+
+Each channel's mean and standard deviation are *watched*: computed for every frame, for liveness and
+trust to judge. The rest are *derived*: computed only when asked for, from the stored samples.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings, Reals, widened
+from iobt_edge.kernels.waves import WATCHED, watch
+from iobt_edge.protocol import Group, Refusal
+from iobt_edge.sensing.catalogue import Catalogue
+from iobt_edge.sensing.waves_features import Recipe, recipes
+from iobt_edge.sensing.waves_samples import SENSOR_BYTES, SITE_BYTES, Store, Trace
+
+
+@dataclass(slots=True)
+class _Sensor:
+    traces: dict[str, Trace] = field(default_factory=dict)  # by channel
+    watched: dict[str, list[int]] = field(default_factory=dict)  # columns, by channel
+    columns: list[int] = field(default_factory=list)  # all of them
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Derived:
+    recipe: Recipe
+    columns: Indices
+
+
+class Waves:
+    """The site's samples, held for the last `history` frames, and the features of their windows.
+
+    A channel's window ends at its latest sample that the frame saw, so a held frame stays whole.
+    """
+
+    def __init__(self, catalogue: Catalogue, history: int = 4096) -> None:
+        self.parents: Indices = np.empty(0, np.int64)  # by column: its watched one, if derived
+        self._catalogue = catalogue
+        self._store = Store(history)
+        self._sensors: dict[str, _Sensor] = {}
+        self._derived: dict[int, _Derived] = {}  # by column
+
+    def __bool__(self) -> bool:
+        return bool(self._sensors)
+
+    def add(
+        self,
+        sensor: str,
+        channels: Mapping[str, tuple[Reals, Readings]],
+        window: float,
+        groups: Collection[Group],
+    ) -> None:
+        """Take each channel's times and values, or refuse them all. An empty one gets columns."""
+        if not channels:
+            return
+        if sensor not in self._sensors or channels.keys() - self._sensors[sensor].traces:
+            self._register(sensor, channels, window, groups)
+        traces = self._sensors[sensor].traces
+        before: list[tuple[Trace, int]] = []
+        for channel, (times, values) in channels.items():
+            if not len(times):
+                continue
+            trace = traces[channel]
+            trace.window = float(window)
+            if not self._store.reserve(trace, len(times), len(traces)):
+                for taken, count in before:
+                    taken.count -= count
+                raise Refusal(
+                    "window_too_long",
+                    f"no room for a window of {window:g} s of {sensor!r}: samples may take "
+                    f"{SENSOR_BYTES >> 20} MiB a sensor and {SITE_BYTES >> 20} MiB in all; "
+                    "shorten the window or the period, or send fewer samples",
+                )
+            trace.append(times, values, self._store.closed)
+            before.append((trace, len(times)))
+
+    def summarise(self, ends: Reals, readings: Readings) -> None:
+        """Close frames: write the watched features of each channel that has new samples in one."""
+        bounds = np.concatenate([[self._store.closed], ends])
+        for sensor in self._sensors.values():
+            for channel, trace in sensor.traces.items():
+                stops = trace.stops(bounds)
+                if stops[0] == stops[-1]:
+                    continue
+                fresh = np.flatnonzero(stops[1:] > stops[:-1])
+                out = np.full((len(fresh), len(WATCHED)), np.nan)
+                watch(trace.values, trace.spans(ends[fresh]), out)
+                readings[fresh[:, None], sensor.watched[channel]] = out
+        self._store.close(ends)
+
+    def fill(self, ends: Reals, values: Readings, columns: Indices) -> None:
+        """Write the derived features among `columns` for these frames, NaN if samples are gone."""
+        wanted = np.zeros(max(len(self.parents), values.shape[1]), np.bool_)
+        wanted[columns] = True
+        for derived in dict.fromkeys(map(self._derived.get, columns.tolist())):
+            if derived:
+                asked = wanted[derived.columns]
+                values[:, derived.columns[asked]] = derived.recipe.compute(ends)[:, asked]
+
+    def clear(self, columns: Indices) -> None:
+        """Forget the sensors that have any of these columns."""
+        expired = set(columns.tolist())
+        for name, sensor in list(self._sensors.items()):
+            if not expired.isdisjoint(sensor.columns):
+                del self._sensors[name]
+                self.parents[sensor.columns] = -1
+                for column in sensor.columns:
+                    self._derived.pop(column, None)
+                for trace in sensor.traces.values():
+                    self._store.release(trace)
+
+    def _register(
+        self, name: str, channels: Iterable[str], window: float, groups: Collection[Group]
+    ) -> None:
+        """Give columns to the features that new channels bring, or change nothing."""
+        traces = dict(self._sensors.get(name, _Sensor()).traces)
+        traces |= {channel: Trace(window) for channel in channels if channel not in traces}
+        watched = {channel: [f"{channel}.{feature}" for feature in WATCHED] for channel in traces}
+        derived = list(recipes(traces, groups))
+        features = [f for names in (*watched.values(), *(r.names for r in derived)) for f in names]
+        columns = self._catalogue.columns(name, dict.fromkeys(features))
+
+        sensor = self._sensors[name] = _Sensor(traces, columns=columns)
+        for channel, names in watched.items():
+            sensor.watched[channel] = self._catalogue.columns(name, names)
+        self.parents = widened(self.parents, max(columns) + 1, -1)
+        for recipe in derived:
+            own = self._catalogue.columns(name, recipe.names)
+            self.parents[own] = sensor.watched[recipe.channel][0]
+            self._derived |= dict.fromkeys(own, _Derived(recipe, np.array(own, np.int64)))

@@ -81,6 +81,11 @@ class EngineSettings(Section):
         {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32
     )
 
+    def kind_of(self, task: str) -> Kind:
+        """A task that stands in for a sensor predicts a number, unless it says otherwise."""
+        own = self.tasks[task]
+        return own.kind or (Kind.REGRESSION if own.label_from else self.kind)
+
 
 class Settings(EngineSettings):
     broker: str = "mqtt://localhost:1883"

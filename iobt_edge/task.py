@@ -1,190 +1,140 @@
-"""One thing to predict: its memory, its members, and the reviews that renew them."""
+"""One thing to predict: where its labels come from, and who learns them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from iobt_edge.ensemble.ensemble import Ensemble
-from iobt_edge.ensemble.predictions import predictions
-from iobt_edge.ensemble.review import Plan, Reviewer
-from iobt_edge.ensemble.schedule import Schedule
-from iobt_edge.ensemble.summary import summarise
-from iobt_edge.events import Event, Forgetting, Prediction, Selection
-from iobt_edge.kernels import Indices, Readings
-from iobt_edge.memory.contradiction import disputes
+from iobt_edge.ensemble.learner import Job, Learner
+from iobt_edge.events import Event, Prediction, Selection
+from iobt_edge.kernels import Mask
 from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
+from iobt_edge.memory.standin import StandIn
 from iobt_edge.memory.teacher import Teacher
-from iobt_edge.protocol import Kind
+from iobt_edge.protocol import Kind, Label, Refusal
 from iobt_edge.sensing.catalogue import Catalogue
-from iobt_edge.sensing.frames import Frames
-from iobt_edge.sensing.supply import Order, Supply
+from iobt_edge.sensing.frames import Frames, History
+from iobt_edge.sensing.layout import Layout
+from iobt_edge.sensing.supply import Supply
 from iobt_edge.settings import EngineSettings
+from iobt_edge.trust.screen import Screened
 
-
-@dataclass(slots=True)
-class Job:
-    """A review that is to run off the caller's thread, and then go back to `Engine.finish`."""
-
-    task: str
-    _review: Callable[[], Plan]
-    plan: Plan | None = None
-
-    def run(self) -> None:
-        self.plan = self._review()
+NO_CONTEXT = 0
 
 
 class Task:
-    """Predicts each frame, then learns the lessons that came after it, then reviews if due.
+    """One learner is taught in every context, and one more in each.
 
-    While a job is out, memory is the job's: members go on voting and lessons wait. So the job
-    needs no copy of memory, and what it grows is up to date when it comes back.
+    All of them see every frame, so that each is whole when its context comes. That of the
+    present context answers, once it is ready.
     """
 
     def __init__(
-        self, name: str, settings: EngineSettings, catalogue: Catalogue, background: bool
+        self,
+        name: str,
+        settings: EngineSettings,
+        catalogue: Catalogue,
+        layout: Layout,
+        background: bool,
     ) -> None:
-        limits, rng = settings.tasks[name], np.random.default_rng(settings.seed)
-        self.name, self.kind = name, limits.kind or settings.kind
+        own = settings.tasks[name]
+        self.name, self.kind = name, settings.kind_of(name)
         self.teacher = Teacher(
-            self.kind, limits.max_classes, settings.max_label_duration, settings.period
+            self.kind, own.max_classes, settings.max_label_duration, settings.period
         )
-        self._catalogue, self._background, self._wanted = catalogue, background, limits.tolerates
-        self._memory = Memory(limits.memory, self.kind is Kind.CLASSIFICATION, rng)
-        self._reviewer = Reviewer(self._memory, limits, rng)
-        self._plan = Plan(Ensemble([], self._memory))
-        self._schedule = Schedule(self._memory.classification)
-        self._supply = Supply.empty()
-        self._time = 0.0
-        self._job: Job | None = None
-        self._waiting: list[Lessons | Order] = []
+        self._stand_in = (
+            StandIn(own.label_from, catalogue, self.teacher) if own.label_from else None
+        )
+        self._layout, self._contexts = layout, (None, *own.contexts)
+        self._learners = [
+            Learner(
+                name,
+                own,
+                self.kind is Kind.CLASSIFICATION,
+                self.teacher.classes,
+                catalogue,
+                layout,
+                settings.seed,
+                background,
+            )
+            for _ in self._contexts
+        ]
+        self._context = self._speaker = NO_CONTEXT
+        self._past_contexts = np.zeros(settings.history + 1, np.int8)  # a ring, by frame
 
-    def process(self, frames: Frames, supplies: Sequence[Supply], lessons: Lessons) -> list[Event]:
-        """Run a block of frames, in stretches between which the members may change."""
-        events: list[Event] = []
-        start = 0
-        while start < len(frames):
-            self._time = float(frames.times[start])
-            if supplies[start] is not self._supply:
-                events += self._resupply(supplies[start])
-            places = lessons.after - frames.seqs[start]
-            end = start + self._stretch(supplies[start:], places, lessons.targets)
-            taken = int(np.searchsorted(places, end - start))
-            events += self._step(frames[start:end], lessons[:taken])
-            self._time = float(frames.times[end - 1])
-            events += self._review_if_due()
-            start, lessons = end, lessons[taken:]
+    def set_context(self, value: str) -> None:
+        known = [context.casefold() for context in self._contexts if context is not None]
+        found = value.strip().casefold() in known
+        self._context = 1 + known.index(value.strip().casefold()) if found else NO_CONTEXT
+        if not found:
+            raise Refusal(
+                "unknown_context",
+                f"{value[:40]!r} is not among the contexts of {self.name}: {known}",
+            )
+
+    def lessons_of(self, label: Label, time: float, latest: Frames, history: History) -> Lessons:
+        if self._stand_in:
+            raise Refusal(
+                "bad_label", f"{self.name} takes its labels from {self._stand_in.feature}"
+            )
+        self._past_contexts[history.count % len(self._past_contexts)] = self._context
+        return self.teacher.take(label, time, latest, history)
+
+    def process(
+        self, screened: Screened, fresh: Mask, supplies: Sequence[Supply], lessons: Lessons
+    ) -> list[Event]:
+        shown = screened.shown
+        self._past_contexts[shown.seqs % len(self._past_contexts)] = self._context
+        if self._stand_in:
+            lessons, supplies = (
+                self._stand_in.lessons(screened.taught, fresh, supplies),
+                self._stand_in.without(supplies),
+            )
+        events = self._take_turns()
+        for place, own in enumerate(self._share(lessons)):
+            events += self._heard(place, self._learners[place].process(shown, supplies, own))
         return events
 
     def learn(self, lessons: Lessons) -> list[Event]:
         """Learn lessons that came between frames."""
-        self._schedule.advance(0, len(lessons), int(self._schedule.news(lessons.targets).sum()))
-        self._step(lessons.frames[:0], lessons)
-        return self._review_if_due()
+        events = []
+        for place, own in enumerate(self._share(lessons)):
+            events += self._heard(place, self._learners[place].learn(own))
+        return events
 
     @property
     def backlog(self) -> int:
-        """Lessons that wait for a job to come back."""
-        return sum(len(change) for change in self._waiting if isinstance(change, Lessons))
+        return max(learner.backlog for learner in self._learners)
 
-    def take_job(self) -> Job | None:
-        if self._job is None and self._schedule.due:
-            review = partial(self._reviewer.review, self._plan.ensemble, self._supply)
-            self._job = Job(self.name, review)
-            self._schedule.restart(self._memory.class_sizes())
-            return self._job
-        return None
+    def take_jobs(self) -> list[Job]:
+        return [job for learner in self._learners if (job := learner.take_job())]
 
     def finish(self, job: Job) -> list[Event]:
-        events: list[Event] = []
-        self._job = None
-        if job.plan is None:
-            self._schedule.supply_changed()  # it failed: try again in a while
-        else:
-            self._plan = job.plan
-            self._drop_broken_members()
-            if job.plan.forgotten:
-                events.append(Forgetting(self._time, self.name, job.plan.forgotten))
-            events.append(self.selection())
-        waiting, self._waiting = self._waiting, []
-        for change in waiting:
-            if isinstance(change, Order):
-                self._obey(change)
-            else:
-                self._step(change.frames[:0], change)
-        return events
+        return self._heard(self._learners.index(job.learner), job.learner.finish(job))
 
     def selection(self) -> Selection:
-        return summarise(
-            self._time, self.name, self._plan, self._supply, self._catalogue, self._wanted
-        )
+        return self._for_the_task(self._learners[self._speaker].selection())
 
-    def _stretch(self, supplies: Sequence[Supply], places: Indices, targets: Readings) -> int:
-        """How many frames can run before the supply changes or the schedule calls a stop."""
-        lessons = np.bincount(places, minlength=len(supplies)).tolist()
-        news = np.bincount(places, self._schedule.news(targets), len(supplies)).tolist()
-        for frame, supply in enumerate(supplies):
-            if supply is not self._supply:
-                return frame
-            if self._schedule.advance(1, lessons[frame], news[frame]):
-                return frame + 1
-        return len(supplies)
+    def _share(self, lessons: Lessons) -> list[Lessons]:
+        """Each learner's lessons, with every feature computed."""
+        self._layout.derive(lessons.frames)
+        contexts = self._past_contexts[lessons.frames.seqs % len(self._past_contexts)]
+        return [lessons, *(lessons[contexts == place] for place in range(1, len(self._learners)))]
 
-    def _review_if_due(self) -> list[Event]:
-        look = self._schedule.take_look() and not self._job
-        ensemble = self._plan.ensemble
-        if look and disputes(self._memory, ensemble.held_out, ensemble.tolerance):
-            self._schedule.hurry()
-        if self._background or not (job := self.take_job()):
-            return []
-        job.run()
-        return self.finish(job)
+    def _take_turns(self) -> list[Event]:
+        speaker = self._context if self._learners[self._context].is_ready else NO_CONTEXT
+        changed, self._speaker = speaker != self._speaker, speaker
+        return [self.selection()] if changed else []
 
-    def _resupply(self, supply: Supply) -> list[Event]:
-        before, self._supply = self._supply, supply
-        for order in supply.orders:
-            self._obey(order)
-        if self._memory.revision and not supply.offers_the_same(before):
-            self._schedule.supply_changed()
-            if not self._plan.ensemble.members:
-                self._schedule.hurry()
-        return [self.selection()] if self._drop_broken_members() else []
+    def _heard(self, place: int, events: list[Event]) -> list[Event]:
+        """Only the speaker's predictions and members are the task's."""
+        if place != self._speaker:
+            return [event for event in events if not isinstance(event, Prediction | Selection)]
+        return [self._for_the_task(e) if isinstance(e, Selection) else e for e in events]
 
-    def _obey(self, order: Order) -> None:
-        if self._job:
-            self._waiting.append(order)
-        elif self._memory.obey(order):
-            self._schedule.hurry()
-
-    def _drop_broken_members(self) -> bool:
-        ensemble = self._plan.ensemble
-        whole = np.array([self._supply.usable[member.columns].all() for member in ensemble.members])
-        if whole.all():
-            return False
-        self._plan = replace(self._plan, ensemble=ensemble.only(whole))
-        self._schedule.hurry()
-        return True
-
-    def _step(self, frames: Frames, lessons: Lessons) -> list[Prediction]:
-        if self._job and len(lessons):
-            self._waiting.append(lessons)
-            lessons = lessons[:0]
-        slots = lessons.after  # as empty as the lessons, unless replaced
-        if len(lessons):
-            lessons, slots = self._memory.admit(lessons)
-        after = lessons.after - frames.seqs[0] if len(frames) else np.full(len(lessons), -1)
-        classes = self.teacher.classes
-        votes, guesses = self._plan.ensemble.predict_and_learn(
-            frames.values, lessons, slots, after, len(classes), self._supply.discord
-        )
-        self._memory.guesses[slots] = guesses
-        return predictions(self.name, frames, votes, classes, self._supply, self._why_silent())
-
-    def _why_silent(self) -> str:
-        if self._plan.ensemble.members or not self._supply.usable.any():
-            return "no current readings"
-        if not len(self._plan.relevance):
-            return "no labels yet"
-        return "no member has been grown on the sensors that are left"
+    def _for_the_task(self, selection: Selection) -> Selection:
+        """A sensor that another context needs is in reserve, not unneeded."""
+        for learner in self._learners:
+            if learner is not self._learners[self._speaker] and learner.is_ready:
+                selection = learner.reserving(selection)
+        return replace(selection, context=self._contexts[self._speaker])

@@ -18,7 +18,7 @@ LEAST_WEIGHT = 0.05
 # Where classes overlap, the one with more frames wins more trees, so a rare class's votes count
 # for more. The limit keeps one stray label from claiming its neighbourhood.
 MOST_BOOST = 4
-DISCORD = 0.6  # what is left of familiarity while the sensors disagree with each other
+DOUBTED = 0.6  # what is left of familiarity while the sensors themselves are in doubt
 
 
 class Votes(NamedTuple):
@@ -55,7 +55,7 @@ class Ensemble:
         slots: Indices,
         after: Indices,
         classes: int,
-        discord: bool,
+        doubted: bool,
     ) -> tuple[Votes, Reals]:
         """The vote on each frame, and what the members as first grown made of each lesson."""
         frames = len(values)
@@ -67,7 +67,7 @@ class Ensemble:
         self.held_out[slots] = np.nan
         outcomes, agreements = self._count(answers, classes)
         voters = np.count_nonzero(~np.isnan(answers[:, :frames, 0]), axis=0)
-        doubts = self._doubt(values, outcomes[:frames], agreements[:frames], discord)
+        doubts = self._doubt(values, outcomes[:frames], agreements[:frames], doubted)
         return Votes(outcomes[:frames], *doubts, voters), outcomes[frames:]
 
     def only(self, kept: Mask) -> Self:
@@ -101,7 +101,7 @@ class Ensemble:
         return np.where(won > 0, winners, np.nan), won
 
     def _doubt(
-        self, values: Readings, outcomes: Reals, agreements: Reals, discord: bool
+        self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
     ) -> tuple[Reals, Reals, Reals]:
         """Confidences, margins and familiarities."""
         nothing = np.zeros(len(values))
@@ -111,7 +111,7 @@ class Ensemble:
         familiarities = self._familiarity.of(values, groups)
         # Until the next review, those left of a full ensemble agree more than they should.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
-        belief *= DISCORD if discord else 1.0
+        belief *= DOUBTED if doubted else 1.0
         if isinstance(self._confidence, ClassConfidence):
             return self._confidence.of(agreements) * belief, nothing, familiarities
         margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))

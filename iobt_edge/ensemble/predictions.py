@@ -6,21 +6,25 @@ from collections.abc import Sequence
 from iobt_edge.ensemble.ensemble import Votes
 from iobt_edge.events import Prediction
 from iobt_edge.sensing.frames import Frames
-from iobt_edge.sensing.supply import Supply
 
 UNFAMILIAR = 0.5
 
 
 def predictions(
-    task: str, frames: Frames, votes: Votes, classes: Sequence[str], supply: Supply, silence: str
+    task: str,
+    frames: Frames,
+    votes: Votes,
+    classes: Sequence[str],
+    distrusted: tuple[str, ...],
+    doubt: str | None,
+    silence: str,
 ) -> list[Prediction]:
-    """`silence` is the reason to give where no member could vote."""
-    discord = "the sensors disagree, and none can be blamed" if supply.discord else None
-    distrusted, made = supply.distrusted, []
+    """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
+    made = []
     for time, seq, outcome, confidence, margin, familiarity, members in zip(
         frames.times.tolist(), frames.seqs.tolist(), *(part.tolist() for part in votes), strict=True
     ):
-        interval, reason = None, discord
+        interval, reason = None, doubt
         if math.isnan(outcome):
             outcome, confidence, reason = None, 0.0, silence
         else:

@@ -9,6 +9,7 @@ from iobt_edge.ensemble.member import Member
 from iobt_edge.kernels import Reals
 from iobt_edge.memory.contradiction import contradicted, disputes
 from iobt_edge.memory.memory import Memory
+from iobt_edge.selection.budget import within_budget
 from iobt_edge.selection.selector import Selector
 from iobt_edge.selection.subsets import Subset, diverse_subsets
 from iobt_edge.sensing.supply import Supply
@@ -53,7 +54,8 @@ class Reviewer:
         present, self._trusted = [member.subset for member in members if settled], supply.trusted
         for allowed in (supply.trusted, supply.usable):
             candidates = self._selector.candidates(allowed, supply.owners, ensemble.columns)
-            if subsets := diverse_subsets(candidates, self._limits, present):
+            afforded = within_budget(candidates, supply.traffic, ensemble.columns, self._limits)
+            if subsets := diverse_subsets(candidates.only(afforded), self._limits, present):
                 break
 
         fit = [

@@ -23,6 +23,7 @@ def summarise(
     tolerated = tolerates(sound)
     judged = set(supply.owners[supply.trusted].tolist()) if sound else set()
     idle = judged.difference(*sensors)
+    reserve = idle & {*plan.spare, *supply.guarantors[list(set().union(*sensors))].ravel().tolist()}
     relevant = np.argsort(-plan.relevance, kind="stable")[: np.count_nonzero(plan.relevance > 0)]
     bits = plan.relevance[relevant] / math.log(2)
     return Selection(
@@ -39,8 +40,9 @@ def summarise(
         dict(
             zip(map(catalogue.features.__getitem__, relevant.tolist()), bits.tolist(), strict=True)
         ),
-        names(idle.intersection(plan.spare)),
-        names(idle.difference(plan.spare)),
+        names(reserve),
+        names(idle - reserve),
+        float(supply.traffic[list(idle - reserve)].sum()),
     )
 
 

@@ -62,6 +62,8 @@ def _selection(event: Selection, time: float) -> dict[str, Any]:
         "relevance": {feature: _score(bits) for feature, bits in event.relevance.items()},
         "reserve": list(event.reserve),
         "unneeded": list(event.unneeded),
+        "traffic_saved": round(event.traffic_saved, 1),
+        "context": event.context,
     }
 
 

@@ -24,6 +24,7 @@ HABIT = np.dtype(  # of one channel, now and lately
         ("last", np.float32),
         ("glare", np.float32),  # how often it has been far off
         ("excess", np.float32),
+        ("evidence", np.float32),  # the same over longer
         ("lean", np.float32),  # from -1, always low, to 1, always high
         ("roughness", np.float32),  # its steps over their norm
         ("nearest", np.float32),  # its reading in the nearest frame
@@ -50,6 +51,7 @@ CASE = np.dtype(  # of one sensor
         ("mood", np.float32),  # that excess lately
         ("evidence", np.float32),  # the same, less what its peers share of it
         ("glare", np.float32),  # of its worst channel
+        ("worst_evidence", np.float32),  # of one channel
         ("score", np.float32),  # 1 convicts
     ],
     align=True,

@@ -18,8 +18,10 @@ REMOTE, REMOTE_SLACK = 2.0, 0.4  # and so is this much for a situation that the 
 AT_EASE = 0.5  # the mood below which a peer can show what the situation is
 MOST_EXCESS, WINDOW = 2.2, 32  # what one hearing can add, and over how many it is averaged
 LEAST_BAR, RESTLESS_BAR = 0.38, 1.1  # the bar rises with how restless the site has been
+CHANNEL_BAR, RESTLESS_CHANNEL_BAR = 2.0, 10.0  # for the evidence of one channel alone
 CALM_SITE = 0.1  # the restlessness that noise alone gives
 TAUGHT_BAR, TAUGHT_GLARE_BAR = 15.0, 8.0  # where news is common, a labelled oddity is news
+LONE_NEWS = 0.3  # of that, if no other sensor is uneasy: news seldom shows in only one
 GLARING_GAP, GLARING_EXCESS, GLARE_WINDOW = 0.0, 2.0, 12  # a gap of 0 is one deviation
 LEAST_GLARE_BAR, GLARE_BAR = 0.6, 2.0
 YOUTH = 30  # hearings; bars start at twice their height, while norms rest on little
@@ -68,7 +70,7 @@ def _weigh_channels(
 ) -> float:
     """Update each channel's habits and draft norms. Returns the worst glare, over its bar."""
     case, worst_glare = court.cases[sensor], 0.0
-    case["glare"] = 0
+    case["glare"] = case["worst_evidence"] = 0
     for column in columns:
         habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]
         if np.isnan(habit["gap"]):
@@ -78,6 +80,8 @@ def _weigh_channels(
         far_off = excess > GLARING_EXCESS and habit["gap"] > GLARING_GAP
         habit["glare"] += (far_off - habit["glare"]) / GLARE_WINDOW
         habit["excess"] += (excess - habit["excess"]) / GLARE_WINDOW
+        habit["evidence"] += (min(excess, MOST_EXCESS) - habit["evidence"]) / WINDOW
+        case["worst_evidence"] = max(case["worst_evidence"], habit["evidence"])
         habit["roughness"] += (habit["step"] - norm["step"] - habit["roughness"]) / GLARE_WINDOW
         if excess > 1 and not np.isnan(habit["nearest"]):
             habit["seen"], habit["expected"] = habit["last"], habit["nearest"]
@@ -94,7 +98,7 @@ def _weigh_channels(
 
 
 @inner_kernel
-def _weigh(court: Court, sensor: int, site_unrest: float, taught: bool, horizon: int) -> None:
+def _weigh(court: Court, sensor: int, site_unrest: float, leniency: float, horizon: int) -> None:
     """Add one hearing to a sensor's score and, unless it is shunned, to its norms."""
     survey, case, norm = court.survey, court.cases[sensor], court.sensor_norms[IN_FORCE, sensor]
     columns = survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]
@@ -107,17 +111,18 @@ def _weigh(court: Court, sensor: int, site_unrest: float, taught: bool, horizon:
     remote = REMOTE * (remoteness - norm["remoteness"]) - REMOTE_SLACK
     excused = max(SHARED * _shared_excess(court, sensor), remote, 0.0)
     news = max(np.sqrt(site_unrest) - CALM_SITE, 0.0)
-    bar = LEAST_GLARE_BAR + (1 + taught * TAUGHT_GLARE_BAR) * news
+    bar = LEAST_GLARE_BAR + (1 + leniency * TAUGHT_GLARE_BAR) * news
     glare = _weigh_channels(court, columns, sensor, excused, bar, rate) / np.sqrt(caution)
 
     restlessness = np.sqrt(0.7 * norm["unrest"] + 0.3 * site_unrest)
     news = max(restlessness - CALM_SITE, 0.0)
-    bar = caution * (LEAST_BAR + RESTLESS_BAR * restlessness + taught * TAUGHT_BAR * news)
+    bar = caution * (LEAST_BAR + RESTLESS_BAR * restlessness + leniency * TAUGHT_BAR * news)
     if age > SETTLED:
         case["mood"] += (min(case["excess"], MOST_EXCESS) - case["mood"]) / WINDOW
         step = (min(case["excess"] - excused, MOST_EXCESS) - case["evidence"]) / WINDOW
         case["evidence"] = min(case["evidence"] + step, 1.6 * bar)  # so that it can fall in time
-    case["score"] = max(case["evidence"] / bar, glare) * (age > JUDGED)
+    one_channel = case["worst_evidence"] / (CHANNEL_BAR * bar + RESTLESS_CHANNEL_BAR * news)
+    case["score"] = max(case["evidence"] / bar, one_channel, glare) * (age > JUDGED)
 
     draft = court.sensor_norms[DRAFT, sensor]
     unrest = max(case["mood"], -0.3 * case["mood"]) ** 2  # gaps that shrink say less
@@ -142,17 +147,20 @@ def hear(
     horizon: int,
 ) -> None:
     """Judge each sensor that has been heard from, on one frame with any `labels` that it has."""
-    unrest, elders = 0.0, 0
+    unrest, elders, uneasy = 0.0, 0, 0
     for sensor, case in enumerate(court.cases):
         distances = court.distances[sensor]
         case["present"] = measure(court.reference, court.survey, sensor, row, distances)
         case["speaks"] = case["witness"] and case["present"] and not case["still"]
         if case["witness"] and case["hearings"] > JUDGED:
             unrest, elders = unrest + court.sensor_norms[IN_FORCE, sensor]["unrest"], elders + 1
+            uneasy += case["mood"] > AT_EASE
     for sensor, case in enumerate(court.cases):
         case["judged"] = False
         if case["heard"] and case["present"]:
             examine(court, sensor, row, hour, labels, classes)
     for sensor, case in enumerate(court.cases):
         if case["judged"]:
-            _weigh(court, sensor, unrest / max(elders, 1), taught, horizon)
+            alone = uneasy <= (case["witness"] and case["mood"] > AT_EASE)
+            leniency = taught * (LONE_NEWS if alone else 1.0)
+            _weigh(court, sensor, unrest / max(elders, 1), leniency, horizon)

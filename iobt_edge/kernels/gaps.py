@@ -19,6 +19,7 @@ from iobt_edge.kernels.neighbours import (
 LEAST_GAP, MOST_GAP = 0.01, 3.0  # deviations: nearer is not better, and further is not worse
 SECOND_LOOK = 1.0  # the excess at which another explanation is looked for
 PEERLESS = 0.35  # less than this is all that its peers usually take off a channel's gap
+SMALL_STEP = -2.0  # about an eighth of a deviation
 WANDERING = -0.3  # and its last reading is usually at most this much further off than they are
 
 
@@ -60,7 +61,8 @@ def channel_excess(habit: Any, norm: Any, lost: float) -> float:
     """How far a channel's gap is above what its remaining peers could be expected to achieve."""
     told, gap = norm["blind_gap"] - norm["gap"], habit["gap"]
     if told < PEERLESS and norm["gap"] - norm["step"] > WANDERING:
-        gap = min(gap, habit["step"])  # only its own past predicts it, so it is free to wander
+        # Only its own past predicts it, so it is free to wander.
+        gap = min(gap, habit["step"], max(habit["step"] - SMALL_STEP, 0.0) + norm["gap"])
     return float(gap - norm["gap"] - lost * max(told, 0.0))
 
 

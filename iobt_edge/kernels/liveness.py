@@ -10,12 +10,19 @@ EASING = 1 / 32  # per reading: how fast the usual interval forgets a long one
 
 @kernel
 def track_silence(
-    clock: Reals, fresh: Mask, last: Reals, usual: Reals, first_patience: float, least: float
+    clock: Reals,
+    fresh: Mask,
+    allowed: Reals,
+    last: Reals,
+    usual: Reals,
+    first_patience: float,
+    least: float,
 ) -> Mask:
     """For each frame and source, whether the source was heard recently enough to count on.
 
     `last` is when each source was last heard and `usual` its longest recent interval, both NaN
     until known. Following the longest interval, not the mean, suits jittery and bursty sources.
+    A silence that is `allowed` replaces what is learned, unless it is 0.
     """
     alive = np.empty(fresh.shape, np.bool_)
     for frame in range(len(clock)):
@@ -23,9 +30,11 @@ def track_silence(
             silence = clock[frame] - last[source]
             known = usual[source] > 0
             patience = max(PATIENCE * usual[source], least) if known else first_patience
+            patience = allowed[source] or patience
             alive[frame, source] = fresh[frame, source] or silence <= patience
             if fresh[frame, source]:
                 last[source] = clock[frame]
+            if fresh[frame, source] and not np.isnan(silence):
                 interval = patience if silence > patience else silence  # an outage is no habit
                 eased = usual[source] + EASING * (interval - usual[source])
                 usual[source] = eased if eased > interval else interval

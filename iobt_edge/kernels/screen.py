@@ -14,6 +14,7 @@ GAUGE = np.dtype(  # what is known of one channel
         ("floor", np.float32),  # the configured range
         ("ceiling", np.float32),
         ("readings", np.int64),
+        ("changes", np.int64),
         ("last", np.float32),
         ("passed", np.float32),  # the last reading that was not masked
         ("lowest", np.float32),
@@ -25,6 +26,7 @@ GAUGE = np.dtype(  # what is known of one channel
         ("strays", np.int64),  # rises with readings out of range, and falls with the rest
         ("onset", np.int64),  # of the run or of the straying
         ("onset_time", np.float64),
+        ("exempt", np.bool_),  # it reports on change, so it may rest or leap as it likes
         ("masked", np.bool_),
         ("leapt", np.bool_),  # the run began with a spike
         ("flaw", np.int8),
@@ -44,7 +46,7 @@ FLAW = np.dtype(  # what is wrong with one sensor in one frame
     align=True,
 )
 
-FAMILIAR = 32  # readings before a channel's past says anything
+FAMILIAR = 32  # readings, or changes, before a channel's past says anything
 SPIKE = 2.5  # times its reach
 SPIKE_CREDIT = 1.25  # each spike adds to the reach, so that pulses become normal if they recur
 FADING = 1 / 1024  # per reading, of centre and reach
@@ -56,6 +58,7 @@ STILL = 4  # repeats from which a run can count as shared with other sensors
 @inner_kernel
 def _leaps(gauge: Any, value: float) -> bool:
     armed = gauge["readings"] >= FAMILIAR and gauge["reach"] > 0 and not gauge["masked"]
+    armed &= not (gauge["exempt"] or value == gauge["lowest"] or value == gauge["highest"])
     return bool(armed and abs(value - gauge["centre"]) > SPIKE * gauge["reach"])
 
 
@@ -63,7 +66,7 @@ def _leaps(gauge: Any, value: float) -> bool:
 def _rests(gauge: Any) -> bool:
     """Constant by right: at zero, or where it came to rest at an end of its scale."""
     at_end = gauge["last"] <= gauge["lowest"] or gauge["last"] >= gauge["highest"]
-    return bool(gauge["last"] == 0 or (at_end and not gauge["leapt"]))
+    return bool(gauge["exempt"] or gauge["last"] == 0 or (at_end and not gauge["leapt"]))
 
 
 @inner_kernel
@@ -87,6 +90,7 @@ def _take(gauge: Any, value: float, shared_leap: bool, shared_rest: bool) -> boo
             max(gauge["longest"], gauge["run"]) if sound else 2 * gauge["longest"] + 1
         )
     gauge["run"] = gauge["run"] + 1 if repeats else 0
+    gauge["changes"] += not repeats
     gauge["leapt"] = gauge["leapt"] if repeats else spike
     gauge["last"], gauge["masked"] = value, spike
     if spike:
@@ -104,7 +108,7 @@ def _take(gauge: Any, value: float, shared_leap: bool, shared_rest: bool) -> boo
     if gauge["strays"] == 0:
         # Run lengths have a long tail, so a channel that does repeat is allowed far more.
         too_long = gauge["run"] > 8 and (gauge["run"] - 8) ** 2 > 16.0 * (gauge["longest"] + 1) ** 3
-        familiar = gauge["readings"] - gauge["run"] >= FAMILIAR
+        familiar = gauge["changes"] >= FAMILIAR
         gauge["flaw"] = STUCK if too_long and familiar and not _rests(gauge) else SOUND
     return not repeats and gauge["strays"] == 0
 
@@ -144,7 +148,7 @@ def screen(
 
         for column, sensor in enumerate(owners):
             gauge, value = gauges[column], values[frame, column]
-            shared_rest = 2 * rests > voters and gauge["flaw"] == SOUND
+            shared_rest = 2 * rests > max(voters, 2) and gauge["flaw"] == SOUND
             if fresh[frame, column] and _take(
                 gauge, value, 2 * leaps > max(hearings, 2), shared_rest
             ):

@@ -10,7 +10,7 @@ from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
 from iobt_edge.kernels.splits import MAX_CLASSES
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.veils import Veils
-from iobt_edge.sensing.supply import Order
+from iobt_edge.sensing.supply import Order, Ruling
 
 RECENT_SHARE = 8  # one slot in this many holds the latest frames, whatever their class
 
@@ -58,10 +58,17 @@ class Memory:
     def obey(self, order: Order) -> bool:
         """Hide or restore a sensor's readings. Says whether any remembered frame changed."""
         self.values = widened(self.values, order.columns.max() + 1, np.nan, spare=True)
-        slots = self._veils.obey(order, self._book["frame"], self.values)
-        self._touch(slots)
+        if order.ruling is Ruling.UNTEACH:
+            slots, columns = self.slots(), np.arange(self.values.shape[1])
+            self.forget(slots := slots[self._book["frame"][slots] >= order.seq])
+        else:
+            slots, columns = (
+                self._veils.obey(order, self._book["frame"], self.values),
+                order.columns,
+            )
+            self._touch(slots)
         if len(slots):
-            self._rewritten.update(dict.fromkeys(order.columns.tolist(), self.revision))
+            self._rewritten.update(dict.fromkeys(columns.tolist(), self.revision))
         return len(slots) > 0
 
     def rewritten_since(self, revision: int, columns: Iterable[int]) -> bool:

@@ -69,6 +69,16 @@ class Teacher:
             [math.nan if value is None else self._target(value) for value in values], np.float32
         )
 
+    def readings_as_targets(self, readings: Readings) -> Readings:
+        """NaN for a reading that would be one class too many."""
+        targets = readings.copy()
+        for place, reading in enumerate(readings if self._kind is Kind.CLASSIFICATION else ()):
+            try:
+                targets[place] = self._target(str(reading))
+            except Refusal:
+                targets[place] = math.nan
+        return targets
+
     def _target(self, value: LabelValue) -> float:
         if self._kind is Kind.REGRESSION:
             return label_number(value)

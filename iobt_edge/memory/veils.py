@@ -42,7 +42,9 @@ class Veils:
     def obey(self, order: Order, seqs: Indices, values: Readings) -> Indices:
         """Carry out an order on `values`, whose frames are `seqs`. Returns the slots changed."""
         before = np.isnan(values[:, order.columns])
-        if order.ruling is Ruling.HIDE:
+        if order.ruling is Ruling.ERASE:
+            values[:, order.columns] = np.nan
+        elif order.ruling is Ruling.HIDE:
             hidden = np.where((seqs >= order.seq)[:, None], values[:, order.columns], np.nan)
             self._veils[order.sensor] = _Veil(order.columns, order.seq, hidden)
             values[np.ix_(seqs >= order.seq, order.columns)] = np.nan

@@ -35,6 +35,18 @@ class Candidates:
             limits.sensors_per_member,
         )
 
+    def only(self, kept: Mask) -> "Candidates":
+        if kept.all():
+            return self
+        return Candidates(
+            self.columns[kept],
+            self.sensors[kept],
+            self.relevance[kept],
+            self.redundancy[np.ix_(kept, kept)],
+            self.favour[kept],
+            self.useful[kept],
+        )
+
     def ranked_sensors(self) -> list[int]:
         order = np.lexsort((-self.relevance * self.favour, ~self.useful))
         return list(dict.fromkeys(self.sensors[order].tolist()))

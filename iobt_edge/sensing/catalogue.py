@@ -1,56 +1,103 @@
-"""The sensors and features that the site has shown so far."""
+"""The sensors and features that the site has now."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from iobt_edge.kernels import Indices
-from iobt_edge.protocol import Refusal, check_name, sensor_name
+from iobt_edge.kernels import Indices, Reals
+from iobt_edge.protocol import Manner, Refusal, check_name, sensor_name
+
+
+@dataclass(slots=True)
+class Entry:
+    number: int
+    joined: float  # on the catalogue's clock
+    columns: dict[str, int] = field(default_factory=dict)  # by channel
+    manner: Manner = field(default_factory=Manner)
+    bytes: int = 0
 
 
 class Catalogue:
-    """Gives each sensor a number and each feature a column, within limits."""
+    """Gives each sensor a number and each feature a column, within limits. Both are reused."""
 
     def __init__(self, max_sensors: int, max_features: int) -> None:
-        self.sensors: list[str] = []
-        self.features: list[str] = []
+        self.sensors: list[str] = []  # by number, as they go by in outputs
+        self.features: list[str] = []  # by column
+        self.entries: dict[str, Entry] = {}  # by the name that the sensor sends
+        self.clock = 0.0  # seconds of listening
+        self.revision = 0  # counts changes of columns and manners
         self._owners: list[int] = []
-        self._known: dict[str, tuple[int, dict[str, int]]] = {}  # by the name that it sends
+        self._free_numbers: list[int] = []
+        self._free_columns: list[int] = []
         self._max_sensors, self._max_features = max_sensors, max_features
 
     def owners(self) -> Indices:
-        """The sensor of each column."""
+        """The sensor of each column. A free column keeps its last."""
         return np.array(self._owners, np.int64)
+
+    def patience(self) -> Reals:
+        """By sensor, the seconds that it may be silent; 0 if that is to be learned."""
+        patience = np.zeros(len(self.sensors))
+        for entry in self.entries.values():
+            patience[entry.number] = entry.manner.patience or 0
+        return patience
+
+    def traffic(self) -> Reals:
+        """By sensor, the bytes that it sends in a second."""
+        traffic = np.zeros(len(self.sensors))
+        for entry in self.entries.values():
+            traffic[entry.number] = entry.bytes / max(self.clock - entry.joined, 1e-3)
+        return traffic
+
+    def fullness(self) -> float:
+        columns = len(self.features) - len(self._free_columns)
+        return max(len(self.entries) / self._max_sensors, columns / self._max_features)
 
     def columns(self, sensor: str, channels: Iterable[str]) -> list[int]:
         """The columns of a sensor's channels. New ones are added, or all refused."""
         try:
-            columns = self._known[sensor][1]
+            columns = self.entries[sensor].columns
             return [columns[channel] for channel in channels]
         except KeyError:
             self._add(sensor, channels)
             return self.columns(sensor, channels)
 
+    def release(self, columns: Indices) -> list[int]:
+        """Free columns. Returns the sensors that are left with none, and so are freed too."""
+        gone, emptied = set(columns.tolist()), []
+        for name, entry in list(self.entries.items()):
+            entry.columns = {channel: c for channel, c in entry.columns.items() if c not in gone}
+            if not entry.columns:
+                emptied.append(self.entries.pop(name).number)
+        self._free_columns += gone
+        self._free_numbers += emptied
+        self.revision += 1
+        return emptied
+
     def _add(self, sensor: str, channels: Iterable[str]) -> None:
-        number, columns = self._known.get(sensor, (len(self.sensors), {}))
-        new = [channel for channel in channels if channel not in columns]
+        entry = self.entries.get(sensor)
+        new = [channel for channel in channels if not entry or channel not in entry.columns]
         check_name("the sensor", sensor)
         for channel in new:
             check_name("the channel", channel)
-        if number >= self._max_sensors:
+        if not entry and len(self.entries) >= self._max_sensors:
             raise Refusal(
                 "too_many_sensors",
                 f"no room for the sensor {sensor!r}: max_sensors is {self._max_sensors}",
             )
-        if len(self.features) + len(new) > self._max_features:
+        if len(self.features) - len(self._free_columns) + len(new) > self._max_features:
             raise Refusal(
                 "too_many_features",
                 f"no room for new channels of {sensor!r}: max_features is {self._max_features}",
             )
-        if sensor not in self._known:
-            self._known[sensor] = number, columns
-            self.sensors.append(sensor_name(sensor))
+        if not entry:
+            number = self._free_numbers.pop() if self._free_numbers else len(self.sensors)
+            self.sensors[number : number + 1] = [sensor_name(sensor)]
+            entry = self.entries[sensor] = Entry(number, self.clock)
         for channel in new:
-            columns[channel] = len(self.features)
-            self.features.append(f"{self.sensors[number]}.{channel}")
-            self._owners.append(number)
+            column = self._free_columns.pop() if self._free_columns else len(self.features)
+            self.features[column : column + 1] = [f"{self.sensors[entry.number]}.{channel}"]
+            self._owners[column : column + 1] = [entry.number]
+            entry.columns[channel] = column
+        self.revision += 1

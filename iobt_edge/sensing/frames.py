@@ -52,6 +52,19 @@ class History:
             seqs, self._editions[rows], self._times[rows], self._values[rows, : self._width]
         )
 
+    def brought_up_to_date(self, fresh: Readings, edition: int, time: float) -> Frames:
+        """The last frame with the readings since: a label speaks of what its sender just saw."""
+        if self.count:
+            last = self.at(np.array([self.count - 1]))
+            if last.editions[0] == edition:
+                return last
+            held = fresh[:, : last.values.shape[1]]
+            np.copyto(held, last.values, where=np.isnan(held))
+        return Frames(np.array([self.count]), np.array([edition]), np.array([time], float), fresh)
+
+    def clear(self, columns: Indices) -> None:
+        self._values[:, columns] = np.nan
+
     def horizon(self) -> float:
         """The time before which frames have been lost."""
         return float(self._times[self.count % self.size]) if self.count > self.size else -np.inf

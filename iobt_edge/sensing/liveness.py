@@ -1,11 +1,13 @@
 """Holding readings over short gaps, and noticing sensors that have gone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
 from iobt_edge.kernels.liveness import any_by_sensor, bridge_gaps, track_silence
+from iobt_edge.sensing.intake import Arrivals
 
 FIRST_PATIENCE = 60  # frames to wait for a second reading, which first shows an interval
 LEAST_PATIENCE = 0.5  # seconds: a network stalls this long however fast the sensor is
@@ -16,13 +18,13 @@ class _Silences:
         """`frame` and `second` are how long those last on the clock that will be used."""
         self._least = LEAST_PATIENCE * second
         self._first = max(FIRST_PATIENCE * frame, self._least)
-        self._last: Reals = np.empty(0)
-        self._usual: Reals = np.empty(0)
+        self.last: Reals = np.empty(0)
+        self.usual: Reals = np.empty(0)
 
-    def alive(self, clock: Reals, fresh: Mask) -> Mask:
-        self._last = widened(self._last, fresh.shape[1], np.nan)
-        self._usual = widened(self._usual, fresh.shape[1], np.nan)
-        return track_silence(clock, fresh, self._last, self._usual, self._first, self._least)
+    def alive(self, clock: Reals, fresh: Mask, allowed: Reals) -> Mask:
+        self.last = widened(self.last, fresh.shape[1], np.nan)
+        self.usual = widened(self.usual, fresh.shape[1], np.nan)
+        return track_silence(clock, fresh, allowed, self.last, self.usual, self._first, self._least)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,7 @@ class Sensed:
     fresh: Mask  # by column
     reported: Mask  # by sensor
     alive: Mask  # by sensor
+    lost: Sequence[int]  # sensors whose last will came
 
 
 class Liveness:
@@ -42,16 +45,34 @@ class Liveness:
         self._channels = _Silences(frame=period, second=1.0)
         self._sensors = _Silences(frame=1.0, second=1 / period)
         self._held: Readings = np.empty(0, np.float32)
-        self._frames_heard = 0.0
+        self._period, self._frames_heard = period, 0.0
 
-    def sense(
-        self, times: Reals, readings: Readings, outage: Mask, owners: Indices, sensors: int
-    ) -> Sensed:
-        fresh = ~np.isnan(readings)
-        reported = any_by_sensor(fresh, owners, sensors)
-        listening = np.cumsum(~outage, dtype=np.float64) + self._frames_heard
+    def sense(self, arrivals: Arrivals, owners: Indices, patience: Reals) -> Sensed:
+        """`patience` is the seconds that each sensor may be silent, or 0 to learn that."""
+        fresh = ~np.isnan(arrivals.readings)
+        if arrivals.lost:
+            fresh[:, np.isin(owners, arrivals.lost)] = False
+        reported = any_by_sensor(fresh, owners, len(patience))
+        signs = reported
+        if arrivals.renewed:  # to a periodic sensor, a message with no readings is as good as none
+            signs = reported | (
+                np.isin(np.arange(len(patience)), arrivals.renewed) & (patience > 0)
+            )
+        listening = np.cumsum(~arrivals.outage, dtype=np.float64) + self._frames_heard
         self._frames_heard = listening[-1]
-        alive = self._sensors.alive(listening, reported)
-        current = self._channels.alive(times, fresh) & alive.take(owners, axis=1)
+        alive = self._sensors.alive(listening, signs, patience / self._period)
+        patient = patience[owners] > 0
+        current = self._channels.alive(arrivals.times, fresh, np.where(patient, np.inf, 0))
+        if arrivals.lost or patient.any():  # what it held may have changed while it was away
+            alive[:, list(arrivals.lost)] = False
+            self._sensors.last[list(arrivals.lost)] = np.nan
+            self._channels.last[(patient | np.isin(owners, arrivals.lost)) & ~alive[-1, owners]] = (
+                np.nan
+            )
         self._held = widened(self._held, len(owners), np.nan)
-        return Sensed(bridge_gaps(readings, current, self._held), fresh, reported, alive)
+        values = bridge_gaps(arrivals.readings, current & alive.take(owners, axis=1), self._held)
+        return Sensed(values, fresh, reported, alive, arrivals.lost)
+
+    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
+        self._channels.last[columns] = self._channels.usual[columns] = np.nan
+        self._sensors.last[list(sensors)] = self._sensors.usual[list(sensors)] = np.nan

@@ -1,12 +1,12 @@
 """What a task can draw on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask
+from iobt_edge.kernels import Indices, Mask, Reals
 
 
 class Ruling(Enum):
@@ -16,6 +16,8 @@ class Ruling(Enum):
     RESTORE = auto()  # the hidden ones: it was sound after all
     DISCARD = auto()  # the hidden ones: it was faulty until the frame
     RENEW = auto()  # keep only those from the frame on: it is a new sensor under an old name
+    ERASE = auto()  # all of them: the columns are to be reused
+    UNTEACH = auto()  # forget the frames from this one on: their labels came from the sensor
 
 
 class Order(NamedTuple):
@@ -33,6 +35,10 @@ class Supply:
     trusted: Mask  # usable, and past probation
     owners: Indices
     distrusted: tuple[str, ...]
+    accused: frozenset[int] = frozenset()  # sensors that are suspect or quarantined
+    traffic: Reals = field(default_factory=lambda: np.empty(0))  # by sensor, in bytes a second
+    # By sensor, the peers that trust in it rests on most, padded with -1.
+    guarantors: Indices = field(default_factory=lambda: np.empty((0, 0), np.int64))
     discord: bool = False  # most sensors disagree with each other, and none can be blamed
     orders: tuple[Order, ...] = ()  # to carry out on first meeting this supply
 

@@ -1,5 +1,6 @@
 """Each sensor's record: its state, any charge against it, and its recent lapses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange
-from iobt_edge.kernels import widened
+from iobt_edge.kernels import Indices, Reals, widened
 from iobt_edge.kernels.hearings import FAULTY, STANDING, UNHEARD
 from iobt_edge.protocol import State
 from iobt_edge.sensing.catalogue import Catalogue
@@ -33,6 +34,7 @@ class Charge:
     reason: str
     onset: int
     onset_time: float
+    columns: Indices
     appeal: Appeal
     by_peers: bool = True
     proven: bool = False
@@ -55,14 +57,38 @@ class Docket:
         self._findings = self.standings["finding"].copy()  # as last acted on
         self._catalogue, self._screen, self._peers = catalogue, screen, peers
 
-    def widen(self, sensors: int) -> None:
-        if (known := len(self.records)) < sensors:
+    def widen(self, patience: Reals) -> None:
+        """`patience` is by sensor. One that has it may seldom report, so one reading will do."""
+        if (known := len(self.records)) < (sensors := len(patience)):
             self.records += [Record() for _ in range(known, sensors)]
             self.standings = widened(self.standings, sensors, 0)
             self.standings["probation"][known:] = PROBATION
             self._findings = widened(self._findings, sensors, UNHEARD)
+        for sensor, charge in self.charges.items():
+            if len(columns := self._peers.columns(sensor)) > len(charge.columns):
+                charge.columns = columns  # a new channel of an accused sensor is hidden too
+                self.orders += [
+                    Order(ruling, columns, sensor, charge.onset)
+                    for ruling in (Ruling.RESTORE, Ruling.HIDE)
+                ]
+        if patience.any():
+            self.standings["probation"][(patience > 0) & (self._findings == UNHEARD)] = 1
 
-    def rule(self, seq: int, time: float, flaws: NDArray[Any]) -> list[SensorChange]:
+    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
+        for sensor in sensors:
+            if sensor in self.charges:
+                self._close(sensor, Ruling.DISCARD, 0, "")
+            self.records[sensor], self.standings[sensor], self._findings[sensor] = (
+                Record(),
+                0,
+                UNHEARD,
+            )
+            self.standings["probation"][sensor] = PROBATION
+        self.orders.append(Order(Ruling.ERASE, columns, -1, 0))
+
+    def rule(
+        self, seq: int, time: float, flaws: NDArray[Any], lost: Sequence[int]
+    ) -> list[SensorChange]:
         """Act on the findings that have changed."""
         changes = []
         for sensor in np.flatnonzero(self.standings["finding"] != self._findings).tolist():
@@ -72,7 +98,7 @@ class Docket:
             state = next_state(record.state or State.PROBATION, finding)
             if state is not record.state:
                 self._enter(sensor, state, seq)
-                changes.append(self._announce(sensor, state, time))
+                changes.append(self._announce(sensor, state, time, sensor in lost))
         return changes
 
     def pardon(self, seq: int) -> None:
@@ -81,6 +107,7 @@ class Docket:
             if charge.by_peers and abs(charge.onset - seq) <= COINCIDENCE:
                 self._peers.dismiss(sensor)
                 self._close(sensor, Ruling.RESTORE, 0, "a new class explains its readings")
+                self._reconsider(sensor)
 
     def hear_appeals(self) -> None:
         for sensor, charge in list(self.charges.items()):
@@ -90,6 +117,11 @@ class Docket:
                 self._peers.forget(sensor)
                 remark = "moved or recalibrated for good, so relearned from new labels"
                 self._close(sensor, Ruling.RESTORE if slight else Ruling.RENEW, since, remark)
+                self._reconsider(sensor)
+
+    def _reconsider(self, sensor: int) -> None:
+        """Make the next frame's finding count as a change, even if the fault is still there."""
+        self.standings["finding"][sensor] = self._findings[sensor] = -1
 
     def _follow_verdict(self, sensor: int, seq: int, flaw: Any) -> None:
         standing, charge = self.standings[sensor], self.charges.get(sensor)
@@ -101,9 +133,12 @@ class Docket:
             return
         if charge is None:
             onset, onset_time = int(standing["onset"]), float(standing["onset_time"])
-            charge = Charge("", onset, onset_time, self._peers.new_appeal(sensor, onset))
+            appeal = self._peers.new_appeal(
+                sensor, onset, int(flaw["column"]) if flaw["kind"] else None
+            )
+            charge = Charge("", onset, onset_time, self._peers.columns(sensor), appeal)
             self.charges[sensor] = charge
-            self.orders.append(Order(Ruling.HIDE, self._peers.columns(sensor), sensor, onset))
+            self.orders.append(Order(Ruling.HIDE, charge.columns, sensor, onset))
         if not charge.proven:
             charge.reason, charge.by_peers = self._describe(sensor, flaw), not flaw["kind"]
         if standing["verdict"] == FAULTY and not charge.proven:
@@ -151,10 +186,10 @@ class Docket:
             return describe_flaw(flaw, feature, self._screen.range_of(feature))
         return describe_disagreement(self._peers.court.habits[column], feature)
 
-    def _announce(self, sensor: int, state: State, time: float) -> SensorChange:
+    def _announce(self, sensor: int, state: State, time: float, lost: bool) -> SensorChange:
         record, charge, onset = self.records[sensor], self.charges.get(sensor), None
         if state is State.ABSENT:
-            reason = "silent for well past its usual interval"
+            reason = "reported offline" if lost else "silent for well past its usual interval"
         elif charge:
             onset = charge.onset_time
             reason = f"{charge.reason}; for the last {describe_span(time - onset)}"

@@ -1,5 +1,6 @@
 """The site's unlabelled reference, and the evidence that it gives about each sensor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,18 @@ from iobt_edge.kernels.dice import new_dice
 from iobt_edge.kernels.hearings import CADENCE, sit
 from iobt_edge.kernels.neighbours import NEIGHBOURS
 from iobt_edge.kernels.reference import SITE, TESTIMONY, Ledger, enrol
+from iobt_edge.memory.nearness import standardised
 from iobt_edge.sensing.frames import Frames
 from iobt_edge.sensing.liveness import Sensed
-from iobt_edge.trust.appeal import Appeal
+from iobt_edge.trust.appeal import Appeal, Count
 from iobt_edge.trust.reasons import ROUGH
 from iobt_edge.trust.survey import take_survey
 
 REFERENCE = 1024  # frames
 HORIZON_DAYS, HORIZON_FRAMES = 90, 2**16  # a site's age counts as at most the longer of these
 SURVEY_PACE = 64  # frames; surveys are this far apart at first, and then a third of the site's age
+MOST_COUNTS, ALOOF = 4, 0.25  # channels in an appeal; the correlation below which none is followed
+GUARANTORS, CLOSE_TIE = 2, 0.5  # it takes two witnesses to convict
 
 
 class Peers:
@@ -72,7 +76,7 @@ class Peers:
         """Make room for new columns, which play no part until the next survey."""
         court, survey, more = self.court, self.court.survey, len(owners) - len(self.owners)
         newcomers = sensors - len(court.cases)
-        if not more:
+        if owners is self.owners:
             return
         self.owners = owners
         columns = np.concatenate([survey.columns, np.arange(len(owners) - more, len(owners))])
@@ -154,10 +158,22 @@ class Peers:
         beyond = not ((past <= habit["seen"]).any() and (past >= habit["seen"]).any())
         return bool(beyond or habit["roughness"] > ROUGH)
 
-    def new_appeal(self, sensor: int, onset: int) -> Appeal:
-        survey, peer = self.court.survey, self.court.survey.peers[sensor, 0]
-        column = survey.columns[survey.starts[peer]] if peer >= 0 else len(self.owners)
-        return Appeal(self.columns(sensor), int(column), onset, self._numeric)
+    def new_appeal(self, sensor: int, onset: int, flawed: int | None) -> Appeal:
+        """On the `flawed` column, or else on the few that disagree most."""
+        own, habits = self.columns(sensor), self.court.habits
+        own = own[np.argsort(-habits["excess"][own])][:MOST_COUNTS]
+        own = own[habits["excess"][own] >= min(habits["excess"][own[0]], 1)]
+        others = np.flatnonzero(
+            self.court.survey.probes & np.isin(self.owners, self.court.survey.peers[sensor])
+        )
+        theirs, counts = standardised(self.court.reference[others].T), []
+        for column in own.tolist() if flawed is None else [flawed]:
+            past = standardised(self.court.reference[column, :, None])[:, 0]
+            ties = np.abs(past @ theirs) / max(np.count_nonzero(past), 1)
+            peer = int(others[ties.argmax()]) if len(others) else len(self.owners)
+            sound = flawed is None and habits["roughness"][column] < ROUGH / 2
+            counts.append(Count(column, peer, aloof=bool(sound and ties.max(initial=0) < ALOOF)))
+        return Appeal(counts, onset, self._numeric)
 
     def add_precedent(self, seq: int, time: float, row: Readings, task: int, target: float) -> None:
         """A labelled frame that is to count as normal at once."""
@@ -168,7 +184,18 @@ class Peers:
     def dismiss(self, sensor: int) -> None:
         """Drop the evidence against a sensor."""
         self.court.cases[["shunned", "evidence", "score"]][sensor] = 0
-        self.court.habits["glare"][self.owners == sensor] = 0
+        self.court.habits[["glare", "evidence"]][self.owners == sensor] = 0
+
+    def guarantors(self) -> Indices:
+        survey = self.court.survey
+        return np.where(survey.ties[:, :GUARANTORS] >= CLOSE_TIE, survey.peers[:, :GUARANTORS], -1)
+
+    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
+        court, survey = self.court, self.court.survey
+        court.reference[columns] = np.nan
+        court.habits[columns] = court.channel_norms[:, columns] = survey.probes[columns] = 0
+        court.cases[list(sensors)] = survey.ties[list(sensors)] = 0
+        survey.peers[list(sensors)] = survey.peers[np.isin(survey.peers, sensors)] = -1
 
     def forget(self, sensor: int) -> None:
         """Treat a sensor as new."""

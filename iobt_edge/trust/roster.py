@@ -9,6 +9,7 @@ from iobt_edge.kernels import Indices, Mask, widened
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.protocol import State
 from iobt_edge.sensing.catalogue import Catalogue
+from iobt_edge.sensing.layout import Layout
 from iobt_edge.sensing.liveness import Sensed
 from iobt_edge.sensing.supply import Supply
 from iobt_edge.trust.clerk import Clerk, testimony_by_frame, testimony_of
@@ -17,6 +18,7 @@ from iobt_edge.trust.peers import Peers
 from iobt_edge.trust.screen import Screen, Screened
 from iobt_edge.trust.states import DISTRUSTED, SERVING
 
+MOST_PASSERS = 64
 LABEL_PACE = 16  # frames between hearings of new classes and of appeals
 
 
@@ -32,7 +34,7 @@ class Roster:
         self._docket = Docket(catalogue, screen, self._peers)
         self._clerk = Clerk(numeric)
         self._present: Mask = np.empty(0, np.bool_)
-        self._supply = Supply.empty()
+        self._supply, self._stale = Supply.empty(), False
 
     def note(self, task: int, lessons: Lessons) -> None:
         """Take a task's lessons as they arrive."""
@@ -47,17 +49,15 @@ class Roster:
         screened: Screened,
         sensed: Sensed,
         outage: Mask,
-        owners: Indices,
+        layout: Layout,
         lessons: Sequence[Lessons],
     ) -> tuple[list[Supply], list[SensorChange]]:
         """Each frame's supply, and the changes of state behind it. `lessons` are by task."""
         frames, peers, docket = screened.taught, self._peers, self._docket
-        peers.widen(owners, len(self._catalogue.sensors))
-        docket.widen(len(self._catalogue.sensors))
-        first, news = (
-            int(frames.seqs[0]),
-            any(map(self._clerk.has_news, range(len(lessons)), lessons)),
-        )
+        peers.widen(layout.owners, len(self._catalogue.sensors))
+        docket.widen(layout.patience)
+        first = int(frames.seqs[0])
+        news = any(map(self._clerk.has_news, range(len(lessons)), lessons))
         testimony = testimony_by_frame(lessons, first, len(frames))
         present = ~np.isnan(screened.shown.values)
         shifts = (present[1:] != present[:-1]).any(axis=1) | (outage[1:] != outage[:-1])
@@ -72,21 +72,32 @@ class Roster:
             if news or docket.charges or self._clerk.precedents:
                 end = min(end, start + LABEL_PACE - seq % LABEL_PACE)
             discord, rows = peers.discord, slice(start, end)
-            last = (
-                start
-                + peers.sit(docket.standings, frames, sensed, screened.flaws, testimony, rows)
-                - 1
-            )
+            ran = peers.sit(docket.standings, frames, sensed, screened.flaws, testimony, rows)
+            last = start + ran - 1
             for task, own in enumerate(lessons):
                 self.note(task, own.arriving(seq, first + last + 1))
 
             seen = self._present if outage[start] else present[start]  # our outage drops no member
             if last > start:
                 supplies += [self._supply_of(seen, discord, moved=False)] * (last - start)
-            ruled = docket.rule(first + last, float(frames.times[last]), screened.flaws[last])
+            ruled = docket.rule(
+                first + last, float(frames.times[last]), screened.flaws[last], sensed.lost
+            )
             supplies.append(self._supply_of(seen, peers.discord, moved=bool(ruled)))
             changes += ruled
         return supplies, changes
+
+    def kept(self) -> Mask:
+        """The columns that may not expire: those with a value, and those of an accused sensor."""
+        accused = [
+            s for s in self._docket.charges if self._docket.records[s].state is not State.ABSENT
+        ]
+        owners = self._peers.owners
+        return widened(self._present, len(owners), False) | np.isin(owners, accused)
+
+    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
+        self._docket.clear(columns, sensors)
+        self._peers.clear(columns, sensors)
 
     def _open_stretch(self, seq: int) -> None:
         if seq % LABEL_PACE == 0:
@@ -97,21 +108,32 @@ class Roster:
             self._docket.hear_appeals()
         if seq >= self._peers.next_survey:
             self._peers.survey(seq)
+            self._stale = True
+
+    def _distrusted(self) -> tuple[str, ...]:
+        """Of the names that went before they were ever trusted, a flood's worth is left out."""
+        records = list(enumerate(self._docket.records))
+        out = [sensor for sensor, record in records if record.state in DISTRUSTED]
+        passers = [sensor for sensor in out if not records[sensor][1].restored][MOST_PASSERS:]
+        return tuple(self._catalogue.sensors[sensor] for sensor in sorted({*out} - {*passers}))
 
     def _supply_of(self, present: Mask, discord: bool, moved: bool) -> Supply:
         docket, owners = self._docket, self._peers.owners
         same = present.tobytes() == self._present.tobytes() and discord == self._supply.discord
-        if moved or docket.orders or not same:
+        if moved or docket.orders or self._stale or not same:
+            self._stale = False
             self._present, present = present.copy(), widened(present, len(owners), False)
             states = [record.state for record in docket.records]
             banned = np.array([state is State.QUARANTINED for state in states], np.bool_)
             serving = np.array([state in SERVING for state in states], np.bool_)
-            named = zip(self._catalogue.sensors, states, strict=True)
             self._supply = Supply(
                 usable=present & ~banned[owners],
                 trusted=present & serving[owners],
                 owners=owners,
-                distrusted=tuple(name for name, state in named if state in DISTRUSTED),
+                distrusted=self._distrusted(),
+                accused=frozenset(docket.charges),
+                traffic=self._catalogue.traffic(),
+                guarantors=self._peers.guarantors(),
                 discord=discord,
                 orders=tuple(docket.orders),
             )

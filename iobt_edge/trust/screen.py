@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.kernels import Indices, Mask, Readings, widened
 from iobt_edge.kernels.screen import FLAW, GAUGE, screen
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.frames import Frames
+from iobt_edge.sensing.layout import Layout
 from iobt_edge.settings import Range
 
 
@@ -29,12 +30,12 @@ class Screen:
             (re.compile(".*".join(map(re.escape, pattern.split("*")))), bounds)
             for pattern, bounds in ranges.items()
         ]
-        self._gauges = np.zeros(0, GAUGE)
+        self._gauges, self._revision = np.zeros(0, GAUGE), 0
 
-    def apply(self, frames: Frames, fresh: Mask, owners: Indices) -> Screened:
+    def apply(self, frames: Frames, fresh: Mask, layout: Layout) -> Screened:
         """Overwrites the values of `frames`."""
         self._add_gauges()
-        sensors = len(self._catalogue.sensors)
+        sensors, owners = len(self._catalogue.sensors), layout.owners
         shown, flaws = np.empty_like(frames.values), np.zeros((len(frames), sensors), FLAW)
         marks = np.empty((4, sensors), np.bool_)
         screen(
@@ -60,10 +61,22 @@ class Screen:
         matches = (bounds for pattern, bounds in self._ranges if pattern.fullmatch(feature))
         return next(matches, (-np.inf, np.inf))
 
+    def clear(self, columns: Indices) -> None:
+        self._gauges["floor"][columns] = np.nan
+
     def _add_gauges(self) -> None:
-        if features := self._catalogue.features[len(self._gauges) :]:
-            new = np.zeros(len(features), GAUGE)
-            new["floor"], new["ceiling"] = np.array([self.range_of(name) for name in features]).T
+        """Start afresh on each column that is new, or has a new feature."""
+        if self._revision == self._catalogue.revision:
+            return
+        self._revision, known = self._catalogue.revision, len(self._gauges)
+        self._gauges = widened(self._gauges, len(self._catalogue.features), 0)
+        self._gauges["floor"][known:] = np.nan
+        taken = [c for entry in self._catalogue.entries.values() for c in entry.columns.values()]
+        if columns := [column for column in taken if np.isnan(self._gauges["floor"][column])]:
+            new = np.zeros(len(columns), GAUGE)
+            ranges = [self.range_of(self._catalogue.features[column]) for column in columns]
+            new["floor"], new["ceiling"] = np.array(ranges).T
             new["last"] = new["passed"] = np.nan
             new["lowest"], new["highest"] = np.inf, -np.inf
-            self._gauges = np.concatenate([self._gauges, new])
+            self._gauges[columns] = new
+        self._gauges["exempt"] = self._catalogue.patience()[self._catalogue.owners()] > 0

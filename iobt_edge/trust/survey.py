@@ -12,6 +12,8 @@ PEERS = 24
 LEAST_PEERS = 4
 LEAST_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
 DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
+ELDER = 0.9
+MOST_JUDGED = 512  # sensors, the oldest first: ties cost the square of this
 CHUNK = 256  # sensors whose ties are worked out at once, which bounds memory
 
 
@@ -28,21 +30,25 @@ def take_survey(
     counts = np.count_nonzero(present, axis=1)
     columns = np.lexsort((-counts, owners))
     starts = np.searchsorted(owners[columns], np.arange(sensors + 1))
-    standard, scales = _standardised(reference)
+    standard, scales = np.zeros_like(reference), np.zeros(len(owners), np.float32)
+    standard[counts > 1], scales[counts > 1] = _standardised(reference[counts > 1])
 
-    probes, tie_probes = np.zeros(len(owners), np.bool_), np.empty((sensors, TIE_PROBES), np.int64)
+    probes, tie_probes = np.zeros(len(owners), np.bool_), np.zeros((sensors, TIE_PROBES), np.int64)
     for sensor, own in enumerate(np.split(columns, starts[1:-1])[:sensors]):
+        if not len(own) or counts[own[0]] < 4:  # it has expired, or is hardly known
+            continue
         own = own[2 * counts[own] >= counts[own[0]]]
         own = own[scales[own] > 0] if scales[own].any() else own
         probes[own[:: -(-len(own) // PROBES)]] = True
         tie_probes[sensor] = own[np.arange(TIE_PROBES) * len(own) // TIE_PROBES]
 
     sample = slice(None, None, 1 + reference.shape[1] // (TIE_FRAMES + 1))
-    peers, closeness = _peers(
-        standard[:, sample][tie_probes], present[columns[starts[:-1]], sample]
-    )
+    there = present[tie_probes[:, 0], sample] & (np.bincount(owners, probes, sensors) > 0)[:, None]
+    peers, closeness = _peers(standard[:, sample][tie_probes], there)
     label_scales = np.where(numeric, _standardised(labels)[1].clip(min=1e-30), 0).astype(np.float32)
-    rhythms = np.abs(standard @ np.exp(2j * np.pi * hours / 24)) / counts.clip(min=1)
+    rhythms = np.hypot(
+        standard @ np.cos(hours * np.pi / 12), standard @ np.sin(hours * np.pi / 12)
+    ) / counts.clip(min=1)
     daily = np.bincount(owners, rhythms > DAILY, sensors) > 0
     return Survey(scales, probes, columns, starts, peers, closeness, daily, label_scales)
 
@@ -61,12 +67,13 @@ def _standardised(rows: Readings) -> tuple[Readings, Readings]:
 def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
     """From readings by sensor, probe and frame, and presence by sensor and frame.
 
-    A peer was there in at least half of a sensor's frames. So newcomers, however many, have no
-    say on the sensors that came long before them.
+    A peer was there in nearly all of a sensor's frames or, if it has not two such, in half. So
+    newcomers, however many, have no say on the sensors that came before them.
     """
     sensors, _, frames = standard.shape
     peers, closeness = np.full((sensors, PEERS), -1), np.zeros((sensors, PEERS), np.float32)
-    known = np.flatnonzero(present.any(axis=1))
+    counts = present.sum(axis=1)
+    known = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_JUDGED, (counts >= 4).sum())])
     flat, there = (
         standard[known].reshape(len(known) * TIE_PROBES, frames),
         present[known] * np.float32(1),
@@ -76,10 +83,10 @@ def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
         products = np.abs(standard[known[own]].reshape(-1, frames) @ flat.T)
         together = there[own] @ there.T
         ties = products.reshape(len(own), TIE_PROBES, -1, TIE_PROBES).max(axis=3).mean(axis=1)
-        ties = np.where(
-            2 * together >= there[own].sum(axis=1, keepdims=True), ties / together.clip(1), -1
-        )
-        ties[np.arange(len(own)), own] = -1
+        shared = together / there[own].sum(axis=1, keepdims=True)
+        shared[np.arange(len(own)), own] = 0
+        elders = np.count_nonzero(shared >= ELDER, axis=1, keepdims=True)
+        ties = np.where(shared >= np.where(elders >= 2, ELDER, 0.5), ties / together.clip(1), -1)
         order = np.argsort(-ties, axis=1, kind="stable")[:, :PEERS]
         ties = np.take_along_axis(ties, order, axis=1)
         kept = (ties >= 0) & (

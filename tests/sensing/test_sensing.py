@@ -4,6 +4,7 @@ import pytest
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorChange
 from iobt_edge.protocol import Refusal, State
+from iobt_edge.sensing.intake import Arrivals
 from iobt_edge.sensing.liveness import Liveness
 from iobt_edge.settings import EngineSettings
 from tests.support.recordings import play
@@ -13,7 +14,8 @@ def sense(column, times=None, period=1.0):
     readings = np.array(column, np.float32)[:, None]
     times = period * np.arange(len(column)) if times is None else np.array(times, float)
     listening = np.zeros(len(column), bool)
-    return Liveness(period).sense(times, readings, listening, np.array([0]), 1)
+    arrivals = Arrivals(times, readings, np.arange(len(column)), listening)
+    return Liveness(period).sense(arrivals, np.array([0]), np.zeros(1))
 
 
 def every(interval, frames):

@@ -35,7 +35,7 @@ def site(rng, rows=ROWS, others="bcde"):
 
 def memory_of(outcome):
     """The frames in memory, oldest first."""
-    memory = outcome.engine._tasks["default"]._memory
+    memory = outcome.engine._tasks["default"]._learners[0]._memory
     return memory.values[memory.slots()]
 
 
@@ -87,7 +87,7 @@ def test_a_reading_out_of_range_does_not_teach_by_way_of_a_prompt_label():
     engine = Engine(EngineSettings(ranges={"a.x": (0, 1)}))
     engine.observe("a", {"x": 7, "y": 7})
     (selection,) = engine.label("default", Label("on"), 0)
-    assert np.isnan(engine._tasks["default"]._memory.values[0, 0])
+    assert np.isnan(engine._tasks["default"]._learners[0]._memory.values[0, 0])
     assert isinstance(selection, Selection)
 
 
@@ -152,6 +152,16 @@ class TestTeaching:
         assert not np.isnan(remembered[: ONSET - 50]).any()
         assert not np.isnan(remembered[:, 1:]).any()
 
+    def test_a_channel_that_joins_an_accused_sensor_does_not_teach(self, rng):
+        truth, columns = site(rng, ONSET + 400)
+        columns["best.x"][ONSET:] += 5
+        first = play({name: own[:-200] for name, own in columns.items()}, truth[:-200].tolist())
+        later = {name: own[-200:] for name, own in columns.items()} | {"best.new": rng.random(200)}
+        outcome = play(
+            later, truth[-200:].tolist(), times=ONSET + 200 + np.arange(200), engine=first.engine
+        )
+        assert np.isnan(memory_of(outcome)[:, 5]).all()
+
     def test_a_late_label_does_not_bring_them_back(self, rng):
         truth, columns = site(rng, 3500)
         columns["best.x"][ONSET : ONSET + 300] += 5
@@ -200,11 +210,16 @@ class TestReturning:
         assert "relearned" in outcome.changes("best")[-1].reason
         assert outcome.accuracy(truth, slice(3550, None)) > 0.99
 
-    @pytest.mark.parametrize("fault", ["stuck", "noise", "replay"])
-    def test_labels_do_not_readmit_a_sensor_that_is_still_faulty(self, rng, fault):
-        truth, columns = site(rng, 4000)
+    @pytest.mark.parametrize("channels", [1, 4])
+    @pytest.mark.parametrize("fault", ["stuck", "noise", "replay", "drift"])
+    def test_labels_do_not_readmit_a_sensor_that_is_still_faulty(self, rng, fault, channels):
+        truth, columns = site(rng, 3000)
+        columns |= {f"best.c{number}": telling(rng, truth, 0.1) for number in range(1, channels)}
         columns["best.x"][ONSET:] = FAULTS[fault](columns["best.x"][ONSET:], rng)
-        assert play(columns, truth.tolist()).states("best")[-1] == "quarantined"
+        outcome = play(columns, truth.tolist())
+        caught = outcome.states("best").index("quarantined")
+        assert outcome.states("best")[caught:] == ["quarantined"]
+        assert np.isnan(memory_of(outcome)[-500:, 0]).all()
 
 
 def test_a_flood_of_names_neither_evicts_nor_outvotes_trusted_sensors(rng):
@@ -216,6 +231,15 @@ def test_a_flood_of_names_neither_evicts_nor_outvotes_trusted_sensors(rng):
     assert outcome.quarantined == {"b"}
     assert outcome.sensors_used == {"best", "c", "d", "e"}
     assert outcome.accuracy(truth, slice(1200, None)) > 0.99
+
+
+def test_newcomers_that_echo_the_site_and_then_collude_have_no_say(rng):
+    truth, columns = site(rng, 3000)
+    story = np.r_[[np.nan] * 600, truth[600:2200], truth[100:900]]
+    columns |= {f"fake{number}.x": telling(rng, story, 0.1) for number in range(12)}
+    outcome = play(columns, taught_until(truth, 500))
+    assert outcome.quarantined.isdisjoint({"best", *"bcde"})
+    assert outcome.accuracy(truth, slice(2200, None)) > 0.99
 
 
 def test_output_is_the_same_for_any_block_size(rng):

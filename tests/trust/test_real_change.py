@@ -70,6 +70,7 @@ def test_switches_and_lights_that_are_constant_by_right(rng):
         "alarm": 0.0 * rows,
         "valve": 1.0 * (rows > 2000),
         "door": 1.0 * ((rows < 500) & (rng.random(5000) < 0.3)),
+        "hatch": 1.0 * ((abs(rows - 300) < 2) | (rows > 1200)),
         "lux": np.maximum(500 * np.sin(rows / 400) + rng.standard_normal(5000), 0),
         "thermostat": np.round(20 + np.sin(rows / 300), 1),
     }
@@ -91,7 +92,9 @@ def test_it_never_quarantines_its_way_to_nothing(rng, fault):
     engine = Engine(EngineSettings(ranges={"*": (-5, 5)}))
     outcome = play(columns, taught_until(truth, 900), engine=engine)
     assert outcome.quarantined == set("abc")
+    assert outcome.states("d")[-1] == "suspect"
     assert outcome.predictions[-1].prediction is not None
+    assert outcome.predictions[-1].confidence < 0.7
 
 
 @pytest.mark.parametrize("first_day", [0, 90, 200])

@@ -1,0 +1,39 @@
+"""Names that have come and gone."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Reals, widened
+
+DAY = 86_400.0
+PACE = 60.0  # seconds between looks
+ESTABLISHED, LONG_SILENCE = 600.0, 30 * DAY  # a channel that lived this long is kept this long
+SHORT_SILENCE, CROWDED_SILENCE = 1.1 * DAY, 600.0  # any other; and when the tables are crowded
+CROWDED = 0.75
+
+
+class Expiry:
+    """Times are seconds of listening, so that our own outage expires nothing."""
+
+    def __init__(self) -> None:
+        self._first: Reals = np.empty(0)  # by column: when it was first and last fresh
+        self._last: Reals = np.empty(0)
+        self._next_look = PACE
+
+    def note(self, clock: float, fresh: Mask) -> None:
+        self._first = widened(self._first, len(fresh), np.nan)
+        self._last = widened(self._last, len(fresh), np.nan)
+        self._last[fresh] = clock
+        np.fmin(self._first, self._last, out=self._first)
+
+    def is_due(self, clock: float) -> bool:
+        return clock >= self._next_look
+
+    def take(self, clock: float, fullness: float, kept: Mask, parents: Indices) -> Indices:
+        """The columns that expire now, of those not `kept`. A derived one goes with its parent."""
+        self._next_look = clock + PACE
+        short = CROWDED_SILENCE if fullness > CROWDED else SHORT_SILENCE
+        allowed = np.where(self._last - self._first >= ESTABLISHED, LONG_SILENCE, short)
+        expired = (clock - self._last > allowed) & ~kept
+        expired = np.where(parents >= 0, expired[parents], expired)
+        self._first[expired] = self._last[expired] = np.nan
+        return np.flatnonzero(expired)

@@ -1,0 +1,175 @@
+"""Readings and samples as they come, until they are gathered into frames."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, blank
+from iobt_edge.protocol import MAX_MAGNITUDE, Manner, Refusal, split_feature
+from iobt_edge.sensing.catalogue import Catalogue
+from iobt_edge.sensing.waves import Waves
+from iobt_edge.settings import EngineSettings, SensorSettings
+
+_USUAL = SensorSettings()
+
+
+@dataclass(frozen=True, slots=True)
+class Arrivals:
+    """What came in for each frame of a block."""
+
+    times: Reals
+    readings: Readings  # NaN where none is fresh
+    editions: Indices
+    outage: Mask
+    renewed: Sequence[int] = ()  # sensors that showed life, with nothing new to say
+    lost: Sequence[int] = ()  # sensors whose last will came
+
+
+class Intake:
+    def __init__(self, settings: EngineSettings, catalogue: Catalogue) -> None:
+        self.waves = Waves(catalogue)
+        self.edition = 0  # counts the arrivals of readings
+        self._settings, self._catalogue = settings, catalogue
+        self._special = bool(settings.sensors or settings.window)
+        self._slots = [math.nan] * settings.max_features  # readings since the last frame
+        self._renewed: set[int] = set()
+        self._lost: set[int] = set()
+        self._fed: tuple[list[str], Indices, Indices] = [], *np.empty((2, 0), np.int64)
+
+    def observe(
+        self,
+        sensor: str,
+        readings: Mapping[str, float],
+        time: float | None,
+        manner: Manner,
+        size: int,
+    ) -> None:
+        catalogue, slots = self._catalogue, self._slots
+        if self._special and self._is_off(sensor):
+            return
+        if not readings:
+            if entry := catalogue.entries.get(sensor):
+                self._renewed.add(entry.number)
+        elif (self._special or manner.window) and (window := self._window(sensor, manner)):
+            if time is None:
+                raise ValueError(f"{sensor!r} has a window, so its readings need a time")
+            samples = {name: ([time], [value]) for name, value in readings.items()}
+            self._add_waves(sensor, samples, window)
+        else:
+            for column, value in zip(
+                catalogue.columns(sensor, readings), readings.values(), strict=True
+            ):
+                if abs(value) <= MAX_MAGNITUDE:
+                    slots[column] = value
+        self._heard(sensor, manner, size)
+
+    def observe_samples(
+        self,
+        sensor: str,
+        channels: Mapping[str, ArrayLike],
+        rate: float,
+        time: float,
+        manner: Manner,
+        size: int,
+    ) -> None:
+        blocks = {name: np.asarray(block, float) for name, block in channels.items()}
+        if not self._is_off(sensor) and (longest := max(map(len, blocks.values()), default=0)):
+            samples = {
+                name: (time - np.arange(len(block))[::-1] / rate, block)
+                for name, block in blocks.items()
+            }
+            self._add_waves(sensor, samples, self._window(sensor, manner) or longest / rate)
+            self._heard(sensor, manner, size)
+
+    def add_samples(self, features: Sequence[str], times: Reals, values: Reals) -> None:
+        """Rows of a recording, for the sensors that have a window."""
+        by_sensor: dict[str, dict[str, tuple[Reals, Reals]]] = {}
+        for feature, column in zip(features, values.T, strict=True):
+            sensor, channel = split_feature(feature)
+            by_sensor.setdefault(sensor, {})[channel] = times, column
+        for sensor, samples in by_sensor.items():
+            if not (window := self._window(sensor, Manner())):
+                raise ValueError(f"{sensor!r} has no window, so it takes no samples")
+            if not self._is_off(sensor):
+                self._add_waves(sensor, samples, window)
+
+    def lose(self, sensor: str) -> None:
+        if entry := self._catalogue.entries.get(sensor):
+            self._lost.add(entry.number)
+
+    def gathered(self) -> Readings:
+        """The readings since the last frame, as one row."""
+        return np.array([self._slots[: len(self._catalogue.features)]], np.float32)
+
+    def close(self, time: float, outage: bool) -> Arrivals:
+        """End a live frame."""
+        times, readings = np.array([time], float), self.gathered()
+        self._slots[: readings.size] = [math.nan] * readings.size
+        if self.waves:
+            self.waves.summarise(times, readings)
+        renewed, lost = list(self._renewed), list(self._lost)
+        self._renewed.clear()
+        self._lost.clear()
+        self._catalogue.clock += self._settings.period * (not outage)
+        return Arrivals(
+            times, readings, np.array([self.edition]), np.array([outage]), renewed, lost
+        )
+
+    def rows(self, features: Sequence[str], times: Reals, values: Reals) -> Arrivals:
+        """Make frames of a recording's rows. One with no readings is our outage."""
+        taken, columns = self._columns(features)
+        values = values if len(taken) == len(features) else values[:, taken]
+        readings = np.full((len(times), len(self._catalogue.features)), np.nan, np.float32)
+        readings[:, columns] = np.where(abs(values) <= MAX_MAGNITUDE, values, np.nan)
+        if self.waves:
+            self.waves.summarise(times, readings)
+        outage = blank(readings)
+        editions = self.edition + np.cumsum(~outage)
+        self.edition = int(editions[-1])
+        return Arrivals(times, readings, editions, outage)
+
+    def _heard(self, sensor: str, manner: Manner, size: int) -> None:
+        self.edition += 1
+        if entry := self._catalogue.entries.get(sensor):
+            entry.bytes += size
+            if entry.manner is not manner and entry.manner != manner:
+                self._catalogue.revision += 1
+            entry.manner = manner
+            if self._lost:
+                self._lost.discard(entry.number)
+
+    def _is_off(self, sensor: str) -> bool:
+        return self._settings.sensors.get(sensor, _USUAL).off
+
+    def _window(self, sensor: str, manner: Manner) -> float | None:
+        own = self._settings.sensors.get(sensor, _USUAL).window
+        return own or manner.window or self._settings.window
+
+    def _add_waves(
+        self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float
+    ) -> None:
+        channels = {}
+        for name, (times, values) in samples.items():
+            values = np.asarray(values, float)
+            sound = abs(values) <= MAX_MAGNITUDE
+            channels[name] = np.asarray(times, float)[sound], values[sound].astype(np.float32)
+        groups = self._settings.sensors.get(sensor, _USUAL).groups
+        self.waves.add(
+            sensor, channels, window, self._settings.groups if groups is None else groups
+        )
+
+    def _columns(self, features: Sequence[str]) -> tuple[Indices, Indices]:
+        """Which of a recording's features are taken, and their columns."""
+        if list(features) != self._fed[0]:
+            columns = {
+                place: self._catalogue.columns(sensor, [channel])[0]
+                for place, (sensor, channel) in enumerate(map(split_feature, features))
+                if not self._is_off(sensor)
+            }
+            if len(set(columns.values())) < len(columns):
+                raise Refusal("bad_name", "two columns name the same feature")
+            self._fed = list(features), *np.array([[*columns], [*columns.values()]], np.int64)
+        return self._fed[1:]

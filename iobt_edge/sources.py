@@ -20,7 +20,7 @@ from pydantic import (
 PRESETS: dict[str, tuple[str, ...]] = {
     "native": ("sensors/#",),
     "zigbee2mqtt": ("zigbee2mqtt/#",),
-    "tasmota": ("tele/+/+", "stat/+/+"),
+    "tasmota": ("tele/+/+",),
     "esphome": ("+/sensor/+/state", "+/binary_sensor/+/state", "+/switch/+/state", "+/status"),
     "shelly-gen2": ("+/events/rpc", "+/online"),
     "rtl_433": ("rtl_433/+/events", "rtl_433/+/availability"),
@@ -42,12 +42,12 @@ _ONLY_FOR = {
     "unique": (OWN_MAPPING,),
     "rate": (OWN_MAPPING, "native"),
     "online": (OWN_MAPPING,),
-    "base": ("native", "zigbee2mqtt"),
+    "base": ("native", "zigbee2mqtt", "homie-4"),
     "rebirth": ("sparkplug-b",),
 }
 
 FIELD = re.compile(r"\{([^{}]+)\}")  # in a sensor's name
-NAMED_LEVEL = re.compile(r"\{([A-Za-z]\w*)(\.\.\.)?\}", re.ASCII)  # in a topic
+NAMED_LEVEL = re.compile(r"\{(\w+)(\.\.\.)?\}", re.ASCII)  # in a topic
 
 
 class Liveness(StrEnum):

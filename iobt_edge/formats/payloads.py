@@ -1,52 +1,109 @@
-"""Inbound MQTT payloads: sensors' readings and labels. What cannot be read raises `Refusal`."""
+"""The values in inbound payloads, and labels. What cannot be read raises `Refusal`."""
 
 import math
+import re
+from datetime import datetime
 from typing import Any
 
 import msgpack
 from pydantic_core import from_json
 
-from iobt_edge.protocol import DEFAULT_CHANNEL, MAX_MAGNITUDE, Label, Refusal, check_name
+from iobt_edge.protocol import MAX_MAGNITUDE, Label, Refusal, check_name
 
 Bytes = bytes | bytearray
 
-MAX_READINGS_BYTES = 65_536
+MAX_READINGS_BYTES = 2**21  # a second of three axes at 25 kHz, as JSON with every digit
 MAX_LABEL_BYTES = 4096
 MAX_CHANNELS = 1024  # in one message
 MAX_DEPTH = 8  # of maps within maps
 LABEL_KEYS = ("value", "for", "start", "end", "id")
 
+# A clock that has not been set says 1970, 2000 or the like. The span is under a factor of 1000,
+# so a number's size tells its unit.
+EARLIEST, LATEST = 1_577_836_800, 4_102_444_800  # 2020 and 2100
+
 # The first bytes of MessagePack's maps and floats. No JSON starts with one. Its small integers
 # cannot be told from text: the byte that is 53 there is the text "5".
 _MESSAGEPACK = frozenset([*range(0x80, 0x90), 0xDE, 0xDF, 0xCA, 0xCB])
+_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 
 
-def decode_readings(payload: Bytes, channel: str = "") -> dict[str, float]:
-    """The numbers in a sensor's message, by channel. `channel` is the name that its topic gave.
+def parse(payload: Bytes) -> Any:
+    """MessagePack, JSON, or else bare text such as ON."""
+    if payload and payload[0] in _MESSAGEPACK:
+        return _unpack(payload)
+    try:
+        return from_json(payload)
+    except ValueError:
+        return _parse_text(payload)
 
-    >>> decode_readings(b'{"accel": {"x": 0.5}, "unit": "g"}', "rear")
-    {'rear.accel.x': 0.5}
+
+def as_text(payload: Bytes) -> str:
+    try:
+        return payload.decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise Refusal("malformed", "the message is not UTF-8 text") from None
+
+
+def as_number(value: object) -> float | None:
+    """The reading that a value stands for, if any.
+
+    >>> [as_number(value) for value in (True, "OFF", " 21.5", "warm", math.nan)]
+    [1.0, 0.0, 21.5, None, None]
     """
-    _check_size(payload, MAX_READINGS_BYTES)
-    if not payload:
-        raise Refusal("no_reading", "the message is empty")
-    if payload[0] in _MESSAGEPACK:
-        message = _unpack(payload)
-    else:
-        message = _parse_json(payload)
-        if not channel and type(message) is dict and _is_flat(message):
-            return message
+    if isinstance(value, str):
+        word = value.strip().lower()
+        value = float(word) if _DECIMAL.fullmatch(word) else _SWITCH.get(word)
+    if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # so not NaN
+        return float(value)
+    return None
 
-    readings: dict[str, float] = {}
-    if isinstance(message, dict):
-        _collect(message, f"{channel}." if channel else "", readings, depth=1)
+
+def as_time(value: object) -> float | None:
+    """Unix seconds from s, ms, µs or ns, or from ISO 8601 with a zone. None if it is not usable."""
+    number = as_number(value)
+    if number is not None:
+        times = [number / unit for unit in (1, 1e3, 1e6, 1e9)]
     else:
-        _collect({channel or DEFAULT_CHANNEL: message}, "", readings, depth=1)
-    if not readings:
-        raise Refusal(
-            "no_reading", f"the message holds no boolean, and no number within ±{MAX_MAGNITUDE:g}"
-        )
-    return readings
+        try:
+            moment = datetime.fromisoformat(value if isinstance(value, str) else "")
+        except ValueError:
+            return None
+        times = [moment.timestamp()] if moment.tzinfo else []
+    return next((time for time in times if EARLIEST <= time < LATEST), None)
+
+
+def is_flat(message: dict[str, Any]) -> bool:
+    """Whether a map is fit to use as it is: nearly every message is, so this has to be cheap.
+
+    `hypot` checks the type, finiteness and size of all the values in one call into C.
+    """
+    try:
+        return 0 < len(message) <= MAX_CHANNELS and math.hypot(*message.values()) <= MAX_MAGNITUDE
+    except (TypeError, OverflowError):
+        return False
+
+
+def flatten(message: dict[Any, Any]) -> dict[str, Any]:
+    """The values in nested maps, by path.
+
+    >>> flatten({"accel": {"x": 0.5}, "unit": "g"})
+    {'accel.x': 0.5, 'unit': 'g'}
+    """
+    values: dict[str, Any] = {}
+    _collect(message, "", values, depth=1)
+    return values
+
+
+def check_size(payload: Bytes, limit: int) -> None:
+    if len(payload) > limit:
+        raise Refusal("too_large", f"the message has {len(payload)} bytes; the limit is {limit}")
+
+
+def check_channels(count: int) -> None:
+    if count > MAX_CHANNELS:
+        raise Refusal("too_many_channels", f"a message may hold {MAX_CHANNELS} channels at most")
 
 
 def decode_label(payload: Bytes) -> Label:
@@ -55,8 +112,8 @@ def decode_label(payload: Bytes) -> Label:
     >>> decode_label(b"open") == decode_label(b'"open"') == decode_label(b'{"value": "open"}')
     True
     """
-    _check_size(payload, MAX_LABEL_BYTES)
-    message = _unpack(payload) if payload and payload[0] in _MESSAGEPACK else _parse_text(payload)
+    check_size(payload, MAX_LABEL_BYTES)
+    message = parse(payload)
     fields = message if isinstance(message, dict) else {"value": message}
     for key in fields:
         if key not in LABEL_KEYS:
@@ -76,12 +133,7 @@ def decode_label(payload: Bytes) -> Label:
     return Label(value, duration, start, end, _label_id(fields.get("id")))
 
 
-def _check_size(payload: Bytes, limit: int) -> None:
-    if len(payload) > limit:
-        raise Refusal("too_large", f"the message has {len(payload)} bytes; the limit is {limit}")
-
-
-def _parse_json(document: Bytes | str) -> Any:
+def _parse_json(document: str) -> Any:
     try:
         return from_json(document)
     except ValueError as error:
@@ -94,14 +146,11 @@ def _parse_json(document: Bytes | str) -> Any:
 
 def _parse_text(payload: Bytes) -> Any:
     """JSON, or else bare text."""
-    try:
-        text = payload.decode("utf-8-sig").strip()
-    except UnicodeDecodeError:
-        raise Refusal("malformed", "the message is not UTF-8 text") from None
+    text = as_text(payload)
     try:
         return _parse_json(text)
     except Refusal:
-        if text.startswith(("{", "[", '"', "'{")):  # broken JSON must not become a class
+        if text.startswith(("{", "[", '"', "'{")):  # broken JSON must not pass for a word
             raise
         return text
 
@@ -115,30 +164,19 @@ def _unpack(payload: Bytes) -> Any:
         raise Refusal("malformed", "the message is not valid MessagePack with text keys") from None
 
 
-def _is_flat(message: dict[str, Any]) -> bool:
-    """Whether a map is fit to use as it is: nearly every message is, so this has to be cheap.
-
-    `hypot` checks the type, finiteness and size of all the values in one call into C.
-    """
-    try:
-        return 0 < len(message) <= MAX_CHANNELS and math.hypot(*message.values()) <= MAX_MAGNITUDE
-    except (TypeError, OverflowError):
-        return False
-
-
-def _collect(fields: dict[Any, Any], prefix: str, readings: dict[str, float], depth: int) -> None:
+def _collect(fields: dict[Any, Any], prefix: str, values: dict[str, Any], depth: int) -> None:
     if depth > MAX_DEPTH:
         raise _too_deep()
+    check_channels(len(fields))
     for key, value in fields.items():
         if not isinstance(key, str):
             raise Refusal("malformed", "a map's keys must be text")
         if isinstance(value, dict):
             check_name("the channel", prefix + key)
-            _collect(value, f"{prefix}{key}.", readings, depth + 1)
-        elif isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # so not NaN
-            readings[prefix + key] = float(value)
-    if len(readings) > MAX_CHANNELS:
-        raise Refusal("too_many_channels", f"a message may hold {MAX_CHANNELS} channels at most")
+            _collect(value, f"{prefix}{key}.", values, depth + 1)
+        else:
+            values[prefix + key] = value
+    check_channels(len(values))
 
 
 def _seconds(fields: dict[str, Any], key: str) -> float | None:

@@ -1,0 +1,94 @@
+"""Influx line protocol, as Telegraf sends it: `measurement,tag=a field=1i,other=2.5 time`."""
+
+import re
+
+from iobt_edge.formats.devices.decoder import (
+    Decoder,
+    Recent,
+    check_records,
+    oldest_first,
+    stamped,
+)
+from iobt_edge.formats.devices.mapping import fill_name
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Report
+from iobt_edge.formats.payloads import as_text, as_time, check_channels
+from iobt_edge.protocol import Refusal, check_name
+from iobt_edge.sources import Liveness, Source
+
+# Possessive repeats keep the cost linear, whatever the line.
+_WORD = r"(?:[^\\, =]|\\.)++"
+_BARE = r"(?:[^\\, ]|\\.)++"
+_VALUE = rf'(?:"(?:[^\\"]|\\.)*+"|(?!"){_BARE})'
+_TAG = re.compile(rf",({_WORD})=({_BARE})")
+_FIELD = re.compile(rf"({_WORD})=({_VALUE})")
+_LINE = re.compile(
+    rf"({_BARE})((?:,{_WORD}={_BARE})*+)"
+    rf" ++({_WORD}={_VALUE}(?:,{_WORD}={_VALUE})*+)"
+    r"(?: ++(-?\d++))?"
+)
+_ESCAPE = re.compile(r'\\([, ="\\])')
+_BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
+
+
+class InfluxDecoder(Decoder):
+    """Tags name the sensor, and fields are its channels."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, Liveness.PERIODIC)
+        self._units: Recent[str, int] = Recent()  # a hash of the first Modbus unit under each name
+
+    def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
+        lines = as_text(payload).split("\n")
+        check_records(len(lines))
+        reports = [
+            self._read(line, number)
+            for number, line in enumerate(map(str.strip, lines), 1)
+            if line and not line.startswith("#")
+        ]
+        return oldest_first(reports) or [Ignored("the message holds no lines")]
+
+    def _read(self, line: str, number: int) -> Report:
+        parts = _LINE.fullmatch(line)
+        if not parts:
+            raise Refusal(
+                "malformed",
+                f'line {number} is not Influx line protocol; Telegraf needs data_format = "influx"',
+            )
+        measurement, tag_set, field_set, stamp = parts.groups()
+        tags = {_unescape(key): _unescape(value) for key, value in _TAG.findall(tag_set)}
+        fields = _FIELD.findall(field_set)
+        check_channels(len(fields))
+        report = self._report(self._name(_unescape(measurement), tags), as_time(stamp))
+        self._sieve.sift(report, {_unescape(key): _value(value, number) for key, value in fields})
+        return stamped(report, stamp)
+
+    def _name(self, measurement: str, tags: dict[str, str]) -> str:
+        if self.source.name:
+            return fill_name(self.source.name, {**tags, "measurement": measurement})
+        # A Modbus device goes by its `name`. Its `type` of register does not make it another.
+        unit = tags.pop("slave_id", None) if "name" in tags else None
+        if unit:
+            tags.pop("type", None)
+        levels = [tags.pop("host", None), measurement, tags.pop("name", None)]
+        name = "/".join(filter(None, [*levels, *(tags[key] for key in sorted(tags))]))
+        if unit:
+            check_name("the sensor", name)
+            first = self._units[name] = self._units.get(name, hash(unit))
+            if first != hash(unit):
+                return f"{name}/{unit}"
+        return name
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text)
+
+
+def _value(text: str, number: int) -> object:
+    if text.startswith('"'):
+        return _unescape(text[1:-1])
+    if text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
+    try:
+        return float(text.removesuffix("i").removesuffix("u"))
+    except ValueError:
+        raise Refusal("malformed", f"line {number} has the value {text!r:.40}") from None

@@ -1,0 +1,196 @@
+"""The general mapping from topics and JSON paths to sensors: most presets, and users' own."""
+
+import re
+from collections.abc import Mapping as Table
+from dataclasses import dataclass
+from typing import Any
+
+from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, Recent, by_channel, stamped
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence
+from iobt_edge.formats.devices.sieve import CLOCK, ID, USUAL, Rule, take_rate
+from iobt_edge.formats.payloads import as_number, as_time, parse
+from iobt_edge.protocol import Refusal, check_name
+from iobt_edge.sources import FIELD, NAMED_LEVEL, Liveness, Source, level_names, topic_filter
+
+_WORDS = {"online": True, "connected": True, "offline": False, "disconnected": False}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Messages on `topic` carry readings. A level called `channel` starts the channels' names."""
+
+    topic: str
+    name: str = "{name}"  # this and `via` are filled from the topic's levels, or else the payload
+    via: str | None = None
+    root: str | None = None  # this and the next four are paths from the top of the payload
+    time: str | None = None
+    unique: str | None = None
+    rate: str | None = None
+    sleeps: str | None = None  # has a value if the device sleeps by design
+    proves_life: bool = True  # even with no readings
+    no_root: str = "not in this message"
+
+
+@dataclass(frozen=True)
+class Online:
+    """Messages on `topic` say whether a sensor, or a bridge, is there."""
+
+    topic: str
+    name: str = "{name}"
+    bridge: bool = False
+
+
+@dataclass(frozen=True)
+class Unwanted:
+    topic: str
+    ignored: Ignored
+
+
+Route = Readings | Online | Unwanted
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """The first route that matches a topic reads it. There, `#` and `{name...}` may be anywhere."""
+
+    routes: tuple[Route, ...]
+    liveness: Liveness = Liveness.PERIODIC
+    rules: tuple[Rule, ...] = ()  # beside the usual ones
+
+
+def own_mapping(source: Source) -> Mapping:
+    """The mapping that a source without a preset spells out."""
+    topic = _name_levels(source.topic or "")
+    levels = [f"{{{name}}}" for name in level_names(topic) if name != "channel"]
+    name = source.name or "/".join(levels) or NAMED_LEVEL.sub("", topic).strip("/")
+    routes: list[Route] = []
+    via = None
+    if source.online:
+        online = _name_levels(source.online)
+        if not set(FIELD.findall(name)) <= set(level_names(online)):
+            via = online.replace("...}", "}")  # it cannot tell sensors apart, so it covers several
+        routes.append(Online(online, via or name, bridge=via is not None))
+    routes.append(Readings(topic, name, via, source.root, source.time, source.unique, source.rate))
+    return Mapping(tuple(routes))
+
+
+class MappingDecoder(Decoder):
+    def __init__(self, source: Source, mapping: Mapping) -> None:
+        super().__init__(source, mapping.liveness, (*mapping.rules, *USUAL))
+        self._routes = [(*_compile(route.topic), route) for route in mapping.routes]
+        self._sleepers: Recent[str, None] = Recent()
+
+    def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
+        for pattern, names, route in self._routes:
+            if match := pattern.fullmatch(f"/{topic}"):
+                levels = dict(zip(names, match.groups(), strict=True))
+                if isinstance(route, Readings):
+                    return [self._read(route, levels, parse(payload))]
+                if isinstance(route, Online):
+                    return [self._greet(route, levels, parse(payload))]
+                return [route.ignored]
+        return [UNKNOWN_TOPIC]
+
+    def _greet(self, route: Online, levels: Table[str, str], message: Any) -> Presence:
+        name, online = _fill(route.name, levels, None), _is_online(message)
+        if route.bridge:
+            return Presence(name, online)
+        return self._presence(name, online, asleep=name in self._sleepers)
+
+    def _read(self, route: Readings, levels: Table[str, str], message: Any) -> Decoded:
+        sensor = _fill(route.name, levels, message)
+        via = _fill(route.via, levels, message) if route.via else None
+        report = self._report(sensor, as_time(_at(message, route.time)), via)
+        if as_number(_at(message, route.sleeps)) and self.source.liveness is None:
+            self._sleepers[sensor] = None
+        if sensor in self._sleepers:
+            report.liveness = Liveness.SLEEPING
+
+        body = _at(message, route.root) if route.root else message
+        if route.root and body is None:
+            report.skipped[route.root] = route.no_root
+        else:
+            prefix = levels.get("channel", "")
+            values = by_channel(body, prefix)
+            if route.rate and (rate := _at(message, route.rate)) is not None:
+                path = _channel(route, prefix, route.rate)
+                block = values | {path: rate}  # the rate may lie outside the root
+                report.rate = take_rate(block, path)
+                values = values if report.rate is None else block
+            self._sieve.sift(report, values, _spent(route, levels))
+        if not (report.readings or report.waves or route.proves_life):
+            return Ignored(f"no readings, only: {', '.join(sorted(set(report.skipped.values())))}")
+        return stamped(report, _at(message, route.unique))
+
+
+def _name_levels(topic: str) -> str:
+    """The topic with each + and # spelt as the numbered level that it is."""
+    names = iter(level_names(topic))
+    forms = {"+": "{%s}", "#": "{%s...}"}
+    return "/".join(
+        forms[wildcard] % next(names) if (wildcard := topic_filter(level)) in forms else level
+        for level in topic.split("/")
+    )
+
+
+def _compile(topic: str) -> tuple[re.Pattern[str], list[str]]:
+    """A pattern for topics with a / put before them, and the names of its groups."""
+    pattern, names = "", []
+    for level in topic.split("/"):
+        if named := NAMED_LEVEL.fullmatch(level):
+            names.append(named[1])
+            pattern += "/(.+)" if named[2] else "/([^/]*)"
+        else:
+            pattern += {"#": "(?:/.*)?", "+": "/[^/]*"}.get(level, f"/{re.escape(level)}")
+    return re.compile(pattern), names
+
+
+def _at(message: Any, path: str | None) -> Any:
+    if path is None:
+        return None
+    if isinstance(message, dict) and path in message:  # a key may have a dot in it
+        return message[path]
+    for key in path.split("."):
+        message = message.get(key) if isinstance(message, dict) else None
+    return message
+
+
+def _channel(route: Readings, prefix: str, path: str) -> str:
+    """What the value at `path` would be called as a channel."""
+    path = path.removeprefix(f"{route.root}.") if route.root else path
+    return f"{prefix.replace('/', '.')}.{path}" if prefix else path
+
+
+def _spent(route: Readings, levels: Table[str, str]) -> dict[str, str]:
+    uses = {path: ID for path in [*FIELD.findall(route.name), route.unique] if path not in levels}
+    return {
+        _channel(route, levels.get("channel", ""), path): why
+        for path, why in (uses | {route.time: CLOCK}).items()
+        if path and (not route.root or path.startswith(f"{route.root}."))
+    }
+
+
+def fill_name(template: str, fields: Table[str, object]) -> str:
+    """A name from a template. A level whose field is missing is dropped, unless all are."""
+    known = {key: str(value) for key, value in fields.items() if type(value) in (str, int, float)}
+    kept = [level for level in template.split("/") if known.keys() >= set(FIELD.findall(level))]
+    if FIELD.search(template) and not any(map(FIELD.search, kept)):
+        raise Refusal("no_name", f"the message has none of the fields in the name {template}")
+    name = FIELD.sub(lambda field: known[field[1]], "/".join(kept))
+    check_name("the sensor", name)
+    return name
+
+
+def _fill(template: str, levels: Table[str, str], message: Any) -> str:
+    fields = FIELD.findall(template)
+    return fill_name(template, {key: levels.get(key, _at(message, key)) for key in fields})
+
+
+def _is_online(message: Any) -> bool:
+    if isinstance(message, dict):
+        message = next((message[k] for k in ("state", "status", "online") if k in message), None)
+    if isinstance(message, str) and message.lower() in _WORDS:
+        return _WORDS[message.lower()]
+    if (number := as_number(message)) not in (0, 1):
+        raise Refusal("malformed", "an online topic takes online or offline, true or false, 1 or 0")
+    return number == 1

@@ -85,7 +85,7 @@ def is_flat(message: dict[str, Any]) -> bool:
         return False
 
 
-def flatten(message: dict[Any, Any]) -> dict[str, Any]:
+def flatten(message: dict[str, Any]) -> dict[str, Any]:
     """The values in nested maps, by path.
 
     >>> flatten({"accel": {"x": 0.5}, "unit": "g"})
@@ -149,28 +149,33 @@ def _parse_text(payload: Bytes) -> Any:
     text = as_text(payload)
     try:
         return _parse_json(text)
-    except Refusal:
-        if text.startswith(("{", "[", '"', "'{")):  # broken JSON must not pass for a word
+    except Refusal as refusal:
+        # Broken JSON must not pass for a word.
+        if refusal.cause != "malformed" or text.startswith(("{", "[", '"', "'{")):
             raise
         return text
 
 
 def _unpack(payload: Bytes) -> Any:
     try:
-        return msgpack.unpackb(payload)
+        return msgpack.unpackb(payload, object_hook=_with_text_keys)
     except msgpack.StackError:
         raise _too_deep() from None
     except (ValueError, OverflowError):
         raise Refusal("malformed", "the message is not valid MessagePack with text keys") from None
 
 
-def _collect(fields: dict[Any, Any], prefix: str, values: dict[str, Any], depth: int) -> None:
+def _with_text_keys(fields: dict[Any, Any]) -> dict[str, Any]:
+    if bytes in map(type, fields):  # the only other kind that `unpackb` lets through
+        raise ValueError
+    return fields
+
+
+def _collect(fields: dict[str, Any], prefix: str, values: dict[str, Any], depth: int) -> None:
     if depth > MAX_DEPTH:
         raise _too_deep()
     check_channels(len(fields))
     for key, value in fields.items():
-        if not isinstance(key, str):
-            raise Refusal("malformed", "a map's keys must be text")
         if isinstance(value, dict):
             check_name("the channel", prefix + key)
             _collect(value, f"{prefix}{key}.", values, depth + 1)

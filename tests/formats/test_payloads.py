@@ -5,14 +5,23 @@ import random
 import msgpack
 import pytest
 
+from iobt_edge.formats.devices import decoder_for
 from iobt_edge.formats.payloads import (
     MAX_CHANNELS,
     MAX_DEPTH,
     MAX_READINGS_BYTES,
+    as_time,
     decode_label,
-    decode_readings,
 )
 from iobt_edge.protocol import MAX_MAGNITUDE, Label, Refusal, class_name
+from iobt_edge.sources import Source
+
+NATIVE = decoder_for(Source(preset="native"))
+
+
+def decode_readings(payload, channel=""):
+    (report,) = NATIVE.decode(f"sensors/pump/{channel}".rstrip("/"), payload)
+    return report.readings
 
 
 def to_json(message):
@@ -35,17 +44,50 @@ def refusal_of(decode, payload):
     [
         ({"temp": 21.5, "lux": 300}, "", {"temp": 21.5, "lux": 300}),
         (21.5, "", {"value": 21.5}),
-        (21.5, "air.temp", {"air.temp": 21.5}),
+        (21.5, "air/temp", {"air.temp": 21.5}),
         ({"x": 1}, "accel", {"accel.x": 1}),
         ({"a": {"b": {"c": 2}}, "d": 3}, "", {"a.b.c": 2, "d": 3}),
         ({"open": True, "wet": False}, "", {"open": 1, "wet": 0}),
-        ({"temp": 1, "unit": "C", "raw": [1, 2], "lux": None}, "", {"temp": 1}),
+        ({"temp": 1, "unit": "C", "tags": ["a"], "lux": None}, "", {"temp": 1}),
+        ({"amps": [1.5, 2]}, "", {"amps.0": 1.5, "amps.1": 2}),
+        ({"a": "ON", "b": "off", "c": " -2.5e1", "d": "1_0"}, "", {"a": 1, "b": 0, "c": -25}),
+        ({"battery": 80, "id": "7", "rate": 3}, "", {"battery": 80, "id": 7, "rate": 3}),
         ({"a": MAX_MAGNITUDE, "b": -MAX_MAGNITUDE}, "", {"a": 1e30, "b": -1e30}),
         (nested(MAX_DEPTH), "", {".".join("a" * MAX_DEPTH): 1}),
     ],
 )
 def test_readings_are_named_by_topic_and_keys(encode, message, channel, expected):
     assert decode_readings(encode(message), channel) == expected
+
+
+@pytest.mark.parametrize(
+    ("payload", "value"),
+    [(b"ON", 1), (b"False", 0), (b'"5"', 5), (b"+5\r\n", 5), (b"07.5", 7.5), (b"\xef\xbb\xbf2", 2)],
+)
+def test_a_bare_word_or_number_is_a_reading(payload, value):
+    assert decode_readings(payload) == {"value": value}
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        1_800_000_000.5,
+        1_800_000_000_500,
+        1_800_000_000_500_000,
+        "1800000000500000000",
+        "2027-01-15T08:00:00.500000000Z",
+        "2027-01-15 09:00:00.5+0100",
+    ],
+)
+def test_a_time_is_read_in_any_unit_or_zone(stamp):
+    assert as_time(stamp) == pytest.approx(1_800_000_000.5, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2027-01-15T08:00:00", "1970-01-01T00:00:14Z", 14, 946_684_800_000, "noon", None, []]
+)
+def test_a_time_without_a_zone_or_from_an_unset_clock_is_not_usable(stamp):
+    assert as_time(stamp) is None
 
 
 def test_the_text_5_is_not_messagepacks_53():
@@ -59,9 +101,8 @@ def test_a_wild_number_is_a_missing_reading_and_costs_no_other_channel(wild):
 
 
 BAD_READINGS = {
-    "no_reading": [b"", b"{}", b"null", b'"5"', b"[1]", b'{"unit": "C"}', b"\x80", b"NaN"],
+    "no_reading": [b"{}", b"null", b"warm", b"[]", b'{"unit": "C"}', b"\x80", b"NaN"],
     "malformed": [
-        b"warm",
         b'{"a": 1',
         b"\xff",
         b"\x81\xa1a",
@@ -153,7 +194,7 @@ def random_message(rng, prefix="", depth=1):
             message[key], inner = random_message(rng, f"{prefix}{key}.", depth + 1)
             readings |= inner
         elif shape < 0.2:
-            message[key] = rng.choice(["text", None, [1]])
+            message[key] = rng.choice(["text", None, ["text"]])
         else:
             number = rng.choice([rng.gauss(0, 1e6), rng.randrange(-(2**50), 2**50), True, False])
             message[key] = readings[prefix + key] = number
@@ -193,7 +234,7 @@ def outcomes(decode, payloads):
 
 def test_damaged_readings_are_refused_or_hold_only_usable_numbers():
     rng = random.Random(1)
-    payloads = [damaged(rng, random_message(rng)[0]) for _ in range(10_000)]
+    payloads = [damaged(rng, random_message(rng)[0]) or b"{" for _ in range(10_000)]
     decoded = list(outcomes(decode_readings, payloads))
     assert 100 < len(decoded) < len(payloads)
     for readings in decoded:

@@ -17,7 +17,13 @@ from iobt_edge.cli.logs import configure_logging
 from iobt_edge.protocol import Refusal
 
 PROGRAM = "iobt-edge"
-COMMANDS = ("run", "replay", "publish", "demo")  # modules with `add_arguments` and `execute`
+COMMANDS = (
+    "run",
+    "sniff",
+    "replay",
+    "publish",
+    "demo",
+)  # modules with `add_arguments` and `execute`
 
 FAILED = 1
 REFUSED = 2

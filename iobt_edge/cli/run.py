@@ -12,6 +12,7 @@ import structlog
 
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.daemon.link import Broker
+from iobt_edge.formats.devices import decoder_for
 from iobt_edge.settings import Settings
 
 log = structlog.get_logger()
@@ -22,12 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "What was taught is not yet kept across restarts: --state-dir is accepted, "
         "and nothing is written there."
     )
-    add_settings(parser, "broker", "node", "sensor_root", "state_dir", "period", "kind", "seed")
+    add_settings(
+        parser, "broker", "node", "sensor_root", "state_dir", "period", "window", "kind", "seed"
+    )
 
 
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     Broker.parse(settings.broker)  # a mistake is reported before the slow imports
+    for source in settings.sources:
+        decoder_for(source)  # and so is a missing extra
     with asyncio.Runner() as runner, suppress(asyncio.CancelledError):
         loop = runner.get_loop()
         daemon = loop.create_task(_serve(settings))

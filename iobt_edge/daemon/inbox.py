@@ -1,4 +1,4 @@
-"""Readings and labels, from the broker to the engine."""
+"""Readings, labels and contexts, from the broker to the engine."""
 
 import time
 from collections import Counter
@@ -6,13 +6,17 @@ from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
+from iobt_edge.daemon.feeds import Feeds
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.reporter import Reporter, clock_offset
 from iobt_edge.daemon.tally import Tally
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.engine import Engine
-from iobt_edge.formats.payloads import decode_label, decode_readings
-from iobt_edge.protocol import MAX_NAME_LENGTH, Label, Refusal
+from iobt_edge.formats.devices import Ignored, Reply, Report
+from iobt_edge.formats.payloads import decode_label
+from iobt_edge.protocol import MAX_NAME_LENGTH, Label, Refusal, class_name
+
+ROUTINE = ("retained", "duplicate", "out_of_order")  # counted, but not worth a line in the log
 
 
 class Inbox:
@@ -21,26 +25,49 @@ class Inbox:
     `live` is False for a message that may have waited in the broker, and so has no known age.
     """
 
-    def __init__(self, engine: Engine, reporter: Reporter, outbox: Outbox, topics: Topics) -> None:
+    def __init__(
+        self, engine: Engine, feeds: Feeds, reporter: Reporter, outbox: Outbox, topics: Topics
+    ) -> None:
         self.taken = Counter(readings=0, labels=0)
+        self.ignored = 0
         self.refused_readings = Tally("reading refused")
         self.refused_labels = Tally("label refused")
+        self.refused_contexts = Tally("context refused")
         self._engine = engine
+        self._feeds = feeds
         self._reporter = reporter
         self._outbox = outbox
         self._topics = topics
 
     def take_readings(self, topic: str, message: MQTTMessage, live: bool) -> None:
+        payload, old = bytes(message.payload), message.retain or not live
         try:
-            if message.retain:
-                self.refused_readings.counts["retained"] += 1  # routine, so not worth a line
-            elif live:
-                sensor, _, channel = topic.removeprefix(self._topics.sensor_prefix).partition("/")
-                readings = decode_readings(message.payload, channel.replace("/", "."))
-                self._engine.observe(sensor, readings)
-                self.taken["readings"] += 1
+            outcomes = self._feeds.take(topic, payload, time.monotonic(), time.time(), old)
         except Exception as error:
             _count(self.refused_readings, topic, error)
+            return
+        for said, refusal in outcomes:
+            if refusal is not None:
+                if refusal.cause in ROUTINE:
+                    self.refused_readings.counts[refusal.cause] += 1
+                else:
+                    _count(self.refused_readings, topic, refusal)
+            elif isinstance(said, Report):
+                self.taken["readings"] += 1
+            elif isinstance(said, Reply):
+                self._outbox.send_bytes(said.topic, said.payload, qos=0)
+            elif isinstance(said, Ignored):
+                self.ignored += 1
+
+    def take_context(self, topic: str, message: MQTTMessage, task: str) -> None:
+        """A context is a state, so one that was retained or waited counts."""
+        try:
+            value = decode_label(message.payload).value
+            if value is None:
+                raise Refusal("unknown_context", "a context cannot be null")
+            self._engine.set_context(task, class_name(value))
+        except Exception as error:
+            _count(self.refused_contexts, topic, error)
 
     def take_label(self, topic: str, message: MQTTMessage, live: bool) -> None:
         task = topic[len(self._topics.label_prefix) :]

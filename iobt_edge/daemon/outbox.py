@@ -28,12 +28,19 @@ class Outbox:
         return len(self._pending) + (self._link.queued if self._link else 0)
 
     def send(self, topic: str, fields: Mapping[str, Any]) -> None:
-        if not (self._link and self._link.publish_nowait(topic, orjson.dumps(fields), qos=1)):
+        self.send_bytes(topic, orjson.dumps(fields), qos=1)
+
+    def send_bytes(self, topic: str, payload: bytes, qos: int) -> None:
+        if not (self._link and self._link.publish_nowait(topic, payload, qos=qos)):
             self.dropped += 1
 
     def retain(self, topic: str, fields: Mapping[str, Any]) -> None:
         self._state[topic] = orjson.dumps(fields)
         self._mark(topic)
+
+    def clear(self, topic: str) -> None:
+        self._state.pop(topic, None)
+        self.correct(topic)
 
     def correct(self, topic: str) -> None:
         """Overwrite what the broker retains on `topic` with our state, or with nothing."""

@@ -1,13 +1,13 @@
 """The engine's events, as messages and log lines."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import structlog
 
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Event, Prediction, Selection, SensorChange
+from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import State
 
@@ -22,7 +22,9 @@ def clock_offset() -> float:
 
 
 class Reporter:
-    def __init__(self, outbox: Outbox, topics: Topics) -> None:
+    def __init__(self, outbox: Outbox, topics: Topics, forget: Callable[[str], None]) -> None:
+        """`forget` is called with each sensor whose name expires."""
+        self._forget = forget
         self._outbox = outbox
         self._topics = topics
         self._logged: dict[str, tuple[int, int, str | None]] = {}
@@ -39,6 +41,10 @@ class Reporter:
                 self._outbox.retain(self._topics.sensor(event.sensor), payload(event, offset))
                 write = log.warning if event.state in WORRYING else log.info
                 write(f"sensor {event.state}", sensor=event.sensor, reason=event.reason)
+            elif isinstance(event, SensorExpiry):
+                self._outbox.clear(self._topics.sensor(event.sensor))
+                self._forget(event.sensor)
+                log.info("sensor forgotten", sensor=event.sensor)
             else:
                 log.warning("forgot contradicted frames", task=event.task, frames=event.frames)
 

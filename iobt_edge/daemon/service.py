@@ -13,6 +13,8 @@ import orjson
 import structlog
 from paho.mqtt.client import MQTTMessage
 
+from iobt_edge.daemon.feeds import Feeds, sources_of
+from iobt_edge.daemon.filters import Copies
 from iobt_edge.daemon.inbox import Inbox
 from iobt_edge.daemon.link import REPLY_TIMEOUT, Broker, Link, LinkError, Will, connect
 from iobt_edge.daemon.outbox import Outbox
@@ -53,8 +55,18 @@ class Daemon:
         self._topics = topics
         self._engine = Engine(settings, background=True)
         self._outbox = Outbox()
-        self._reporter = Reporter(self._outbox, self._topics)
-        self._inbox = Inbox(self._engine, self._reporter, self._outbox, self._topics)
+        self._feeds = Feeds(sources_of(settings), self._engine, topics.own_prefix, settings.period)
+        self._reporter = Reporter(self._outbox, topics, self._feeds.forget)
+        self._inbox = Inbox(self._engine, self._feeds, self._reporter, self._outbox, topics)
+        self._context_tasks: dict[str, list[str]] = {}  # by topic
+        for name, task in settings.tasks.items():
+            if task.context:
+                self._context_tasks.setdefault(task.context, []).append(name)
+        # At QoS 0 the broker keeps no readings for us, so they cannot crowd out kept labels.
+        self._subscriptions = dict.fromkeys(self._feeds.filters, 0) | dict.fromkeys(
+            [f"{topics.label_prefix}#", topics.echo, *self._context_tasks], 1
+        )
+        self._copies = Copies(self._subscriptions)
         self._outages = Tally("no broker; will try again")
         self._errors = Tally("internal error")
         self._skipped_frames = 0
@@ -96,17 +108,14 @@ class Daemon:
             will=Will(topics.status, OFFLINE),
         ) as link:
             self._outbox.attach(link)
-            # At QoS 0 the broker keeps no readings for us, so they cannot crowd out kept labels.
-            await link.subscribe(
-                {f"{topics.sensor_prefix}#": 0, f"{topics.label_prefix}#": 1, topics.echo: 1}
-                | dict.fromkeys(topics.state_filters, 0)
-            )
+            self._feeds.reconnect(time.monotonic())
+            await link.subscribe(self._subscriptions | dict.fromkeys(topics.state_filters, 0))
             await self._catch_up(link)
             link.unsubscribe(topics.state_filters)
             await self._outbox.flush(link)
             await link.publish(topics.status, ONLINE, qos=1, retain=True)
             self._online_since = time.monotonic()
-            log.info("online", broker=str(self._broker), node=self._node)
+            log.info("online", broker=str(self._broker), node=self._node, on=self._feeds.filters)
             # No TaskGroup: it swallows a cancellation that comes together with a lost link.
             flushing = asyncio.create_task(self._outbox.keep_flushing(link))
             try:
@@ -138,7 +147,12 @@ class Daemon:
         except UnicodeDecodeError:
             self._inbox.refused_readings.add("bad_name", reason="the topic is not UTF-8")
             return
-        if topic.startswith(self._topics.sensor_prefix):
+        if self._copies.is_copy(topic, bytes(message.payload), message.timestamp):
+            return
+        for task in self._context_tasks.get(topic, ()):
+            self._inbox.take_context(topic, message, task)
+            self._engine_stirred.set()
+        if not topic.startswith(self._topics.own_prefix):
             self._inbox.take_readings(topic, message, live=self._echoed.is_set())
         elif f"{topic}/".startswith(self._topics.label_prefix):  # also one that names no task
             self._inbox.take_label(topic, message, live=self._echoed.is_set())
@@ -193,7 +207,10 @@ class Daemon:
                 "refused": {
                     "readings": self._inbox.refused_readings.counts,
                     "labels": self._inbox.refused_labels.counts,
+                    "contexts": self._inbox.refused_contexts.counts,
                 },
+                "ignored": self._inbox.ignored,
+                "late": self._feeds.late,
                 "dropped": {"outbound": self._outbox.dropped, "frames": self._skipped_frames},
                 "queued": self._outbox.queued,
                 "outages": self._outages.counts,

@@ -13,7 +13,7 @@ class Topics:
             raise Refusal("bad_config", f"sensor_root cannot be {ROOT}: the daemon publishes there")
         self._root = root = f"{ROOT}/{node}"
         self.session = f"iobt-edge-{node}"  # the client id
-        self.sensor_prefix = f"{sensor_root}/"
+        self.own_prefix = f"{root}/"
         self.label_prefix = f"{root}/label/"
         self.status = f"{root}/status"
         self.health = f"{root}/health"

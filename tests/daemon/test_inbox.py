@@ -1,12 +1,17 @@
+from unittest.mock import ANY, Mock, call
+
 from paho.mqtt.client import MQTTMessage
 
+from iobt_edge.daemon.feeds import Feeds
 from iobt_edge.daemon.inbox import Inbox
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.reporter import Reporter
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.protocol import Label
+from iobt_edge.sources import Source
 
 LABEL = "iobt/hall/label/default"
+NATIVE = Source(preset="native")
 
 
 class NotingEngine:
@@ -15,7 +20,7 @@ class NotingEngine:
     def __init__(self):
         self.labels = []
 
-    def observe(self, sensor, readings):
+    def observe(self, sensor, *details):
         raise IndexError(sensor)
 
     def label(self, task, label, time):
@@ -23,9 +28,11 @@ class NotingEngine:
         return []
 
 
-def inbox_of(engine):
+def inbox_of(engine, source=NATIVE, link=None):
     outbox, topics = Outbox(), Topics("hall", "sensors")
-    return Inbox(engine, Reporter(outbox, topics), outbox, topics)
+    outbox.attach(link)
+    feeds = Feeds([source], engine, topics.own_prefix, period=1)
+    return Inbox(engine, feeds, Reporter(outbox, topics, feeds.forget), outbox, topics)
 
 
 def message(payload):
@@ -47,3 +54,22 @@ def test_a_label_that_waited_teaches_nothing_but_ends_the_running_label():
     inbox.take_label(LABEL, message(b'{"value": "shut", "for": 60}'), live=False)
     assert engine.labels == [Label("open", duration=60), Label(None)]
     assert inbox.refused_labels.counts == {"waited": 1}
+
+
+def test_a_context_counts_in_any_spelling_and_though_it_is_retained():
+    engine = Mock()
+    inbox = inbox_of(engine)
+    for payload in b"night", b'"night"', b'{"value": "night"}', b"":
+        retained = message(payload)
+        retained.retain = True
+        inbox.take_context("home/mode", retained, "door")
+    assert engine.set_context.mock_calls == [call("door", "night")] * 3
+    assert inbox.refused_contexts.counts.total() == 1
+
+
+def test_a_decoders_reply_is_published():
+    link = Mock()
+    inbox = inbox_of(Mock(), Source(preset="sparkplug-b", rebirth=True), link)
+    data_without_a_birth = bytes.fromhex("1204 1002 5007 1801")  # alias 2 is 7; seq 1
+    inbox.take_readings("spBv1.0/mill/NDATA/line2", message(data_without_a_birth), live=True)
+    link.publish_nowait.assert_called_once_with("spBv1.0/mill/NCMD/line2", ANY, qos=0)

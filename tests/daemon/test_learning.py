@@ -4,6 +4,7 @@ import time
 
 import msgpack
 
+from iobt_edge.formats.payloads import MAX_READINGS_BYTES
 from tests.support.daemon import ROOT
 from tests.support.site import LABEL, PREDICTION, Site
 
@@ -81,10 +82,10 @@ def test_bad_messages_are_counted_reported_and_survived(online, probe):
     assert probe.wait(REFUSAL).items() >= {"cause": "retained", "id": "kept"}.items()
 
     for _ in range(100):
-        probe.publish("sensors/broken", "warm")
+        probe.publish("sensors/broken", '{"warm')
     probe.publish("sensors/broken", '{"a": NaN}')
     probe.publish("sensors/broken", "[" * 50_000)
-    probe.publish("sensors/broken", "1" * 100_000)
+    probe.publish("sensors/broken", "1" * (MAX_READINGS_BYTES + 1))
     probe.publish("sensors/", "1")
     Site(probe).show("open")
     probe.wait(PREDICTION, lambda prediction: prediction["seq"] > 2)

@@ -1,9 +1,12 @@
+import asyncio
+
 from structlog.testing import capture_logs
 
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.reporter import Reporter
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Forgetting, MemberSummary, Selection
+from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange, SensorExpiry
+from iobt_edge.protocol import State
 
 
 def selection(*sensors, shortfall=None):
@@ -13,7 +16,7 @@ def selection(*sensors, shortfall=None):
 
 def logged(*events):
     with capture_logs() as lines:
-        Reporter(Outbox(), Topics("hall", "sensors")).report(events)
+        Reporter(Outbox(), Topics("hall", "sensors"), forget=print).report(events)
     return [line["event"] for line in lines]
 
 
@@ -28,3 +31,18 @@ def test_a_shortfall_is_logged_once_and_forgetting_each_time():
         "tolerates falls short",
         "forgot contradicted frames",
     ]
+
+
+def test_an_expired_sensor_is_forgotten_and_its_retained_topic_is_cleared_once():
+    class Link:
+        async def publish(self, topic, payload, qos, retain):
+            published.append((topic, payload, retain))
+
+    published, forgotten, outbox = [], [], Outbox()
+    reporter = Reporter(outbox, Topics("hall", "sensors"), forgotten.append)
+    reporter.report([SensorChange(0, "a%2Eb", State.ABSENT, 0, "silent"), SensorExpiry(9, "a%2Eb")])
+    asyncio.run(outbox.flush(Link()))
+    outbox.attach(None)
+    asyncio.run(outbox.flush(Link()))
+    assert published == [("iobt/hall/sensor/a%2Eb", b"", True)]
+    assert forgotten == ["a%2Eb"]

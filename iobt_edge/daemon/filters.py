@@ -1,0 +1,43 @@
+"""Topic filters that may overlap."""
+
+from collections.abc import Iterable
+
+from paho.mqtt.client import topic_matches_sub
+from paho.mqtt.matcher import MQTTMatcher
+
+COPY_GAP = 0.1  # seconds within which a broker sends a message's copies for other filters
+
+
+def widest(filters: Iterable[str]) -> list[str]:
+    """The filters that no other one covers. They match all that `filters` do."""
+    distinct = list(dict.fromkeys(filters))
+    return [
+        narrow
+        for narrow in distinct
+        if not any(wide != narrow and _covers(wide, narrow) for wide in distinct)
+    ]
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    if narrow.endswith("#") and not (wide.endswith("#") and wide.count("/") <= narrow.count("/")):
+        return False
+    return topic_matches_sub(wide, narrow)
+
+
+class Copies:
+    """Some brokers send a message once for each subscription that it matches, back to back."""
+
+    def __init__(self, filters: Iterable[str]) -> None:
+        self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
+        for topic_filter in filters:
+            self._matcher[topic_filter] = True
+        self._topic, self._payload, self._time = "", b"", 0.0
+        self._count = 0
+
+    def is_copy(self, topic: str, payload: bytes, now: float) -> bool:
+        if topic == self._topic and payload == self._payload and now - self._time < COPY_GAP:
+            self._count += 1
+            if self._count <= sum(self._matcher.iter_match(topic)):  # type: ignore[no-untyped-call]
+                return True
+        self._topic, self._payload, self._time, self._count = topic, payload, now, 1
+        return False

@@ -3,9 +3,12 @@
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+
+from iobt_edge.analysis.replay_samples import Framer, frame_period, windows
 from iobt_edge.analysis.scores import score_for
 from iobt_edge.engine import Engine
-from iobt_edge.events import Prediction, Selection
+from iobt_edge.events import Event, Prediction, Selection
 from iobt_edge.formats.recording import Block
 from iobt_edge.protocol import LabelValue
 from iobt_edge.settings import EngineSettings
@@ -18,7 +21,12 @@ class Replay:
         self, settings: EngineSettings, task: str, features: Sequence[str], label_delay: int = 0
     ) -> None:
         history = max(settings.history, label_delay + 1)
-        self._engine = Engine(settings.model_copy(update={"history": history}))
+        period = frame_period(settings, features)
+        self._engine = Engine(settings.model_copy(update={"history": history, "period": period}))
+        self._framer = (
+            Framer(settings, task, features, label_delay) if windows(settings, features) else None
+        )
+        self._latest: list[Prediction] = []  # the last frame's, for the rows until the next
         self._task = task
         self._features = features
         self._label_delay = label_delay
@@ -33,12 +41,7 @@ class Replay:
         """The task's prediction for each row."""
         self._waiting.extend(block.labels)
         arriving = [self._waiting.popleft() for _ in block.labels]
-        events = self._engine.feed(
-            self._features, block.times, block.values, {self._task: arriving}, self._label_delay
-        )
-        predictions = [
-            event for event in events if isinstance(event, Prediction) and event.task == self._task
-        ]
+        predictions = self._predict(block, arriving)
         for label, predicted, arrived in zip(block.labels, predictions, arriving, strict=True):
             if label is not None:
                 self.labelled += 1
@@ -51,3 +54,16 @@ class Replay:
 
     def selection(self) -> Selection:
         return self._engine.selection(self._task)
+
+    def _predict(self, block: Block, arriving: list[LabelValue | None]) -> list[Prediction]:
+        if not self._framer:
+            rows = self._features, block.times, block.values
+            return self._own(self._engine.feed(*rows, {self._task: arriving}, self._label_delay))
+        events, closing = self._framer.feed(self._engine, block)
+        frames = self._latest + self._own(events)
+        latest = np.cumsum(closing) + len(self._latest) - 1
+        self._latest = frames[-1:]
+        return [frames[frame] for frame in latest.tolist()]
+
+    def _own(self, events: list[Event]) -> list[Prediction]:
+        return [e for e in events if isinstance(e, Prediction) and e.task == self._task]

@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ROWS",
         help="let each label arrive this many rows late (default: 0)",
     )
-    add_settings(parser, "kind", "period", "seed")
+    add_settings(parser, "kind", "period", "window", "seed")
 
 
 def execute(args: argparse.Namespace) -> None:

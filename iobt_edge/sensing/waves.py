@@ -6,6 +6,7 @@ trust to judge. The rest are *derived*: computed only when asked for, from the s
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from iobt_edge.sensing.waves_samples import SENSOR_BYTES, SITE_BYTES, Store, Tra
 class _Sensor:
     traces: dict[str, Trace] = field(default_factory=dict)  # by channel
     watched: dict[str, list[int]] = field(default_factory=dict)  # columns, by channel
-    columns: list[int] = field(default_factory=list)  # all of them
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -101,16 +101,18 @@ class Waves:
                 values[:, derived.columns[asked]] = derived.recipe.compute(ends)[:, asked]
 
     def clear(self, columns: Indices) -> None:
-        """Forget the sensors that have any of these columns."""
+        """Forget these columns, and the samples of the channels whose watched ones they are."""
         expired = set(columns.tolist())
+        for column in expired & self._derived.keys():
+            del self._derived[column]
+            self.parents[column] = -1
         for name, sensor in list(self._sensors.items()):
-            if not expired.isdisjoint(sensor.columns):
+            for channel, watched in list(sensor.watched.items()):
+                if not expired.isdisjoint(watched):
+                    del sensor.watched[channel]
+                    self._store.release(sensor.traces.pop(channel))
+            if not sensor.traces:
                 del self._sensors[name]
-                self.parents[sensor.columns] = -1
-                for column in sensor.columns:
-                    self._derived.pop(column, None)
-                for trace in sensor.traces.values():
-                    self._store.release(trace)
 
     def _register(
         self, name: str, channels: Iterable[str], window: float, groups: Collection[Group]
@@ -120,14 +122,14 @@ class Waves:
         traces |= {channel: Trace(window) for channel in channels if channel not in traces}
         watched = {channel: [f"{channel}.{feature}" for feature in WATCHED] for channel in traces}
         derived = list(recipes(traces, groups))
-        features = [f for names in (*watched.values(), *(r.names for r in derived)) for f in names]
+        features = chain(*watched.values(), *(recipe.features for recipe in derived))
         columns = self._catalogue.columns(name, dict.fromkeys(features))
 
-        sensor = self._sensors[name] = _Sensor(traces, columns=columns)
+        sensor = self._sensors[name] = _Sensor(traces)
         for channel, names in watched.items():
             sensor.watched[channel] = self._catalogue.columns(name, names)
         self.parents = widened(self.parents, max(columns) + 1, -1)
         for recipe in derived:
-            own = self._catalogue.columns(name, recipe.names)
-            self.parents[own] = sensor.watched[recipe.channel][0]
+            own = self._catalogue.columns(name, recipe.features)
+            self.parents[own] = [sensor.watched[channel][0] for channel in recipe.features.values()]
             self._derived |= dict.fromkeys(own, _Derived(recipe, np.array(own, np.int64)))

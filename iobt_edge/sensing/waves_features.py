@@ -23,8 +23,7 @@ _AXIS = re.compile(r"(.?|.*[^A-Za-z]|.*[a-z](?=[XYZ]))[xyzXYZ]")  # x, ax, acc_x
 class Recipe(NamedTuple):
     """Features that are computed together."""
 
-    names: list[str]
-    channel: str  # the one that they stand or fall with
+    features: dict[str, str]  # each one's name, and the channel that it stands or falls with
     compute: Callable[[Reals], Reals]  # a row for each frame end, NaN if its samples are gone
 
 
@@ -33,12 +32,13 @@ def recipes(traces: Mapping[str, Trace], groups: Collection[Group]) -> Iterator[
     for channel, trace in traces.items():
         for group, (names, compute) in _OF_ONE_CHANNEL.items():
             if group in groups:
-                yield Recipe([f"{channel}.{n}" for n in names], channel, partial(compute, trace))
+                features = {f"{channel}.{name}": channel for name in names}
+                yield Recipe(features, partial(compute, trace))
     if Group.CROSS in groups:
         for bundle, channels in _bundles(traces).items():
             if len(channels) > 1:
                 compute_cross = partial(_cross, [traces[channel] for channel in channels])
-                yield Recipe(_cross_names(bundle, channels), channels[0], compute_cross)
+                yield Recipe(_cross_features(bundle, channels), compute_cross)
 
 
 def _bundles(channels: Iterable[str]) -> dict[str, list[str]]:
@@ -85,18 +85,16 @@ _OF_ONE_CHANNEL = {
 }
 
 
-def _cross_names(bundle: str, channels: Sequence[str]) -> list[str]:
-    return [
-        f"{bundle}.magnitude",
-        f"{bundle}.magnitude_std",
-        *(f"{bundle}.pc{number + 1}" for number in range(len(channels))),
-        *(f"{one}.corr.{other}" for one, other in combinations(channels, 2)),
-    ]
+def _cross_features(bundle: str, channels: Sequence[str]) -> dict[str, str]:
+    """A pair goes with its later channel, so that channels that come and go leave none behind."""
+    whole = "magnitude", "magnitude_std", *(f"pc{number + 1}" for number in range(len(channels)))
+    pairs = {f"{one}.corr.{other}": other for one, other in combinations(channels, 2)}
+    return {f"{bundle}.{name}": channels[0] for name in whole} | pairs
 
 
 def _cross(traces: Sequence[Trace], ends: Reals) -> Reals:
     size, spans = len(traces), np.stack([trace.spans(ends) for trace in traces])
-    padded = [*traces, *traces[:1] * (BUNDLE_SIZE - size)]  # one length, so one compilation
+    padded = [*traces, *[traces[0]] * (BUNDLE_SIZE - size)]  # one length, so one compilation
     times, values = tuple(t.times for t in padded), tuple(t.values for t in padded)
     magnitudes, covariances = np.zeros((len(ends), 2)), np.zeros((len(ends), size, size))
     relate(times, values, spans, np.empty((size + 1, _longest(spans[0]))), magnitudes, covariances)
@@ -109,8 +107,8 @@ def _cross(traces: Sequence[Trace], ends: Reals) -> Reals:
 
     out = np.hstack([magnitudes, components, correlations])
     empty = spans[:, :, 1] == 0
-    out[empty[0]] = np.nan
-    for trace, missing in zip(traces[1:], empty[1:], strict=True):
+    out[empty.all(axis=0)] = np.nan
+    for trace, missing in zip(traces, empty, strict=True):
         if missing.any():
             out[missing & trace.began(ends)] = np.nan
     return out

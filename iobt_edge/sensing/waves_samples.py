@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
 
 SAMPLE_BYTES = 20  # two times and a value
 SENSOR_BYTES = 64 * 2**20
@@ -75,11 +75,14 @@ class Trace:
         if kept.start:
             self._lost = self.times[kept.start - 1]
             self._lost_from = min(self._lost_from, self._heard[0])
-        self.times, self._heard, self.values = (
-            np.concatenate([old[kept], np.zeros(capacity - keep, old.dtype)])
-            for old in (self.times, self._heard, self.values)
-        )
+        self.times = widened(self.times[kept].copy(), capacity, 0)
+        self.values = widened(self.values[kept].copy(), capacity, 0)
+        self._heard = widened(self._heard[kept].copy(), capacity, 0)
         self.count = keep
+
+    def forget(self) -> None:
+        """From now on, what was dropped never came."""
+        self._lost, self._lost_from = -math.inf, math.inf
 
     def _openings(self, stops: Indices) -> Reals:
         """A window holds what is later than this. Rounding must not let one more sample in."""
@@ -104,8 +107,9 @@ class Store:
         self._ends.extend(ends.tolist())
 
     def release(self, trace: Trace) -> None:
-        self._traces.pop(trace, None)
-        self._free += trace.capacity
+        self._resize(trace, 0, 0)
+        trace.forget()
+        del self._traces[trace]
 
     def reserve(self, trace: Trace, more: int, channels: int) -> bool:
         """Make room for `more` samples of one of a sensor's `channels`, if there can be any.

@@ -125,3 +125,15 @@ def test_too_many_classes_points_to_the_kind(run):
     done = run(site(LEVEL[:300]))
     assert done.returncode == 2
     assert "--kind" in done.stderr
+
+
+def test_with_a_window_every_row_gets_the_line_of_its_latest_frame(replay):
+    loud = np.arange(ROWS) // 300 % 2
+    samples = np.random.default_rng(0).normal(size=(ROWS, 2)) * (1 + 4 * loud[:, None])
+    text = "a.x,b.x,label\n" + "".join(
+        f"{a},{b},{y}\n" for (a, b), y in zip(samples, loud, strict=True)
+    )
+    result = replay(text, "--period", "0.25", "--window", "8")
+    assert [line["row"] for line in result.lines] == list(range(ROWS))
+    assert accuracy(loud[-1000:].astype(str), result.predictions[-1000:]) > 0.9
+    assert "a.x.std" in result.summary["relevance"]

@@ -48,8 +48,9 @@ CASE = np.dtype(  # of one sensor
         ("nearest", np.int64),  # reference frame
         ("lost", np.float32),  # the share of its ties that are to no present witness
         ("excess", np.float32),
-        ("mood", np.float32),  # that excess lately
-        ("evidence", np.float32),  # the same, less what its peers share of it
+        ("surprise", np.float32),  # the excess, were none of its channels adrift
+        ("mood", np.float32),  # its surprise lately
+        ("evidence", np.float32),  # its excess lately, less what its peers share of it
         ("glare", np.float32),  # of its worst channel
         ("worst_evidence", np.float32),  # of one channel
         ("score", np.float32),  # 1 convicts

@@ -21,7 +21,7 @@ LEAST_BAR, RESTLESS_BAR = 0.38, 1.1  # the bar rises with how restless the site 
 CHANNEL_BAR, RESTLESS_CHANNEL_BAR = 2.0, 10.0  # for the evidence of one channel alone
 CALM_SITE = 0.1  # the restlessness that noise alone gives
 TAUGHT_BAR, TAUGHT_GLARE_BAR = 15.0, 8.0  # where news is common, a labelled oddity is news
-LONE_NEWS = 0.3  # of that, if no other sensor is uneasy: news seldom shows in only one
+LONE_NEWS = 0.5  # of that, if no other sensor is uneasy: news seldom shows in only one
 GLARING_GAP, GLARING_EXCESS, GLARE_WINDOW = 0.0, 2.0, 12  # a gap of 0 is one deviation
 LEAST_GLARE_BAR, GLARE_BAR = 0.6, 2.0
 YOUTH = 30  # hearings; bars start at twice their height, while norms rest on little
@@ -38,10 +38,10 @@ def _shared_excess(court: Court, sensor: int) -> float:
         other = court.cases[peer]
         if peer >= 0 and other["speaks"]:
             at, size = size, size + 1
-            while at and values[at - 1] > other["excess"]:
+            while at and values[at - 1] > other["surprise"]:
                 values[at], weights[at] = values[at - 1], weights[at - 1]
                 at -= 1
-            values[at], weights[at] = other["excess"], court.survey.ties[sensor, place] ** 0.3
+            values[at], weights[at] = other["surprise"], court.survey.ties[sensor, place] ** 0.3
             total += weights[at]
     at, rest = 0, MAJORITY * total - weights[0]
     while rest > 0 and at + 1 < size:
@@ -75,7 +75,7 @@ def _weigh_channels(
         habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]
         if np.isnan(habit["gap"]):
             continue
-        excess = channel_excess(habit, norm, case["lost"]) - excused
+        excess = channel_excess(habit, norm, case["lost"], court.survey.adrift[column]) - excused
         excess *= case["hearings"] > SETTLED
         far_off = excess > GLARING_EXCESS and habit["gap"] > GLARING_GAP
         habit["glare"] += (far_off - habit["glare"]) / GLARE_WINDOW
@@ -118,7 +118,7 @@ def _weigh(court: Court, sensor: int, site_unrest: float, leniency: float, horiz
     news = max(restlessness - CALM_SITE, 0.0)
     bar = caution * (LEAST_BAR + RESTLESS_BAR * restlessness + leniency * TAUGHT_BAR * news)
     if age > SETTLED:
-        case["mood"] += (min(case["excess"], MOST_EXCESS) - case["mood"]) / WINDOW
+        case["mood"] += (min(case["surprise"], MOST_EXCESS) - case["mood"]) / WINDOW
         step = (min(case["excess"] - excused, MOST_EXCESS) - case["evidence"]) / WINDOW
         case["evidence"] = min(case["evidence"] + step, 1.6 * bar)  # so that it can fall in time
     one_channel = case["worst_evidence"] / (CHANNEL_BAR * bar + RESTLESS_CHANNEL_BAR * news)

@@ -57,10 +57,10 @@ def _narrow(court: Court, columns: Indices, row: Readings, frames: Indices) -> f
 
 
 @inner_kernel
-def channel_excess(habit: Any, norm: Any, lost: float) -> float:
+def channel_excess(habit: Any, norm: Any, lost: float, adrift: bool) -> float:
     """How far a channel's gap is above what its remaining peers could be expected to achieve."""
     told, gap = norm["blind_gap"] - norm["gap"], habit["gap"]
-    if told < PEERLESS and norm["gap"] - norm["step"] > WANDERING:
+    if adrift or (told < PEERLESS and norm["gap"] - norm["step"] > WANDERING):
         # Only its own past predicts it, so it is free to wander.
         gap = min(gap, habit["step"], max(habit["step"] - SMALL_STEP, 0.0) + norm["gap"])
     return float(gap - norm["gap"] - lost * max(told, 0.0))
@@ -116,11 +116,14 @@ def examine(
         found[place] = below(court.dice, len(total))
         while not total[found[place]] < np.inf:
             found[place] = below(court.dice, len(total))
-    excess, channels = 0.0, 0
+    excess, surprise, channels = 0.0, 0.0, 0
     for column in columns:
         habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]
         if not np.isnan(habit["gap"]):
             blind = min(_closest(court.reference[column], found, row[column]), 1e35)
             habit["blind_gap"] = _log_gap(blind, survey.scales[column])
-            excess, channels = excess + channel_excess(habit, norm, case["lost"]), channels + 1
+            excess += channel_excess(habit, norm, case["lost"], survey.adrift[column])
+            surprise += channel_excess(habit, norm, case["lost"], False)
+            channels += 1
     case["judged"], case["excess"] = channels > 0, excess / max(channels, 1)
+    case["surprise"] = surprise / max(channels, 1)

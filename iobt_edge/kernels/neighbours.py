@@ -17,6 +17,7 @@ class Survey(NamedTuple):
 
     scales: Readings  # by column, one over its deviation; 0 if it has never varied
     probes: Mask  # the columns that distances are measured on
+    adrift: Mask  # the columns that move too slowly for their ties to be more than chance
     columns: Indices  # sorted by sensor
     starts: Indices  # by sensor, where its columns start, and then their end
     peers: Indices  # by sensor, best first, padded with -1

@@ -23,12 +23,12 @@ def within_budget(
     costs = traffic[candidates.sensors]
     shares = np.maximum(costs / room, 1 / min(places, len(set(candidates.sensors)) or 1))
     favour = candidates.favour * np.where(np.isin(candidates.columns, in_use), LOYALTY, 1) / shares
-    allowed, chosen = np.zeros(len(costs), np.bool_), []
+    allowed, chosen = np.zeros(len(costs), np.bool_), np.empty(0, np.int64)
     while len(chosen) < places and (open_ := ~allowed & (costs <= room)).any():
         overlap = candidates.redundancy[:, chosen].sum(axis=1) / max(len(chosen), 1)
         worth = favour * (candidates.relevance - overlap)
         best = int(np.lexsort((worth, candidates.useful, open_))[-1])
-        chosen.append(best)
+        chosen = np.append(chosen, best)
         allowed |= candidates.sensors == candidates.sensors[best]
         room -= costs[best]
     return allowed

@@ -37,7 +37,8 @@ class Intake:
         self._slots = [math.nan] * settings.max_features  # readings since the last frame
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
-        self._fed: tuple[list[str], Indices, Indices] = [], *np.empty((2, 0), np.int64)
+        self._fed_features: list[str] = []
+        self._fed_columns: Indices = np.empty((2, 0), np.int64)
 
     def observe(
         self,
@@ -161,9 +162,9 @@ class Intake:
             sensor, channels, window, self._settings.groups if groups is None else groups
         )
 
-    def _columns(self, features: Sequence[str]) -> tuple[Indices, Indices]:
-        """Which of a recording's features are taken, and their columns."""
-        if list(features) != self._fed[0]:
+    def _columns(self, features: Sequence[str]) -> Indices:
+        """Two rows: which of a recording's features are taken, and their columns."""
+        if list(features) != self._fed_features:
             columns = {
                 place: self._catalogue.columns(sensor, [channel])[0]
                 for place, (sensor, channel) in enumerate(map(split_feature, features))
@@ -171,5 +172,6 @@ class Intake:
             }
             if len(set(columns.values())) < len(columns):
                 raise Refusal("bad_name", "two columns name the same feature")
-            self._fed = list(features), *np.array([[*columns], [*columns.values()]], np.int64)
-        return self._fed[1:]
+            self._fed_features = list(features)
+            self._fed_columns = np.array([[*columns], [*columns.values()]], np.int64)
+        return self._fed_columns

@@ -91,6 +91,7 @@ class Peers:
             survey=survey._replace(
                 scales=widened(survey.scales, len(owners), 0),
                 probes=widened(survey.probes, len(owners), False),
+                adrift=widened(survey.adrift, len(owners), False),
                 daily=widened(survey.daily, sensors, False),
                 columns=columns,
                 starts=np.searchsorted(owners[columns], np.arange(sensors + 1)),
@@ -100,7 +101,8 @@ class Peers:
         )
 
     def survey(self, seq: int) -> None:
-        court, ripe = self.court, self.ledger.ripe <= seq
+        court, ripe = self.court, np.flatnonzero(self.ledger.ripe <= seq)
+        ripe = ripe[np.argsort(self.ledger.born[ripe], kind="stable")]
         self.next_survey = seq + max(CADENCE * self.age // 3, SURVEY_PACE)
         reference, labels = court.reference[:, ripe], court.labels[:, ripe]
         survey = take_survey(

@@ -93,7 +93,7 @@ class Roster:
             s for s in self._docket.charges if self._docket.records[s].state is not State.ABSENT
         ]
         owners = self._peers.owners
-        return widened(self._present, len(owners), False) | np.isin(owners, accused)
+        return np.asarray(widened(self._present, len(owners), False) | np.isin(owners, accused))
 
     def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
         self._docket.clear(columns, sensors)

@@ -13,6 +13,9 @@ LEAST_PEERS = 4
 LEAST_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
 DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
 ELDER = 0.9
+# A channel that is still this correlated with itself after this part of the site's life has made
+# few independent moves, so only a very close tie to another is believed.
+SLOW, SLOW_LAG, SURE_TIE = 0.35, 16, 0.9
 MOST_JUDGED = 512  # sensors, the oldest first: ties cost the square of this
 CHUNK = 256  # sensors whose ties are worked out at once, which bounds memory
 
@@ -25,7 +28,7 @@ def take_survey(
     owners: Indices,
     sensors: int,
 ) -> Survey:
-    """`reference` is by column and frame, and `labels` by task and frame."""
+    """`reference` is by column and frame, oldest first, and `labels` by task and frame."""
     present = ~np.isnan(reference)
     counts = np.count_nonzero(present, axis=1)
     columns = np.lexsort((-counts, owners))
@@ -50,7 +53,14 @@ def take_survey(
         standard @ np.cos(hours * np.pi / 12), standard @ np.sin(hours * np.pi / 12)
     ) / counts.clip(min=1)
     daily = np.bincount(owners, rhythms > DAILY, sensors) > 0
-    return Survey(scales, probes, columns, starts, peers, closeness, daily, label_scales)
+    lag = reference.shape[1] // SLOW_LAG + 1
+    persistence = (standard[:, lag:] * standard[:, :-lag]).sum(axis=1) / (counts - lag).clip(min=1)
+    adrift = persistence > SLOW
+    for sensor in np.unique(owners[adrift]):
+        own, theirs = columns[starts[sensor] : starts[sensor + 1]], peers[sensor]
+        products = standard[own] @ standard[tie_probes[theirs[theirs >= 0]].ravel()].T
+        adrift[own] &= np.abs(products).max(axis=1, initial=0) < SURE_TIE * counts[own]
+    return Survey(scales, probes, adrift, columns, starts, peers, closeness, daily, label_scales)
 
 
 def _standardised(rows: Readings) -> tuple[Readings, Readings]:

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from iobt_edge.daemon.link import Broker
 from iobt_edge.protocol import Kind, Refusal
-from iobt_edge.settings import Settings, TaskSettings
+from iobt_edge.settings import SensorSettings, Settings, TaskSettings
 
 PREFIX = "IOBT_EDGE_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
@@ -38,8 +38,16 @@ _PLAINER = {
     "float_parsing": "should be a number such as 0.5, with no unit",
     "int_parsing": "should be a whole number",
     "dict_type": "should be a table, such as [tasks.default]",
-    "model_type": "should be a task's table; a task's settings go under [tasks.default]",
+    "frozen_set_type": 'should be a list, such as ["statistical", "frequency"]',
+    "tuple_type": "should be a list, in square brackets",
     "too_short": "should not be empty",
+}
+
+# Each kind of table, by the key that it is under: its settings, and where they go.
+_TABLES = {
+    "": (Settings.model_fields, "at the top of the file, above any [table]"),
+    "tasks": (TaskSettings.model_fields, "under a task's table, such as [tasks.default]"),
+    "sensors": (SensorSettings.model_fields, "under a sensor's table, such as [sensors.pump]"),
 }
 
 Key = tuple[str, ...]
@@ -153,12 +161,19 @@ def _merge(entries: Iterable[_Entry]) -> dict[str, Any]:
 
 def _explain(error: ErrorDetails, entries: list[_Entry]) -> str:
     key = tuple(str(part) for part in error["loc"] if part != "[key]")
-    return f"{_origins(key, entries)}: {hide_passwords('.'.join(key))}: {_advice(error, key)}"
+    shown = "".join(
+        f" #{part + 1}" if isinstance(part, int) else f".{part}"
+        for part in error["loc"]
+        if part != "[key]"
+    )
+    return f"{_origins(key, entries)}: {hide_passwords(shown[1:])}: {_advice(error, key)}"
 
 
 def _origins(key: Key, entries: list[_Entry]) -> str:
     """Where the value in force came from. A table's values may come from several places."""
     origins = {entry.key: entry.origin for entry in entries if entry.key[: len(key)] == key}
+    if key and not origins:  # an item of a list came with the list
+        return _origins(key[:-1], entries)
     return ", ".join(dict.fromkeys(origins.values()))
 
 
@@ -168,6 +183,11 @@ def _advice(error: ErrorDetails, key: Key) -> str:
             return f"no such setting; {_nearest_setting(key)}"
         case "value_error":
             return str(error["ctx"]["error"])
+        case "model_type":
+            example = "default" if key[0] == "tasks" else "pump"
+            advice = f"should be a table; its settings go under [{key[0]}.{example}]"
+        case "string_pattern_mismatch" if error["loc"][-1] == "context":
+            advice = "should be one topic of at most 200 characters, with no + or #"
         case "string_pattern_mismatch":
             advice = "should be 1 to 64 letters, digits, '_', '-' or '.'"
         case kind:
@@ -179,15 +199,12 @@ def _advice(error: ErrorDetails, key: Key) -> str:
 
 
 def _nearest_setting(key: Key) -> str:
-    name = key[-1].lower()
-    here, elsewhere = list(Settings.model_fields), list(TaskSettings.model_fields)
-    place = "under a task's table, such as [tasks.default]"
-    if len(key) > 1:
-        here, elsewhere, place = elsewhere, here, "at the top of the file, above any [table]"
-    match get_close_matches(name, here + elsewhere, n=1):
+    here, _ = _TABLES[key[0] if len(key) > 1 else ""]
+    places = {name: place for names, place in reversed(_TABLES.values()) for name in names}
+    match get_close_matches(key[-1].lower(), places, n=1):
         case [nearest] if nearest in here:
             return f"did you mean {nearest}?"
         case [nearest]:
-            return f"{nearest} belongs {place}"
+            return f"{nearest} belongs {places[nearest]}"
         case _:
             return f"remove it, or use one of {', '.join(sorted(here))}"

@@ -27,6 +27,7 @@ class Recorder:
         self.has_samples = False
         self._period = period
         self._columns: dict[tuple[str, str], int] = {}
+        self._ends: dict[int, float] = {}  # by column, the time of its last sample
         self._cells = sqlite3.connect("")
         self._cells.execute("CREATE TABLE cells (time, place, value, held_for)")
 
@@ -51,8 +52,12 @@ class Recorder:
         self.has_samples = True
         for channel, samples in channels.items():
             column, values = self._column(sensor, channel), np.asarray(samples, float).tolist()
+            # Jitter in arrival must not shuffle two blocks together, nor part them.
+            length = len(values) / rate
+            adjoining = self._ends.get(column, -math.inf) + length
+            end = self._ends[column] = adjoining if time < adjoining + length / 2 else time
             self._add(
-                (time - age / rate, column, value, None) for age, value in enumerate(values[::-1])
+                (end - age / rate, column, value, None) for age, value in enumerate(values[::-1])
             )
 
     def lose(self, sensor: str, time: float) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import math
+import os
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 from iobt_edge.analysis.sniff import Survey, meaning
 from iobt_edge.analysis.sniff_recording import Recorder
 from iobt_edge.analysis.sniff_report import starting_config, summary
-from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.cli.config import CONFIG_VARIABLE, add_settings, load_settings
 from iobt_edge.cli.sniff_messages import Message, listen, read_messages
 from iobt_edge.daemon.feeds import NO_SOURCE, Feeds, sources_of
 from iobt_edge.daemon.link import Broker, LinkError
@@ -48,7 +49,9 @@ def execute(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         recorder = None
         if args.save:
-            _check_output(args.save, [args.messages, args.config])
+            _check_output(
+                args.save, [args.messages, args.config or os.environ.get(CONFIG_VARIABLE)]
+            )
             recorder = stack.enter_context(closing(Recorder(settings.period)))
         sniffer = _Sniffer(args, settings, recorder)
         lost = None
@@ -157,9 +160,11 @@ def _source(preset: str, topic: str | None) -> Source:
         ) from None
 
 
-def _check_output(path: Path, inputs: list[Path | None]) -> None:
+def _check_output(path: Path, inputs: list[Path | str | None]) -> None:
     """Fail now, and not after an hour of listening."""
-    if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
+    if path.exists() and any(
+        each and Path(each).exists() and path.samefile(each) for each in inputs
+    ):
         raise Refusal("bad_usage", f"--save would overwrite the input {path}; name another file")
     try:
         existed = path.exists()

@@ -87,9 +87,10 @@ def test_a_saved_recording_holds_on_change_values_and_keeps_names_as_text(sniff,
     np.testing.assert_array_equal(block.values[:, 0], [3.5, 3.5, np.nan])
 
 
-def test_samples_are_saved_a_row_each(sniff, tmp_path):
+@pytest.mark.parametrize("apart", [0.7, 1, 1.3])
+def test_samples_are_saved_a_row_each_and_evenly_despite_jitter(sniff, tmp_path, apart):
     block = {"topic": "sensors/motor", "payload": {"rate": 64, "x": list(range(64))}}
-    _, _, complaints = sniff([block, block], "--save", tmp_path / "motor.csv")
+    _, _, complaints = sniff([block, block], "--save", tmp_path / "motor.csv", "--period", apart)
     (rows,) = Recording(tmp_path / "motor.csv").blocks()
     assert rows.values[:, 0].tolist() == [*range(64), *range(64)]
     np.testing.assert_allclose(np.diff(rows.times), 1 / 64)

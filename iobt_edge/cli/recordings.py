@@ -26,7 +26,7 @@ def row_count(text: str) -> int:
 def taught_task(settings: EngineSettings) -> tuple[str, Kind]:
     """The task that a recording's labels are for."""
     task = DEFAULT_TASK if DEFAULT_TASK in settings.tasks else next(iter(settings.tasks))
-    return task, settings.tasks[task].kind or settings.kind
+    return task, settings.kind_of(task)
 
 
 @contextmanager

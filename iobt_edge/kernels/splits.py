@@ -1,13 +1,14 @@
 """Choosing where to split a tree's node: the best of a few random cuts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
 from iobt_edge.kernels.dice import Dice, below, uniform
 
-SAMPLE = 64  # frames that one split looks at, however many the node holds
+SAMPLE = 64  # frames that one split looks at, however many the node holds: the bits in a word
 SLANTED = -1  # in place of a feature: the cut is across a weighted sum of all of them
 MIN_SLANT_FRAMES = 16
 RIDGE = 0.01  # keeps the fit steady where features are nearly collinear
@@ -20,7 +21,8 @@ class Bench(NamedTuple):
     values: Reals  # features by sampled frames, with one more row for a weighted sum
     targets: Reals
     gram: Reals
-    counts: Reals
+    members: NDArray[np.uint64]  # by class, a bit for each sampled frame
+    counts: Reals  # by class
 
 
 def new_bench(features: int) -> Bench:
@@ -28,7 +30,8 @@ def new_bench(features: int) -> Bench:
         np.empty((features + 1, SAMPLE)),
         np.empty(SAMPLE),
         np.empty((features + 1, features + 1)),
-        np.empty((2, MAX_CLASSES)),
+        np.empty(MAX_CLASSES, np.uint64),
+        np.empty(MAX_CLASSES),
     )
 
 
@@ -53,19 +56,27 @@ def _unlike(targets: Reals, size: int, first: int, dice: Dice) -> int:
 
 
 @inner_kernel
+def _ones(bits: Any) -> int:
+    """The number of bits that are set. The compiler knows this form as one instruction."""
+    count = 0
+    while bits:
+        bits &= bits - np.uint64(1)
+        count += 1
+    return count
+
+
+@inner_kernel
 def _purity(positions: Reals, size: int, cut: float, classes: int, bench: Bench) -> float:
     """Rises as the cut lowers Gini impurity or, with no classes, squared error."""
-    targets, counts = bench.targets, bench.counts
-    above, sum_below, sum_above = 0, 0.0, 0.0
+    targets, above, sum_below, sum_above = bench.targets, 0, 0.0, 0.0
     if classes:
-        counts[:, :classes] = 0
+        high = np.uint64(0)
         for frame in range(size):
-            side = int(positions[frame] > cut)
-            counts[side, int(targets[frame])] += 1
-            above += side
-        for name in range(classes):
-            sum_below += counts[0, name] ** 2
-            sum_above += counts[1, name] ** 2
+            high |= np.uint64(positions[frame] > cut) << np.uint64(frame)
+        above = _ones(high)
+        for members in bench.members[:classes]:
+            sum_below += _ones(members & ~high) ** 2
+            sum_above += _ones(members & high) ** 2
     else:
         for frame in range(size):
             side = int(positions[frame] > cut)
@@ -126,11 +137,14 @@ def choose_split(
     if odd == len(slots):
         return 0, np.nan
     size, features = min(len(slots), SAMPLE), len(slant)
+    bench.members[:classes] = 0
     for frame in range(size):
         pick = frame
         if size < len(slots):  # a lone dissenter must not be missed
             pick = frame * odd if frame < 2 else below(dice, len(slots))
         bench.targets[frame] = targets[slots[pick]]
+        if classes:
+            bench.members[int(targets[slots[pick]])] |= np.uint64(1) << np.uint64(frame)
         for feature in range(features):
             bench.values[feature, frame] = values[slots[pick], feature]
 

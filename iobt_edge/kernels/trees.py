@@ -67,7 +67,7 @@ def _find_leaf(nodes: NDArray[Any], slants: Readings, row: Readings) -> int:
 @inner_kernel
 def _consensus(targets: Readings, slots: Indices, classes: int, bench: Bench) -> float:
     """The commonest class, or the mean, of an even sample of the slots."""
-    counts = bench.counts[0]
+    counts = bench.counts
     counts[:classes] = 0
     commonest, total, size = 0, 0.0, 0
     for place in range(0, len(slots), 1 + len(slots) // (4 * SAMPLE)):

@@ -26,17 +26,19 @@ class Arrivals:
     outage: Mask
     renewed: Sequence[int] = ()  # sensors that showed life, with nothing new to say
     lost: Sequence[int] = ()  # sensors whose last will came
+    voided: Sequence[int] = ()  # columns that were reported to have no reading
 
 
 class Intake:
     def __init__(self, settings: EngineSettings, catalogue: Catalogue) -> None:
-        self.waves = Waves(catalogue)
+        self.waves = Waves(catalogue, settings.history)
         self.edition = 0  # counts the arrivals of readings
         self._settings, self._catalogue = settings, catalogue
         self._special = bool(settings.sensors or settings.window)
         self._slots = [math.nan] * settings.max_features  # readings since the last frame
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
+        self._voided: set[int] = set()
         self._fed_features: list[str] = []
         self._fed_columns: Indices = np.empty((2, 0), np.int64)
 
@@ -65,6 +67,8 @@ class Intake:
             ):
                 if abs(value) <= MAX_MAGNITUDE:
                     slots[column] = value
+                elif manner.patience:  # or what it last said would be held for as long as it lives
+                    self._voided.add(column)
         self._heard(sensor, manner, size)
 
     def observe_samples(
@@ -111,13 +115,10 @@ class Intake:
         self._slots[: readings.size] = [math.nan] * readings.size
         if self.waves:
             self.waves.summarise(times, readings)
-        renewed, lost = list(self._renewed), list(self._lost)
-        self._renewed.clear()
-        self._lost.clear()
+        notices = list(self._renewed), list(self._lost), list(self._voided)
+        self._renewed, self._lost, self._voided = set(), set(), set()
         self._catalogue.clock += self._settings.period * (not outage)
-        return Arrivals(
-            times, readings, np.array([self.edition]), np.array([outage]), renewed, lost
-        )
+        return Arrivals(times, readings, np.array([self.edition]), np.array([outage]), *notices)
 
     def rows(self, features: Sequence[str], times: Reals, values: Reals) -> Arrivals:
         """Make frames of a recording's rows. One with no readings is our outage."""

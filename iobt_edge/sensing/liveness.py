@@ -61,6 +61,9 @@ class Liveness:
         listening = np.cumsum(~arrivals.outage, dtype=np.float64) + self._frames_heard
         self._frames_heard = listening[-1]
         alive = self._sensors.alive(listening, signs, patience / self._period)
+        if arrivals.voided:
+            self._channels.last = widened(self._channels.last, len(owners), np.nan)
+            self._channels.last[list(arrivals.voided)] = np.nan
         patient = patience[owners] > 0
         current = self._channels.alive(arrivals.times, fresh, np.where(patient, np.inf, 0))
         if arrivals.lost or patient.any():  # what it held may have changed while it was away

@@ -72,6 +72,12 @@ def test_a_last_will_takes_effect_in_the_next_frame_and_voids_what_was_held(door
     assert door.run(2).prediction == "shut"
 
 
+def test_a_missing_reading_voids_what_an_on_change_sensor_held(door):
+    door.engine.observe("door", {"gap": np.nan, "tilt": 1}, manner=ON_CHANGE)
+    line = door.run(1)
+    assert (line.prediction, line.distrusted) == (None, ())
+
+
 def test_a_sensor_that_is_off_is_ignored_and_raises_no_alarm():
     site = Site(sensors={"spare": {"off": True}})
     site.run(30, spare=1, a=1)

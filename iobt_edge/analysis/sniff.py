@@ -1,5 +1,6 @@
 """A survey of a site's messages: what would be taken, and what would not."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ class Survey:
         self, sensor: str, readings: Mapping[str, float], time: float, manner: Manner, size: int
     ) -> None:
         state = "on change, or sleeping" if manner.patience else "periodic"
-        self._sighting(sensor, readings).state = state
+        self._sighting(sensor, [c for c in readings if not math.isnan(readings[c])]).state = state
         if self._recorder is not None:
             own = self._settings.sensors.get(sensor)
             window = (own and own.window) or manner.window or self._settings.window

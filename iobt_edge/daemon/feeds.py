@@ -16,7 +16,15 @@ from paho.mqtt.matcher import MQTTMatcher
 
 from iobt_edge.daemon.clocks import BacklogWatch, PayloadClock
 from iobt_edge.daemon.filters import widest
-from iobt_edge.formats.devices import Decoded, Ignored, Liveness, Presence, Report, decoder_for
+from iobt_edge.formats.devices import (
+    MISSING,
+    Decoded,
+    Ignored,
+    Liveness,
+    Presence,
+    Report,
+    decoder_for,
+)
 from iobt_edge.protocol import Manner, Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.sources import Source
@@ -194,6 +202,9 @@ class Feeds:
 
         readings, waves = report.readings, report.waves
         liveness = source.liveness or report.liveness
+        if report.skipped and liveness is not Liveness.PERIODIC:  # or their last would be held
+            missing = [channel for channel, why in report.skipped.items() if why == MISSING]
+            readings = dict.fromkeys(missing, math.nan) | readings
         if waves and report.rate:
             self._sink.observe_samples(name, waves, report.rate, time, feed.manners[liveness], size)
             size = 0

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -200,3 +201,10 @@ def test_a_device_that_expired_or_found_no_room_is_not_remembered():
     site.feeds.forget("v1%2E2")
     site.send("zigbee2mqtt/bridge/state", {"state": "offline"})
     assert not site.lost
+
+
+def test_a_failed_probe_on_an_on_change_device_voids_its_held_value():
+    site = Site({"preset": "esphome", "liveness": "on_change"})
+    site.send("kiln/sensor/flue/state", "183.6")
+    site.send("kiln/sensor/flue/state", "nan", now=1)
+    assert math.isnan(site.seen[-1][1]["flue"])

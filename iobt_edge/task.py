@@ -86,10 +86,8 @@ class Task:
         shown = screened.shown
         self._past_contexts[shown.seqs % len(self._past_contexts)] = self._context
         if self._stand_in:
-            lessons, supplies = (
-                self._stand_in.lessons(screened.taught, fresh, supplies),
-                self._stand_in.without(supplies),
-            )
+            lessons = self._stand_in.lessons(screened.taught, fresh, supplies)
+            supplies = self._stand_in.without(supplies)
         events = self._take_turns()
         for place, own in enumerate(self._share(lessons)):
             events += self._heard(place, self._learners[place].process(shown, supplies, own))

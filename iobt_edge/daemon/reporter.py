@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from iobt_edge.daemon.outbox import Outbox
+from iobt_edge.daemon.tally import Allowance
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.formats.outputs import payload
@@ -28,6 +29,8 @@ class Reporter:
         self._outbox = outbox
         self._topics = topics
         self._logged: dict[str, tuple[int, int, str | None]] = {}
+        self._regulars: set[str] = set()
+        self._passers = Allowance(burst=256, interval=10.0)
 
     def report(self, events: Iterable[Event]) -> None:
         offset = clock_offset()
@@ -39,14 +42,23 @@ class Reporter:
                 self._log_selection(event)
             elif isinstance(event, SensorChange):
                 self._outbox.retain(self._topics.sensor(event.sensor), payload(event, offset))
-                write = log.warning if event.state in WORRYING else log.info
-                write(f"sensor {event.state}", sensor=event.sensor, reason=event.reason)
+                self._log_change(event)
             elif isinstance(event, SensorExpiry):
                 self._outbox.clear(self._topics.sensor(event.sensor))
                 self._forget(event.sensor)
-                log.info("sensor forgotten", sensor=event.sensor)
+                self._regulars.discard(event.sensor)
+                if self._passers.spend(event.time):
+                    log.info("sensor forgotten", sensor=event.sensor)
             else:
                 log.warning("forgot contradicted frames", task=event.task, frames=event.frames)
+
+    def _log_change(self, change: SensorChange) -> None:
+        """Names that come and go, never trusted, must not wear out a disk."""
+        if change.state not in (State.PROBATION, State.ABSENT):
+            self._regulars.add(change.sensor)
+        if change.sensor in self._regulars or self._passers.spend(change.time):
+            write = log.warning if change.state in WORRYING else log.info
+            write(f"sensor {change.state}", sensor=change.sensor, reason=change.reason)
 
     def _log_selection(self, selection: Selection) -> None:
         """Log a change in the ensemble's strength. A routine swap of features is not one."""

@@ -1,7 +1,8 @@
 """Trouble, counted by cause and logged sparingly."""
 
+import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,20 @@ LOG_INTERVAL = 60.0  # seconds between lines after that: a broken sensor must no
 log = structlog.get_logger()
 
 
+class Allowance:
+    """A burst of log lines, and then one each `interval` seconds."""
+
+    def __init__(self, burst: int, interval: float) -> None:
+        self._credit, self._interval = (burst - 1) * interval, interval
+        self._paid_until = -math.inf
+
+    def spend(self, now: float) -> bool:
+        paid_until = max(self._paid_until, now)
+        if allowed := paid_until - now <= self._credit:
+            self._paid_until = paid_until + self._interval
+        return allowed
+
+
 class Tally:
     """Counts one kind of trouble. Causes come from a fixed set of words, which bounds it."""
 
@@ -20,12 +35,9 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self._event = event
         self._clock = clock
-        self._paid_until: dict[str, float] = {}  # each line costs its cause LOG_INTERVAL
+        self._lines = defaultdict[str, Allowance](lambda: Allowance(LOG_BURST, LOG_INTERVAL))
 
     def add(self, cause: str, **details: Any) -> None:
         self.counts[cause] += 1
-        now = self._clock()
-        paid_until = max(self._paid_until.get(cause, now), now)
-        if paid_until - now <= (LOG_BURST - 1) * LOG_INTERVAL:
-            self._paid_until[cause] = paid_until + LOG_INTERVAL
+        if self._lines[cause].spend(self._clock()):
             log.warning(self._event, cause=cause, count=self.counts[cause], **details)

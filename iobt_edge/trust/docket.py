@@ -58,7 +58,11 @@ class Docket:
         self._catalogue, self._screen, self._peers = catalogue, screen, peers
 
     def widen(self, patience: Reals) -> None:
-        """`patience` is by sensor. One that has it may seldom report, so one reading will do."""
+        """Make ready for a block of frames. `patience` is by sensor.
+
+        One that has it may seldom report, so it serves no first probation, and later ones in
+        frames. Such sensors are always live, where a block is one frame.
+        """
         if (known := len(self.records)) < (sensors := len(patience)):
             self.records += [Record() for _ in range(known, sensors)]
             self.standings = widened(self.standings, sensors, 0)
@@ -72,17 +76,16 @@ class Docket:
                     for ruling in (Ruling.RESTORE, Ruling.HIDE)
                 ]
         if patience.any():
-            self.standings["probation"][(patience > 0) & (self._findings == UNHEARD)] = 1
+            probation = self.standings["probation"]
+            probation[(patience > 0) & (self._findings == UNHEARD)] = 1
+            probation[(patience > 0) & (self._findings == Finding.UNPROVEN) & (probation > 0)] -= 1
 
     def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
         for sensor in sensors:
             if sensor in self.charges:
                 self._close(sensor, Ruling.DISCARD, 0, "")
-            self.records[sensor], self.standings[sensor], self._findings[sensor] = (
-                Record(),
-                0,
-                UNHEARD,
-            )
+            self.records[sensor], self._findings[sensor] = Record(), UNHEARD
+            self.standings[sensor] = 0
             self.standings["probation"][sensor] = PROBATION
         self.orders.append(Order(Ruling.ERASE, columns, -1, 0))
 

@@ -33,6 +33,14 @@ def test_a_shortfall_is_logged_once_and_forgetting_each_time():
     ]
 
 
+def test_a_flood_of_names_is_logged_sparingly_and_hides_no_trusted_sensor():
+    flood = [SensorChange(1, f"fake{n}", State.PROBATION, 0.5, "new") for n in range(5000)]
+    real = [SensorChange(1, "pump", state, 0, "") for state in (State.TRUSTED, State.ABSENT)]
+    lines = logged(real[0], *flood, real[1])
+    assert len(lines) < 300
+    assert lines[-1] == "sensor absent"
+
+
 def test_an_expired_sensor_is_forgotten_and_its_retained_topic_is_cleared_once():
     class Link:
         async def publish(self, topic, payload, qos, retain):

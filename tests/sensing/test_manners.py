@@ -72,6 +72,15 @@ def test_a_last_will_takes_effect_in_the_next_frame_and_voids_what_was_held(door
     assert door.run(2).prediction == "shut"
 
 
+def test_an_on_change_sensor_serves_its_probation_without_having_to_report(door):
+    for _ in range(2):
+        door.engine.lose("door")
+        door.run(1)
+        door.engine.observe("door", {"gap": 5}, manner=ON_CHANGE)
+        door.run(40)
+    assert door.states("door")[-3:] == ["absent", "probation", "trusted"]
+
+
 def test_a_missing_reading_voids_what_an_on_change_sensor_held(door):
     door.engine.observe("door", {"gap": np.nan, "tilt": 1}, manner=ON_CHANGE)
     line = door.run(1)

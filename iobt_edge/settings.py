@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -10,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 
@@ -80,6 +82,12 @@ class EngineSettings(Section):
     tasks: dict[TopicWord, TaskSettings] = Field(
         {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32
     )
+
+    @field_validator("sensors")
+    @classmethod
+    def _as_sent(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
+        """A name may be given as the sensor sends it, or encoded as our outputs show it."""
+        return {unquote(name): own for name, own in sensors.items()}
 
     def kind_of(self, task: str) -> Kind:
         """A task that stands in for a sensor predicts a number, unless it says otherwise."""

@@ -42,9 +42,9 @@ class Task:
         self.teacher = Teacher(
             self.kind, own.max_classes, settings.max_label_duration, settings.period
         )
-        self._stand_in = (
-            StandIn(own.label_from, catalogue, self.teacher) if own.label_from else None
-        )
+        self._stand_in = None
+        if own.label_from:
+            self._stand_in = StandIn(own.label_from, self.kind, catalogue, layout, self.teacher)
         self._layout, self._contexts = layout, (None, *own.contexts)
         self._learners = [
             Learner(
@@ -91,6 +91,13 @@ class Task:
         events = self._take_turns()
         for place, own in enumerate(self._share(lessons)):
             events += self._heard(place, self._learners[place].process(shown, supplies, own))
+        if self._stand_in and (problem := self._stand_in.problem()):
+            return [
+                event._replace(reason=problem)
+                if isinstance(event, Prediction) and event.prediction is None
+                else event
+                for event in events
+            ]
         return events
 
     def learn(self, lessons: Lessons) -> list[Event]:

@@ -5,7 +5,7 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
-from iobt_edge.protocol import Label, Refusal
+from iobt_edge.protocol import Label, Manner, Refusal
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.recordings import classes_in_runs, engine_with, play, taught_until, telling
 
@@ -49,6 +49,30 @@ class TestVirtualSensor:
         columns |= {name: telling(rng, truth, 0.1) for name in "ab"}
         outcome = play(columns, [None] * 900, label_from="door", kind="classification")
         assert outcome.accuracy(truth, slice(600, None)) == 1
+
+    def test_a_sleeping_reference_teaches_only_when_it_speaks(self, rng):
+        engine, errors = engine_with(label_from="probe.x"), []
+        for time in range(3000):
+            level = 5 * np.sin(time / 17)
+            if time % 30 == 0:
+                engine.observe("probe", {"x": level}, manner=Manner(patience=1000))
+            for name in "ab":
+                engine.observe(name, {"x": level + 0.05 * rng.standard_normal()})
+            (line,) = (event for event in engine.tick(time) if isinstance(event, Prediction))
+            errors += [abs(line.prediction - level)] if time > 2500 else []
+        assert np.mean(errors) < 0.3
+
+    def test_says_so_when_its_reference_has_no_such_channel(self, rng):
+        outcome = play(self.site(rng)[1], [None] * 2500, label_from="meter.flwo")
+        assert outcome.predictions[-1].reason.endswith("offers only: flow, twin")
+
+    def test_a_channel_with_a_window_stands_for_its_mean(self):
+        engine = Engine(EngineSettings(window=2, tasks={"default": {"label_from": "ref.x"}}))
+        for time in range(5):
+            engine.observe("ref", {"x": 7}, time)
+            engine.observe("a", {"x": 1}, time)
+            events = engine.tick(time)
+        assert [e.prediction for e in events if isinstance(e, Prediction)] == [7]
 
     def test_refuses_other_labels(self):
         with pytest.raises(Refusal, match=r"takes its labels from meter\.flow"):

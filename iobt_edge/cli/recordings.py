@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-from iobt_edge.protocol import DEFAULT_TASK, Kind
+from iobt_edge.protocol import DEFAULT_TASK, Kind, Refusal
 from iobt_edge.settings import EngineSettings
 
 
@@ -25,7 +25,14 @@ def row_count(text: str) -> int:
 
 def taught_task(settings: EngineSettings) -> tuple[str, Kind]:
     """The task that a recording's labels are for."""
-    task = DEFAULT_TASK if DEFAULT_TASK in settings.tasks else next(iter(settings.tasks))
+    tasks = [name for name, own in settings.tasks.items() if not own.label_from]
+    if not tasks:
+        raise Refusal(
+            "bad_config",
+            "every task has label_from, so none takes a recording's labels; to try a virtual "
+            "sensor on one, leave label_from out and give --label FEATURE --kind regression",
+        )
+    task = DEFAULT_TASK if DEFAULT_TASK in tasks else tasks[0]
     return task, settings.kind_of(task)
 
 

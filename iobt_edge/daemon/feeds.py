@@ -84,6 +84,7 @@ class _Feed:
 
 @dataclass(slots=True)
 class _Device:
+    preset: str | None
     clock: PayloadClock | BacklogWatch
     liveness: Liveness = Liveness.PERIODIC
     heard: float = -math.inf  # when its last report arrived
@@ -180,6 +181,11 @@ class Feeds:
     ) -> None:
         name, source = report.sensor, feed.source
         device = self._devices.get(name) or _newcomer(source, report)
+        if device.preset != source.preset:
+            raise Refusal(
+                "name_clash",
+                f"a {device.preset} device is already called {name!r:.80}; rename one of the two",
+            )
         key = report.key
         if key is None and report.time is not None and source.clock == "payload":
             key = report.time, *report.readings.items(), *report.waves
@@ -214,7 +220,8 @@ class Feeds:
         self._devices[name] = device
         device.liveness, device.heard, device.time = liveness, now, time
         if key is not None:
-            _remember(device.keys, key, now, MAX_KEYS)
+            # A switch may well go back, within a second, to what it said before.
+            _remember(device.keys, key, now, 1 if liveness is Liveness.ON_CHANGE else MAX_KEYS)
         if report.via is not None:
             self._carry(feed, report, device)
 
@@ -227,6 +234,7 @@ class Feeds:
 
     def _presence(self, feed: _Feed, presence: Presence, now: float, retained: bool) -> None:
         name, device = presence.sensor, self._devices.get(presence.sensor)
+        device = device if device and device.preset == feed.source.preset else None
         if presence.online or presence.asleep:
             feed.wills.pop(name, None)
             if device and not retained:
@@ -257,7 +265,8 @@ def _newcomer(source: Source, report: Report) -> _Device:
     if not report.readings and not report.waves:
         why = next(iter(report.skipped.values()), "the message holds none")
         raise Refusal("no_reading", f"no reading has come from {report.sensor!r:.80}: {why}")
-    return _Device((PayloadClock if source.clock == "payload" else BacklogWatch)(source.max_age))
+    clock = PayloadClock if source.clock == "payload" else BacklogWatch
+    return _Device(source.preset, clock(source.max_age))
 
 
 def _age(device: _Device, stamp: float, now: float, unix_now: float, newest: float | None) -> float:

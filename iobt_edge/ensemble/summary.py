@@ -53,7 +53,7 @@ def _shortfall(
         return None
     useful = len(set().union(*sound))
     if not members:
-        cause = "there are no members, for want of labels or of readings"
+        cause = "there are no members, for want of labels, of readings or of room in a budget"
     elif not sound:
         cause = "no member beats guessing yet, so more labels or other sensors are needed"
     elif useful <= wanted:

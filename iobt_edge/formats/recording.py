@@ -1,5 +1,6 @@
 """Recordings: CSV files of frames, streamed in blocks."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +26,9 @@ BLOCK_ROWS = 2048
 BLOCK_CELLS = 1_000_000  # a wide file gets shorter blocks, so that memory does not grow with it
 DECIMAL_MARK_REACH = 1000  # rows in which to look for a number that shows the decimal mark
 
+_TIME_WITH_UNIT = re.compile(rf"(?:{'|'.join(TIME_COLUMNS)}|elapsed time)\s*[(\[]\s*(.*?)\s*[)\]]")
+_COMPACT_DATE = re.compile(r"^(20\d\d)([01]\d)([0-3]\d)(?=$| )")
+_AS_READ = ("s", "sec", "secs", "second", "seconds", "utc", "gmt")
 _SPREADSHEET_DAYS = (42_000, 51_000)  # what a date from 2015 to 2039 is, in a cell with no format
 
 log = structlog.get_logger()
@@ -136,8 +140,11 @@ class Recording:
         return " ".join([row.cells[column].strip() for column in self._time]).strip()
 
     def _time_of(self, row: Row, clock: TimeReader) -> float:
+        text = self._time_text(row)
+        if "date" in self._names[self._time[0]].lower():
+            text = _COMPACT_DATE.sub(r"\1-\2-\3", text)
         try:
-            return clock.read(self._time_text(row))
+            return clock.read(text)
         except Refusal:  # about a later line, met while looking for the order of day and month
             raise
         except ValueError as error:
@@ -177,6 +184,16 @@ class Recording:
     def _find_time(self) -> list[int]:
         """No column, one, or a date and then a time of day."""
         columns = [column for column in self._called(*TIME_COLUMNS) if column != self._label]
+        for column, name in enumerate(self._names):
+            if column != self._label and (clock := _TIME_WITH_UNIT.fullmatch(name.lower())):
+                if clock[1] not in _AS_READ:
+                    raise self._table.refusal(
+                        f"a time must be in seconds or a date, not in {clock[1]!r}; convert the "
+                        "column and call it time, or remove it",
+                        self._line,
+                        column,
+                    )
+                columns.append(column)
         pair = sorted(columns, key=lambda column: self._names[column].lower())
         if [self._names[column].lower() for column in pair] == ["date", "time"]:
             return pair

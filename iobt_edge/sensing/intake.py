@@ -53,8 +53,12 @@ class Intake:
         catalogue, slots = self._catalogue, self._slots
         if self._special and self._is_off(sensor):
             return
+        entry = catalogue.entries.get(sensor)
+        known = entry.columns if entry else {}
+        if not readings.keys() <= known.keys():  # a missing reading brings no new channel
+            readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
         if not readings:
-            if entry := catalogue.entries.get(sensor):
+            if entry:
                 self._renewed.add(entry.number)
         elif (self._special or manner.window) and (window := self._window(sensor, manner)):
             if time is None:
@@ -81,12 +85,14 @@ class Intake:
         size: int,
     ) -> None:
         blocks = {name: np.asarray(block, float) for name, block in channels.items()}
+        blocks = {name: own for name, own in blocks.items() if (abs(own) <= MAX_MAGNITUDE).any()}
         if not self._is_off(sensor) and (longest := max(map(len, blocks.values()), default=0)):
+            window = self._window(sensor, Manner(window=manner.window))
             samples = {
                 name: (time - np.arange(len(block))[::-1] / rate, block)
                 for name, block in blocks.items()
             }
-            self._add_waves(sensor, samples, self._window(sensor, manner) or longest / rate)
+            self._add_waves(sensor, samples, window or longest / rate)
             self._heard(sensor, manner, size)
 
     def add_samples(self, features: Sequence[str], times: Reals, values: Reals) -> None:
@@ -148,7 +154,8 @@ class Intake:
 
     def _window(self, sensor: str, manner: Manner) -> float | None:
         own = self._settings.sensors.get(sensor, _USUAL).window
-        return own or manner.window or self._settings.window
+        # Changes are not samples: a window over them would hold a mix of old and new for ever.
+        return own or manner.window or (None if manner.patience else self._settings.window)
 
     def _add_waves(
         self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float

@@ -208,3 +208,18 @@ def test_a_failed_probe_on_an_on_change_device_voids_its_held_value():
     site.send("kiln/sensor/flue/state", "183.6")
     site.send("kiln/sensor/flue/state", "nan", now=1)
     assert math.isnan(site.seen[-1][1]["flue"])
+
+
+def test_a_switch_that_goes_back_within_a_second_is_no_duplicate():
+    site = Site({"preset": "zigbee2mqtt"})
+    for shut in False, True, False, False:
+        site.send("zigbee2mqtt/door", {"contact": shut, "last_seen": "2027-01-15T08:00:00Z"})
+    assert [readings["contact"] for _, readings, _ in site.seen] == [0, 1, 0]
+
+
+def test_one_name_under_two_presets_is_refused_and_not_merged():
+    site = Site({"preset": "zigbee2mqtt"}, {"preset": "tasmota"})
+    site.send("zigbee2mqtt/kitchen", {"contact": True})
+    assert site.send("tele/kitchen/SENSOR", {"AM2301": {"Humidity": 50}}) == ["name_clash"]
+    site.send("tele/kitchen/LWT", "Offline")
+    assert not site.lost

@@ -46,6 +46,8 @@ def test_a_selection_tells_of_its_shortfall():
         "relevance": {"s1.temp": 0.5555},
         "reserve": [],
         "unneeded": ["s2"],
+        "traffic_saved": 0.0,
+        "context": None,
     }
 
 

@@ -205,3 +205,14 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     tracemalloc.stop()
     assert rows == 20_000
     assert peak < path.stat().st_size / 5
+
+
+def test_a_time_with_a_unit_is_never_a_feature(read):
+    assert read(CLEAN.replace("time", "Time (s)")).times.tolist() == [0.5, 1.5, 2.5]
+    assert read.recording.features == ("s1.temp", "door")
+    with pytest.raises(Refusal, match="not in 'ms'"):
+        read(CLEAN.replace("time", "Time [ms]"))
+
+
+def test_a_date_with_no_separators_is_a_date(read):
+    assert np.diff(read("Date,x\n20240131,1\n20240201,2\n").times).tolist() == [86_400]

@@ -81,6 +81,15 @@ def test_an_on_change_sensor_serves_its_probation_without_having_to_report(door)
     assert door.states("door")[-3:] == ["absent", "probation", "trusted"]
 
 
+def test_the_sites_window_does_not_blur_a_switch():
+    site = Site(window=5)
+    for value in 1, 0:
+        site.engine.observe("door", {"open": value}, site.time, ON_CHANGE)
+        site.run(1)
+        site.label(value)
+    assert site.engine.selection("default").members[0].features == ("door.open",)
+
+
 def test_a_missing_reading_voids_what_an_on_change_sensor_held(door):
     door.engine.observe("door", {"gap": np.nan, "tilt": 1}, manner=ON_CHANGE)
     line = door.run(1)
@@ -88,16 +97,18 @@ def test_a_missing_reading_voids_what_an_on_change_sensor_held(door):
 
 
 def test_a_sensor_that_is_off_is_ignored_and_raises_no_alarm():
-    site = Site(sensors={"spare": {"off": True}})
-    site.run(30, spare=1, a=1)
+    site = Site(sensors={"spare%2E1": {"off": True}})
+    site.run(30, a=1, **{"spare.1": 1})
     assert site.run(100, a=1).distrusted == ()
-    assert site.states("spare") == ["off"]
+    assert site.states("spare%2E1") == ["off"]
 
 
 def test_names_that_come_and_go_expire_and_leave_room():
     site = Site(period=60, max_sensors=8)
     for number in range(40):
-        site.engine.observe(f"phone{number}", dict.fromkeys("xyz"[: 1 + number % 3], number))
+        site.engine.observe(
+            f"phone{number}", dict.fromkeys("xyz"[: 1 + number % 3], number) | {"n": np.nan}
+        )
         site.run(20, a=number % 2, b=number % 2)
         site.label(number % 2)
     assert len(site.expired()) > 30

@@ -38,9 +38,10 @@ USUAL = (
     Rule(BATTERY, "battery* *_battery *_battery_* batt batt_* bat bat_* batv vbat vbatt vdd"),
     Rule(COUNTER, "counter *_counter seq sequence fcnt f_cnt msg_count boot_count"),
     Rule(COUNTER, "total *_total energy *_energy energy_* kwh *_kwh"),
-    Rule(ID, "id *_id deviceid uuid mac serial serial_number version *_version firmware"),
-    Rule(CLOCK, "time timestamp ts *_ts *_at date epoch unixtime last_seen uptime* *_uptime"),
+    Rule(ID, "id *_id deviceid endpoint uuid mac serial serial_number version *_version firmware"),
+    Rule(CLOCK, "time timestamp ts *_ts *_at date epoch unixtime last_seen uptime* *_uptime*"),
     Rule(TWIN, "tf temp*f *_f", beside=("f$", "c")),
+    Rule(TWIN, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
 )
 
 _NO_VALUE = ("", "nan", "none", "null", "unknown", "unavailable")

@@ -9,12 +9,15 @@ are not timed; reselection is.
 
 import argparse
 import math
+import os
 import statistics
 import time
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before NumPy loads
 
 import numpy as np
 from rich.console import Console

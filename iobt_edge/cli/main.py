@@ -17,13 +17,8 @@ from iobt_edge.cli.logs import configure_logging
 from iobt_edge.protocol import Refusal
 
 PROGRAM = "iobt-edge"
-COMMANDS = (
-    "run",
-    "sniff",
-    "replay",
-    "publish",
-    "demo",
-)  # modules with `add_arguments` and `execute`
+# Modules with `add_arguments` and `execute`.
+COMMANDS = ("run", "sniff", "replay", "publish", "demo")
 
 FAILED = 1
 REFUSED = 2
@@ -31,6 +26,8 @@ INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Before NumPy loads. Our matrices are small, and idle BLAS threads spin on the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     argv = sys.argv[1:] if argv is None else argv
     try:
         args = _parser(argv).parse_args(argv)

@@ -1,4 +1,8 @@
-"""Numba kernels: arrays in, arrays out, no objects."""
+"""Numba kernels: arrays in, arrays out, no objects.
+
+Numba's cache watches only a kernel's own file. After changing one that a kernel in another file
+calls, delete `__pycache__` here.
+"""
 
 from collections.abc import Callable
 from functools import partial

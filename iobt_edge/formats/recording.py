@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import structlog
 from numpy.typing import NDArray
 
 from iobt_edge.formats.recording_cells import (
@@ -30,8 +29,6 @@ _TIME_WITH_UNIT = re.compile(rf"(?:{'|'.join(TIME_COLUMNS)}|elapsed time)\s*[(\[
 _COMPACT_DATE = re.compile(r"^(20\d\d)([01]\d)([0-3]\d)(?=$| )")
 _AS_READ = ("s", "sec", "secs", "second", "seconds", "utc", "gmt")
 _SPREADSHEET_DAYS = (42_000, 51_000)  # what a date from 2015 to 2039 is, in a cell with no format
-
-log = structlog.get_logger()
 
 
 class Block(NamedTuple):
@@ -77,6 +74,8 @@ class Recording:
         return self._table.progress
 
     def blocks(self, max_rows: int = BLOCK_ROWS) -> Iterator[Block]:
+        if self._time:
+            self._refuse_day_numbers()
         size = max(1, min(max_rows, BLOCK_CELLS // len(self.features)))
         clock = TimeReader(lambda: map(self._time_text, self._rows()), self._decimal_commas)
         rows = enumerate(self._rows())
@@ -88,8 +87,6 @@ class Recording:
                 times.append(self._time_of(row, clock) if self._time else index * self._period)
                 values[index % size] = self._readings(row)
                 labels.append(self._label_of(row))
-                if index == 0:
-                    self._warn_of_day_numbers(times[0])
             if not times:
                 return
             values = values[: len(times)]
@@ -150,12 +147,23 @@ class Recording:
         except ValueError as error:
             raise self._table.refusal(str(error), row.line, self._time[0]) from None
 
-    def _warn_of_day_numbers(self, first: float) -> None:
-        if _SPREADSHEET_DAYS[0] <= first < _SPREADSHEET_DAYS[1]:
-            log.warning(
-                "times are read as seconds, but look like a spreadsheet's day numbers; "
-                "if they are, format the column as dates and save it again",
-                first=first,
+    def _refuse_day_numbers(self) -> None:
+        """As seconds, a spreadsheet's day numbers would be 86,400 times too close together."""
+        rows = list(islice(self._rows(), 10))
+        try:
+            times = np.array(
+                [read_number(self._time_text(row), self._decimal_commas) for row in rows]
+            )
+        except ValueError:
+            return
+        in_range = (_SPREADSHEET_DAYS[0] <= times) & (times < _SPREADSHEET_DAYS[1])
+        is_date = "date" in self._names[self._time[0]].lower()
+        if in_range.all() and (is_date or (times != times.round()).any()):
+            raise self._table.refusal(
+                "these times look like a spreadsheet's day numbers; format the column as dates, "
+                "or if they are seconds, count them from 0",
+                rows[0].line,
+                self._time[0],
             )
 
     def _called(self, *names: str) -> list[int]:

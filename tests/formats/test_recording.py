@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from structlog.testing import capture_logs
 
 from iobt_edge.formats.recording import Block, Recording
 from iobt_edge.formats.recording_table import MAX_LINE_LENGTH
@@ -105,10 +104,11 @@ def test_offsets_split_columns_and_unix_units_give_the_same_time(read, text):
     assert read(text).times.tolist() == [1709285400]
 
 
-def test_spreadsheet_day_numbers_get_a_warning(read):
-    with capture_logs() as logs:
-        read("time,x\n45352.25,1\n45352.5,2\n")
-    assert ["day numbers" in entry["event"] for entry in logs] == [True]
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(read):
+    for content in "time,x\n45352,1\n45352.25,2\n", "Date,x\n45352,1\n45353,2\n":
+        with pytest.raises(Refusal, match="day numbers"):
+            read(content)
+    assert read("time,x\n45352,1\n45353,2\n").times.tolist() == [45352, 45353]
 
 
 def test_rows_without_a_time_are_a_period_apart(read):

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from iobt_edge.protocol import DEFAULT_TASK, Group, Kind
+from iobt_edge.protocol import DEFAULT_TASK, Group, Kind, Manner
 from iobt_edge.sources import Sources
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
@@ -88,6 +88,14 @@ class EngineSettings(Section):
     def _as_sent(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
         """A name may be given as the sensor sends it, or encoded as our outputs show it."""
         return {unquote(name): own for name, own in sensors.items()}
+
+    def window_of(self, sensor: str, manner: Manner) -> float | None:
+        """A sensor's own window, or its source's, or the site's.
+
+        The site's is not for changes: a window over them would mix old and new for ever.
+        """
+        own = self.sensors[sensor].window if sensor in self.sensors else None
+        return own or manner.window or (None if manner.patience else self.window)
 
     def kind_of(self, task: str) -> Kind:
         """A task that stands in for a sensor predicts a number, unless it says otherwise."""

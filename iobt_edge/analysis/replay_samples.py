@@ -11,7 +11,7 @@ from iobt_edge.engine import Engine
 from iobt_edge.events import Event
 from iobt_edge.formats.recording import Block
 from iobt_edge.kernels import Mask, Reals
-from iobt_edge.protocol import LabelValue, split_feature
+from iobt_edge.protocol import LabelValue, Manner, split_feature
 from iobt_edge.settings import EngineSettings, SensorSettings
 
 FRAMES_PER_WINDOW = 8  # closer frames would mostly repeat each other's samples
@@ -21,8 +21,9 @@ def windows(settings: EngineSettings, features: Sequence[str]) -> dict[str, floa
     """The window of each feature that has one."""
     found = {}
     for feature in features:
-        own = settings.sensors.get(split_feature(feature)[0], SensorSettings())
-        if not own.off and (window := own.window or settings.window):
+        sensor, _ = split_feature(feature)
+        off = settings.sensors.get(sensor, SensorSettings()).off
+        if not off and (window := settings.window_of(sensor, Manner())):
             found[feature] = window
     return found
 

@@ -47,8 +47,7 @@ class Survey:
         state = "on change, or sleeping" if manner.patience else "periodic"
         self._sighting(sensor, [c for c in readings if not math.isnan(readings[c])]).state = state
         if self._recorder is not None:
-            own = self._settings.sensors.get(sensor)
-            window = (own and own.window) or manner.window or self._settings.window
+            window = self._settings.window_of(sensor, manner)
             self._recorder.observe(sensor, readings, time, Manner(manner.patience, window))
 
     def observe_samples(

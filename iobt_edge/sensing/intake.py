@@ -60,7 +60,9 @@ class Intake:
         if not readings:
             if entry:
                 self._renewed.add(entry.number)
-        elif (self._special or manner.window) and (window := self._window(sensor, manner)):
+        elif (self._special or manner.window) and (
+            window := self._settings.window_of(sensor, manner)
+        ):
             if time is None:
                 raise ValueError(f"{sensor!r} has a window, so its readings need a time")
             samples = {name: ([time], [value]) for name, value in readings.items()}
@@ -87,7 +89,7 @@ class Intake:
         blocks = {name: np.asarray(block, float) for name, block in channels.items()}
         blocks = {name: own for name, own in blocks.items() if (abs(own) <= MAX_MAGNITUDE).any()}
         if not self._is_off(sensor) and (longest := max(map(len, blocks.values()), default=0)):
-            window = self._window(sensor, Manner(window=manner.window))
+            window = self._settings.window_of(sensor, Manner(window=manner.window))
             samples = {
                 name: (time - np.arange(len(block))[::-1] / rate, block)
                 for name, block in blocks.items()
@@ -102,7 +104,7 @@ class Intake:
             sensor, channel = split_feature(feature)
             by_sensor.setdefault(sensor, {})[channel] = times, column
         for sensor, samples in by_sensor.items():
-            if not (window := self._window(sensor, Manner())):
+            if not (window := self._settings.window_of(sensor, Manner())):
                 raise ValueError(f"{sensor!r} has no window, so it takes no samples")
             if not self._is_off(sensor):
                 self._add_waves(sensor, samples, window)
@@ -151,11 +153,6 @@ class Intake:
 
     def _is_off(self, sensor: str) -> bool:
         return self._settings.sensors.get(sensor, _USUAL).off
-
-    def _window(self, sensor: str, manner: Manner) -> float | None:
-        own = self._settings.sensors.get(sensor, _USUAL).window
-        # Changes are not samples: a window over them would hold a mix of old and new for ever.
-        return own or manner.window or (None if manner.patience else self._settings.window)
 
     def _add_waves(
         self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float

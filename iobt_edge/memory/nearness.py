@@ -10,10 +10,20 @@ from iobt_edge.kernels import Readings
 Numbers = NDArray[np.floating[Any]]
 
 
-def standardised(rows: Numbers) -> Readings:
-    """Each column in deviations from its mean; 0 where it is missing or constant."""
-    known = np.ma.masked_invalid(rows.astype(np.float64))
-    return np.asarray(((known - known.mean(axis=0)) / known.std(axis=0)).filled(0), np.float32)
+def standardised_rows(rows: Numbers) -> tuple[Readings, Readings]:
+    """Each row as deviations from its mean, 0 where missing; and one over its deviation."""
+    present = ~np.isnan(rows)
+    counts = np.count_nonzero(present, axis=1, keepdims=True).clip(min=1)
+    filled = np.where(present, rows, 0).astype(np.float64)
+    centred = (filled - filled.sum(axis=1, keepdims=True) / counts) * present
+    deviations = np.sqrt((centred**2).sum(axis=1, keepdims=True) / counts)
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-30)
+    return (centred * scales).astype(np.float32), scales[:, 0].astype(np.float32)
+
+
+def standardised(points: Numbers) -> Readings:
+    """The same for each column, without the scales."""
+    return standardised_rows(points.T)[0].T
 
 
 def squared_distances(points: Readings, others: Readings) -> Readings:

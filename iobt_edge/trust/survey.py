@@ -4,6 +4,7 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.neighbours import Survey
+from iobt_edge.memory.nearness import standardised_rows
 
 PROBES = 12  # columns of a sensor that distances are measured on
 TIE_PROBES = 4  # of those, the ones that show its ties
@@ -12,12 +13,11 @@ PEERS = 24
 LEAST_PEERS = 4
 LEAST_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
 DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
-ELDER = 0.9
+ELDER = 0.9  # of a sensor's frames, that a peer as old as it was there for
 # A channel that is still this correlated with itself after this part of the site's life has made
 # few independent moves, so only a very close tie to another is believed.
 SLOW, SLOW_LAG, SURE_TIE = 0.35, 16, 0.9
 MOST_JUDGED = 512  # sensors, the oldest first: ties cost the square of this
-CHUNK = 256  # sensors whose ties are worked out at once, which bounds memory
 
 
 def take_survey(
@@ -34,7 +34,7 @@ def take_survey(
     columns = np.lexsort((-counts, owners))
     starts = np.searchsorted(owners[columns], np.arange(sensors + 1))
     standard, scales = np.zeros_like(reference), np.zeros(len(owners), np.float32)
-    standard[counts > 1], scales[counts > 1] = _standardised(reference[counts > 1])
+    standard[counts > 1], scales[counts > 1] = standardised_rows(reference[counts > 1])
 
     probes, tie_probes = np.zeros(len(owners), np.bool_), np.zeros((sensors, TIE_PROBES), np.int64)
     for sensor, own in enumerate(np.split(columns, starts[1:-1])[:sensors]):
@@ -48,7 +48,9 @@ def take_survey(
     sample = slice(None, None, 1 + reference.shape[1] // (TIE_FRAMES + 1))
     there = present[tie_probes[:, 0], sample] & (np.bincount(owners, probes, sensors) > 0)[:, None]
     peers, closeness = _peers(standard[:, sample][tie_probes], there)
-    label_scales = np.where(numeric, _standardised(labels)[1].clip(min=1e-30), 0).astype(np.float32)
+    label_scales = np.where(numeric, standardised_rows(labels)[1].clip(min=1e-30), 0).astype(
+        np.float32
+    )
     rhythms = np.hypot(
         standard @ np.cos(hours * np.pi / 12), standard @ np.sin(hours * np.pi / 12)
     ) / counts.clip(min=1)
@@ -63,17 +65,6 @@ def take_survey(
     return Survey(scales, probes, adrift, columns, starts, peers, closeness, daily, label_scales)
 
 
-def _standardised(rows: Readings) -> tuple[Readings, Readings]:
-    """Each row as deviations from its mean, 0 where missing; and one over its deviation."""
-    present = ~np.isnan(rows)
-    counts = np.count_nonzero(present, axis=1, keepdims=True).clip(min=1)
-    filled = np.where(present, rows, 0).astype(np.float64)
-    centred = (filled - filled.sum(axis=1, keepdims=True) / counts) * present
-    deviations = np.sqrt((centred**2).sum(axis=1, keepdims=True) / counts)
-    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-30)
-    return (centred * scales).astype(np.float32), scales[:, 0].astype(np.float32)
-
-
 def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
     """From readings by sensor, probe and frame, and presence by sensor and frame.
 
@@ -84,26 +75,20 @@ def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
     peers, closeness = np.full((sensors, PEERS), -1), np.zeros((sensors, PEERS), np.float32)
     counts = present.sum(axis=1)
     known = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_JUDGED, (counts >= 4).sum())])
-    flat, there = (
-        standard[known].reshape(len(known) * TIE_PROBES, frames),
-        present[known] * np.float32(1),
-    )
-    for start in range(0, len(known), CHUNK):
-        own = np.arange(start, min(start + CHUNK, len(known)))
-        products = np.abs(standard[known[own]].reshape(-1, frames) @ flat.T)
-        together = there[own] @ there.T
-        ties = products.reshape(len(own), TIE_PROBES, -1, TIE_PROBES).max(axis=3).mean(axis=1)
-        shared = together / there[own].sum(axis=1, keepdims=True)
-        shared[np.arange(len(own)), own] = 0
-        elders = np.count_nonzero(shared >= ELDER, axis=1, keepdims=True)
-        ties = np.where(shared >= np.where(elders >= 2, ELDER, 0.5), ties / together.clip(1), -1)
-        order = np.argsort(-ties, axis=1, kind="stable")[:, :PEERS]
-        ties = np.take_along_axis(ties, order, axis=1)
-        kept = (ties >= 0) & (
-            (ties >= LEAST_TIE * ties[:, :1]) | (np.arange(ties.shape[1]) < LEAST_PEERS)
-        )
-        peers[known[own], : order.shape[1]] = np.where(kept, known[order], -1)
-        closeness[known[own], : order.shape[1]] = kept * ties.clip(
-            1e-3
-        )  # the closest ties tell most
+    if not len(known):
+        return peers, closeness
+    flat, there = standard[known].reshape(-1, frames), present[known] * np.float32(1)
+    products = np.abs(flat @ flat.T).reshape(len(known), TIE_PROBES, -1, TIE_PROBES)
+    together = there @ there.T
+    ties = products.max(axis=3).mean(axis=1) / together.clip(1)
+    shared = together / there.sum(axis=1, keepdims=True)
+    np.fill_diagonal(shared, 0)
+    elders = np.count_nonzero(shared >= ELDER, axis=1, keepdims=True)
+    ties = np.where(shared >= np.where(elders >= 2, ELDER, 0.5), ties, -1)
+
+    order = np.argsort(-ties, axis=1, kind="stable")[:, :PEERS]
+    ties, ranks = np.take_along_axis(ties, order, axis=1), np.arange(order.shape[1])
+    kept = (ties >= 0) & ((ties >= LEAST_TIE * ties[:, :1]) | (ranks < LEAST_PEERS))
+    peers[known, : len(ranks)] = np.where(kept, known[order], -1)
+    closeness[known, : len(ranks)] = kept * ties.clip(1e-3)
     return peers, closeness

@@ -30,6 +30,14 @@ class State(StrEnum):
     OFF = "off"
 
 
+class Decision(StrEnum):
+    """An operator's word on a sensor, which overrides the checks until it is released."""
+
+    QUARANTINE = "quarantine"
+    PIN = "pin"  # trusted for as long as it reports
+    RELEASE = "release"
+
+
 class Group(StrEnum):
     """Features computed over a window of samples."""
 

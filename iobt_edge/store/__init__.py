@@ -1,0 +1,1 @@
+"""What outlives the daemon: the journal, sensor states and decisions, in SQLite."""

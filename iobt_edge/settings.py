@@ -1,13 +1,16 @@
 """Every setting, with its default and its limits."""
 
+import os
+import re
 import socket
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -27,6 +30,17 @@ def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def http_address(text: str) -> tuple[str, int] | None:
+    """The host and the port in HOST:PORT, or None for "off"."""
+    if text.lower() == "off":
+        return None
+    parts = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text)
+    if not parts or not 0 < int(parts[3]) < 2**16:
+        raise ValueError('should be HOST:PORT, such as "127.0.0.1:9883", or "off"')
+    return parts[1] or parts[2], int(parts[3])
+
+
+File = Annotated[Path, AfterValidator(os.path.expanduser), AfterValidator(Path)]
 Window = Annotated[float, Field(gt=0, le=86_400)]  # seconds
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 
@@ -105,7 +119,23 @@ class EngineSettings(Section):
 
 class Settings(EngineSettings):
     broker: str = "mqtt://localhost:1883"
+    mqtt_version: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "3.1.1"
+    password_file: File | None = None
+    tls_ca: File | None = None
+    tls_cert: File | None = None
+    tls_key: File | None = None
     node: TopicWord = Field(default_factory=socket.gethostname)
     state_dir: Path | None = None
     sensor_root: TopicWord = "sensors"  # readings arrive on <sensor_root>/#
     sources: Sources = ()
+    max_rate: int = Field(20_000, ge=1)  # messages of readings a second, from all sensors
+    write_budget: float = Field(64.0, gt=0)  # megabytes a day, for what is saved unasked
+    commands: Literal["signed", "acl"] = "signed"
+    signed_labels: bool = False
+    http: str = "127.0.0.1:9883"
+
+    @field_validator("http")
+    @classmethod
+    def _an_address(cls, http: str) -> str:
+        http_address(http)
+        return http

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from iobt_edge.daemon.link import Broker
+from iobt_edge.daemon.broker import Broker
 from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import SensorSettings, Settings, TaskSettings
 
@@ -20,11 +20,22 @@ PREFIX = "IOBT_EDGE_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 NESTING = "__"  # IOBT_EDGE_TASKS__DOOR__MEMBERS is `members` under [tasks.door]
 
+# Kubernetes sets these in every pod, for a service called iobt-edge or iobt-edge-anything.
+_KUBERNETES = re.compile(rf"{PREFIX}(\w+_)?(SERVICE_HOST|SERVICE_PORT\w*|PORT|PORT_\d+_\w+)")
+
+BROKER_FLAGS = ("broker", "mqtt_version", "password_file", "tls_ca", "tls_cert", "tls_key")
+
 _FLAGS = {
-    "broker": ("URL", "the MQTT broker"),
+    "broker": ("URL", "the MQTT broker; mqtts:// for TLS"),
+    "mqtt_version": ("VERSION", "3.1.1 or 5"),
+    "password_file": ("FILE", "the broker's user and password, a line each"),
+    "tls_ca": ("FILE", "who signed the broker's certificate (default: the system's)"),
+    "tls_cert": ("FILE", "a client certificate"),
+    "tls_key": ("FILE", "the client certificate's private key"),
     "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
-    "state_dir": ("DIR", "the folder for the daemon's state; nothing is written to it yet"),
+    "state_dir": ("DIR", "the folder for what was taught (default: ~/.local/state/iobt-edge/NODE)"),
+    "http": ("HOST:PORT", "where to serve /metrics and /healthz, or off"),
     "period": ("SECONDS", "the time between frames"),
     "window": ("SECONDS", "treat readings as samples, and compute features over this long"),
     "kind": ("KIND", " or ".join(Kind)),
@@ -141,7 +152,8 @@ def _variables(known: Iterable[str]) -> Iterator[_Entry]:
     """Variables are upper case, so a task takes its spelling from the `known` names."""
     spelling = {name.lower(): name for name in known}
     for variable, value in sorted(os.environ.items()):
-        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE and value:
+        foreign = NESTING not in variable and _KUBERNETES.fullmatch(variable)
+        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE and value and not foreign:
             parts = variable.removeprefix(PREFIX).lower().split(NESTING)
             yield _Entry(tuple(spelling.get(part, part) for part in parts), value, variable)
 

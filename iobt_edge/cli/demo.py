@@ -5,7 +5,9 @@ import asyncio
 import logging
 import signal
 from contextlib import AsyncExitStack
+from pathlib import Path
 from secrets import token_hex
+from tempfile import TemporaryDirectory
 
 import structlog
 from paho.mqtt import MQTTException
@@ -70,7 +72,10 @@ async def _demo(url: str | None, screen: Screen) -> None:
             url = f"mqtt://{LOOPBACK}:{await stack.enter_async_context(embedded_broker())}"
         else:
             stack.push_async_callback(_leave_no_trace, Broker.parse(url), name)
-        settings = Settings(broker=url, node=name, sensor_root=name, period=PERIOD)
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="iobt-edge-demo-")))
+        settings = Settings(
+            broker=url, node=name, sensor_root=name, period=PERIOD, state_dir=folder, http="off"
+        )
         performance = asyncio.create_task(_perform(settings, screen))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, performance.cancel)
         await performance

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, progress_bar, row_count, taught_task
 from iobt_edge.daemon.link import Broker, Link, connect
 from iobt_edge.formats.recording import Block, Recording
@@ -46,12 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SENSORS@ROW",
         help="send nothing from these sensors from this row on, as in s1,s2@3000; may be repeated",
     )
-    add_settings(parser, "broker", "node", "sensor_root", "period")
+    add_settings(parser, *BROKER_FLAGS, "node", "sensor_root", "period")
 
 
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
-    broker = Broker.parse(settings.broker)
+    broker = Broker.of(settings)
     task, _ = taught_task(settings)
     # Labels go as text: only the daemon knows whether they are classes or numbers.
     recording = Recording(args.file, args.label, period=settings.period)

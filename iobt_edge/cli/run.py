@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import structlog
 
-from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.daemon.link import Broker
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.settings import Settings
@@ -19,18 +19,13 @@ log = structlog.get_logger()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "What was taught is not yet kept across restarts: --state-dir is accepted, "
-        "and nothing is written there."
-    )
-    add_settings(
-        parser, "broker", "node", "sensor_root", "state_dir", "period", "window", "kind", "seed"
-    )
+    site = ("node", "sensor_root", "state_dir", "http", "period", "window", "kind", "seed")
+    add_settings(parser, *BROKER_FLAGS, *site)
 
 
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
-    Broker.parse(settings.broker)  # a mistake is reported before the slow imports
+    Broker.of(settings)  # a mistake is reported before the slow imports
     for source in settings.sources:
         decoder_for(source)  # and so is a missing extra
     with asyncio.Runner() as runner, suppress(asyncio.CancelledError):

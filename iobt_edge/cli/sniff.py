@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from iobt_edge.analysis.sniff import Survey, meaning
 from iobt_edge.analysis.sniff_recording import Recorder
 from iobt_edge.analysis.sniff_report import starting_config, summary
-from iobt_edge.cli.config import CONFIG_VARIABLE, add_settings, load_settings
+from iobt_edge.cli.config import BROKER_FLAGS, CONFIG_VARIABLE, add_settings, load_settings
 from iobt_edge.cli.sniff_messages import Message, listen, read_messages
 from iobt_edge.daemon.feeds import NO_SOURCE, Feeds, sources_of
 from iobt_edge.daemon.link import Broker, LinkError
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--duration", type=_seconds, metavar="SECONDS", help="how long to listen (default: Ctrl-C)")
     add("--json", action="store_true", help="print a JSON line for each message, and no summary")
     add("--save", type=Path, metavar="FILE", help="write the readings as a recording")
-    add_settings(parser, "broker", "node", "period")
+    add_settings(parser, *BROKER_FLAGS, "node", "period")
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -100,7 +100,7 @@ class _Sniffer:
             self._hear(message, number * self._settings.period, None)
 
     def listen(self, duration: float | None) -> None:
-        broker, start = Broker.parse(self._settings.broker), time.monotonic()
+        broker, start = Broker.of(self._settings), time.monotonic()
         self._broker, self.clock_offset = str(broker), time.time()
 
         def on_ready() -> None:

@@ -13,19 +13,16 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from secrets import token_hex
-from typing import Any, NamedTuple, NoReturn, Self, cast
-from urllib.parse import unquote, urlsplit
+from typing import Any, NamedTuple, NoReturn, cast
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from iobt_edge.daemon.broker import Broker as Broker
 from iobt_edge.daemon.threads import in_thread
-from iobt_edge.protocol import Refusal
 
-DEFAULT_PORT = 1883
 KEEPALIVE = 15  # seconds; a silent broker is given up after twice this
 REPLY_TIMEOUT = 10.0  # seconds for the broker to answer a connect or a subscribe
 GOODBYE_TIMEOUT = 2.0  # seconds that leaving may wait for the last messages to go out
@@ -36,41 +33,6 @@ READ_BATCH = 256  # messages read before the loop gets a turn, so a flood cannot
 
 class LinkError(ConnectionError):
     """The broker cannot be reached, turned us down, or is gone."""
-
-
-@dataclass(frozen=True, slots=True)
-class Broker:
-    """Where a broker is and how to log in. Neither `str` nor `repr` shows the password."""
-
-    host: str
-    port: int = DEFAULT_PORT
-    username: str | None = None
-    password: str | None = field(default=None, repr=False)
-
-    @classmethod
-    def parse(cls, url: str) -> Self:
-        # No message quotes the URL: in a malformed one, any part may be the password.
-        if url.lower().startswith(("mqtts:", "ssl:", "ws:", "wss:")):
-            raise Refusal("bad_broker", "broker: TLS and WebSockets are not supported; use mqtt://")
-        with suppress(ValueError):
-            parts = urlsplit(url.strip())
-            rest = parts.path.strip("/") + parts.query + parts.fragment
-            if parts.scheme == "mqtt" and parts.hostname and parts.port != 0 and not rest:
-                return cls(
-                    parts.hostname.encode("idna").decode(),
-                    parts.port or DEFAULT_PORT,
-                    parts.username and unquote(parts.username),
-                    parts.password and unquote(parts.password),
-                )
-        raise Refusal(
-            "bad_broker",
-            "broker must be mqtt://HOST:PORT or mqtt://USER:PASSWORD@HOST:PORT, with a port from "
-            "1 to 65535; percent-encode any / ? # [ ] or % in the user and password",
-        )
-
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"mqtt://{host}:{self.port}"
 
 
 class Will(NamedTuple):
@@ -248,8 +210,9 @@ async def connect(
         reconnect_on_failure=False,  # or paho would fall back to MQTT 3.1, blocking the loop
     )
     client.max_inflight_messages = 0  # no second queue inside paho: the link bounds its own
-    if broker.username is not None:
-        client.username_pw_set(broker.username, broker.password)
+    client.username_pw_set(*broker.login())
+    if broker.tls:
+        client.tls_set_context(broker.tls.context())
     if will:
         client.will_set(*will, qos=1, retain=True)
     try:

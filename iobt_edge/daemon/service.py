@@ -37,7 +37,7 @@ log = structlog.get_logger()
 
 async def serve(settings: Settings) -> None:
     """Run the daemon until cancelled."""
-    broker = Broker.parse(settings.broker)
+    broker = Broker.of(settings)
     topics = Topics(settings.node, settings.sensor_root)
     log.info("loading kernels; the first start compiles them, which takes a while")
     await in_thread(warm_up)

@@ -1,8 +1,6 @@
-import signal
-
 import pytest
 
-from tests.support.daemon import ROOT, DaemonProcess
+from tests.support.daemon import DaemonProcess
 
 
 @pytest.fixture
@@ -16,7 +14,8 @@ def launch():
 
     yield start
     for daemon in daemons:
-        daemon.stop(signal.SIGKILL)
+        daemon.close()
+    for daemon in daemons:
         assert not [line for line in daemon.lines if "Traceback" in line]
 
 
@@ -27,7 +26,7 @@ def online(launch, broker, probe):
     def start(*flags, **options):
         daemon = launch(broker.url, *flags, **options)
         daemon.wait_for_log('"online"')
-        probe.wait(f"{ROOT}/status", lambda status: status == {"state": "online"})
+        probe.wait(f"{daemon.root}/status", lambda status: status == {"state": "online"})
         return daemon
 
     return start

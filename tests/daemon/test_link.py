@@ -25,7 +25,7 @@ def test_a_url_is_read_and_shown_without_its_password(url, expected):
     "url",
     [
         "site:s3cret@gateway",
-        "mqtts://site:s3cret@gateway",
+        "ws://site:s3cret@gateway",
         "mqtt://site:s3cret",
         "mqtt://site:s3cret@",
         "mqtt://site:s3cret@gateway:0",

@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+from pathlib import Path
 
 NODE = "test"
 ROOT = f"iobt/{NODE}"
@@ -13,22 +15,53 @@ TIMEOUT = 180  # room for a cold compile on a busy machine; only a failing test 
 
 
 class DaemonProcess:
-    """`lines` holds the daemon's log so far."""
+    """`lines` holds the daemon's log so far, across restarts.
 
-    def __init__(self, url, *flags, period=0.01, env=None):
-        command = [sys.executable, "-m", "iobt_edge", "run", "--broker", url, "--node", NODE]
+    Its state is in `state_dir`, a temporary folder unless one is given. It serves no HTTP unless
+    given an address. `period=None` leaves the period to the config.
+    """
+
+    def __init__(self, url, *flags, period=0.01, env=None, node=NODE, state_dir=None, http="off"):
+        self._temporary = None
+        if state_dir is None:
+            self._temporary = tempfile.TemporaryDirectory(prefix="iobt-edge-state-")
+            state_dir = self._temporary.name
+        self.state_dir = Path(state_dir)
+        self.root = f"iobt/{node}"
         self.lines = []
+        self._command = [sys.executable, "-m", "iobt_edge", "run", "--broker", url, "--node", node]
+        self._command += ["--state-dir", str(state_dir), "--http", http]
+        self._command += [*(["--period", str(period)] if period else []), *flags]
+        self._env = os.environ | (env or {})
         self._read = 0
-        self._ended = False
         self._arrival = threading.Condition()
+        self.start()
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def start(self):
+        """Start it again after `stop`, with the same flags and state."""
+        self._read = len(self.lines)
+        self._ended = False
         self._process = subprocess.Popen(
-            [*command, "--period", str(period), *flags],
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | (env or {}),
+            self._command, stderr=subprocess.PIPE, text=True, env=self._env
         )
         self._reader = threading.Thread(target=self._follow)
         self._reader.start()
+
+    def restart(self, number=signal.SIGKILL):
+        """End it, start it again, and wait until it is online."""
+        self.stop(number)
+        self.start()
+        self.wait_for_log('"online"')
+
+    def close(self):
+        """End it, and delete its state if that is temporary."""
+        self.stop(signal.SIGKILL)
+        if self._temporary:
+            self._temporary.cleanup()
 
     def wait_for_log(self, words):
         """The next unread log entry whose line holds `words`."""

@@ -1,6 +1,5 @@
 """Every setting, with its default and its limits."""
 
-import os
 import re
 import socket
 from pathlib import Path
@@ -40,7 +39,14 @@ def http_address(text: str) -> tuple[str, int] | None:
     return parts[1] or parts[2], int(parts[3])
 
 
-File = Annotated[Path, AfterValidator(os.path.expanduser), AfterValidator(Path)]
+def _expanded(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("starts with the home folder of a user who does not exist") from None
+
+
+File = Annotated[Path, AfterValidator(_expanded)]
 Window = Annotated[float, Field(gt=0, le=86_400)]  # seconds
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 

@@ -31,16 +31,18 @@ class Tls:
                 if path:
                     path.open("rb").close()  # ssl's own error would not say which file it was
             except OSError as error:
-                _refuse(f"{setting}: cannot read {path}: {error.strerror}")
+                raise _bad(f"{setting}: cannot read {path}: {error.strerror}") from None
         try:
             context = ssl.create_default_context(cafile=self.ca)
         except ssl.SSLError:
-            _refuse(f"tls_ca: {self.ca} holds no certificate in PEM format")
+            raise _bad(f"tls_ca: {self.ca} holds no certificate in PEM format") from None
         try:
             if self.cert:
                 context.load_cert_chain(self.cert, self.key, password=_refuse_encrypted_key)
         except ssl.SSLError:
-            _refuse(f"tls_cert and tls_key: {self.cert} needs its own private key, both as PEM")
+            raise _bad(
+                f"tls_cert and tls_key: {self.cert} needs its own private key, both as PEM"
+            ) from None
         return context
 
 
@@ -62,11 +64,11 @@ class Broker:
         broker = cls.parse(settings.broker)
         tls = Tls(settings.tls_ca, settings.tls_cert, settings.tls_key)
         if tls != Tls() and not broker.tls:
-            _refuse("tls_ca, tls_cert and tls_key need a broker that starts with mqtts://")
+            raise _bad("tls_ca, tls_cert and tls_key need a broker that starts with mqtts://")
         if tls.key and not tls.cert:
-            _refuse("tls_key goes with tls_cert")
+            raise _bad("tls_key goes with tls_cert")
         if settings.password_file and broker.password:
-            _refuse("a password is in both broker and password_file; keep only the file")
+            raise _bad("a password is in both broker and password_file; keep only the file")
         broker = replace(
             broker,
             password_file=None if broker.password else settings.password_file or _credential(),
@@ -108,15 +110,15 @@ class Broker:
                 lines = file.read(MAX_PASSWORD_FILE).strip("\n").split("\n")
         except OSError as error:
             # Its name is left out: it may be a password that was given in place of a file.
-            _refuse(f"password_file: cannot read the file: {error.strerror}")
+            raise _bad(f"password_file: cannot read the file: {error.strerror}") from None
         except UnicodeDecodeError:
-            _refuse(f"password_file: {path} is not UTF-8; save it as UTF-8")
+            raise _bad(f"password_file: {path} is not UTF-8; save it as UTF-8") from None
         match lines:
             case [password] if password and self.username:
                 return self.username, password
             case [user, password] if self.username in (None, user):
                 return user, password
-        _refuse(
+        raise _bad(
             f"password_file: {path} must hold the user and the password, a line each; or only "
             "the password, with the user in the broker's URL, as in mqtts://USER@HOST"
         )
@@ -133,8 +135,8 @@ def _credential() -> Path | None:
 
 def _refuse_encrypted_key() -> NoReturn:
     """Or OpenSSL would wait for a pass phrase from a terminal."""
-    _refuse("tls_key: the key is encrypted; decrypt it with openssl pkey, and guard the file")
+    raise _bad("tls_key: the key is encrypted; decrypt it with openssl pkey, and guard the file")
 
 
-def _refuse(problem: str) -> NoReturn:
-    raise Refusal("bad_config", problem) from None
+def _bad(problem: str) -> Refusal:
+    return Refusal("bad_config", problem)

@@ -1,0 +1,73 @@
+"""Times and durations, as people type them."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time
+
+UNITS = {
+    spelling: seconds
+    for spellings, seconds in {
+        ("s", "sec", "secs", "second", "seconds"): 1,
+        ("m", "min", "mins", "minute", "minutes"): 60,
+        ("h", "hr", "hrs", "hour", "hours"): 3600,
+        ("d", "day", "days"): 86_400,
+        ("w", "week", "weeks"): 604_800,
+    }.items()
+    for spelling in spellings
+}
+# Below this, a typed number more likely lacks its unit; above it, it is in milliseconds.
+UNIX_SECONDS = (1e8, 1e11)
+
+_NUMBER = r"\d+(?:\.\d+)?"
+_PART = re.compile(rf"({_NUMBER}) *([a-z]+) *")
+
+
+def read_duration(text: str) -> float:
+    """Seconds.
+
+    >>> [read_duration(text) for text in ("90", "1.5m", "1 min 30 s")]
+    [90.0, 90.0, 90.0]
+    """
+    seconds = float(text) if re.fullmatch(_NUMBER, text.strip()) else _with_units(text)
+    if seconds is None:
+        raise ValueError("should be a duration such as 90, 10m or 1h30m")
+    return seconds
+
+
+def read_age(text: str) -> float | None:
+    """How many seconds ago, if the text is of that kind.
+
+    >>> [read_age(text) for text in ("now", "10m", "2 hours ago", "2026-01-31")]
+    [0.0, 600.0, 7200.0, None]
+    """
+    words = text.strip().lower()
+    return 0.0 if words == "now" else _with_units(words.removesuffix("ago"))
+
+
+def read_time(text: str, now: float) -> float:
+    """Unix seconds. A time with no zone is local, and one with no date is today's."""
+    if (age := read_age(text)) is not None:
+        return now - age
+    text = text.strip().upper()
+    with suppress(ValueError, OverflowError, OSError):
+        if re.fullmatch(_NUMBER, text):
+            if float(text) == 0 or UNIX_SECONDS[0] <= float(text) < UNIX_SECONDS[1]:
+                return float(text)
+        elif clock := re.fullmatch(r"(\d\d?)(:.*)", text):
+            today = time.fromisoformat(clock[1].zfill(2) + clock[2])
+            return datetime.combine(date.fromtimestamp(now), today).timestamp()
+        else:
+            return datetime.fromisoformat(text).timestamp()
+    raise ValueError(
+        'should be Unix seconds, a date such as "2026-01-31 14:30", an age such as 10m, or now'
+    )
+
+
+def _with_units(text: str) -> float | None:
+    text = text.strip().lower()
+    if not re.fullmatch(f"(?:{_PART.pattern})+", text):
+        return None
+    parts = _PART.findall(text)
+    if any(unit not in UNITS for _, unit in parts):
+        return None
+    return sum(float(number) * UNITS[unit] for number, unit in parts)

@@ -31,6 +31,7 @@ PRESETS: dict[str, tuple[str, ...]] = {
     "senml": (),
     "telegraf": ("telegraf/#",),
     "sparkplug-b": ("spBv1.0/#",),
+    "iobt-edge": ("iobt/+/prediction/+", "iobt/+/status", "iobt/+/link"),
 }
 OWN_MAPPING = "mapping"  # the preset of a source that names none
 

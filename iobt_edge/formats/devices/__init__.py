@@ -2,6 +2,7 @@
 
 from iobt_edge.formats.devices import presets
 from iobt_edge.formats.devices.decoder import Decoder
+from iobt_edge.formats.devices.gateways import GatewayDecoder
 from iobt_edge.formats.devices.homie import HomieDecoder
 from iobt_edge.formats.devices.influx import InfluxDecoder
 from iobt_edge.formats.devices.mapping import MappingDecoder, own_mapping
@@ -30,6 +31,8 @@ def decoder_for(source: Source) -> Decoder:
     match source.preset:
         case "native":
             return NativeDecoder(source)
+        case "iobt-edge":
+            return GatewayDecoder(source)
         case "homie-4":
             return HomieDecoder(source)
         case "senml":

@@ -92,7 +92,7 @@ class MappingDecoder(Decoder):
         return [UNKNOWN_TOPIC]
 
     def _greet(self, route: Online, levels: Table[str, str], message: Any) -> Presence:
-        name, online = _fill(route.name, levels, None), _is_online(message)
+        name, online = _fill(route.name, levels, None), is_online(message)
         if route.bridge:
             return Presence(name, online)
         return self._presence(name, online, asleep=name in self._sleepers)
@@ -186,7 +186,7 @@ def _fill(template: str, levels: Table[str, str], message: Any) -> str:
     return fill_name(template, {key: levels.get(key, _at(message, key)) for key in fields})
 
 
-def _is_online(message: Any) -> bool:
+def is_online(message: Any) -> bool:
     if isinstance(message, dict):
         message = next((message[k] for k in ("state", "status", "online") if k in message), None)
     if isinstance(message, str) and message.lower() in _WORDS:

@@ -38,6 +38,11 @@ MESSAGES = {
     "senml": [("p", [{"bn": "@", "bt": T, "bv": 1, "n": "a", "v": 1}, {"t": -1, "vb": True}])],
     "telegraf": [("t", b'm,name=@,slave_id=1 a=1i,b="x y",c=t 1800000000\nm a=2')],
     "sparkplug-b": [(f"spBv1.0/g/{kind}/@", PROTOBUF) for kind in ("NDATA", "NDEATH", "NBIRTH")],
+    "iobt-edge": [
+        ("iobt/@/prediction/a", {"time": T, "prediction": "@", "confidence": 0.5}),
+        ("iobt/@/prediction/b", {"time": T, "prediction": 21.5}),
+        ("iobt/@/status", {"state": "offline"}),
+    ],
 }
 KEYS = {
     OWN_MAPPING: {

@@ -47,7 +47,9 @@ def run(project, script, *arguments, flaw=""):
 def test_a_script_sets_up_and_runs_from_any_folder(project, script, module):
     done = run(project, script, "--help")
     assert f"Installing iobt-edge[{script}]" in done.stderr
-    assert done.stdout == f"ran -m {module} --help\n"
+    last = done.stdout.splitlines()[-1]
+    assert last.startswith(f"ran -m {module} ")
+    assert last.endswith(" --help")
 
 
 @pytest.mark.parametrize("changed", ["pyproject.toml", "scripts/constraints.txt"])

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from iobt_edge.control.times import read_duration, read_time
-from iobt_edge.protocol import DEFAULT_TASK, MAX_NAME_LENGTH, Refusal, class_name
+from iobt_edge.control.times import TIME_FORMS, read_duration, read_time
+from iobt_edge.protocol import DEFAULT_TASK, MAX_NAME_LENGTH, LabelValue, Refusal, class_name
 
 
 def _as_class(value: object) -> str:
@@ -18,9 +18,14 @@ def _as_class(value: object) -> str:
     return class_name(value)
 
 
+def _as_label(value: object) -> object:
+    if value is not None:
+        _as_class(value)  # a number that is fit for regression passes too
+    return value
+
+
 AS_TIME = BeforeValidator(lambda v: read_time(v, time.time()) if isinstance(v, str) else v)
 AS_DURATION = BeforeValidator(lambda v: read_duration(v) if isinstance(v, str) else v)
-TIME_HELP = 'Unix seconds, a date such as "2026-01-31 14:30", an age such as 10m, or now'
 
 Name = Annotated[str, Field(min_length=1, max_length=3 * MAX_NAME_LENGTH)]  # percent-encoded
 ClassName = Annotated[str, BeforeValidator(_as_class)]
@@ -47,21 +52,21 @@ class Verdict(OfSensor):
 
 
 class Lesson(OfTask):
-    value: Annotated[str | None, BeforeValidator(lambda v: v if v is None else _as_class(v))] = (
-        Field(description="the class or number; null stops a running label")
+    value: Annotated[LabelValue | int | None, BeforeValidator(_as_label)] = Field(
+        description="the class or number; null stops a running label"
     )
     duration: Annotated[float | None, AS_DURATION] = Field(
         None, alias="for", description="label the coming frames for this long, such as 90 or 10m"
     )
     start: Annotated[float | None, AS_TIME] = Field(
-        None, description=f"label past frames from this time: {TIME_HELP}"
+        None, description=f"label past frames from this time: {TIME_FORMS}"
     )
     end: Annotated[float | None, AS_TIME] = Field(None, description="...until this time")
     label_id: Name | None = Field(None, description="makes a repeat of this label harmless")
 
 
 class Span(OfTask):
-    start: Annotated[float, AS_TIME] = Field(description=TIME_HELP)
+    start: Annotated[float, AS_TIME] = Field(description=TIME_FORMS)
     end: Annotated[float, AS_TIME] = Field(description="likewise")
     undo: bool = Field(False, description="let labels that were taken back count again")
 

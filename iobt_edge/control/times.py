@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time
 
+TIME_FORMS = 'Unix seconds, a date such as "2026-01-31 14:30", an age such as 10m, or now'
 UNITS = {
     spelling: seconds
     for spellings, seconds in {
@@ -58,9 +59,7 @@ def read_time(text: str, now: float) -> float:
             return datetime.combine(date.fromtimestamp(now), today).timestamp()
         else:
             return datetime.fromisoformat(text).timestamp()
-    raise ValueError(
-        'should be Unix seconds, a date such as "2026-01-31 14:30", an age such as 10m, or now'
-    )
+    raise ValueError(f"should be {TIME_FORMS}")
 
 
 def _with_units(text: str) -> float | None:

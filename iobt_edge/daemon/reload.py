@@ -52,7 +52,7 @@ def differences(one: Settings, other: Settings) -> list[str]:
 
 def _blames(refusal: Refusal, setting: str) -> bool:
     """Each mistake reads `origin: setting: advice`, where the setting may be a path."""
-    return re.search(rf"(^|: ){setting}(:|\.| #)", str(refusal)) is not None
+    return re.search(rf"(^|: ){setting}\b", str(refusal)) is not None
 
 
 def _borrow(own: Model, other: Model, names: Collection[str]) -> Model:

@@ -3,28 +3,25 @@
 readings -> frames -> trust -> for each task: members vote -> predictions
                |                                 ^
 labels -> history -> memory -> information tables -> subsets
+                 '-> journal, from which memory can be rebuilt
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from iobt_edge.ensemble.learner import Job
-from iobt_edge.events import Event, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import Event, Selection
+from iobt_edge.journal import Entry, Saved, Taught
 from iobt_edge.memory.lessons import Lessons
-from iobt_edge.protocol import Kind, Label, LabelValue, Manner, Refusal, State, sensor_name
-from iobt_edge.sensing.catalogue import Catalogue
-from iobt_edge.sensing.expiry import Expiry
-from iobt_edge.sensing.frames import Frames, History
-from iobt_edge.sensing.intake import Arrivals, Intake
-from iobt_edge.sensing.layout import Layout
-from iobt_edge.sensing.liveness import Liveness
+from iobt_edge.protocol import Kind, Label, LabelValue, Manner, Refusal
+from iobt_edge.sensing.frames import Frames
+from iobt_edge.sensing.intake import Arrivals
 from iobt_edge.settings import EngineSettings, SensorSettings, TaskSettings
+from iobt_edge.site import Site
 from iobt_edge.task import Task
-from iobt_edge.trust.roster import Roster
-from iobt_edge.trust.screen import Screen
 
 __all__ = ["Engine", "Job", "warm_up"]
 
@@ -37,25 +34,25 @@ class Engine:
     """Drive it live with `observe`, `label` and `tick`, or from a recording with `feed`.
 
     Times are seconds on any clock that does not go back. Use it from one thread. With
-    `background`, slow work is left to the caller: see `take_jobs`.
+    `background`, slow work is left to the caller: see `take_jobs`. With `journal`, so is
+    keeping what was taught: see `take_entries`.
     """
 
-    def __init__(self, settings: EngineSettings | None = None, background: bool = False) -> None:
+    def __init__(
+        self,
+        settings: EngineSettings | None = None,
+        background: bool = False,
+        journal: bool = False,
+    ) -> None:
         settings = settings or EngineSettings()
-        self._catalogue = catalogue = Catalogue(settings.max_sensors, settings.max_features)
-        self._intake = Intake(settings, catalogue)
-        self._layout = Layout(catalogue, self._intake.waves)
-        self._liveness = Liveness(settings.period)
-        self._expiry = Expiry()
-        self._screen = Screen(catalogue, settings.ranges)
-        self._history = History(settings.history)
+        self._entries: list[Entry] = []
+        write = self._entries.append if journal else None
+        self.site = site = Site(settings, write)
+        self._intake, self._history = site.intake, site.history
         self._tasks = {
-            name: Task(name, settings, catalogue, self._layout, background)
+            name: Task(name, settings, site.catalogue, site.layout, background, write)
             for name in settings.tasks
         }
-        numeric = np.array([task.kind is Kind.REGRESSION for task in self._tasks.values()])
-        self._roster = Roster(catalogue, self._screen, numeric, settings.period, settings.seed)
-        self._off = [sensor_name(name) for name, own in settings.sensors.items() if own.off]
 
     def observe(
         self,
@@ -88,25 +85,25 @@ class Engine:
         self._intake.lose(sensor)
 
     def set_context(self, task: str, value: str) -> None:
-        self._task(task).set_context(value)
+        self.task(task).set_context(value)
 
     def tick(self, time: float, outage: bool = False) -> list[Event]:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         arrivals = self._intake.close(time, outage)
         events = self._run(arrivals, lambda task, frames: task.teacher.running(frames))
-        self._expiry.note(self._catalogue.clock, ~np.isnan(arrivals.readings[0]))
-        return self._expire(time) + events if self._expiry.is_due(self._catalogue.clock) else events
+        self.site.expiry.note(self.site.catalogue.clock, ~np.isnan(arrivals.readings[0]))
+        return self.site.expire(time) + events
 
     def label(self, task: str, label: Label, time: float) -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
-        pupil = self._task(task)
+        pupil = self.task(task)
         if pupil.backlog >= MAX_BACKLOG:
             raise Refusal("busy", "labels are arriving faster than they can be learned")
-        self._layout.refresh()
-        fresh = self._screen.within_range(self._intake.gathered())
+        self.site.layout.refresh()
+        fresh = self.site.screen.within_range(self._intake.gathered())
         latest = self._history.brought_up_to_date(fresh, self._intake.edition, time)
         lessons = pupil.lessons_of(label, time, latest, self._history)
-        self._roster.note(list(self._tasks).index(task), lessons)
+        self.site.roster.note(list(self._tasks).index(task), lessons)
         return pupil.learn(lessons)
 
     def add_samples(self, features: Sequence[str], times: ArrayLike, values: ArrayLike) -> None:
@@ -135,13 +132,13 @@ class Engine:
             raise ValueError("labels need an entry, or None, for each row")
         if delays.min(initial=0) < 0 or (delay := delays.max(initial=0)) >= self._history.size:
             raise Refusal("too_old", "the delay of a label must be within the setting history")
-        targets = {name: self._task(name).teacher.targets(own) for name, own in labels.items()}
+        targets = {name: self.task(name).teacher.targets(own) for name, own in labels.items()}
         first, unlabelled = self._history.count, np.full(len(times), np.nan, np.float32)
 
         def teach(task: Task, frames: Frames) -> Lessons:
             arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
             about = frames.seqs - delays[frames.seqs - first]
-            given = ~np.isnan(arriving) & (about >= 0)
+            given = ~np.isnan(arriving) & (about >= self._history.first)
             return Lessons(self._history.at(about[given]), arriving[given], frames.seqs[given])
 
         events: list[Event] = []
@@ -159,54 +156,63 @@ class Engine:
         """Take a job back, even one whose `run` failed."""
         return self._tasks[job.learner.task].finish(job)
 
+    def take_entries(self) -> list[Entry]:
+        """What is new for the journal."""
+        entries, self._entries[:] = self._entries.copy(), []
+        return entries
+
+    def save(self, offset: float = 0.0, reference: bool = False) -> Saved:
+        """What is to be kept beside the journal, with `offset` added to each time."""
+        classes = {name: task.teacher.classes for name, task in self._tasks.items()}
+        return self.site.save(offset, classes if reference else None)
+
+    def restore(
+        self, saved: Saved, journal: Callable[[str], Iterable[Taught]], offset: float = 0.0
+    ) -> None:
+        """Go on where an earlier run stopped. Call it first. `journal` gives a task's lessons."""
+        for task, classes in self.site.restore(saved, offset, list(self._tasks)).items():
+            self._relearn(task, journal(task), classes)
+
+    def relearn(self, task: str, journal: Iterable[Taught]) -> None:
+        """Rebuild a task from these lessons alone. Its members are gone until the next review."""
+        self._relearn(task, journal, self.task(task).teacher.classes.copy())
+
     def selection(self, task: str) -> Selection:
-        return self._task(task).selection()
+        return self.task(task).selection()
 
     def kind(self, task: str) -> Kind:
-        return self._task(task).kind
+        return self.task(task).kind
 
-    def _run(self, arrivals: Arrivals, teach: Callable[[Task, Frames], Lessons]) -> list[Event]:
-        """Take a block of arrivals all the way to predictions."""
-        layout, times = self._layout, arrivals.times
-        layout.refresh()
-        sensed = self._liveness.sense(arrivals, layout.owners, layout.patience)
-        seqs = self._history.count + np.arange(len(times))
-        frames = Frames(seqs, arrivals.editions, times, sensed.values)
-        screened = self._screen.apply(frames, sensed.fresh, layout)
-        layout.promise(screened.shown.values)
-        self._history.append(screened.taught)
-        lessons = [teach(task, screened.taught) for task in self._tasks.values()]
-        supplies, changes = self._roster.review(screened, sensed, arrivals.outage, layout, lessons)
-
-        off, self._off = self._off, []
-        events: list[Event] = [
-            SensorChange(times[0], name, State.OFF, 0.0, "switched off") for name in off
-        ]
-        events += changes
-        for task, own in zip(self._tasks.values(), lessons, strict=True):
-            events += task.process(screened, sensed.fresh, supplies, own)
-        return events
-
-    def _expire(self, time: float) -> list[Event]:
-        """Forget the channels that have long been silent, and the sensors left with none."""
-        catalogue, layout = self._catalogue, self._layout
-        columns = self._expiry.take(
-            catalogue.clock, catalogue.fullness(), self._roster.kept(), layout.parents
-        )
-        if not len(columns):
-            return []
-        sensors = catalogue.release(columns)
-        for part in self._intake.waves, self._history, self._screen:
-            part.clear(columns)
-        self._liveness.clear(columns, sensors)
-        self._roster.clear(columns, sensors)
-        return [SensorExpiry(time, catalogue.sensors[sensor]) for sensor in sensors]
-
-    def _task(self, name: str) -> Task:
+    def task(self, name: str) -> Task:
         if name not in self._tasks:
             known = ", ".join(self._tasks)
             raise Refusal("unknown_task", f"there is no task {name[:40]!r}, only: {known}")
         return self._tasks[name]
+
+    def _run(self, arrivals: Arrivals, teach: Callable[[Task, Frames], Lessons]) -> list[Event]:
+        """Take a block of arrivals all the way to predictions."""
+        site, layout, times = self.site, self.site.layout, arrivals.times
+        layout.refresh()
+        sensed = site.liveness.sense(arrivals, layout.owners, layout.patience)
+        seqs = site.history.count + np.arange(len(times))
+        frames = Frames(seqs, arrivals.editions, times, sensed.values)
+        screened = site.screen.apply(frames, sensed.fresh, layout)
+        layout.promise(screened.shown.values)
+        site.history.append(screened.taught)
+        lessons = [teach(task, screened.taught) for task in self._tasks.values()]
+        supplies, changes = site.roster.review(screened, sensed, arrivals.outage, layout, lessons)
+
+        events: list[Event] = [*site.announce_off(float(times[0])), *changes]
+        for task, own in zip(self._tasks.values(), lessons, strict=True):
+            events += task.process(screened, sensed.fresh, supplies, own)
+        return events
+
+    def _relearn(self, name: str, journal: Iterable[Taught], old_classes: Sequence[str]) -> None:
+        task = self._tasks[name]
+        task.relearn((taught, self.site.adopt(taught.features)) for taught in journal)
+        codes = {name: code for code, name in enumerate(task.teacher.classes)}
+        recoded = np.array([codes.get(name, -1) for name in old_classes], np.int64)
+        self.site.roster.recode(list(self._tasks).index(name), recoded, task.class_sizes())
 
 
 def warm_up() -> None:

@@ -73,4 +73,17 @@ class SensorExpiry:
     sensor: str
 
 
+class Vote(NamedTuple):
+    """One member's part in a prediction."""
+
+    vote: str | float | None  # None if it lacked a reading
+    weight: float
+    readings: Mapping[str, float]
+
+
+class Explanation(NamedTuple):
+    prediction: Prediction
+    votes: tuple[Vote, ...]
+
+
 Event = Prediction | Selection | SensorChange | SensorExpiry | Forgetting

@@ -1,14 +1,16 @@
 """One thing to predict: where its labels come from, and who learns them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from iobt_edge.ensemble.learner import Job, Learner
-from iobt_edge.events import Event, Prediction, Selection
-from iobt_edge.kernels import Mask
+from iobt_edge.events import Event, Explanation, Prediction, Selection
+from iobt_edge.journal import Entry, Taught
+from iobt_edge.kernels import Indices, Mask
 from iobt_edge.memory.lessons import Lessons
+from iobt_edge.memory.scribe import Scribe
 from iobt_edge.memory.standin import StandIn
 from iobt_edge.memory.teacher import Teacher
 from iobt_edge.protocol import Kind, Label, Refusal
@@ -16,7 +18,7 @@ from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.frames import Frames, History
 from iobt_edge.sensing.layout import Layout
 from iobt_edge.sensing.supply import Supply
-from iobt_edge.settings import EngineSettings
+from iobt_edge.settings import EngineSettings, TaskSettings
 from iobt_edge.trust.screen import Screened
 
 NO_CONTEXT = 0
@@ -36,8 +38,10 @@ class Task:
         catalogue: Catalogue,
         layout: Layout,
         background: bool,
+        journal: Callable[[Entry], None] | None,
     ) -> None:
-        own = settings.tasks[name]
+        self.limits = own = settings.tasks[name]
+        self.paused = False
         self.name, self.kind = name, settings.kind_of(name)
         self.teacher = Teacher(
             self.kind, own.max_classes, settings.max_label_duration, settings.period
@@ -45,7 +49,10 @@ class Task:
         self._stand_in = None
         if own.label_from:
             self._stand_in = StandIn(own.label_from, self.kind, catalogue, layout, self.teacher)
-        self._layout, self._contexts = layout, (None, *own.contexts)
+        self._catalogue, self._layout, self._contexts = catalogue, layout, (None, *own.contexts)
+        self._scribe = Scribe(
+            name, own.label_from, self._contexts, catalogue, self.teacher, settings.history, journal
+        )
         self._learners = [
             Learner(
                 name,
@@ -60,7 +67,7 @@ class Task:
             for _ in self._contexts
         ]
         self._context = self._speaker = NO_CONTEXT
-        self._past_contexts = np.zeros(settings.history + 1, np.int8)  # a ring, by frame
+        self._past_contexts = np.zeros(settings.history + 1, np.int64)  # a ring, by frame
 
     def set_context(self, value: str) -> None:
         known = [context.casefold() for context in self._contexts if context is not None]
@@ -77,6 +84,8 @@ class Task:
             raise Refusal(
                 "bad_label", f"{self.name} takes its labels from {self._stand_in.feature}"
             )
+        if self.paused:
+            raise Refusal("paused", f"an operator has paused learning for {self.name}")
         self._past_contexts[history.count % len(self._past_contexts)] = self._context
         return self.teacher.take(label, time, latest, history)
 
@@ -89,7 +98,7 @@ class Task:
             lessons = self._stand_in.lessons(screened.taught, fresh, supplies)
             supplies = self._stand_in.without(supplies)
         events = self._take_turns()
-        for place, own in enumerate(self._share(lessons)):
+        for place, own in enumerate(self._share(lessons[:0] if self.paused else lessons)):
             events += self._heard(place, self._learners[place].process(shown, supplies, own))
         if self._stand_in and (problem := self._stand_in.problem()):
             return [
@@ -107,6 +116,39 @@ class Task:
             events += self._heard(place, self._learners[place].learn(own))
         return events
 
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        if paused:
+            self.teacher.stop()
+
+    def relearn(self, journal: Iterable[tuple[Taught, Indices]]) -> None:
+        """Know only these lessons. Each comes with the columns of its features."""
+        self.teacher.start_again()
+        self._scribe.start_again()
+        self._speaker = NO_CONTEXT
+        for learner in self._learners:
+            learner.start_again()
+        for taught, columns in journal:
+            for learner, own in zip(
+                self._learners, self._scribe.read(taught, columns), strict=True
+            ):
+                learner.recall(own)
+
+    def reselect(self, limits: TaskSettings | None = None) -> None:
+        """Choose again soon: within new limits, or else from scratch."""
+        self.limits = limits or self.limits
+        for learner in self._learners:
+            learner.reselect(self.limits, afresh=limits is None)
+
+    def class_sizes(self) -> Indices:
+        """The frames in memory, by class."""
+        return self._learners[NO_CONTEXT].memory.class_sizes()
+
+    def explain(self) -> Explanation:
+        if not (ballot := self._learners[self._speaker].ballot):
+            raise Refusal("no_frames", f"{self.name} has made no prediction yet")
+        return ballot.explain(self._catalogue.features, self.teacher.classes)
+
     @property
     def backlog(self) -> int:
         return max(learner.backlog for learner in self._learners)
@@ -121,9 +163,10 @@ class Task:
         return self._for_the_task(self._learners[self._speaker].selection())
 
     def _share(self, lessons: Lessons) -> list[Lessons]:
-        """Each learner's lessons, with every feature computed."""
+        """Compute every feature, journal the lessons, and give each learner its share."""
         self._layout.derive(lessons.frames)
         contexts = self._past_contexts[lessons.frames.seqs % len(self._past_contexts)]
+        self._scribe.record(lessons, contexts)
         return [lessons, *(lessons[contexts == place] for place in range(1, len(self._learners)))]
 
     def _take_turns(self) -> list[Event]:
@@ -133,6 +176,8 @@ class Task:
 
     def _heard(self, place: int, events: list[Event]) -> list[Event]:
         """Only the speaker's predictions and members are the task's."""
+        for loss in self._learners[place].take_losses():
+            self._scribe.record_loss(loss, place, self._learners[place].memory.editions())
         if place != self._speaker:
             return [event for event in events if not isinstance(event, Prediction | Selection)]
         return [self._for_the_task(e) if isinstance(e, Selection) else e for e in events]

@@ -18,11 +18,18 @@ class Replay:
     """Teaches one task. Row r's label arrives after row r + `label_delay` is predicted."""
 
     def __init__(
-        self, settings: EngineSettings, task: str, features: Sequence[str], label_delay: int = 0
+        self,
+        settings: EngineSettings,
+        task: str,
+        features: Sequence[str],
+        label_delay: int = 0,
+        journal: bool = False,
     ) -> None:
         history = max(settings.history, label_delay + 1)
         period = frame_period(settings, features)
-        self._engine = Engine(settings.model_copy(update={"history": history, "period": period}))
+        self.engine = Engine(
+            settings.model_copy(update={"history": history, "period": period}), journal=journal
+        )
         self._framer = (
             Framer(settings, task, features, label_delay) if windows(settings, features) else None
         )
@@ -34,8 +41,8 @@ class Replay:
         self._last_arrived: LabelValue | None = None
         self.rows = 0
         self.labelled = 0
-        self.score = score_for(self._engine.kind(task))
-        self.repeat_score = score_for(self._engine.kind(task))  # of repeating the last label
+        self.score = score_for(self.engine.kind(task))
+        self.repeat_score = score_for(self.engine.kind(task))  # of repeating the last label
 
     def feed(self, block: Block) -> list[Prediction]:
         """The task's prediction for each row."""
@@ -53,13 +60,13 @@ class Replay:
         return predictions
 
     def selection(self) -> Selection:
-        return self._engine.selection(self._task)
+        return self.engine.selection(self._task)
 
     def _predict(self, block: Block, arriving: list[LabelValue | None]) -> list[Prediction]:
         if not self._framer:
             rows = self._features, block.times, block.values
-            return self._own(self._engine.feed(*rows, {self._task: arriving}, self._label_delay))
-        events, closing = self._framer.feed(self._engine, block)
+            return self._own(self.engine.feed(*rows, {self._task: arriving}, self._label_delay))
+        events, closing = self._framer.feed(self.engine, block)
         frames = self._latest + self._own(events)
         latest = np.cumsum(closing) + len(self._latest) - 1
         self._latest = frames[-1:]

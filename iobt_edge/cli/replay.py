@@ -42,6 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ROWS",
         help="let each label arrive this many rows late (default: 0)",
     )
+    parser.add_argument(
+        "--state-dir",
+        dest="taught_dir",  # never the config's: to try a recording is not to teach the daemon
+        type=Path,
+        metavar="DIR",
+        help="add the labelled frames to this state folder, so that a daemon starts out taught",
+    )
     add_settings(parser, "kind", "period", "window", "seed")
 
 
@@ -61,9 +68,13 @@ def execute(args: argparse.Namespace) -> None:
     )
 
     from iobt_edge.analysis.replay import Replay  # imports Numba
+    from iobt_edge.store.teaching import teaching
 
-    replay = Replay(settings, task, recording.features, args.label_delay)
+    replay = Replay(settings, task, recording.features, args.label_delay, bool(args.taught_dir))
     with ExitStack() as stack:
+        keep = args.taught_dir and stack.enter_context(
+            teaching(args.taught_dir.expanduser(), settings, replay.engine)
+        )
         out = args.out and stack.enter_context(_create(args.out))
         summary = args.summary and stack.enter_context(_create(args.summary))
         show_progress = stack.enter_context(progress_bar("Replaying"))
@@ -72,6 +83,8 @@ def execute(args: argparse.Namespace) -> None:
             predictions = replay.feed(block)
             if out:
                 out.writelines(_json_lines(predictions, first_row))
+            if keep:
+                keep()
             show_progress(recording.progress, replay.rows)
         if summary:
             summary.write(_json_summary(replay))

@@ -29,6 +29,7 @@ class Votes(NamedTuple):
     margins: Reals  # half the width of a number's interval
     familiarities: Reals
     members: Indices
+    answers: Readings  # by member, frame and tree
 
 
 class Ensemble:
@@ -68,7 +69,7 @@ class Ensemble:
         outcomes, agreements = self._count(answers, classes)
         voters = np.count_nonzero(~np.isnan(answers[:, :frames, 0]), axis=0)
         doubts = self._doubt(values, outcomes[:frames], agreements[:frames], doubted)
-        return Votes(outcomes[:frames], *doubts, voters), outcomes[frames:]
+        return Votes(outcomes[:frames], *doubts, voters, answers[:, :frames]), outcomes[frames:]
 
     def only(self, kept: Mask) -> Self:
         """The same ensemble with fewer members."""

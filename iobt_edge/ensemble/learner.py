@@ -1,13 +1,13 @@
 """A memory, the members grown from it, and the reviews that renew them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from iobt_edge.ensemble.ensemble import Ensemble
-from iobt_edge.ensemble.predictions import predictions
+from iobt_edge.ensemble.predictions import Ballot, predictions
 from iobt_edge.ensemble.review import Plan, Reviewer
 from iobt_edge.ensemble.schedule import Schedule
 from iobt_edge.ensemble.summary import summarise
@@ -15,11 +15,11 @@ from iobt_edge.events import Event, Forgetting, Prediction, Selection
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.memory.contradiction import disputes
 from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
+from iobt_edge.memory.memory import Loss, Memory
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.frames import Frames
 from iobt_edge.sensing.layout import Layout
-from iobt_edge.sensing.supply import Order, Supply
+from iobt_edge.sensing.supply import Order, Ruling, Supply
 from iobt_edge.settings import TaskSettings
 
 
@@ -54,17 +54,45 @@ class Learner:
         background: bool,
     ) -> None:
         """`classes` is the task's list, which grows."""
-        self.task, self._classes, rng = task, classes, np.random.default_rng(seed)
+        self.task, self._classes, self._rng = task, classes, np.random.default_rng(seed)
         self._catalogue, self._layout = catalogue, layout
-        self._background, self._wanted = background, limits.tolerates
-        self._memory = Memory(limits.memory, classification, rng)
-        self._reviewer = Reviewer(self._memory, limits, rng)
-        self._plan = Plan(Ensemble([], self._memory))
-        self._schedule = Schedule(self._memory.classification)
+        self._background = background
         self._supply = Supply.empty()
         self._time = 0.0
+        self._begin(Memory(limits.memory, classification, self._rng), limits)
+
+    def _begin(self, memory: Memory, limits: TaskSettings) -> None:
+        self.memory, self._reviewer = memory, Reviewer(memory, limits, self._rng)
+        self._plan = Plan(Ensemble([], memory))
+        self._schedule = Schedule(memory.classification)
         self._job: Job | None = None
         self._waiting: list[Lessons | Order] = []
+        self._afresh = self._recalled = False
+        self.ballot: Ballot | None = None  # of the latest frame
+
+    def start_again(self) -> None:
+        """Know nothing. A job that is out keeps the old memory, and its result is dropped."""
+        orders = [change for change in self._waiting if isinstance(change, Order)]
+        self._begin(self.memory.emptied(self._rng), self._reviewer.limits)
+        for order in orders:
+            self._obey(order)
+
+    def recall(self, lessons: Lessons) -> None:
+        """Take lessons from the journal, after `start_again`."""
+        self.memory.admit(lessons)
+        self._recalled = self.memory.revision > 0
+        self._schedule.hurry()
+
+    def reselect(self, limits: TaskSettings, afresh: bool) -> None:
+        """Review soon, within these limits. `afresh`, no member is kept or favoured."""
+        self._reviewer.limits, self._afresh = limits, afresh
+        self._schedule.hurry()
+
+    def take_losses(self) -> list[Loss]:
+        if self._job or not self.memory.losses:
+            return []
+        losses, self.memory.losses = self.memory.losses, []
+        return losses
 
     def process(self, frames: Frames, supplies: Sequence[Supply], lessons: Lessons) -> list[Event]:
         """Run a block of frames, in stretches between which the members may change."""
@@ -113,20 +141,23 @@ class Learner:
 
     def take_job(self) -> Job | None:
         if self._job is None and self._schedule.due:
-            review = partial(self._reviewer.review, self._plan.ensemble, self._supply)
-            self._job = Job(self, review)
-            self._schedule.restart(self._memory.class_sizes())
+            ensemble = Ensemble([], self.memory) if self._afresh else self._plan.ensemble
+            self._job = Job(self, partial(self._reviewer.review, ensemble, self._supply))
+            self._afresh = False
+            self._schedule.restart(self.memory.class_sizes())
             return self._job
         return None
 
     def finish(self, job: Job) -> list[Event]:
         events: list[Event] = []
+        if job is not self._job:
+            return events
         self._job = None
         if job.plan is None:
             self._schedule.supply_changed()  # it failed: try again in a while
         else:
             self._plan = job.plan
-            self._drop_broken_members()
+            self._drop_broken_members(self._waiting)
             if job.plan.forgotten:
                 events.append(Forgetting(self._time, self.task, job.plan.forgotten))
             events.append(self.selection())
@@ -139,9 +170,8 @@ class Learner:
         return events
 
     def selection(self) -> Selection:
-        return summarise(
-            self._time, self.task, self._plan, self._supply, self._catalogue, self._wanted
-        )
+        wanted = self._reviewer.limits.tolerates
+        return summarise(self._time, self.task, self._plan, self._supply, self._catalogue, wanted)
 
     def _stretch(self, supplies: Sequence[Supply], places: Indices, targets: Readings) -> int:
         """How many frames can run before the supply changes or the schedule calls a stop."""
@@ -157,7 +187,7 @@ class Learner:
     def _review_if_due(self) -> list[Event]:
         look = self._schedule.take_look() and not self._job
         ensemble = self._plan.ensemble
-        if look and disputes(self._memory, ensemble.held_out, ensemble.tolerance):
+        if look and disputes(self.memory, ensemble.held_out, ensemble.tolerance):
             self._schedule.hurry()
         if self._background or not (job := self.take_job()):
             return []
@@ -168,21 +198,24 @@ class Learner:
         before, self._supply = self._supply, supply
         for order in supply.orders:
             self._obey(order)
-        if self._memory.revision and not supply.offers_the_same(before):
+        if self.memory.revision and not supply.offers_the_same(before):
             self._schedule.supply_changed()
             if not self._plan.ensemble.members:
                 self._schedule.hurry()
-        return [self.selection()] if self._drop_broken_members() else []
+        return [self.selection()] if self._drop_broken_members(supply.orders) else []
 
     def _obey(self, order: Order) -> None:
         if self._job:
             self._waiting.append(order)
-        elif self._memory.obey(order):
+        elif self.memory.obey(order):
             self._schedule.hurry()
 
-    def _drop_broken_members(self) -> bool:
-        ensemble = self._plan.ensemble
-        whole = np.array([self._supply.usable[member.columns].all() for member in ensemble.members])
+    def _drop_broken_members(self, changes: Iterable[Lessons | Order]) -> bool:
+        ensemble, usable = self._plan.ensemble, self._supply.usable.copy()
+        for change in changes:
+            if isinstance(change, Order) and change.ruling is Ruling.ERASE:
+                usable[change.columns] = False  # they may already be another feature's
+        whole = np.array([usable[member.columns].all() for member in ensemble.members])
         if whole.all():
             return False
         self._plan = replace(self._plan, ensemble=ensemble.only(whole))
@@ -195,7 +228,7 @@ class Learner:
             lessons = lessons[:0]
         slots = lessons.after  # as empty as the lessons, unless replaced
         if len(lessons):
-            lessons, slots = self._memory.admit(lessons)
+            lessons, slots = self.memory.admit(lessons)
         after = lessons.after - frames.seqs[0] if len(frames) else np.full(len(lessons), -1)
         classes = self._classes
         self._layout.derive(frames, self._plan.ensemble.columns)
@@ -203,10 +236,14 @@ class Learner:
         votes, guesses = self._plan.ensemble.predict_and_learn(
             frames.values, lessons, slots, after, len(classes), doubt is not None
         )
-        self._memory.guesses[slots] = guesses
-        return predictions(
+        self.memory.guesses[slots] = guesses
+        made = predictions(
             self.task, frames, votes, classes, self._supply.distrusted, doubt, self._why_silent()
         )
+        if made:
+            last = frames.values[-1], votes.answers[:, -1]
+            self.ballot = Ballot(made[-1], self._plan.ensemble, *last)
+        return made
 
     def _doubt(self) -> str | None:
         supply = self._supply
@@ -220,5 +257,5 @@ class Learner:
         if self._plan.ensemble.members or not self._supply.usable.any():
             return "no current readings" + " from a trusted sensor" * bool(self._supply.accused)
         if not len(self._plan.relevance):
-            return "no labels yet"
+            return "members are being grown" if self._recalled else "no labels yet"
         return "no member has been grown on the sensors that are left"

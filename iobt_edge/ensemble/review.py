@@ -34,7 +34,7 @@ class Reviewer:
     """Reviews one task. While it does, nothing else may touch the task's memory."""
 
     def __init__(self, memory: Memory, limits: TaskSettings, rng: np.random.Generator) -> None:
-        self._memory, self._limits, self._rng = memory, limits, rng
+        self._memory, self.limits, self._rng = memory, limits, rng
         self._selector = Selector(memory, rng)
         self._trusted = Supply.empty().trusted
 
@@ -54,8 +54,8 @@ class Reviewer:
         present, self._trusted = [member.subset for member in members if settled], supply.trusted
         for allowed in (supply.trusted, supply.usable):
             candidates = self._selector.candidates(allowed, supply.owners, ensemble.columns)
-            afforded = within_budget(candidates, supply.traffic, ensemble.columns, self._limits)
-            if subsets := diverse_subsets(candidates.only(afforded), self._limits, present):
+            afforded = within_budget(candidates, supply.traffic, ensemble.columns, self.limits)
+            if subsets := diverse_subsets(candidates.only(afforded), self.limits, present):
                 break
 
         fit = [
@@ -71,7 +71,7 @@ class Reviewer:
 
         busy = supply.owners[[column for member in members for column in member.subset]]
         idle = candidates.useful & (candidates.sensors[:, None] != busy).all(axis=1)
-        spare = candidates.sensors[candidates.choose(1.0 * idle, self._limits)] if members else busy
+        spare = candidates.sensors[candidates.choose(1.0 * idle, self.limits)] if members else busy
         return Plan(
             Ensemble(members, memory), self._selector.relevance, tuple(spare.tolist()), len(stale)
         )

@@ -1,8 +1,9 @@
 """The payloads that we publish and write, made from the engine's events."""
 
+import math
 from typing import Any
 
-from iobt_edge.events import Prediction, Selection, SensorChange
+from iobt_edge.events import Explanation, Prediction, Selection, SensorChange
 
 TIME_DECIMALS = 6
 SCORE_DECIMALS = 4  # of confidence, trust, weight and relevance
@@ -24,6 +25,21 @@ def payload(
         "reason": event.reason,
         "since": time,
     } | ({} if event.onset is None else {"onset": round(event.onset + clock_offset, TIME_DECIMALS)})
+
+
+def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
+    votes = [
+        {
+            "vote": vote,
+            "weight": _score(weight),
+            "readings": {
+                feature: None if math.isnan(value) else float(f"{value:.7g}")  # of a 32-bit float
+                for feature, value in readings.items()
+            },
+        }
+        for vote, weight, readings in explained.votes
+    ]
+    return payload(explained.prediction, clock_offset) | {"votes": votes}
 
 
 def _prediction(event: Prediction, time: float) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
 # Spelled exactly as R, NumPy, spreadsheets and databases write a missing value. Words that a
 # person would choose for a class, such as "None" and "Na", are not among them.
 NO_LABEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"})
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 _NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
@@ -68,8 +69,17 @@ def read_numbers(cells: list[str], decimal_commas: bool) -> list[float]:
     return [float(cell) if cell else math.nan for cell in cells]
 
 
+def as_text(name: str) -> str:
+    """A class as a cell that neither a spreadsheet nor `read_label` takes for anything else."""
+    bare = name.lstrip("'")
+    is_formula = bare.startswith(FORMULA_STARTS) and not is_number(bare)
+    return f"'{name}" if is_formula or bare in NO_LABEL else name
+
+
 def read_label(cell: str, kind: Kind, decimal_commas: bool) -> LabelValue | None:
     text = unicodedata.normalize("NFC", cell.strip())
+    if text.startswith("'") and as_text(text[1:]) == text:
+        return class_name(text[1:]) if kind is Kind.CLASSIFICATION else label_number(text)
     if text in NO_LABEL:
         return None
     if decimal_commas and is_number(text):

@@ -17,6 +17,7 @@ STANDING = np.dtype(  # of one sensor
     [
         ("finding", np.int8),
         ("verdict", np.int8),  # 0, DOUBTFUL or FAULTY
+        ("decided", np.bool_),  # by an operator, so that the verdict stands
         ("glare", np.float32),  # the worst since that verdict
         ("probation", np.int64),  # readings still to serve
         ("clean", np.int64),  # hearings passed since it last looked faulty
@@ -95,7 +96,7 @@ def _hold_hearing(
         standing = standings[sensor]
         if case["judged"] and case["witness"] and case["hearings"] > JUDGED:
             judged, surprised = judged + 1, surprised + (case["excess"] > 1)
-        if case["heard"]:
+        if case["heard"] and not standing["decided"]:
             _reach_verdict(case, standing, bool(labelled), seq, time)
         # A mild disagreement may be a season that is new to us. The sensor is kept from the
         # tasks, but the reference goes on learning it, so that it is not shut out for good.
@@ -148,7 +149,7 @@ def sit(
             serving += alive[frame, sensor] and standing["verdict"] != FAULTY
         for sensor, standing in enumerate(standings):
             flaw = flaws[frame, sensor]
-            if flaw["kind"]:
+            if flaw["kind"] and not standing["decided"]:
                 if not standing["verdict"]:
                     standing["onset"], standing["onset_time"] = flaw["onset"], flaw["onset_time"]
                 if standing["verdict"] != FAULTY:  # the last sensor is only ever suspect

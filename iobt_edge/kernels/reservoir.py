@@ -68,7 +68,7 @@ def admit(
     of all that it was `offered`. Room is always made in a largest class. Readings that memory
     already holds get the new label only if it `corrects`.
     """
-    arrival, newest, free = 0, -1, 0
+    arrival, newest, free = 0, book[0]["edition"], 0
     for entry in book:
         arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["edition"])
     queue, sizes = np.full(recent, FREE), np.zeros(len(offered), np.int64)

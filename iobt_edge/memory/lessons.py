@@ -15,13 +15,19 @@ class Lessons:
     targets: Readings  # the number, or the class's code
     after: Indices  # the seq of the frame that was predicted just before each label arrived
     corrects: bool = False  # replaces an earlier label for the same readings
+    id: str | None = None  # of the label
 
     @classmethod
     def of(
-        cls, frames: Frames, target: float, after: int | Indices, corrects: bool = False
+        cls,
+        frames: Frames,
+        target: float,
+        after: int | Indices,
+        corrects: bool = False,
+        id: str | None = None,
     ) -> Self:
         targets = np.full(len(frames), target, np.float32)
-        return cls(frames, targets, np.full(len(frames), after), corrects)
+        return cls(frames, targets, np.full(len(frames), after), corrects, id)
 
     def arriving(self, start: int, end: int) -> Self:
         """Those that come after the frames from `start` up to `end`."""
@@ -31,4 +37,5 @@ class Lessons:
         return len(self.targets)
 
     def __getitem__(self, which: slice | Mask) -> Self:
-        return type(self)(self.frames[which], self.targets[which], self.after[which], self.corrects)
+        parts = self.frames[which], self.targets[which], self.after[which]
+        return type(self)(*parts, self.corrects, self.id)

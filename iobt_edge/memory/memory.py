@@ -1,9 +1,11 @@
 """A bounded sample of labelled frames, balanced over classes."""
 
 from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from iobt_edge.journal import EVER
 from iobt_edge.kernels import Indices, Readings, blank, widened
 from iobt_edge.kernels.dice import new_dice
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
@@ -15,6 +17,14 @@ from iobt_edge.sensing.supply import Order, Ruling
 RECENT_SHARE = 8  # one slot in this many holds the latest frames, whatever their class
 
 
+class Loss(NamedTuple):
+    """What was forgotten, in terms that extend to the journal's frames that were not sampled."""
+
+    first: int
+    last: int
+    classes: list[int]  # empty: any
+
+
 class Memory:
     """Frames stay in their slots, so that tables and members can follow slot by slot."""
 
@@ -24,12 +34,20 @@ class Memory:
         self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
         self.guesses: Readings = self.targets.copy()  # what older frames made of each as it came
         self.revision = 0  # counts the slots written or freed
+        self.losses: list[Loss] = []  # until they are collected
         self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision of the last order on it
         self._book = np.full(size, FREE, SLOT)
+        self._book["edition"] = EVER
         self._offered = np.zeros(MAX_CLASSES, np.int64)
         self._dice = new_dice(rng)
         self._veils = Veils()
+
+    def emptied(self, rng: np.random.Generator) -> Self:
+        """A new memory, that still knows whose readings may not teach."""
+        memory = type(self)(len(self.targets), self.classification, rng)
+        memory._veils = self._veils.emptied()
+        return memory
 
     def admit(self, lessons: Lessons) -> tuple[Lessons, Indices]:
         """Store the lessons that hold something new. Returns those, and the slot of each."""
@@ -60,7 +78,8 @@ class Memory:
         self.values = widened(self.values, order.columns.max() + 1, np.nan, spare=True)
         if order.ruling is Ruling.UNTEACH:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
-            self.forget(slots := slots[self._book["frame"][slots] >= order.seq])
+            self._free(slots := slots[self._book["frame"][slots] >= order.seq])
+            self.losses.append(Loss(order.seq, -EVER, []))
         else:
             slots, columns = (
                 self._veils.obey(order, self._book["frame"], self.values),
@@ -76,13 +95,11 @@ class Memory:
         return any(self._rewritten.get(column, 0) > revision for column in columns)
 
     def forget(self, slots: Indices) -> None:
-        self._book["arrival"][slots] = FREE
-        self.targets[slots] = np.nan
-        self.guesses[:] = np.nan  # they were made from what is now forgotten
-        kept = np.bincount(self._book["group"][self.slots()], minlength=MAX_CLASSES)
-        groups = self._book["group"][slots]
-        self._offered[groups] = kept[groups]
-        self._touch(slots)
+        """Drop frames that later labels contradict."""
+        self._free(slots)
+        gone = self._book[slots]
+        classes = np.unique(gone["group"]).tolist() if self.classification else []
+        self.losses.append(Loss(EVER, int(gone["frame"].max()), classes))
 
     def slots(self) -> Indices:
         """The slots in use, oldest frame first."""
@@ -94,12 +111,24 @@ class Memory:
         used = np.flatnonzero(self._book["arrival"] != FREE)
         return used[np.argsort(self._book["arrival"][used])]
 
+    def editions(self) -> Indices:
+        return np.asarray(self._book["edition"][self._book["arrival"] != FREE])
+
     def class_sizes(self) -> Indices:
         """Frames by class. Numbers count as one class."""
         return np.bincount(self._book["group"][self._book["arrival"] != FREE])
 
     def changed_since(self, revision: int) -> Indices:
         return np.flatnonzero(self._revisions > revision)
+
+    def _free(self, slots: Indices) -> None:
+        self._book["arrival"][slots] = FREE
+        self.targets[slots] = np.nan
+        self.guesses[:] = np.nan  # they were made from what is now forgotten
+        kept = np.bincount(self._book["group"][self.slots()], minlength=MAX_CLASSES)
+        groups = self._book["group"][slots]
+        self._offered[groups] = kept[groups]
+        self._touch(slots)
 
     def _touch(self, slots: Indices) -> None:
         self.revision += len(slots)

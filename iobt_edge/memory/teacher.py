@@ -1,7 +1,8 @@
 """From labels, in all their forms, to lessons."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Teacher:
         self._max_duration, self._period = max_duration, period
         self._ids: dict[str, None] = {}  # oldest first
         self._running, self._until = math.nan, -math.inf
+        self._running_id: str | None = None
         self._owed = False  # however short a running label is, it gets one frame
 
     def take(self, label: Label, time: float, latest: Frames, history: History) -> Lessons:
@@ -49,19 +51,47 @@ class Teacher:
             target = self._target(label.value)
 
         if duration or label.start is None:  # what is said of the past does not end what goes on
-            self._running, self._owed = target, duration > 0
+            self._running, self._running_id, self._owed = target, label.id, duration > 0
             self._until = time + min(duration, self._max_duration) if duration else -math.inf
-        if label.id is not None:
-            self._ids[label.id] = None
-            if len(self._ids) > REMEMBERED_IDS:
-                del self._ids[next(iter(self._ids))]
-        return Lessons.of(frames, target, history.count - 1, corrects=True)
+        self._remember(label.id)
+        return Lessons.of(frames, target, history.count - 1, corrects=True, id=label.id)
+
+    def stop(self, only: str | None = None) -> None:
+        """End the running label, or `only` one of this class."""
+        if only is None or self._codes.get(only) == self._running:
+            self._until, self._owed = -math.inf, False
+
+    def start_again(self) -> None:
+        """Know no class but that of a running label."""
+        running = self.labels(np.array([self._running])) if self._until > -math.inf else []
+        self.classes.clear()
+        self._codes.clear()
+        self._running = self._target(running[0]) if running else math.nan
+
+    def recall(self, labels: Iterable[str | float], ids: Iterable[str | None]) -> Readings:
+        """The journal's labels as targets: NaN for any that the settings no longer allow."""
+        for label_id in ids:
+            self._remember(label_id)
+        targets = []
+        for label in labels:
+            targets.append(math.nan)
+            if isinstance(label, str) or self._kind is Kind.REGRESSION:
+                with suppress(Refusal):
+                    targets[-1] = self._target(label)
+        return np.array(targets, np.float32)
+
+    def labels(self, targets: Readings) -> list[str] | list[float]:
+        if self._kind is Kind.REGRESSION:
+            return [float(target) for target in targets]
+        return [self.classes[int(target)] for target in targets]
 
     def running(self, frame: Frames) -> Lessons:
         """The lesson, if any, that the running label makes of a new frame."""
         frame = frame if self._owed or frame.times[0] <= self._until else frame[:0]
+        if not len(frame):
+            self.stop()
         self._owed = False
-        return Lessons.of(frame, self._running, frame.seqs)
+        return Lessons.of(frame, self._running, frame.seqs, id=self._running_id)
 
     def targets(self, values: Sequence[LabelValue | None]) -> Readings:
         """A recording's labels as targets, NaN where there is none."""
@@ -78,6 +108,12 @@ class Teacher:
             except Refusal:
                 targets[place] = math.nan
         return targets
+
+    def _remember(self, label_id: str | None) -> None:
+        if label_id is not None:
+            self._ids[label_id] = None
+            if len(self._ids) > REMEMBERED_IDS:
+                del self._ids[next(iter(self._ids))]
 
     def _target(self, value: LabelValue) -> float:
         if self._kind is Kind.REGRESSION:
@@ -110,6 +146,6 @@ def _past_frames(start: float, end: float, now: float, latest: Frames, history: 
         )
     if len(frames := history.between(start, end)):
         return frames
-    if history.count and start < history.at(np.array([history.count - 1])).times[0]:
+    if history.holds_any and start < history.at(np.array([history.count - 1])).times[0]:
         raise Refusal("too_old", f"the range ends {now - end:.0f} s ago, before the first frame")
     return latest  # the range lies within the frame that is still open

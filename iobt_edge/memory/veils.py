@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,14 @@ class Veils:
     def __init__(self) -> None:
         self._veils: dict[int, _Veil] = {}  # by sensor
         self._faults: deque[tuple[Indices, float, float]] = deque(maxlen=REMEMBERED_FAULTS)
+
+    def emptied(self) -> Self:
+        """The same veils, over a memory that holds nothing yet."""
+        veils = type(self)()
+        veils._faults.extend(self._faults)
+        for sensor, veil in self._veils.items():
+            veils._veils[sensor] = veil._replace(hidden=np.full_like(veil.hidden, np.nan))
+        return veils
 
     def cover(self, seqs: Indices, rows: Readings, slots: Indices) -> None:
         """Blank the readings that may not teach in `rows`, which are bound for `slots`."""

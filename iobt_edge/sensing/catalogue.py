@@ -1,12 +1,14 @@
 """The sensors and features that the site has now."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Reals
-from iobt_edge.protocol import Manner, Refusal, check_name, sensor_name
+from iobt_edge.protocol import Manner, Refusal, check_name, sensor_name, split_feature
 
 
 @dataclass(slots=True)
@@ -30,11 +32,24 @@ class Catalogue:
         self._owners: list[int] = []
         self._free_numbers: list[int] = []
         self._free_columns: list[int] = []
+        self._live: tuple[int, list[str]] = 0, []  # as of a revision
         self._max_sensors, self._max_features = max_sensors, max_features
 
     def owners(self) -> Indices:
         """The sensor of each column. A free column keeps its last."""
         return np.array(self._owners, np.int64)
+
+    def live_features(self) -> Sequence[str]:
+        """By column; empty for a free one."""
+        if self._live[0] != self.revision:
+            free = set(self._free_columns)
+            self._live = self.revision, [f * (c not in free) for c, f in enumerate(self.features)]
+        return self._live[1]
+
+    def live_sensors(self) -> Sequence[str]:
+        """By number; empty for a free one."""
+        free = set(self._free_numbers)
+        return [name * (number not in free) for number, name in enumerate(self.sensors)]
 
     def patience(self) -> Reals:
         """By sensor, the seconds that it may be silent; 0 if that is to be learned."""
@@ -62,6 +77,21 @@ class Catalogue:
         except KeyError:
             self._add(sensor, channels)
             return self.columns(sensor, channels)
+
+    def find(self, sensor: str) -> Entry:
+        """By the name that it goes by in outputs, or else that it sends."""
+        if entry := self.entries.get(unquote(sensor)) or self.entries.get(sensor):
+            return entry
+        raise Refusal("unknown_sensor", f"there is no sensor {sensor[:40]!r}")
+
+    def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
+        """The column of each stored feature: -1 if there is no room, or its sensor is left out."""
+        columns = np.full(len(features), -1)
+        for place, (sensor, channel) in enumerate(map(split_feature, features)):
+            if sensor and sensor not in without:
+                with suppress(Refusal):
+                    columns[place] = self.columns(sensor, [channel])[0]
+        return columns
 
     def release(self, columns: Indices) -> list[int]:
         """Free columns. Returns the sensors that are left with none, and so are freed too."""

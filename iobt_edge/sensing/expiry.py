@@ -20,10 +20,19 @@ class Expiry:
         self._next_look = PACE
 
     def note(self, clock: float, fresh: Mask) -> None:
-        self._first = widened(self._first, len(fresh), np.nan)
-        self._last = widened(self._last, len(fresh), np.nan)
+        self._widen(len(fresh))
         self._last[fresh] = clock
         np.fmin(self._first, self._last, out=self._first)
+
+    def adopt(self, clock: float, columns: Indices, established: bool) -> None:
+        """Start counting the silence of stored columns that have not been heard in this run."""
+        self._widen(columns.max(initial=-1) + 1)
+        unheard = columns[np.isnan(self._last[columns])]
+        self._first[unheard], self._last[unheard] = clock - ESTABLISHED * established, clock
+
+    def established(self, width: int) -> Mask:
+        self._widen(width)
+        return self._last - self._first >= ESTABLISHED
 
     def is_due(self, clock: float) -> bool:
         return clock >= self._next_look
@@ -32,8 +41,14 @@ class Expiry:
         """The columns that expire now, of those not `kept`. A derived one goes with its parent."""
         self._next_look = clock + PACE
         short = CROWDED_SILENCE if fullness > CROWDED else SHORT_SILENCE
-        allowed = np.where(self._last - self._first >= ESTABLISHED, LONG_SILENCE, short)
+        allowed = np.where(self.established(len(kept)), LONG_SILENCE, short)
         expired = (clock - self._last > allowed) & ~kept
-        expired = np.where(parents >= 0, expired[parents], expired)
-        self._first[expired] = self._last[expired] = np.nan
-        return np.flatnonzero(expired)
+        return np.flatnonzero(np.where(parents >= 0, expired[parents], expired))
+
+    def clear(self, columns: Indices) -> None:
+        self._widen(columns.max() + 1)
+        self._first[columns] = self._last[columns] = np.nan
+
+    def _widen(self, width: int) -> None:
+        self._first = widened(self._first, width, np.nan)
+        self._last = widened(self._last, width, np.nan)

@@ -31,11 +31,15 @@ class History:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.count = 0  # of all frames ever
+        self.first = self.count = 0  # the seq of this run's first frame, and of the next
         self._editions = np.zeros(size, np.int64)
         self._times = np.zeros(size)
         self._values: Readings = np.empty((size, 0), np.float32)
         self._width = 0
+
+    @property
+    def holds_any(self) -> bool:
+        return self.count > self.first
 
     def append(self, frames: Frames) -> None:
         self.count += len(frames)
@@ -54,7 +58,7 @@ class History:
 
     def brought_up_to_date(self, fresh: Readings, edition: int, time: float) -> Frames:
         """The last frame with the readings since: a label speaks of what its sender just saw."""
-        if self.count:
+        if self.holds_any:
             last = self.at(np.array([self.count - 1]))
             if last.editions[0] == edition:
                 return last
@@ -63,15 +67,16 @@ class History:
         return Frames(np.array([self.count]), np.array([edition]), np.array([time], float), fresh)
 
     def clear(self, columns: Indices) -> None:
-        self._values[:, columns] = np.nan
+        self._values[:, columns[columns < self._width]] = np.nan
 
     def horizon(self) -> float:
         """The time before which frames have been lost."""
-        return float(self._times[self.count % self.size]) if self.count > self.size else -np.inf
+        wrapped = self.count - self.first > self.size
+        return float(self._times[self.count % self.size]) if wrapped else -np.inf
 
     def between(self, start: float, end: float) -> Frames:
         """The frames from `start` to `end`; failing those, any that took in that moment."""
-        seqs = np.arange(max(self.count - self.size, 0), self.count)
+        seqs = np.arange(max(self.count - self.size, self.first), self.count)
         times = self._times[seqs % self.size]
         first, last = np.searchsorted(times, start), np.searchsorted(times, end, side="right")
         return self.at(seqs[first : max(last, first + (first > 0))])

@@ -113,6 +113,14 @@ class Intake:
         if entry := self._catalogue.entries.get(sensor):
             self._lost.add(entry.number)
 
+    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
+        self.waves.clear(columns)
+        for column in columns.tolist():
+            self._slots[column] = math.nan
+            self._voided.discard(column)
+        self._renewed.difference_update(sensors)
+        self._lost.difference_update(sensors)
+
     def gathered(self) -> Readings:
         """The readings since the last frame, as one row."""
         return np.array([self._slots[: len(self._catalogue.features)]], np.float32)

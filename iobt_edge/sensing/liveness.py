@@ -17,14 +17,18 @@ class _Silences:
     def __init__(self, frame: float, second: float) -> None:
         """`frame` and `second` are how long those last on the clock that will be used."""
         self._least = LEAST_PATIENCE * second
-        self._first = max(FIRST_PATIENCE * frame, self._least)
+        self.first = max(FIRST_PATIENCE * frame, self._least)
         self.last: Reals = np.empty(0)
         self.usual: Reals = np.empty(0)
 
     def alive(self, clock: Reals, fresh: Mask, allowed: Reals) -> Mask:
         self.last = widened(self.last, fresh.shape[1], np.nan)
         self.usual = widened(self.usual, fresh.shape[1], np.nan)
-        return track_silence(clock, fresh, allowed, self.last, self.usual, self._first, self._least)
+        return track_silence(clock, fresh, allowed, self.last, self.usual, self.first, self._least)
+
+    def clear(self, sources: Indices) -> None:
+        sources = sources[sources < len(self.usual)]
+        self.last[sources] = self.usual[sources] = np.nan
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,11 @@ class Liveness:
         self._sensors = _Silences(frame=1.0, second=1 / period)
         self._held: Readings = np.empty(0, np.float32)
         self._period, self._frames_heard = period, 0.0
+        self._awaited: dict[int, float] = {}  # by sensor, the frames of listening that it has
+
+    def expect(self, sensor: int, patience: float | None) -> None:
+        """A sensor was there before a restart: it is not absent until it has had time to report."""
+        self._awaited[sensor] = max((patience or 0) / self._period, self._sensors.first)
 
     def sense(self, arrivals: Arrivals, owners: Indices, patience: Reals) -> Sensed:
         """`patience` is the seconds that each sensor may be silent, or 0 to learn that."""
@@ -61,6 +70,10 @@ class Liveness:
         listening = np.cumsum(~arrivals.outage, dtype=np.float64) + self._frames_heard
         self._frames_heard = listening[-1]
         alive = self._sensors.alive(listening, signs, patience / self._period)
+        for sensor, frames in list(self._awaited.items()):
+            alive[:, sensor] |= listening <= frames
+            if signs[:, sensor].any() or sensor in arrivals.lost or listening[-1] > frames:
+                del self._awaited[sensor]
         if arrivals.voided:
             self._channels.last = widened(self._channels.last, len(owners), np.nan)
             self._channels.last[list(arrivals.voided)] = np.nan
@@ -77,5 +90,7 @@ class Liveness:
         return Sensed(values, fresh, reported, alive, arrivals.lost)
 
     def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
-        self._channels.last[columns] = self._channels.usual[columns] = np.nan
-        self._sensors.last[list(sensors)] = self._sensors.usual[list(sensors)] = np.nan
+        self._channels.clear(columns)
+        self._sensors.clear(np.array(sensors, np.int64))
+        for sensor in sensors:
+            self._awaited.pop(sensor, None)

@@ -125,6 +125,7 @@ class Waves:
         features = chain(*watched.values(), *(recipe.features for recipe in derived))
         columns = self._catalogue.columns(name, dict.fromkeys(features))
 
+        self._catalogue.revision += 1  # stored features have their columns, but no parents yet
         sensor = self._sensors[name] = _Sensor(traces)
         for channel, names in watched.items():
             sensor.watched[channel] = self._catalogue.columns(name, names)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Mask, Readings
+from iobt_edge.kernels import Indices, Mask, Readings, widened
 from iobt_edge.kernels.reference import TESTIMONY
 from iobt_edge.kernels.splits import MAX_CLASSES
 from iobt_edge.memory.lessons import Lessons
@@ -36,6 +36,10 @@ class Clerk:
         if self._numeric[task]:
             return False
         return bool((self._lessons[task, lessons.targets.astype(np.int64)] < YOUTH).any())
+
+    def recount(self, task: int, class_sizes: Indices) -> None:
+        self._lessons[task] = widened(class_sizes, MAX_CLASSES, 0)
+        self.precedents = [precedent for precedent in self.precedents if precedent.task != task]
 
     def file(self, task: int, lessons: Lessons) -> None:
         """Keep the precedents among lessons that have arrived."""

@@ -1,6 +1,6 @@
 """Each sensor's record: its state, any charge against it, and its recent lapses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange
+from iobt_edge.journal import EVER, Entry, Masked
 from iobt_edge.kernels import Indices, Reals, widened
-from iobt_edge.kernels.hearings import FAULTY, STANDING, UNHEARD
-from iobt_edge.protocol import State
+from iobt_edge.kernels.hearings import DOUBTFUL, FAULTY, STANDING, UNHEARD
+from iobt_edge.protocol import Decision, State
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.supply import Order, Ruling
 from iobt_edge.trust.appeal import Appeal
 from iobt_edge.trust.peers import Peers
 from iobt_edge.trust.reasons import describe_disagreement, describe_flaw, describe_span
 from iobt_edge.trust.screen import Screen
-from iobt_edge.trust.states import TRUST, Finding, next_state
+from iobt_edge.trust.states import FINDING_OF, Finding, next_state, trust_of
 
 PROBATION = 16  # readings
 RECOVERY = 24  # clean hearings, after a fault that was plain to see
@@ -27,6 +28,7 @@ LARGE_SHIFT = 0.6  # glare
 MOST_LAPSES = 6  # each recent one doubles those waits
 GOOD_CONDUCT = 1024  # frames without a lapse that wipe one out; doubled likewise
 COINCIDENCE = 64  # frames between a new class and an onset that it explains
+DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RELEASE: "released"}
 
 
 @dataclass(slots=True)
@@ -35,7 +37,7 @@ class Charge:
     onset: int
     onset_time: float
     columns: Indices
-    appeal: Appeal
+    appeal: Appeal | None = None
     by_peers: bool = True
     proven: bool = False
 
@@ -46,10 +48,20 @@ class Record:
     remark: str = "new"  # why it is on probation
     lapses: int = 0
     restored: int = 0  # the frame at which it last became trusted
+    decision: Decision | None = None
+    announced: SensorChange | None = None
 
 
 class Docket:
-    def __init__(self, catalogue: Catalogue, screen: Screen, peers: Peers) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        screen: Screen,
+        peers: Peers,
+        journal: Callable[[Entry], None] | None,
+    ) -> None:
+        self.revision = 0  # counts changes to records and charges
+        self._journal = journal
         self.records: list[Record] = []
         self.charges: dict[int, Charge] = {}
         self.orders: list[Order] = []  # for the tasks' memories, until they are collected
@@ -57,13 +69,8 @@ class Docket:
         self._findings = self.standings["finding"].copy()  # as last acted on
         self._catalogue, self._screen, self._peers = catalogue, screen, peers
 
-    def widen(self, patience: Reals) -> None:
-        """Make ready for a block of frames. `patience` is by sensor.
-
-        One that has it may seldom report, so it serves no first probation, and later ones in
-        frames. Such sensors are always live, where a block is one frame.
-        """
-        if (known := len(self.records)) < (sensors := len(patience)):
+    def widen(self, sensors: int) -> None:
+        if (known := len(self.records)) < sensors:
             self.records += [Record() for _ in range(known, sensors)]
             self.standings = widened(self.standings, sensors, 0)
             self.standings["probation"][known:] = PROBATION
@@ -75,6 +82,13 @@ class Docket:
                     Order(ruling, columns, sensor, charge.onset)
                     for ruling in (Ruling.RESTORE, Ruling.HIDE)
                 ]
+
+    def ease_probation(self, patience: Reals) -> None:
+        """Before each block of frames. `patience` is by sensor.
+
+        One that has it may seldom report, so it serves no first probation, and later ones in
+        frames. Such sensors are always live, where a block is one frame.
+        """
         if patience.any():
             probation = self.standings["probation"]
             probation[(patience > 0) & (self._findings == UNHEARD)] = 1
@@ -96,13 +110,57 @@ class Docket:
         changes = []
         for sensor in np.flatnonzero(self.standings["finding"] != self._findings).tolist():
             record, finding = self.records[sensor], Finding(self.standings["finding"][sensor])
-            self._findings[sensor] = finding
+            self._findings[sensor], self.revision = finding, self.revision + 1
             self._follow_verdict(sensor, seq, flaws[sensor])
             state = next_state(record.state or State.PROBATION, finding)
             if state is not record.state:
                 self._enter(sensor, state, seq)
-                changes.append(self._announce(sensor, state, time, sensor in lost))
+                changes.append(self._announce(sensor, time, sensor in lost))
         return changes
+
+    def decide(
+        self, sensor: int, decision: Decision, note: str, seq: int, time: float
+    ) -> SensorChange:
+        """Take an operator's word. It holds from this frame on, and for an absent sensor too."""
+        record, standing, charge = (
+            self.records[sensor],
+            self.standings[sensor],
+            self.charges.get(sensor),
+        )
+        self.revision += 1
+        remark = f"{DONE[decision]} by an operator" + f": {note}" * bool(note)
+        record.decision, record.remark = None if decision is Decision.RELEASE else decision, remark
+        if decision is Decision.QUARANTINE:
+            since = (charge.onset, charge.onset_time) if charge else (seq, time)
+            columns = self._peers.columns(sensor)
+            self.accuse(sensor, Charge(remark, *since, columns, by_peers=False, proven=True))
+        else:
+            if charge:  # a release may follow a repair; only a pin vouches for the past
+                faulty = charge.proven and decision is Decision.RELEASE
+                self._close(sensor, Ruling.DISCARD if faulty else Ruling.RESTORE, seq, remark)
+            self._peers.dismiss(sensor)
+            self._screen.dismiss(self._peers.columns(sensor))
+            record.lapses = standing["probation"] = 0
+            standing["onset"], standing["onset_time"] = seq, time
+        record.restored = record.restored or seq
+        if record.state is not State.ABSENT:
+            record.state = State.QUARANTINED if sensor in self.charges else State.TRUSTED
+        self.settle(sensor)
+        return self._announce(sensor, time, lost=False)
+
+    def accuse(self, sensor: int, charge: Charge) -> None:
+        if sensor not in self.charges:
+            self.orders.append(Order(Ruling.HIDE, charge.columns, sensor, charge.onset))
+        self.charges[sensor], standing = charge, self.standings[sensor]
+        standing["onset"], standing["onset_time"] = charge.onset, charge.onset_time
+        standing["verdict"] = FAULTY if charge.proven else standing["verdict"] or DOUBTFUL
+
+    def settle(self, sensor: int) -> None:
+        """Bring the kernel's view into line with a record that was written from outside."""
+        record, standing = self.records[sensor], self.standings[sensor]
+        standing["decided"] = record.decision is not None
+        standing["finding"] = self._findings[sensor] = FINDING_OF[record.state or State.PROBATION]
+        self._peers.court.cases["witness"][sensor] = record.state is State.TRUSTED
 
     def pardon(self, seq: int) -> None:
         """A new class began at this frame: what began to look wrong with it was news."""
@@ -114,7 +172,7 @@ class Docket:
 
     def hear_appeals(self) -> None:
         for sensor, charge in list(self.charges.items()):
-            if (since := charge.appeal.granted_since()) is not None:
+            if charge.appeal and (since := charge.appeal.granted_since()) is not None:
                 # After a small shift the old readings mislead little, and are too dear to lose.
                 slight = charge.by_peers and self.standings["glare"][sensor] < LARGE_SHIFT
                 self._peers.forget(sensor)
@@ -140,8 +198,7 @@ class Docket:
                 sensor, onset, int(flaw["column"]) if flaw["kind"] else None
             )
             charge = Charge("", onset, onset_time, self._peers.columns(sensor), appeal)
-            self.charges[sensor] = charge
-            self.orders.append(Order(Ruling.HIDE, charge.columns, sensor, onset))
+            self.accuse(sensor, charge)
         if not charge.proven:
             charge.reason, charge.by_peers = self._describe(sensor, flaw), not flaw["kind"]
         if standing["verdict"] == FAULTY and not charge.proven:
@@ -154,14 +211,17 @@ class Docket:
             standing["probation"] = doubling * PROBATION
 
     def _close(self, sensor: int, ruling: Ruling, seq: int, remark: str) -> None:
-        del self.charges[sensor]
+        onset, self.revision = self.charges.pop(sensor).onset, self.revision + 1
+        since = {Ruling.DISCARD: onset, Ruling.RENEW: EVER}.get(ruling, seq)
+        if self._journal and since < seq:
+            self._journal(Masked(self._catalogue.sensors[sensor], since, seq))
         self.standings[["verdict", "required", "required_if_grave"]][sensor] = 0
         self.records[sensor].remark = remark
         self.orders.append(Order(ruling, self._peers.columns(sensor), sensor, seq))
 
     def _enter(self, sensor: int, state: State, seq: int) -> None:
         record = self.records[sensor]
-        if state is State.ABSENT:
+        if state is State.ABSENT and not record.decision:
             record.remark = "back after an absence"
             if record.state is State.TRUSTED and (earlier := self._lapse(sensor, seq)):
                 self.standings["probation"][sensor] = 2**earlier * PROBATION
@@ -189,15 +249,17 @@ class Docket:
             return describe_flaw(flaw, feature, self._screen.range_of(feature))
         return describe_disagreement(self._peers.court.habits[column], feature)
 
-    def _announce(self, sensor: int, state: State, time: float, lost: bool) -> SensorChange:
+    def _announce(self, sensor: int, time: float, lost: bool) -> SensorChange:
         record, charge, onset = self.records[sensor], self.charges.get(sensor), None
+        state = record.state or State.PROBATION
         if state is State.ABSENT:
             reason = "reported offline" if lost else "silent for well past its usual interval"
-        elif charge:
+        elif charge and not record.decision:
             onset = charge.onset_time
             reason = f"{charge.reason}; for the last {describe_span(time - onset)}"
         else:
             new = state is State.TRUSTED and record.remark == "new"
             reason = "reporting steadily" if new else record.remark
-        trust = TRUST[state] * 0.9 ** max(record.lapses - 1, 0)
-        return SensorChange(time, self._catalogue.sensors[sensor], state, trust, reason, onset)
+        name, trust = self._catalogue.sensors[sensor], trust_of(state, record.lapses)
+        record.announced = SensorChange(time, name, state, trust, reason, onset)
+        return record.announced

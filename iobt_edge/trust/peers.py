@@ -188,6 +188,16 @@ class Peers:
         self.court.cases[["shunned", "evidence", "score"]][sensor] = 0
         self.court.habits[["glare", "evidence"]][self.owners == sensor] = 0
 
+    def recode(self, task: int, codes: Indices) -> None:
+        """A task's classes were numbered afresh. `codes` has each old one's new code, or -1."""
+        if not self._numeric[task]:
+            labels = self.court.labels[task]
+            known = np.flatnonzero(labels < len(codes))
+            recoded, labels[:] = codes[labels[known].astype(np.int64)], np.nan
+            labels[known] = np.where(recoded < 0, np.nan, recoded)
+            self.ledger.classes[task] = recoded.max(initial=-1) + 1
+            self.ledger.testimony[task] = no_testimony(1)[0]
+
     def guarantors(self) -> Indices:
         survey = self.court.survey
         return np.where(survey.ties[:, :GUARANTORS] >= CLOSE_TIE, survey.peers[:, :GUARANTORS], -1)

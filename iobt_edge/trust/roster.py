@@ -1,13 +1,14 @@
 """From each frame to what the tasks may draw on in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from iobt_edge.events import SensorChange
+from iobt_edge.journal import Entry
 from iobt_edge.kernels import Indices, Mask, widened
 from iobt_edge.memory.lessons import Lessons
-from iobt_edge.protocol import State
+from iobt_edge.protocol import Decision, State
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.layout import Layout
 from iobt_edge.sensing.liveness import Sensed
@@ -26,12 +27,18 @@ class Roster:
     """Kernels run the frames, and stop wherever there is something for Python to decide."""
 
     def __init__(
-        self, catalogue: Catalogue, screen: Screen, numeric: Mask, period: float, seed: int
+        self,
+        catalogue: Catalogue,
+        screen: Screen,
+        numeric: Mask,
+        period: float,
+        seed: int,
+        journal: Callable[[Entry], None] | None,
     ) -> None:
         """`numeric` says which tasks predict a number."""
         self._catalogue = catalogue
-        self._peers = Peers(numeric, period, np.random.default_rng(seed))
-        self._docket = Docket(catalogue, screen, self._peers)
+        self.peers = Peers(numeric, period, np.random.default_rng(seed))
+        self.docket = Docket(catalogue, screen, self.peers, journal)
         self._clerk = Clerk(numeric)
         self._present: Mask = np.empty(0, np.bool_)
         self._supply, self._stale = Supply.empty(), False
@@ -39,10 +46,27 @@ class Roster:
     def note(self, task: int, lessons: Lessons) -> None:
         """Take a task's lessons as they arrive."""
         if len(lessons):
-            self._peers.ledger.testimony[task] = testimony_of(lessons[-1:])[0]
+            self.peers.ledger.testimony[task] = testimony_of(lessons[-1:])[0]
             self._clerk.file(task, lessons)
-            for charge in self._docket.charges.values():
-                charge.appeal.take(task, lessons)
+            for charge in self.docket.charges.values():
+                if charge.appeal:
+                    charge.appeal.take(task, lessons)
+
+    def widen(self, layout: Layout) -> None:
+        """Make room for the sensors and columns that are new."""
+        self.peers.widen(layout.owners, len(self._catalogue.sensors))
+        self.docket.widen(len(self._catalogue.sensors))
+
+    def decide(
+        self, sensor: int, decision: Decision, note: str, seq: int, time: float
+    ) -> SensorChange:
+        self._stale = True
+        return self.docket.decide(sensor, decision, note, seq, time)
+
+    def recode(self, task: int, codes: Indices, class_sizes: Indices) -> None:
+        """A task was taught afresh. `codes` has the new code of each old class, or -1."""
+        self.peers.recode(task, codes)
+        self._clerk.recount(task, class_sizes)
 
     def review(
         self,
@@ -53,9 +77,9 @@ class Roster:
         lessons: Sequence[Lessons],
     ) -> tuple[list[Supply], list[SensorChange]]:
         """Each frame's supply, and the changes of state behind it. `lessons` are by task."""
-        frames, peers, docket = screened.taught, self._peers, self._docket
-        peers.widen(layout.owners, len(self._catalogue.sensors))
-        docket.widen(layout.patience)
+        frames, peers, docket = screened.taught, self.peers, self.docket
+        self.widen(layout)
+        docket.ease_probation(layout.patience)
         first = int(frames.seqs[0])
         news = any(map(self._clerk.has_news, range(len(lessons)), lessons))
         testimony = testimony_by_frame(lessons, first, len(frames))
@@ -90,35 +114,36 @@ class Roster:
     def kept(self) -> Mask:
         """The columns that may not expire: those with a value, and those of an accused sensor."""
         accused = [
-            s for s in self._docket.charges if self._docket.records[s].state is not State.ABSENT
+            s for s in self.docket.charges if self.docket.records[s].state is not State.ABSENT
         ]
-        owners = self._peers.owners
+        owners = self.peers.owners
         return np.asarray(widened(self._present, len(owners), False) | np.isin(owners, accused))
 
     def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
-        self._docket.clear(columns, sensors)
-        self._peers.clear(columns, sensors)
+        self._present[columns[columns < len(self._present)]] = False
+        self.docket.clear(columns, sensors)
+        self.peers.clear(columns, sensors)
 
     def _open_stretch(self, seq: int) -> None:
         if seq % LABEL_PACE == 0:
             precedents, self._clerk.precedents = self._clerk.precedents, []
             for precedent in precedents:
-                self._docket.pardon(precedent.seq)
-                self._peers.add_precedent(*precedent)
-            self._docket.hear_appeals()
-        if seq >= self._peers.next_survey:
-            self._peers.survey(seq)
+                self.docket.pardon(precedent.seq)
+                self.peers.add_precedent(*precedent)
+            self.docket.hear_appeals()
+        if seq >= self.peers.next_survey:
+            self.peers.survey(seq)
             self._stale = True
 
     def _distrusted(self) -> tuple[str, ...]:
         """Of the names that went before they were ever trusted, a flood's worth is left out."""
-        records = list(enumerate(self._docket.records))
+        records = list(enumerate(self.docket.records))
         out = [sensor for sensor, record in records if record.state in DISTRUSTED]
         passers = [sensor for sensor in out if not records[sensor][1].restored][MOST_PASSERS:]
         return tuple(self._catalogue.sensors[sensor] for sensor in sorted({*out} - {*passers}))
 
     def _supply_of(self, present: Mask, discord: bool, moved: bool) -> Supply:
-        docket, owners = self._docket, self._peers.owners
+        docket, owners = self.docket, self.peers.owners
         same = present.tobytes() == self._present.tobytes() and discord == self._supply.discord
         if moved or docket.orders or self._stale or not same:
             self._stale = False
@@ -133,7 +158,7 @@ class Roster:
                 distrusted=self._distrusted(),
                 accused=frozenset(docket.charges),
                 traffic=self._catalogue.traffic(),
-                guarantors=self._peers.guarantors(),
+                guarantors=self.peers.guarantors(),
                 discord=discord,
                 orders=tuple(docket.orders),
             )

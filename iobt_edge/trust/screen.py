@@ -26,11 +26,25 @@ class Screened:
 class Screen:
     def __init__(self, catalogue: Catalogue, ranges: Mapping[str, Range]) -> None:
         self._catalogue = catalogue
+        self._gauges, self._revision = np.zeros(0, GAUGE), 0
+        self.set_ranges(ranges)
+
+    def set_ranges(self, ranges: Mapping[str, Range]) -> None:
         self._ranges = [
             (re.compile(".*".join(map(re.escape, pattern.split("*")))), bounds)
             for pattern, bounds in ranges.items()
         ]
-        self._gauges, self._revision = np.zeros(0, GAUGE), 0
+        self.apply_ranges()
+
+    def apply_ranges(self) -> None:
+        gauges = self.gauges()
+        for column, feature in enumerate(self._catalogue.live_features()):
+            if feature:
+                gauges["floor"][column], gauges["ceiling"][column] = self.range_of(feature)
+
+    def gauges(self) -> NDArray[Any]:
+        self._add_gauges()
+        return self._gauges
 
     def apply(self, frames: Frames, fresh: Mask, layout: Layout) -> Screened:
         """Overwrites the values of `frames`."""
@@ -62,7 +76,11 @@ class Screen:
         return next(matches, (-np.inf, np.inf))
 
     def clear(self, columns: Indices) -> None:
-        self._gauges["floor"][columns] = np.nan
+        self.gauges()["floor"][columns] = np.nan
+
+    def dismiss(self, columns: Indices) -> None:
+        """Drop the evidence against these columns."""
+        self.gauges()[["flaw", "run", "strays"]][columns] = 0
 
     def _add_gauges(self) -> None:
         """Start afresh on each column that is new, or has a new feature."""

@@ -31,9 +31,14 @@ _TABLE = {
 }
 # fmt: on
 
+FINDING_OF = dict(zip(_TABLE[_TRUSTED], Finding, strict=True))  # that keeps a sensor in each state
 TRUST = {_TRUSTED: 1.0, _PROBATION: 0.5, _SUSPECT: 0.25, _QUARANTINED: 0.0, _ABSENT: 0.0, _OFF: 0.0}
 DISTRUSTED = frozenset({_QUARANTINED, _ABSENT})
 SERVING = frozenset({_TRUSTED, _SUSPECT})  # a suspect still votes, but does not teach
+
+
+def trust_of(state: State, lapses: int) -> float:
+    return TRUST[state] * 0.9 ** max(lapses - 1, 0)
 
 
 def next_state(state: State, finding: Finding) -> State:

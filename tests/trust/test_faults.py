@@ -35,7 +35,7 @@ def site(rng, rows=ROWS, others="bcde"):
 
 def memory_of(outcome):
     """The frames in memory, oldest first."""
-    memory = outcome.engine._tasks["default"]._learners[0]._memory
+    memory = outcome.engine._tasks["default"]._learners[0].memory
     return memory.values[memory.slots()]
 
 
@@ -87,7 +87,7 @@ def test_a_reading_out_of_range_does_not_teach_by_way_of_a_prompt_label():
     engine = Engine(EngineSettings(ranges={"a.x": (0, 1)}))
     engine.observe("a", {"x": 7, "y": 7})
     (selection,) = engine.label("default", Label("on"), 0)
-    assert np.isnan(engine._tasks["default"]._learners[0]._memory.values[0, 0])
+    assert np.isnan(engine._tasks["default"]._learners[0].memory.values[0, 0])
     assert isinstance(selection, Selection)
 
 

@@ -1,0 +1,109 @@
+"""What the engine gives out to be kept, and takes back after a restart.
+
+The journal is the state: memory, tables and members are rebuilt from it, so no model is ever
+stored. Everything here goes by name, and frames by a `seq` that runs on across restarts.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.protocol import Decision, State
+
+EVER = -(2**62)  # a seq before every frame
+
+LESSON = np.dtype(
+    [
+        ("seq", np.int64),
+        ("edition", np.int64),  # of the readings: of two labels for one edition, the later holds
+        ("time", np.float64),
+        ("label", object),  # a class's name, or a number
+        ("label_id", object),
+        ("context", object),  # the one that it teaches, if any
+        ("general", np.bool_),  # it teaches the members that serve in every context
+    ]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Taught:
+    """Labelled frames, in the order in which their labels came."""
+
+    task: str
+    source: str | None  # the feature that supplied the labels; None if they were sent
+    features: Sequence[str]  # by column; empty for a column that holds none
+    lessons: NDArray[Any]
+    values: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.lessons)
+
+    def __getitem__(self, which: slice | NDArray[Any]) -> Self:
+        return replace(self, lessons=self.lessons[which], values=self.values[which])
+
+
+@dataclass(frozen=True, slots=True)
+class Contradicted:
+    """The lessons from `first` to `last` no longer teach, but for those whose edition is `kept`."""
+
+    task: str
+    context: str | None
+    time: float  # of the frame whose label settled it: taking that back lifts this too
+    first: int
+    last: int
+    classes: Sequence[str] | None  # None: whatever their label
+    kept: Sequence[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Masked:
+    """A sensor was faulty from frame `since` up to frame `until`."""
+
+    sensor: str
+    since: int
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
+class Erased:
+    """These features were forgotten, with all their readings."""
+
+    features: Sequence[str]
+
+
+Entry = Taught | Contradicted | Masked | Erased
+
+
+@dataclass(frozen=True, slots=True)
+class Dossier:
+    """A sensor's standing. Its readings are hidden from `onset` on, while there is a `charge`."""
+
+    name: str
+    channels: Sequence[str]
+    state: State
+    reason: str
+    since: float
+    patience: float | None = None
+    established: bool = True  # it has reported for long enough for its name to be kept a month
+    lapses: int = 0
+    decision: Decision | None = None
+    remark: str = "new"  # what to say when it is next on probation or trusted
+    charge: str | None = None
+    onset: int = 0
+    onset_time: float = 0.0
+    by_peers: bool = False
+    recovery: int = 0  # clean hearings that clear the charge; 0 while it is unproven
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """All that is kept beside the journal."""
+
+    seq: int = 0  # at which frames are to go on
+    edition: int = 0
+    sensors: Sequence[Dossier] | None = None  # None: as they were
+    # What trust has learned. It can be learned again, so it is left out if its layout has changed.
+    reference: Mapping[str, NDArray[Any]] = field(default_factory=dict)

@@ -1,0 +1,49 @@
+"""Which lessons a full journal gives up."""
+
+import heapq
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+JOURNAL_SIZE = 4  # times a task's memory
+RECENT_SHARE = 8  # of the journal: the latest lessons are never given up
+HOUR = 3600
+
+
+class Held(NamedTuple):
+    id: int
+    time: float
+    label: str | float
+    contradicted: bool
+    taken_back: bool
+
+
+def surplus(lessons: Sequence[Held], room: int) -> list[int]:
+    """The ids to give up, of lessons that are oldest first, so that `room` are left.
+
+    Those that were taken back go first. Then room is made in the largest class, in its busiest
+    hour. So a rare class stays whole, single labels outlast long runs, and a flood thins itself.
+    """
+    excess = max(len(lessons) - room, 0)
+    gone = [lesson.id for lesson in lessons if lesson.taken_back][:excess]
+    lessons = [lesson for lesson in lessons if not lesson.taken_back]
+    dice = random.Random(lessons[-1].id if lessons else 0)
+
+    hours: dict[Hashable, dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for id, time, label, contradicted, _ in lessons[: len(lessons) - room // RECENT_SHARE]:
+        hours[isinstance(label, str) and label, contradicted][time // HOUR].append(id)
+    # Heaps of (minus size, a toss for ties, contents).
+    classes = []
+    for own in hours.values():
+        busiest = sorted((-len(ids), dice.random(), ids) for ids in own.values())
+        classes.append((sum(size for size, _, _ in busiest), dice.random(), busiest))
+    heapq.heapify(classes)
+
+    while len(gone) < excess:
+        size, toss, busiest = classes[0]
+        ids = busiest[0][-1]
+        gone.append(ids.pop(dice.randrange(len(ids))))
+        heapq.heapreplace(busiest, (-len(ids), dice.random(), ids))
+        heapq.heapreplace(classes, (size + 1, toss, busiest))
+    return gone

@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from iobt_edge.kernels.cache import ForgivingCache
+
 Readings = NDArray[np.float32]  # NaN where missing
 Reals = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -20,7 +22,7 @@ Codes = NDArray[np.uint8]  # a reading's bin
 Counts = NDArray[np.uint16]  # of remembered frames, which the settings keep below 2**16
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_compile = partial(numba.njit, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+_compile = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: _Function) -> _Function:
@@ -28,7 +30,7 @@ def kernel(function: _Function) -> _Function:
 
     No fastmath: it makes `isnan` false, and NaN is how a missing reading is written.
     """
-    return cast(_Function, _compile(function))
+    return cast(_Function, _cached(_compile(function)))
 
 
 def lean_kernel(function: _Function) -> _Function:
@@ -36,12 +38,19 @@ def lean_kernel(function: _Function) -> _Function:
 
     Counting is atomic and is done for every view, which costs more than walking a tree.
     """
-    return cast(_Function, _compile(function, _nrt=False))
+    return cast(_Function, _cached(_compile(function, _nrt=False)))
 
 
 def inner_kernel(function: _Function) -> _Function:
     """A lean kernel that only other kernels call. A way in from Python is slow to compile."""
-    return cast(_Function, _compile(function, _nrt=False, no_cpython_wrapper=True, cache=False))
+    return cast(_Function, _compile(function, _nrt=False, no_cpython_wrapper=True))
+
+
+def _cached(dispatcher: Any) -> Any:
+    """What `cache=True` does, but with our cache."""
+    if hasattr(dispatcher, "py_func"):  # it has none under NUMBA_DISABLE_JIT
+        dispatcher._cache = ForgivingCache(dispatcher.py_func)
+    return dispatcher
 
 
 def blank(values: Readings) -> Mask:

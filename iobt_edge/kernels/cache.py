@@ -1,0 +1,86 @@
+"""Numba's cache, made unable to stop a program.
+
+As it comes, it raises if its folder is read-only or full, or if a power cut has emptied a file,
+and it hands damaged machine code to LLVM. Here each of those only costs a compile.
+"""
+
+# mypy: allow-untyped-calls
+
+import pickle
+import warnings
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching
+
+CHECKSUM = 4  # bytes at the end of each file
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
+    def _dump(self, content: Any) -> bytes:
+        data: bytes = super()._dump(content)
+        return data + zlib.crc32(data).to_bytes(CHECKSUM)
+
+    def _load_data(self, name: str) -> Any:
+        data = Path(self._data_path(name)).read_bytes()
+        if zlib.crc32(data[:-CHECKSUM]).to_bytes(CHECKSUM) != data[-CHECKSUM:]:
+            raise ValueError("wrong checksum")
+        return pickle.loads(data)  # Numba's own format, and only ever from its own folder
+
+
+class _ReadOnly:
+    """The last resort: a folder that cannot be written may still have been filled beforehand."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _ReadOnlyChosen(_ReadOnly, caching.UserProvidedCacheLocator):
+    pass
+
+
+class _ReadOnlyInTree(_ReadOnly, caching.InTreeCacheLocator):
+    pass
+
+
+class _Anywhere(caching.CompileResultCacheImpl):
+    _locator_classes = [  # noqa: RUF012
+        *caching.CompileResultCacheImpl._locator_classes,
+        _ReadOnlyChosen,
+        _ReadOnlyInTree,
+    ]
+
+
+class ForgivingCache(caching.FunctionCache):
+    _impl_class = _Anywhere
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            _warn(f"cannot read the kernel cache in {self.cache_path}; compiling afresh")
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:
+            _warn(
+                f"cannot write the kernel cache in {self.cache_path}, so each start will compile; "
+                "set NUMBA_CACHE_DIR to a writable folder"
+            )
+
+
+@cache  # once each: Numba resets the memory of the warnings module
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -1,0 +1,54 @@
+"""A kernel of the test's own, in processes whose cache has been tampered with."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+from iobt_edge.kernels import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+assert double(21) == 42
+print("loaded" if double.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    homes = {"NUMBA_CACHE_DIR": tmp_path / "cache", "XDG_CACHE_HOME": tmp_path / "home"}
+
+    def run(*wrapper):
+        command = [*wrapper, sys.executable, tmp_path / "program.py"]
+        done = subprocess.run(command, env=os.environ | homes, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip(), done.stderr
+
+    return run
+
+
+def test_a_damaged_file_costs_one_compile(run, tmp_path):
+    assert run() == ("compiled", "")
+    (index,), (code,) = tmp_path.glob("cache/*/*.nbi"), tmp_path.glob("cache/*/*.nbc")
+    sound = code.read_bytes()
+    for file, damaged in [(index, b""), (code, sound[:500] + bytes(512) + sound[1012:])]:
+        file.write_bytes(damaged)
+        outcome, log = run()
+        assert (outcome, "cannot read the kernel cache" in log) == ("compiled", True)
+    assert run() == ("loaded", "")
+
+
+def test_on_a_read_only_disk_it_compiles_or_loads_what_is_there(run, tmp_path):
+    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+    read_only = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path]
+    if subprocess.run([*read_only, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not mount a folder of its own")
+    outcome, log = run(*read_only)
+    assert (outcome, "set NUMBA_CACHE_DIR" in log) == ("compiled", True)
+    run()
+    assert run(*read_only) == ("loaded", "")

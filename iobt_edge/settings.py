@@ -117,6 +117,14 @@ class EngineSettings(Section):
         own = self.sensors[sensor].window if sensor in self.sensors else None
         return own or manner.window or (None if manner.patience else self.window)
 
+    def context_topics(self) -> dict[str, list[str]]:
+        """The tasks that follow each."""
+        topics: dict[str, list[str]] = {}
+        for name, task in self.tasks.items():
+            if task.context:
+                topics.setdefault(task.context, []).append(name)
+        return topics
+
     def kind_of(self, task: str) -> Kind:
         """A task that stands in for a sensor predicts a number, unless it says otherwise."""
         own = self.tasks[task]
@@ -126,6 +134,7 @@ class EngineSettings(Section):
 class Settings(EngineSettings):
     broker: str = "mqtt://localhost:1883"
     mqtt_version: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "3.1.1"
+    keepalive: int = Field(15, ge=1, le=3600)  # seconds; twice this of silence ends a connection
     password_file: File | None = None
     tls_ca: File | None = None
     tls_cert: File | None = None

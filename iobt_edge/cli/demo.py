@@ -10,13 +10,10 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 
 import structlog
-from paho.mqtt import MQTTException
-from paho.mqtt.publish import multiple
 from rich.console import Console
 
 from iobt_edge.cli.logs import configure_logging
-from iobt_edge.daemon.link import REPLY_TIMEOUT, Broker, connect
-from iobt_edge.daemon.threads import in_thread
+from iobt_edge.daemon.link import Broker, LinkError, connect
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.demo.broker import LOOPBACK, embedded_broker
 from iobt_edge.demo.screen import Screen
@@ -91,7 +88,8 @@ async def _perform(settings: Settings, screen: Screen) -> None:
         asyncio.TaskGroup() as group,
     ):
         await link.subscribe({f"{stage.root}/#": 0})
-        tasks = [group.create_task(serve(settings)), group.create_task(link.watch())]
+        daemon = serve(settings, load=lambda: settings, hangup=asyncio.Event())
+        tasks = [group.create_task(daemon), group.create_task(link.watch())]
         await stage.until("come online", lambda: stage.status == "online")
         screen.say(f"Online at {broker}, on {settings.sensor_root}/# and {stage.root}/#")
         tasks.append(group.create_task(stage.play(simulate(), link.publish_nowait)))
@@ -106,19 +104,9 @@ async def _leave_no_trace(broker: Broker, node: str) -> None:
     topics = Topics(node, sensor_root=node)
     retained = [topics.status, topics.selection(DEFAULT_TASK), *map(topics.sensor, SENSORS)]
 
-    def erase() -> None:
-        logging.getLogger("paho").setLevel(logging.CRITICAL)  # it logs its own goodbye as an error
-        multiple(
-            [(topic, b"", 1, True) for topic in retained],
-            broker.host,
-            broker.port,
-            client_id=topics.session,
-            auth={"username": broker.username, "password": broker.password or ""}
-            if broker.username
-            else None,
-        )
-
     try:
-        await asyncio.wait_for(in_thread(erase), REPLY_TIMEOUT)
-    except (OSError, MQTTException):
+        async with connect(broker, client_id=topics.session) as link:
+            for topic in retained:
+                await link.publish(topic, b"", qos=1, retain=True)
+    except LinkError:
         structlog.get_logger().error("could not erase retained messages", under=f"iobt/{node}/#")

@@ -6,14 +6,17 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.daemon.link import Broker
+from iobt_edge.daemon.broker import Broker
+from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.settings import Settings
+from iobt_edge.store.folder import claim, state_folder
 
 log = structlog.get_logger()
 
@@ -24,27 +27,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it to mean "reload"
     settings = load_settings(args)
-    Broker.of(settings)  # a mistake is reported before the slow imports
+    verify(settings)
+    with claim(state_folder(settings)):
+        with asyncio.Runner() as runner, suppress(asyncio.CancelledError):
+            loop, hangup = runner.get_loop(), asyncio.Event()
+            daemon = loop.create_task(_serve(settings, lambda: load_settings(args), hangup))
+            for number in (signal.SIGTERM, signal.SIGINT):
+                loop.add_signal_handler(number, daemon.cancel)
+            loop.add_signal_handler(signal.SIGHUP, hangup.set)
+            loop.run_until_complete(daemon)
+        log.info("stopped")
+        if threading.active_count() > 1:
+            # A compile, job or connect was abandoned. Unloading LLVM under it could crash.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+
+def verify(settings: Settings) -> None:
+    """Raise a Refusal, before the slow imports, for an unusable file, topic or source."""
+    Broker.of(settings)
+    Topics(settings.node, settings.sensor_root)
     for source in settings.sources:
-        decoder_for(source)  # and so is a missing extra
-    with asyncio.Runner() as runner, suppress(asyncio.CancelledError):
-        loop = runner.get_loop()
-        daemon = loop.create_task(_serve(settings))
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, daemon.cancel)
-        loop.run_until_complete(daemon)
-    log.info("stopped")
-    if threading.active_count() > 1:
-        # A compile, job or connect was abandoned. Unloading LLVM under it could crash.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(0)
+        decoder_for(source)
 
 
-async def _serve(settings: Settings) -> None:
-    log.info("starting", node=settings.node, period=settings.period)
-    log.warning("what is taught is not kept across restarts")
+async def _serve(settings: Settings, load: Callable[[], Settings], hangup: asyncio.Event) -> None:
+    folder = str(state_folder(settings))
+    log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
     from iobt_edge.daemon.service import serve  # imports Numba
 
-    await serve(settings)
+    await serve(settings, load, hangup)

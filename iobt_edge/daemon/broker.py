@@ -57,6 +57,7 @@ class Broker:
     password_file: Path | None = None
     tls: Tls | None = None
     mqtt5: bool = False
+    keepalive: int = Settings.model_fields["keepalive"].default
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -74,6 +75,7 @@ class Broker:
             password_file=None if broker.password else settings.password_file or _credential(),
             tls=tls if broker.tls else None,
             mqtt5=settings.mqtt_version == "5",
+            keepalive=settings.keepalive,
         )
         broker.login()
         if broker.tls:

@@ -16,6 +16,7 @@ class PayloadClock:
     def __init__(self, max_age: float) -> None:
         self._max_age = max_age
         self._newest: dict[str, float] = {}  # by channel
+        self._latest = -math.inf  # of them all
 
     def age(self, stamp: float, unix_now: float) -> float:
         """The seconds by which a reading precedes its arrival. Refused beyond the bound."""
@@ -34,8 +35,10 @@ class PayloadClock:
 
     def in_order(self, stamp: float, report: Report) -> Report:
         """The report less the channels that have had a newer reading. Refused if all have."""
-        if len(self._newest) > MAX_CHANNELS:
-            self._newest.clear()
+        # Two stamps that both passed `age` are this far apart only if the clocks were set back.
+        if len(self._newest) > MAX_CHANNELS or stamp < self._latest - 2 * self._max_age:
+            self._newest, self._latest = {}, stamp
+        self._latest = max(self._latest, stamp)
         channels = [*report.readings, *report.waves]
         kept = {name for name in channels if self._newest.get(name, stamp) <= stamp}
         self._newest |= dict.fromkeys(kept, stamp)

@@ -8,9 +8,10 @@ from typing import Any
 
 import orjson
 
-from iobt_edge.daemon.link import Link, LinkError
+from iobt_edge.daemon.link import MAX_QUEUED, Link, LinkError
 
 MAX_PENDING = 100_000  # retained topics awaiting the broker; above any settings' sensors and tasks
+MAX_FOR_ANSWERS = MAX_QUEUED * 4 // 5  # the rest of the link's queue is kept for predictions
 
 
 class Outbox:
@@ -29,6 +30,13 @@ class Outbox:
 
     def send(self, topic: str, fields: Mapping[str, Any]) -> None:
         self.send_bytes(topic, orjson.dumps(fields), qos=1)
+
+    def answer(self, topic: str, fields: Mapping[str, Any]) -> None:
+        """Send a refusal or a response, of which anyone can provoke a flood."""
+        if self._link and self._link.queued < MAX_FOR_ANSWERS:
+            self.send(topic, fields)
+        else:
+            self.dropped += 1
 
     def send_bytes(self, topic: str, payload: bytes, qos: int) -> None:
         if not (self._link and self._link.publish_nowait(topic, payload, qos=qos)):

@@ -98,7 +98,7 @@ def flatten(message: dict[str, Any]) -> dict[str, Any]:
 
 def check_size(payload: Bytes, limit: int) -> None:
     if len(payload) > limit:
-        raise Refusal("too_large", f"the message has {len(payload)} bytes; the limit is {limit}")
+        raise Refusal("too_large", f"the message is over the limit of {limit} bytes")
 
 
 def check_channels(count: int) -> None:

@@ -62,6 +62,12 @@ def test_an_empty_variable_counts_as_unset(load):
     assert load("period = 5", PERIOD="").period == 5
 
 
+def test_what_kubernetes_sets_for_a_service_of_our_name_is_no_mistake(load):
+    names = "PORT PORT_9883_TCP PORT_9883_TCP_ADDR SERVICE_HOST SERVICE_PORT SERVICE_PORT_HTTP"
+    injected = [prefix + name for name in names.split() for prefix in ("", "METRICS_")]
+    assert load(**dict.fromkeys(injected, "tcp://10.0.0.1:9883")) == Settings()
+
+
 def test_a_variable_can_name_the_file(load):
     Path("other.toml").write_text("kind = 'regression'")
     assert load(CONFIG="other.toml").kind is Kind.REGRESSION
@@ -108,6 +114,8 @@ def test_the_example_shows_every_setting_with_a_valid_value(load):
         ("period = 0", "period", "greater than or equal to 0.001 (got 0)"),
         ("period = nan", "period", "finite"),
         ("kind = 'classes'", "kind", "'classification' or 'regression'"),
+        ("http = '9883'", "http", "HOST:PORT"),
+        ("mqtt_version = 4", "mqtt_version", "'3.1.1' or '5'"),
         ("node = 7", "node", "in quotes"),
         ("broker = 'localhost'", "broker", "mqtt://HOST:PORT"),
         ("seed = 1\nperiod = 0,5\n", "period", "line 2"),

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from tests.support.broker import MOSQUITTO
+from tests.support.broker import needs_mosquitto
 from tests.support.client import Probe
 from tests.support.daemon import ROOT
 from tests.support.relay import Relay
@@ -16,8 +16,6 @@ from tests.support.site import LABEL, PREDICTION, Site
 STATUS = f"{ROOT}/status"
 SELECTION = f"{ROOT}/selection/default"
 ONLINE, OFFLINE = {"state": "online"}, {"state": "offline"}
-
-needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="Mosquitto is not installed")
 
 
 def test_it_waits_for_the_broker_and_keeps_its_model_when_the_broker_restarts(launch, broker):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from iobt_edge.daemon.broker import Tls
 from iobt_edge.daemon.link import MAX_QUEUED, Broker, LinkError, Will, connect
 from iobt_edge.protocol import Refusal
 
@@ -11,6 +12,7 @@ from iobt_edge.protocol import Refusal
     [
         ("mqtt://gateway", Broker("gateway", 1883)),
         ("MQTT://gateway:1884/", Broker("gateway", 1884)),
+        ("mqtts://gateway", Broker("gateway", 8883, tls=Tls())),
         ("mqtt://[::1]:1884", Broker("::1", 1884)),
         ("mqtt://site:s3cret%2F@gateway", Broker("gateway", 1883, "site", "s3cret/")),
     ],

@@ -2,12 +2,16 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
 
+import pytest
+
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
+needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="Mosquitto is not installed")
 
 EMBEDDED = """
 import asyncio, sys
@@ -56,6 +60,16 @@ class BrokerProcess:
             except ConnectionRefusedError:
                 time.sleep(0.01)
         raise AssertionError(f"the broker did not start:\n{log.read_text()}")
+
+    def restart(self, mosquitto_config="allow_anonymous true"):
+        self.stop()
+        self.start(mosquitto_config)
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
 
     def stop(self):
         if self._process:

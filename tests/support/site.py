@@ -15,6 +15,7 @@ class Site:
     def __init__(self, probe, encode=json.dumps):
         self.probe = probe
         self.silent = set()
+        self.clock_offset = 0.0  # of the daemon's clock from ours
         self._encode = encode
         self._rng = random.Random(0)
 
@@ -29,7 +30,7 @@ class Site:
             self.probe.publish(LABEL, label, qos=0)
         # The daemon has the readings by the time that the broker acknowledges a later message.
         self.probe.publish("delivered", b"")
-        sent = time.time()
+        sent = time.time() + self.clock_offset
         return self.probe.wait(PREDICTION, lambda prediction: prediction["time"] > sent)
 
     def teach(self, rounds=80, labels=None):

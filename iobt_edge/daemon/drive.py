@@ -1,0 +1,86 @@
+"""The engine's two motors: frames by the clock, and slow jobs in a thread."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from iobt_edge.daemon import systemd
+from iobt_edge.daemon.pace import next_beat
+from iobt_edge.daemon.tally import Tally
+from iobt_edge.daemon.threads import in_thread
+from iobt_edge.engine import Engine
+from iobt_edge.events import Event
+
+STALL = 1.0  # seconds late at which a frame's silence is ours, not the sensors'
+STUCK = 30.0  # seconds without a pulse at which the frame loop counts as dead
+
+
+class Drive:
+    def __init__(
+        self, engine: Engine, period: float, report: Callable[[Iterable[Event]], None]
+    ) -> None:
+        self.frames = 0
+        self.skipped_frames = 0
+        self.errors = Tally("internal error")
+        self._engine = engine
+        self._period = period
+        self._report = report
+        self._stirred = asyncio.Event()
+        self._pulse, self._pulse_interval = time.monotonic(), systemd.pulse_interval()
+
+    def is_turning(self) -> bool:
+        return time.monotonic() - self._pulse < STUCK
+
+    def report(self, events: Iterable[Event]) -> None:
+        """Pass on what the engine said. Whatever made it speak may have made jobs too."""
+        self._stirred.set()
+        self._report(events)
+
+    async def close_frames(
+        self, gather: Callable[[], None], is_deaf: Callable[[float], bool]
+    ) -> NoReturn:
+        """`gather` takes in what has come. `is_deaf` says if the silence since a time is ours."""
+        origin = closed = time.monotonic()
+        beat = 1
+        while True:
+            due = origin + beat * self._period
+            await self._pulse_until(due)
+            with self.surviving("frame"):
+                gather()
+                now = time.monotonic()
+                self.report(self._engine.tick(now, is_deaf(closed) or now - due > STALL))
+                self.frames += 1
+            closed = time.monotonic()
+            following = next_beat(beat, closed - origin, self._period)
+            self.skipped_frames += following - beat - 1
+            beat = following
+
+    async def run_jobs(self) -> NoReturn:
+        """One job at a time, which leaves the other cores to the loop and the broker."""
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            with self.surviving("job"):
+                for job in self._engine.take_jobs():
+                    with self.surviving("job"):
+                        await in_thread(job.run)
+                    with self.surviving("job"):
+                        self.report(self._engine.finish(job))
+
+    @contextmanager
+    def surviving(self, step: str) -> Iterator[None]:
+        """Count a defect and go on: the next frame may well be sound."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.add(step, exc_info=error)
+
+    async def _pulse_until(self, due: float) -> None:
+        """Sleep, but feed the watchdog meanwhile: a period may be longer than its timeout."""
+        while (pulse_due := self._pulse + self._pulse_interval) <= due:
+            await asyncio.sleep(pulse_due - time.monotonic())
+            self._pulse = time.monotonic()
+            systemd.notify("WATCHDOG=1")
+        await asyncio.sleep(due - time.monotonic())

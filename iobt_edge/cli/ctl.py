@@ -14,13 +14,18 @@ from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.ctl_client import PATIENCE, Declined, ask, list_nodes
 from iobt_edge.cli.ctl_keys import export_key, find_key, rotate_key
 from iobt_edge.cli.ctl_text import printable, readable
-from iobt_edge.control.commands import AS_TIME, COMMANDS, Command
+from iobt_edge.control.commands import AS_TIME, COMMANDS, Command, Limits
 from iobt_edge.control.times import read_age, read_duration, read_time
 from iobt_edge.daemon.link import Broker
 from iobt_edge.protocol import Refusal
 
 # Causes for which the same command may work later. Any other is the user's to mend.
 PASSING = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
+METAVARS = (
+    {"for": "DURATION", "label_id": "ID"}
+    | dict.fromkeys(Limits.model_fields, "N")
+    | {"task": "NAME"}
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for command in COMMANDS.values():
         own = _add_command(commands, command.name, command.help, _request)
         own.set_defaults(command=command)
-        for name, field in command.arguments.model_fields.items():
-            _add_field(own, field.alias or name, field)
+        for name, field in command.fields.items():
+            _add_field(own, name, field)
     _add_command(commands, "nodes", "List every node on the broker", _list_nodes)
     key = _add_command(commands, "key", "Export or rotate the key, on the gateway itself", None)
     actions = key.add_subparsers(title="actions", metavar="ACTION", required=True)
@@ -78,7 +83,7 @@ def _add_field(parser: argparse.ArgumentParser, key: str, field: FieldInfo) -> N
     if field.annotation is bool:
         parser.add_argument(flag, action="store_true", **options)
         return
-    options |= {"type": _reader(field), "metavar": key.rpartition("_")[2].upper()}
+    options |= {"type": _reader(field), "metavar": METAVARS.get(key, key.upper())}
     if field.is_required() and key != "task":  # which is a flag in every command
         parser.add_argument(key, **options)
     else:
@@ -94,7 +99,7 @@ def _reader(field: FieldInfo) -> Callable[[str], object]:
             return None
         if AS_TIME in field.metadata:
             return _time(text)
-        if str in kinds or field.metadata:  # the command's own model reads it
+        if field.metadata or not {int, float} & set(kinds):  # the command's own model reads it
             return text
         try:
             return int(text) if int in kinds else float(text)
@@ -122,8 +127,7 @@ def _timeout(text: str) -> float:
 
 def _request(args: argparse.Namespace) -> None:
     command: Command = args.command
-    keys = [field.alias or name for name, field in command.arguments.model_fields.items()]
-    arguments = {key: getattr(args, key) for key in keys if key in args}
+    arguments = {key: getattr(args, key) for key in command.fields if key in args}
     command.validate(arguments)
     settings = load_settings(args)
     broker = Broker.of(settings)

@@ -62,7 +62,7 @@ def _cell(value: Any, key: str = "", depth: int = 0) -> str:
     match value:
         case bool():
             return "yes" if value else "no"
-        case float() if key in TIMES:
+        case int() | float() if key in TIMES:
             with suppress(ValueError, OverflowError, OSError):
                 return datetime.fromtimestamp(value).isoformat(" ", "seconds")
         case float():

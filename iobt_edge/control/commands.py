@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from iobt_edge.control.times import TIME_FORMS, read_duration, read_time
@@ -109,6 +110,11 @@ class Command:
     changes: bool  # if so, it needs a nonce and a signature
     help: str
 
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        """The arguments, by their keys in a request."""
+        return {field.alias or name: field for name, field in self.arguments.model_fields.items()}
+
     def validate(self, fields: Mapping[str, Any]) -> Arguments:
         try:
             return self.arguments.model_validate(fields)
@@ -118,8 +124,8 @@ class Command:
     def _explain(self, error: ErrorDetails) -> str:
         key = error["loc"][0] if error["loc"] else None
         if error["type"] == "extra_forbidden":
-            known = [field.alias or name for name, field in self.arguments.model_fields.items()]
-            return f"{self.name} has no argument {key!r:.30}; it takes {', '.join(known) or 'none'}"
+            known = ", ".join(self.fields) or "none"
+            return f"{self.name} has no argument {key!r:.30}; it takes {known}"
         if error["type"] == "missing":
             return f'{self.name} needs "{key}"'
         advice = error["msg"].removeprefix("Value error, ").removeprefix("Input ")

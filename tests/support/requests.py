@@ -17,8 +17,7 @@ ODD_VALUES = [
 
 
 def odd_fields(rng, command):
-    keys = [field.alias or name for name, field in command.arguments.model_fields.items()]
-    fields = {key: rng.choice(ODD_VALUES) for key in keys if rng.random() < 0.6}
+    fields = {key: rng.choice(ODD_VALUES) for key in command.fields if rng.random() < 0.6}
     if rng.random() < 0.2:
         fields[rng.choice(["id", "nonce", "signature", "y" * 700])] = rng.choice(ODD_VALUES)
     return {"id": 1} | fields

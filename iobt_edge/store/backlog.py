@@ -10,8 +10,9 @@ from iobt_edge.store.snapshots import DAY
 MOST_WAITING = 64 << 20  # bytes, at which labels are refused
 MOST_MARKS = 65_536  # entries of every kind; beyond this, only labels that were sent are kept
 FIRST_BATCH, BATCH = 60.0, 900.0  # seconds between batches, which double from the one to the other
-SUPPLIED_SHARE = 1 / 4  # of the budget, in lessons: each byte is written twice, through the log
-BURST = 1 / 4  # of a day's budget that may be spent at once
+# Shares of a day's budget. The last quarter is for the write that overdraws it.
+BURST, STEADY = 1 / 4, 1 / 2
+SUPPLIED = STEADY / 4  # in lessons: each byte is written twice, and thinning costs as much again
 
 
 class Budget:
@@ -19,7 +20,7 @@ class Budget:
 
     def __init__(self, daily: float, now: float) -> None:
         self.spent = 0
-        self._most, self._rate = BURST * daily, (1 - BURST) * daily / DAY
+        self._most, self._rate = BURST * daily, STEADY * daily / DAY
         self._left, self._then = self._most, now
 
     def left(self, now: float) -> float:
@@ -37,7 +38,7 @@ class Backlog:
         self.entries: list[Entry] = []  # in order; the writer deletes those that it has saved
         self.lost = 0  # lessons for which there was no room
         self._bytes = 0
-        self._sampler = Sampler(daily_budget * SUPPLIED_SHARE * BATCH / DAY)
+        self._sampler = Sampler(daily_budget * SUPPLIED * BATCH / DAY)
         self._pause, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
 
     def take(self, entries: Iterable[Entry], offset: float) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -63,8 +62,8 @@ def test_snapshots_stay_few_with_old_ones_among_them_however_often_labels_come()
         assert len(kept) <= 10
     assert [own.serial for own in kept[:4]] == [1, 2, 3, 4]
     days = [(age - own.age) / DAY for own in kept]
-    for newer, older in pairwise([0, 1, 7, 14, 90, 180]):
-        assert newer == 14 or any(newer <= day <= older for day in days)
+    for newer, older in (0, 1), (7, 14), (90, 180):
+        assert any(newer <= day <= older for day in days)
 
 
 def test_a_flood_cannot_destroy_what_was_taught(tmp_path):

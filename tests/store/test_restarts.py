@@ -150,5 +150,7 @@ def test_numeric_classes_serve_a_task_that_became_regression(tmp_path):
 
 def test_tighter_settings_delete_nothing(gateway):
     gateway = gateway.restarted(max_sensors=2, tasks={"other": TaskSettings()})
-    gateway.live(30)
-    assert gateway.restarted(max_sensors=9, tasks={"default": TaskSettings()}).accuracy() == 1
+    gateway.do(gateway.keeper.flush())
+    gateway = gateway.restarted(max_sensors=9, tasks={"default": TaskSettings()})
+    assert not np.isnan(readings_of(gateway, "d")).any()
+    assert gateway.accuracy() == 1

@@ -50,7 +50,7 @@ class Gateway:
         return self.now + time.time() - time.monotonic()
 
     def show(self, door, label=None):
-        """One frame. A sensor's fault is a function of its reading, which returns None if silent."""
+        """One frame. A sensor's fault is a function of its reading; None is silence."""
         self.now += 1
         for sensor, noise in NOISE.items():
             level = self.faults.get(sensor, float)(self._rng.gauss(LEVELS[door], noise))

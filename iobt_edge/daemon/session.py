@@ -139,6 +139,8 @@ class Session:
                 if asked and asked == link.unanswered_since and time.monotonic() - asked > patience:
                     self.outages.add("frozen", broker=str(self._broker), reason="it is silent")
                     self._router.labels_waited = True
+                    while link.unanswered_since == asked:  # sent now, an echo could overtake them
+                        await asyncio.sleep(0.1)
                     await self._catch_up(link)
                     log.info("the broker answers again")
 

@@ -1,5 +1,6 @@
 """A real daemon on Mosquitto outlasts floods, a frozen broker, a rival and a wrong clock."""
 
+import itertools
 import json
 import math
 import random
@@ -23,6 +24,7 @@ from tests.support.site import LABEL, NOISE, PREDICTION, Site
 pytestmark = needs_mosquitto
 REFUSAL = f"{ROOT}/refusal"
 OUTPUTS = ("prediction", "selection", "sensor", "status", "refusal", "response")
+IDS = itertools.count()
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
@@ -35,8 +37,8 @@ def probe(broker):
 
 
 def health(probe):
-    probe.publish(f"{ROOT}/request/status", {"id": (name := str(random.random()))})
-    return probe.wait(f"{ROOT}/response/status", lambda reply: reply["id"] == name)["result"]
+    probe.publish(f"{ROOT}/request/status", {"id": next(IDS)})
+    return probe.wait(f"{ROOT}/response/status")["result"]["health"]
 
 
 def is_idle(probe):
@@ -116,7 +118,7 @@ def test_a_frozen_broker_costs_no_sensor_its_trust_and_no_label_lands_late(onlin
 
     broker.freeze()
     daemon.wait_for_log('"frozen"')
-    probe.publish(LABEL, {"value": "ajar", "id": "aged"}, qos=0)
+    probe.publish(LABEL, {"value": "ajar", "id": "aged"}, qos=0).wait_for_publish()
     broker.thaw()
     assert probe.wait(REFUSAL).items() >= {"id": "aged", "cause": "waited"}.items()
     site.show_until(lambda prediction: prediction["members"])

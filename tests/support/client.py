@@ -51,6 +51,7 @@ class Probe:
         sent = self._client.publish(topic, payload, qos, retain)
         if qos:
             sent.wait_for_publish(TIMEOUT)
+        return sent
 
     def wait(self, topic, matches=lambda payload: True, timeout=TIMEOUT):
         """The next unread JSON payload on `topic` that matches. An empty payload reads as None."""

@@ -47,8 +47,10 @@ class Backlog:
         self._entries: deque[Entry] = deque()
         self._weight = 0
         self._credit, self._credited = float(max_rate), clock()  # readings that the rate allows
-        self._behind_since: float | None = None
-        self._worked = 0  # the weight taken since then
+        self._left_off: float | None = None  # when the last slice ended, if it left any waiting
+        self._behind = 0.0  # seconds for which readings have been waiting
+        self._worked = 0  # the weight taken in that time
+        self._teaching = 0.0  # seconds of this slice that labels took
         self._stirred = asyncio.Event()
 
     @property
@@ -87,21 +89,24 @@ class Backlog:
         now = began = self._clock()
         earned = (now - self._credited) * self.max_rate
         self._credit, self._credited = min(self._credit + earned, self.max_rate), now
-        offset = time.time() - now
+        offset, self._teaching = time.time() - now, 0.0
         while self._entries and self._credit >= 1 and now - began < SLICE:
             self._take_stride(offset)
             now = self._clock()
 
-        if not self._entries:
-            self._behind_since = None
-        elif self._behind_since is None:
-            self._behind_since, self._worked = now, 0
-        elif now - self._behind_since >= PATIENCE:
+        if self._entries and self._left_off is not None:
+            # Shedding readings would not win back the share of the time that labels take.
+            share = 1 - self._teaching / (now - began) if now > began else 1
+            self._behind += share * (now - self._left_off)
+        else:
+            self._behind, self._worked = 0.0, 0
+        self._left_off = now if self._entries else None
+        if self._behind >= PATIENCE:
             # What was done in that time is the best guess at what can be done in the next.
             # And however little that is, there is room for a small message from each sensor.
             sensors = len(set(self._taker.sensors.values()))
             self._shed(max(self._worked, 2 * OVERHEAD * (sensors + 1)))
-            self._behind_since, self._worked = now, 0
+            self._behind, self._worked = 0.0, 0
 
     def finish(self) -> None:
         """Before stopping, take the labels that wait: the broker has been told that we did."""
@@ -130,8 +135,7 @@ class Backlog:
         began = self._clock()
         self.labels -= 1
         self._taker.take_label(label)
-        if self._behind_since is not None:  # no reading is shed for the time that labels take
-            self._behind_since += self._clock() - began
+        self._teaching += self._clock() - began
 
     def _shed(self, room: int) -> None:
         if self._weight > room:

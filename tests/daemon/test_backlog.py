@@ -25,6 +25,7 @@ class Gateway:
         self.lags.append(self.now - arrival)
 
     def take_label(self, label):
+        self.now += 0.002
         self.labels.append((label, [self.latest.get(name) for name in HONEST]))
 
     def play(self, rounds, flood=lambda turn: (), label_every=10):
@@ -69,6 +70,18 @@ def test_a_burst_that_is_soon_worked_off_loses_nothing():
     gateway = Gateway(cost=0.00001, max_rate=20_000)
     gateway.play(50, lambda turn: ["wave"] * 15_000 * (turn == 0))
     assert (gateway.backlog.shed, gateway.backlog.readings) == (0, 0)
+
+
+def test_readings_are_not_shed_for_being_behind_labels():
+    gateway = Gateway(cost=0.00001)
+    for turn in range(MAX_LABELS):
+        for name in HONEST:
+            gateway.backlog.add_readings(name, b"%d" % turn, 0.0, False)
+        gateway.backlog.add_label(WaitingLabel("label", b"%d" % turn))
+    while gateway.backlog.labels:
+        gateway.backlog.work()
+        gateway.now += 0.02  # frames, jobs and other programs
+    assert (gateway.backlog.shed, len(gateway.labels)) == (0, MAX_LABELS)
 
 
 def test_a_label_whose_readings_were_shed_is_marked_and_no_other_is():

@@ -118,6 +118,11 @@ def topic_level(name: str) -> str:
     return name.replace("+", "%2B").replace("#", "%23")
 
 
+def printable(text: str) -> str:
+    """With no control codes, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def check_name(what: str, name: str) -> None:
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise Refusal(

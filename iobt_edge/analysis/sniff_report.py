@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import orjson
 
 from iobt_edge.analysis.sniff import Survey
+from iobt_edge.protocol import printable
 from iobt_edge.sources import Source
 
 
 def summary(survey: Survey) -> str:
-    return "\n".join(map(_printable, _summary_lines(survey)))
+    return "\n".join(map(printable, _summary_lines(survey)))
 
 
 def starting_config(broker: str | None, sources: Iterable[Source], strays: Sequence[str]) -> str:
@@ -26,7 +27,7 @@ def starting_config(broker: str | None, sources: Iterable[Source], strays: Seque
             "",
             "# Some topics match no source. To see what one would give, sniff again with --topic",
             "# and a --preset: mapping reads plain JSON, and senml reads SenML.",
-            *(f"#   {_printable(topic)}" for topic in strays),
+            *(f"#   {printable(topic)}" for topic in strays),
         ]
     return "\n".join(lines)
 
@@ -54,7 +55,3 @@ def _summary_lines(survey: Survey) -> Iterator[str]:
 def _toml(value: object) -> str:
     """JSON's text, numbers, booleans and lists are TOML's too."""
     return orjson.dumps(value).decode()
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -13,11 +13,11 @@ from pydantic.fields import FieldInfo
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.ctl_client import PATIENCE, Declined, ask, list_nodes
 from iobt_edge.cli.ctl_keys import export_key, find_key, rotate_key
-from iobt_edge.cli.ctl_text import printable, readable
+from iobt_edge.cli.ctl_text import readable
 from iobt_edge.control.commands import AS_TIME, COMMANDS, Command, Limits
 from iobt_edge.control.times import read_age, read_duration, read_time
 from iobt_edge.daemon.link import Broker
-from iobt_edge.protocol import Refusal
+from iobt_edge.protocol import Refusal, printable
 
 # Causes for which the same command may work later. Any other is the user's to mend.
 PASSING = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")

@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from iobt_edge.protocol import printable
+
 TIMES = ("time", "since", "onset", "start", "end")  # keys that hold Unix seconds
 WIDEST = 40  # a cell beyond this does not widen its column
 DEEPEST = 6
@@ -20,11 +22,6 @@ def readable(result: object) -> str:
       0.5     a, b
     """
     return "\n".join(_lines(result, depth=0))
-
-
-def printable(text: str) -> str:
-    """With no control codes, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _lines(value: Any, depth: int) -> Iterator[str]:

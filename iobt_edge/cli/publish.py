@@ -20,6 +20,7 @@ from iobt_edge.protocol import LabelValue
 BLOCK_ROWS = 32  # reading more at once would show as a pause in the messages
 GAP_STEPS = 10  # a step this many times the usual one is a gap in the recording...
 GAP_WAIT = 2.0  # ...and is skipped if it would take more seconds than this to play
+LABEL_GAP = 0.002  # seconds, on average: a daemon refuses labels that come faster than it learns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +90,10 @@ async def _play(
     async with connect(broker) as link:
         with progress_bar("Publishing") as show_progress:
             start = asyncio.get_running_loop().time()
+            label_due = 0.0
             for due, readings, label in schedule(recording.blocks(BLOCK_ROWS), speed):
+                if label is not None:
+                    due = label_due = max(due, label_due + LABEL_GAP)
                 await _wait_until(start + due, link)
                 for topic, payload in messages.of_row(rows, readings, label):
                     # Readings go at QoS 1 too: MQTT keeps order only within one QoS.

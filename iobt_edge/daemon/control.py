@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import structlog
 
-from iobt_edge.control.commands import COMMANDS, NONCE, Arguments, find_command
+from iobt_edge.control.commands import COMMANDS, NONCE, Arguments, Lesson, find_command
 from iobt_edge.control.gate import Gate, Lane
 from iobt_edge.control.keys import KEY_FILE, make_key, read_key
 from iobt_edge.control.nonces import LIFETIME, Nonces
 from iobt_edge.control.requests import RequestId, decode_request, salvage_id
 from iobt_edge.daemon.commands import Commands
+from iobt_edge.daemon.inbox import WAITED
 from iobt_edge.daemon.steward import Steward
 from iobt_edge.daemon.tally import Allowance, Tally
 from iobt_edge.daemon.topics import ROOT
@@ -64,11 +65,11 @@ class Control:
         self._taken = 0
         self._refused = Tally("request refused")
 
-    def take(self, command: str, payload: bytes, retained: bool) -> None:
-        """Queue a message from `request/<command>`. Never raises."""
+    def take(self, command: str, payload: bytes, retained: bool, waited: bool = False) -> None:
+        """Queue a message from `request/<command>`, which may have `waited`. Never raises."""
         name = command[:MAX_NAME_LENGTH]
         try:
-            lane, waiting = self._admit(name, payload, retained)
+            lane, waiting = self._admit(name, payload, retained, waited)
         except Exception as error:
             lane, waiting = Lane.OPEN, _Waiting(name, salvage_id(payload), self._count(name, error))
         if len(self._queues[lane]) < MAX_WAITING[lane]:
@@ -107,13 +108,18 @@ class Control:
                 rest = max(OPEN_REST, (time.thread_time() - began) / OPEN_SHARE)
                 await asyncio.sleep(min(rest, 1.0) if lane is Lane.OPEN else 0)
 
-    def _admit(self, name: str, payload: bytes, retained: bool) -> tuple[Lane, _Waiting]:
+    def _admit(
+        self, name: str, payload: bytes, retained: bool, waited: bool
+    ) -> tuple[Lane, _Waiting]:
         command = find_command(name)
         request = decode_request(payload)
         lane = self._gate.admit(command, request)  # first: once refused, it must never run later
         if retained:
             raise Refusal("retained", "the request was kept by the broker, and has no known age")
-        return lane, _Waiting(name, request.id, command.validate(request.arguments))
+        it = command.validate(request.arguments)
+        if waited and isinstance(it, Lesson) and it.start is None and it.value is not None:
+            raise Refusal("waited", WAITED)
+        return lane, _Waiting(name, request.id, it)
 
     async def _answer(self, waiting: _Waiting) -> None:
         if isinstance(waiting.work, Refusal):

@@ -23,6 +23,7 @@ REFUSAL_BURST = 1000  # refusals published at once: as many labels as Mosquitto 
 REFUSAL_INTERVAL = 0.05  # seconds between refusals after that
 
 RESEND = 'send it again with "start" and "end"'
+WAITED = f"the label waited in the broker during an outage, so its frames are unknown; {RESEND}"
 
 
 class Inbox:
@@ -150,8 +151,7 @@ class Inbox:
 def _doubt(label: WaitingLabel) -> Refusal | None:
     """Why the latest readings may not be those that a label is about."""
     if label.waited:
-        why = "the label waited in the broker during an outage, so its frames are unknown"
-        return Refusal("waited", f"{why}; {RESEND}")
+        return Refusal("waited", WAITED)
     if label.orphaned:
         return Refusal("busy", f"the readings before the label were shed under overload; {RESEND}")
     return None

@@ -34,7 +34,7 @@ class Router:
         backlog: Backlog,
         inbox: Inbox,
         outbox: Outbox,
-        take_request: Callable[[str, bytes, bool], None],
+        take_request: Callable[[str, bytes, bool, bool], None],
     ) -> None:
         self.filters = filters  # of readings
         self.subscriptions = topics.subscriptions(filters, contexts)
@@ -81,7 +81,9 @@ class Router:
             elif not self._backlog.add_label(label):
                 self._inbox.refuse_label(label, BUSY)
         elif f"{topic}/".startswith(topics.request_prefix):
-            self._take_request(topic[len(topics.request_prefix) :], payload, retained)
+            self._take_request(
+                topic[len(topics.request_prefix) :], payload, retained, self.labels_waited
+            )
         elif topic == topics.echo:
             self.on_echo(payload)
         elif retained and topics.holds_state(topic):  # perhaps an earlier run's

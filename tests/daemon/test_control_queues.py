@@ -75,6 +75,15 @@ def test_a_duplicate_is_answered_after_the_original_and_a_refused_change_stays_r
     assert desk.taught == ["twice"]
 
 
+def test_a_label_that_waited_out_an_outage_needs_a_range(tmp_path):
+    desk = Desk(tmp_path)
+    for fields, nonce in zip([{}, {"start": 1, "end": 2}], desk.nonces(2), strict=True):
+        request = desk.signed("label", id=1, nonce=nonce, value="open", **fields)
+        desk.control.take("label", request, retained=False, waited=True)
+    assert {response.get("cause") for response in desk.next_responses(2)} == {"waited", None}
+    assert desk.taught == ["open"]
+
+
 def test_a_key_that_cannot_be_written_stops_only_signed_commands(tmp_path):
     desk = Desk(tmp_path / "no such folder")
     desk.control.take("pause", encode_request("hall", "pause", {"id": 1}, b"0" * 64), False)

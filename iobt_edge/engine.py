@@ -25,7 +25,8 @@ from iobt_edge.task import Task
 
 __all__ = ["Engine", "Job", "warm_up"]
 
-STRIDE = 256  # frames worked on at once: enough to spread Python's cost, few enough for the cache
+# Worked on at once: enough to spread Python's cost, and few enough for the cache.
+STRIDE_READINGS, LEAST_STRIDE, MOST_STRIDE = 2**16, 256, 1024  # the last two in frames
 MAX_BACKLOG = 8192  # lessons that may wait for a job before labels are refused
 PERIODIC = Manner()
 
@@ -142,7 +143,8 @@ class Engine:
             return Lessons(self._history.at(about[given]), arriving[given], frames.seqs[given])
 
         events: list[Event] = []
-        stride = min(STRIDE, self._history.size - delay)
+        stride = max(STRIDE_READINGS // (len(features) or 1), LEAST_STRIDE)
+        stride = min(stride, MOST_STRIDE, self._history.size - delay)
         for start in range(0, len(times), stride):
             rows = slice(start, start + stride)
             events += self._run(self._intake.rows(features, times[rows], values[rows]), teach)

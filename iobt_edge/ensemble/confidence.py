@@ -3,6 +3,7 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.vote import familiarity, find_ranges
 from iobt_edge.memory.memory import Memory
 
 SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])
@@ -54,23 +55,15 @@ class Familiarity:
     """How like a frame is to those that taught its class, in the features that members use."""
 
     def __init__(self, memory: Memory, columns: Indices) -> None:
-        slots, self._columns = np.flatnonzero(~np.isnan(memory.targets)), columns
-        groups = (memory.targets[slots] * memory.classification).astype(np.int64)
-        order = np.argsort(groups, kind="stable")
-        values = memory.values[np.ix_(slots[order], columns)]
-        taught, starts = np.unique(groups[order], return_index=True)
-        # One row more, for the classes that come later.
-        self._lowest, self._highest = np.full((2, taught[-1] + 2, len(columns)), np.nan)
-        self._lowest[taught] = np.fmin.reduceat(values, starts)
-        self._highest[taught] = np.fmax.reduceat(values, starts)
-        spans = np.fmax.reduce(self._highest) - np.fmin.reduce(self._lowest)
+        # One group more, for the classes that come later.
+        self._ranges = np.empty((2, len(memory.class_sizes()) + 1, len(columns)), np.float32)
+        self._ranges[0], self._ranges[1], self._columns = np.inf, -np.inf, columns
+        find_ranges(memory.values, memory.targets, memory.classification, columns, self._ranges)
+        spans = self._ranges[1].max(axis=0) - self._ranges[0].min(axis=0).astype(np.float64)
         self._scales = np.divide(4, spans, out=np.zeros_like(spans), where=spans > 0)
 
-    def of(self, frames: Readings, groups: Indices) -> Reals:
+    def of(self, frames: Readings, groups: Reals) -> Reals:
         """1 within the ranges taught; a half if all features are a quarter of a span beyond."""
-        values, groups = (
-            frames.take(self._columns, axis=1),
-            np.minimum(groups, len(self._lowest) - 1),
-        )
-        beyond = np.fmax(np.fmax(self._lowest[groups] - values, values - self._highest[groups]), 0)
-        return np.asarray(1 / (1 + ((beyond * self._scales) ** 2).mean(axis=1)))
+        out = np.empty(len(frames))
+        familiarity(frames, groups, self._columns, self._ranges, self._scales, out)
+        return out

@@ -10,7 +10,7 @@ import numpy as np
 from iobt_edge.ensemble.confidence import ClassConfidence, Familiarity, NumberConfidence
 from iobt_edge.ensemble.member import TREES, Member
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
-from iobt_edge.kernels.vote import class_shares, mean_and_spread
+from iobt_edge.kernels.vote import count_voters, count_votes, mean_and_spread
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Memory
 
@@ -42,9 +42,10 @@ class Ensemble:
         self.held_out = np.full_like(memory.targets, np.nan)  # the vote by trees that lack a slot
         self.tolerance = 0.0  # beyond this, a label contradicts a prediction
         self._classification, sizes = memory.classification, memory.class_sizes()
-        self._boosts = np.sqrt(sizes.max(initial=1) / sizes.clip(1)).clip(max=MOST_BOOST)
-        seen = np.array([member.class_sizes[: len(sizes)] > 0 for member in members], np.bool_)
-        self._unseen = (sizes > 0) & ~seen.reshape(len(members), len(sizes))
+        self._boosts = np.sqrt(sizes.max(initial=1) / np.maximum(sizes, 1))
+        self._boosts = np.minimum(self._boosts, MOST_BOOST)
+        seen = np.array([member.class_sizes[: len(sizes)] for member in members])
+        self._unseen = (sizes > 0) & (seen.reshape(len(members), len(sizes)) == 0)
         self._full_weight = self.weights.sum()
         if members:
             self._calibrate(memory)
@@ -62,12 +63,10 @@ class Ensemble:
         frames = len(values)
         answers = np.full((len(self.members), frames + len(lessons), TREES), np.nan, np.float32)
         for member, own in zip(self.members, answers, strict=True):
-            member.predict_and_learn(
-                values, lessons, slots, after, classes, own[:frames], own[frames:]
-            )
+            member.predict_and_learn(values, lessons, slots, after, classes, own)
         self.held_out[slots] = np.nan
         outcomes, agreements = self._count(answers, classes)
-        voters = np.count_nonzero(~np.isnan(answers[:, :frames, 0]), axis=0)
+        count_voters(answers, voters := np.zeros(frames, np.int64))
         doubts = self._doubt(values, outcomes[:frames], agreements[:frames], doubted)
         return Votes(outcomes[:frames], *doubts, voters, answers[:, :frames]), outcomes[frames:]
 
@@ -79,11 +78,12 @@ class Ensemble:
         return rest
 
     def _calibrate(self, memory: Memory) -> None:
-        answers = np.array([member.held_out for member in self.members])[:, :, None]
+        used = slice(memory.extent)
+        answers = np.array([member.held_out[used] for member in self.members])[:, :, None]
         outcomes, agreements = self._count(answers, len(self._boosts))
-        self.held_out[:], tested = outcomes, ~np.isnan(outcomes)
+        self.held_out[used], tested = outcomes, ~np.isnan(outcomes)
         self._familiarity = Familiarity(memory, self.columns)
-        errors = np.abs(outcomes - memory.targets)[tested]
+        errors = np.abs(outcomes - memory.targets[used])[tested]
         self._confidence: ClassConfidence | NumberConfidence
         if self._classification:
             self._confidence = ClassConfidence(agreements[tested], errors == 0)
@@ -94,12 +94,18 @@ class Ensemble:
 
     def _count(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
         """Each frame's outcome, with the winner's share of the vote or the spread of numbers."""
-        if not self._classification:
-            return mean_and_spread(answers, self.weights)
-        shares = class_shares(answers, self.weights, widened(self._unseen, classes or 1, False))
-        winners = (shares * widened(self._boosts, classes or 1, MOST_BOOST)).argmax(axis=1)
-        won = shares[np.arange(len(shares)), winners]
-        return np.where(won > 0, winners, np.nan), won
+        frames, classes = answers.shape[1], classes or 1
+        out = np.empty((2, frames))
+        if self._classification:
+            unseen = widened(self._unseen, classes, False)
+            boosts, shares = (
+                widened(self._boosts, classes, MOST_BOOST),
+                np.zeros((frames + 1, classes)),
+            )
+            count_votes(answers, self.weights, unseen, unseen.sum(axis=1), boosts, shares, out)
+        else:
+            mean_and_spread(answers, self.weights, out)
+        return out[0], out[1]
 
     def _doubt(
         self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
@@ -108,8 +114,7 @@ class Ensemble:
         nothing = np.zeros(len(values))
         if not self.members or not len(values):
             return nothing, nothing, nothing
-        groups = np.fmax(outcomes * self._classification, 0).astype(np.int64)
-        familiarities = self._familiarity.of(values, groups)
+        familiarities = self._familiarity.of(values, outcomes * self._classification)
         # Until the next review, those left of a full ensemble agree more than they should.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
         belief *= DOUBTED if doubted else 1.0

@@ -12,7 +12,6 @@ from iobt_edge.ensemble.review import Plan, Reviewer
 from iobt_edge.ensemble.schedule import Schedule
 from iobt_edge.ensemble.summary import summarise
 from iobt_edge.events import Event, Forgetting, Prediction, Selection
-from iobt_edge.kernels import Indices, Readings
 from iobt_edge.memory.contradiction import disputes
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Loss, Memory
@@ -97,14 +96,16 @@ class Learner:
     def process(self, frames: Frames, supplies: Sequence[Supply], lessons: Lessons) -> list[Event]:
         """Run a block of frames, in stretches between which the members may change."""
         events: list[Event] = []
-        start = 0
+        start = supplied = 0
         while start < len(frames):
             self._time = float(frames.times[start])
             if supplies[start] is not self._supply:
                 events += self._resupply(supplies[start])
+            while supplied < len(frames) and supplies[supplied] is self._supply:
+                supplied += 1
             places = lessons.after - frames.seqs[start]
-            end = start + self._stretch(supplies[start:], places, lessons.targets)
-            taken = int(np.searchsorted(places, end - start))
+            end = start + self._schedule.advance(supplied - start, places, lessons.targets)
+            taken = int(places.searchsorted(end - start))
             events += self._step(frames[start:end], lessons[:taken])
             self._time = float(frames.times[end - 1])
             events += self._review_if_due()
@@ -113,7 +114,7 @@ class Learner:
 
     def learn(self, lessons: Lessons) -> list[Event]:
         """Learn lessons that came between frames."""
-        self._schedule.advance(0, len(lessons), int(self._schedule.news(lessons.targets).sum()))
+        self._schedule.advance(0, lessons.after, lessons.targets)
         self._step(lessons.frames[:0], lessons)
         return self._review_if_due()
 
@@ -173,17 +174,6 @@ class Learner:
         wanted = self._reviewer.limits.tolerates
         return summarise(self._time, self.task, self._plan, self._supply, self._catalogue, wanted)
 
-    def _stretch(self, supplies: Sequence[Supply], places: Indices, targets: Readings) -> int:
-        """How many frames can run before the supply changes or the schedule calls a stop."""
-        lessons = np.bincount(places, minlength=len(supplies)).tolist()
-        news = np.bincount(places, self._schedule.news(targets), len(supplies)).tolist()
-        for frame, supply in enumerate(supplies):
-            if supply is not self._supply:
-                return frame
-            if self._schedule.advance(1, lessons[frame], news[frame]):
-                return frame + 1
-        return len(supplies)
-
     def _review_if_due(self) -> list[Event]:
         look = self._schedule.take_look() and not self._job
         ensemble = self._plan.ensemble
@@ -215,6 +205,8 @@ class Learner:
         for change in changes:
             if isinstance(change, Order) and change.ruling is Ruling.ERASE:
                 usable[change.columns] = False  # they may already be another feature's
+        if usable[ensemble.columns].all():
+            return False
         whole = np.array([usable[member.columns].all() for member in ensemble.members])
         if whole.all():
             return False

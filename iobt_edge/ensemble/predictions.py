@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from statistics import fmean, mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from iobt_edge.ensemble.ensemble import Ensemble, Votes
 from iobt_edge.events import Explanation, Prediction, Vote
@@ -47,21 +50,29 @@ def predictions(
     silence: str,
 ) -> list[Prediction]:
     """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
-    made = []
-    for time, seq, outcome, confidence, margin, familiarity, members in zip(
-        *(part.tolist() for part in (frames.times, frames.seqs, *votes[:-1])), strict=True
-    ):
-        interval, reason = None, doubt
-        if math.isnan(outcome):
-            outcome, confidence, reason = None, 0.0, silence
-        else:
-            if familiarity < UNFAMILIAR:
-                reason = "the readings are unlike anything taught"
-            if classes:
-                outcome = classes[int(outcome)]
-            else:
-                interval = outcome - margin, outcome + margin
-        made.append(
-            Prediction(time, seq, task, outcome, confidence, interval, members, distrusted, reason)
-        )
-    return made
+    outcomes: list[Any] = votes.outcomes.tolist()
+    intervals: list[Any] = [None] * len(frames)
+    silent = np.flatnonzero(np.isnan(votes.outcomes)).tolist()
+    if classes:
+        outcomes = [classes[code] for code in np.fmax(votes.outcomes, 0).astype(int).tolist()]
+    else:
+        bounds = votes.outcomes - votes.margins, votes.outcomes + votes.margins
+        intervals = list(zip(*(bound.tolist() for bound in bounds), strict=True))
+    confidences, reasons = votes.confidences.tolist(), [doubt] * len(frames)
+    for frame in np.flatnonzero(votes.familiarities < UNFAMILIAR).tolist():
+        reasons[frame] = "the readings are unlike anything taught"
+    for frame in silent:
+        outcomes[frame], confidences[frame], intervals[frame] = None, 0.0, None
+        reasons[frame] = silence
+    fields = zip(
+        frames.times.tolist(),
+        frames.seqs.tolist(),
+        repeat(task),
+        outcomes,
+        confidences,
+        intervals,
+        votes.members.tolist(),
+        repeat(distrusted),
+        reasons,
+    )
+    return list(map(tuple.__new__, repeat(Prediction), fields))  # with no Python call for each

@@ -1,8 +1,4 @@
-"""Numba kernels: arrays in, arrays out, no objects.
-
-Numba's cache watches only a kernel's own file. After changing one that a kernel in another file
-calls, delete `__pycache__` here.
-"""
+"""Numba kernels: arrays in, arrays out, no objects."""
 
 from collections.abc import Callable
 from functools import partial
@@ -46,10 +42,16 @@ def inner_kernel(function: _Function) -> _Function:
     return cast(_Function, _compile(function, _nrt=False, no_cpython_wrapper=True))
 
 
+def inlined_kernel(function: _Function) -> _Function:
+    """An inner kernel that is too large for LLVM to inline unasked, and too hot to be called."""
+    return cast(
+        _Function, _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    )
+
+
 def _cached(dispatcher: Any) -> Any:
     """What `cache=True` does, but with our cache."""
-    if hasattr(dispatcher, "py_func"):  # it has none under NUMBA_DISABLE_JIT
-        dispatcher._cache = ForgivingCache(dispatcher.py_func)
+    dispatcher._cache = ForgivingCache(dispatcher.py_func)
     return dispatcher
 
 

@@ -7,6 +7,7 @@ and it hands damaged machine code to LLVM. Here each of those only costs a compi
 # mypy: allow-untyped-calls
 
 import pickle
+import re
 import warnings
 import zlib
 from contextlib import suppress
@@ -59,7 +60,7 @@ class ForgivingCache(caching.FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
+        stamp = _stamp(Path(function.__code__.co_filename))
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -79,6 +80,15 @@ class ForgivingCache(caching.FunctionCache):
                 f"cannot write the kernel cache in {self.cache_path}, so each start will compile; "
                 "set NUMBA_CACHE_DIR to a writable folder"
             )
+
+
+@cache
+def _stamp(path: Path) -> int:
+    """Of a file and the kernels that it imports. Numba's own misses a change in those."""
+    source = path.read_bytes()
+    imported = re.findall(rb"^from iobt_edge\.kernels\.(\w+) import", source, re.MULTILINE)
+    stamps = [_stamp(Path(__file__).with_name(f"{name.decode()}.py")) for name in imported]
+    return zlib.crc32(source + repr(stamps).encode())
 
 
 @cache  # once each: Numba resets the memory of the warnings module

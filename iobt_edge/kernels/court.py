@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.dice import Dice
-from iobt_edge.kernels.neighbours import Survey
+from iobt_edge.kernels.neighbours import Distances, Survey
 
 NEVER = -(2**62)
 
@@ -72,12 +72,13 @@ class Court(NamedTuple):
     reference: Readings  # by column and frame
     labels: Readings  # by task and frame
     hours: Readings  # by frame: its time of day, from 0 to 24
-    barred: Readings  # by frame: 0, or infinite if it is free or too recent
+    barred: Distances  # by frame: 0, or FAR if it is free or too recent
     survey: Survey
     habits: NDArray[Any]
     cases: NDArray[Any]
     channel_norms: NDArray[Any]  # by generation and column
     sensor_norms: NDArray[Any]  # by generation and sensor
     dice: Dice
-    distances: Readings  # scratch, by sensor and frame, with two rows more
+    distances: Distances  # scratch, by sensor and frame, with two rows more
+    sums: Readings  # scratch, by frame
     found: Indices  # scratch

@@ -7,10 +7,11 @@ excess that the sensor's peers do not share: when most are surprised, the world 
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, inner_kernel
+from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel
 from iobt_edge.kernels.court import DRAFT, IN_FORCE, PENDING, Court
 from iobt_edge.kernels.gaps import channel_excess, examine
-from iobt_edge.kernels.neighbours import measure
+from iobt_edge.kernels.lanes import LANES, above, sum_of
+from iobt_edge.kernels.neighbours import WHOLE, measure
 
 # The bars were set together, on real recordings and simulated sites, for few false alarms.
 MAJORITY, SHARED = 0.6, 1.25  # this quantile of its peers' excess is excused, times this
@@ -30,41 +31,37 @@ RECENCY = 2.5  # a norm rests mostly on the last part in this many of the sensor
 REFORM = 32  # hearings between generations of norms, or a 24th of all if that is more
 
 
-@inner_kernel
+@inlined_kernel
 def _shared_excess(court: Court, sensor: int) -> float:
     """A quantile of the witnesses' excess, in which closer ties weigh more."""
-    values, weights, size, total = court.distances[-1], court.distances[-2], 0, 0.0
+    values, weights, size = court.sums[:LANES], court.sums[LANES:], 0
     for place, peer in enumerate(court.survey.peers[sensor]):
         other = court.cases[peer]
-        if peer >= 0 and other["speaks"]:
-            at, size = size, size + 1
-            while at and values[at - 1] > other["surprise"]:
-                values[at], weights[at] = values[at - 1], weights[at - 1]
-                at -= 1
-            values[at], weights[at] = other["surprise"], court.survey.ties[sensor, place] ** 0.3
-            total += weights[at]
-    at, rest = 0, MAJORITY * total - weights[0]
-    while rest > 0 and at + 1 < size:
-        at += 1
-        rest -= weights[at]
-    return float(values[at])
+        values[size], weights[size] = other["surprise"], court.survey.says[sensor, place]
+        size += (peer >= 0) & other["speaks"]
+    everyone = (np.uint64(1) << np.uint64(size)) - np.uint64(1)
+    majority, quantile = MAJORITY * sum_of(weights, everyone), np.float32(np.inf)
+    for value in values[:size]:
+        enough = sum_of(weights, everyone & ~above(values, 0, value)) >= majority
+        quantile = value if enough & (value < quantile) else quantile
+    return float(quantile)
 
 
-@inner_kernel
+@inlined_kernel
 def _remoteness(court: Court, sensor: int) -> float:
     """How far even the nearest frame is from what the sensor's closest sound peers read now."""
     total = weights = 0.0
     for place, peer in enumerate(court.survey.peers[sensor]):
         other = court.cases[peer]
         if peer >= 0 and other["speaks"] and other["mood"] < AT_EASE:
-            weight = court.survey.ties[sensor, place] ** 4
+            weight = np.float64(court.survey.ties[sensor, place]) ** 4
             total += weight * court.distances[peer, court.cases[sensor]["nearest"]]
             weights += weight
     usual = court.sensor_norms[IN_FORCE, sensor]["remoteness"]
-    return float(np.log(0.1 + total / weights) if weights > 0 else usual)
+    return float(np.log(0.1 + total / weights / WHOLE) if weights > 0 else usual)
 
 
-@inner_kernel
+@inlined_kernel
 def _weigh_channels(
     court: Court, columns: Indices, sensor: int, excused: float, bar: float, rate: float
 ) -> float:
@@ -97,7 +94,7 @@ def _weigh_channels(
     return worst_glare
 
 
-@inner_kernel
+@inlined_kernel
 def _weigh(court: Court, sensor: int, site_unrest: float, leniency: float, horizon: int) -> None:
     """Add one hearing to a sensor's score and, unless it is shunned, to its norms."""
     survey, case, norm = court.survey, court.cases[sensor], court.sensor_norms[IN_FORCE, sensor]
@@ -139,6 +136,7 @@ def _weigh(court: Court, sensor: int, site_unrest: float, leniency: float, horiz
 @inner_kernel
 def hear(
     court: Court,
+    frames: int,
     row: Readings,
     hour: float,
     labels: Readings,
@@ -146,11 +144,14 @@ def hear(
     taught: bool,
     horizon: int,
 ) -> None:
-    """Judge each sensor that has been heard from, on one frame with any `labels` that it has."""
+    """Judge each sensor that has been heard from, on one frame with any `labels` that it has.
+
+    Only the first `frames` of the reference are looked at.
+    """
     unrest, elders, uneasy = 0.0, 0, 0
     for sensor, case in enumerate(court.cases):
-        distances = court.distances[sensor]
-        case["present"] = measure(court.reference, court.survey, sensor, row, distances)
+        sums, distances = court.sums[:frames], court.distances[sensor]
+        case["present"] = measure(court.reference, court.survey, sensor, row, sums, distances)
         case["speaks"] = case["witness"] and case["present"] and not case["still"]
         if case["witness"] and case["hearings"] > JUDGED:
             unrest, elders = unrest + court.sensor_norms[IN_FORCE, sensor]["unrest"], elders + 1
@@ -158,7 +159,7 @@ def hear(
     for sensor, case in enumerate(court.cases):
         case["judged"] = False
         if case["heard"] and case["present"]:
-            examine(court, sensor, row, hour, labels, classes)
+            examine(court, frames, sensor, row, hour, labels, classes)
     for sensor, case in enumerate(court.cases):
         if case["judged"]:
             alone = uneasy <= (case["witness"] and case["mood"] > AT_EASE)

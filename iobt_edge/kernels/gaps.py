@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, inner_kernel
+from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel
 from iobt_edge.kernels.court import IN_FORCE, Court
 from iobt_edge.kernels.dice import below
 from iobt_edge.kernels.neighbours import (
+    FAR,
     NEIGHBOURS,
     add,
     add_label,
+    bar,
     nearest,
     nearest_of_class,
     same_hour,
@@ -25,20 +27,20 @@ WANDERING = -0.3  # and its last reading is usually at most this much further of
 
 @inner_kernel
 def _log_gap(apart: float, scale: float) -> float:
-    return float(np.log(LEAST_GAP + min(apart * scale, MOST_GAP)))
+    return float(np.log(np.float32(LEAST_GAP + min(apart * scale, MOST_GAP))))
 
 
-@inner_kernel
+@inlined_kernel
 def _closest(past: Readings, frames: Indices, value: float) -> float:
     """Infinite if `value`, or the channel in all those frames, is missing."""
-    closest = np.inf
+    closest = np.float32(np.inf)
     for frame in frames:
-        apart = abs(value - past[frame])
+        apart = abs(value - past[np.uint64(frame)])
         closest = apart if apart < closest else closest
-    return closest
+    return float(closest)
 
 
-@inner_kernel
+@inlined_kernel
 def _narrow(court: Court, columns: Indices, row: Readings, frames: Indices) -> float:
     """Lower each channel's gap if these frames come closer. Returns the mean excess."""
     excess, channels = 0.0, 0
@@ -66,16 +68,21 @@ def channel_excess(habit: Any, norm: Any, lost: float, adrift: bool) -> float:
     return float(gap - norm["gap"] - lost * max(told, 0.0))
 
 
-@inner_kernel
+@inlined_kernel
 def examine(
-    court: Court, sensor: int, row: Readings, hour: float, labels: Readings, classes: Indices
+    court: Court,
+    frames: int,
+    sensor: int,
+    row: Readings,
+    hour: float,
+    labels: Readings,
+    classes: Indices,
 ) -> None:
     """Measure a sensor's gaps and excess. `court.distances` holds each sensor's for this row."""
     survey, case, found = court.survey, court.cases[sensor], court.found
     columns = survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]
-    total, scratch, own = court.distances[-1], court.distances[-2], court.reference[columns[0]]
-    for frame in range(len(total)):
-        total[frame] = court.barred[frame] + np.float32(0) * own[frame]  # NaN if it was missing
+    total, scratch = court.distances[-1][:frames], court.distances[-2][:frames]
+    total[:] = 0
     ties = kept = 0.0
     case["witnesses"] = 0
     for place, peer in enumerate(survey.peers[sensor]):
@@ -84,6 +91,7 @@ def examine(
             add(total, court.distances[peer])
             kept += survey.ties[sensor, place] ** 2
             case["witnesses"] += 1
+    bar(total, court.barred, court.reference[columns[0]])
     if not case["witnesses"] or nearest(total, found) < NEIGHBOURS:
         return
     case["lost"], case["nearest"] = 1 - kept / ties, found[0]
@@ -105,7 +113,7 @@ def examine(
         # the peers cannot rule out may: this could be the only sensor to see it.
         for name in range((1 if labelled else classes[task]) if excess > SECOND_LOOK else 0):
             if labelled:
-                scale, weight = survey.label_scales[task], 1.0 + case["witnesses"]
+                scale, weight = survey.label_scales[task], 1 + case["witnesses"]
                 add_label(total, court.labels[task], labels[task], scale, weight, scratch)
                 size = nearest(scratch, found)
             else:
@@ -113,9 +121,9 @@ def examine(
             excess = _narrow(court, columns, row, found[:size]) if size else excess
 
     for place in range(NEIGHBOURS):
-        found[place] = below(court.dice, len(total))
-        while not total[found[place]] < np.inf:
-            found[place] = below(court.dice, len(total))
+        found[place] = frames
+        while found[place] >= frames or total[found[place]] == FAR:
+            found[place] = below(court.dice, len(court.barred))
     excess, surprise, channels = 0.0, 0.0, 0
     for column in columns:
         habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]

@@ -9,6 +9,8 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean
 from iobt_edge.kernels.court import NEVER, Court
 from iobt_edge.kernels.dice import uniform
 from iobt_edge.kernels.evidence import JUDGED, hear
+from iobt_edge.kernels.lanes import LANES
+from iobt_edge.kernels.neighbours import FAR
 from iobt_edge.kernels.reference import Ledger, enrol, hour_of, shun
 
 UNHEARD, SILENT, UNPROVEN, SOUND, DOUBTFUL, FAULTY = range(6)
@@ -78,11 +80,14 @@ def _hold_hearing(
         ledger.labels[task] = testimony["target"] if current else np.nan
         labelled |= current
         taught |= testimony["arrived"] >= seq - TEACHING
+    frames = 0  # of the reference, which fills from the start
     for slot in range(len(ledger.ripe)):
-        court.barred[slot] = 0.0 if ledger.ripe[slot] <= seq else np.inf
+        court.barred[slot] = 0 if ledger.ripe[slot] <= seq else FAR
+        frames += ledger.born[slot] != NEVER
     seasoned = time - site["began"] > SEASONED
     hear(
         court,
+        -(-frames // LANES) * LANES,
         row,
         hour_of(time) if seasoned else np.nan,
         ledger.labels,

@@ -9,6 +9,7 @@ from iobt_edge.kernels import (
     Mask,
     Readings,
     Reals,
+    inlined_kernel,
     inner_kernel,
     kernel,
     lean_kernel,
@@ -55,10 +56,11 @@ def encode(values: Readings, slots: Indices, edges: Readings, codes: Codes) -> N
     for slot in slots:
         row, code = values[slot], codes[slot]
         for column in range(len(code)):
-            code[column] = MISSING if np.isnan(row[column]) else 0
-        for edge in edges:
-            for column in range(len(code)):
-                code[column] += row[column] > edge[column]
+            value = row[column]
+            below = np.int32(MISSING if np.isnan(value) else 0)
+            for edge in range(BINS - 1):
+                below = np.int32(below + (value > edges[edge, column]))
+            code[column] = below
 
 
 @lean_kernel
@@ -94,7 +96,7 @@ def count_pairs(seated: Codes, classes: Indices, wanted: Mask, step: int, pairs:
                     cells[row * np.uint64(BINS + 1) + seated[second, frame]] += step
 
 
-@inner_kernel
+@inlined_kernel
 def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, int]:
     """The mutual information of a table's rows and bins, times its count; and that count.
 
@@ -102,13 +104,14 @@ def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, in
     """
     total, weighted, excess_cells = 0, 0.0, 1
     for row in range(table.shape[0]):
-        margin = 0
+        margin, own = 0, 0.0  # a sum for each row, so that additions need not wait for each other
         for column in range(BINS):
             margin += table[row, column]
-            weighted += n_log_n[table[row, column]]
+        for column in range(BINS if margin else 0):
+            own += n_log_n[table[row, column]]
             excess_cells += table[row, column] > 0
         total += margin
-        weighted -= n_log_n[margin]
+        weighted += own - n_log_n[np.uint64(margin)]
         excess_cells -= margin > 0
     if total == 0:
         return 0.0, 0
@@ -116,7 +119,7 @@ def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, in
         margin = 0
         for row in range(table.shape[0]):
             margin += table[row, column]
-        weighted -= n_log_n[margin]
+        weighted -= n_log_n[np.uint64(margin)]
         excess_cells -= margin > 0
     return weighted + n_log_n[total] - correct * max(excess_cells, 0) / 2, total
 
@@ -128,6 +131,28 @@ def relevances(singles: Counts, n_log_n: Reals, correct: bool) -> Reals:
     for column in range(len(result)):
         weighted, total = information(singles[:, column], n_log_n, correct)
         result[column] = weighted / max(total, 1)
+    return result
+
+
+@kernel
+def shifted_relevances(
+    codes: Codes, classes: Indices, slots: Indices, shifts: Indices, singles: Counts, n_log_n: Reals
+) -> Reals:
+    """By trial and column, with each piece of the `slots` given the classes from `shifts` later.
+
+    `singles` is scratch.
+    """
+    trials, pieces = shifts.shape
+    result, moved = np.empty((trials, singles.shape[1])), np.empty_like(classes)
+    for trial in range(trials):
+        for piece in range(pieces):
+            for place in range(piece * len(slots) // pieces, (piece + 1) * len(slots) // pieces):
+                other = place + shifts[trial, piece]
+                moved[slots[place]] = classes[slots[other - len(slots) * (other >= len(slots))]]
+        singles[:] = 0
+        count_singles(codes, moved, slots, +1, singles)
+        for column, relevance in enumerate(relevances(singles, n_log_n, True)):
+            result[trial, column] = relevance
     return result
 
 

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    inlined_kernel,
+    inner_kernel,
+    lean_kernel,
+)
 
 SOUND, STUCK, OUT_OF_RANGE = range(3)
 
@@ -57,9 +65,11 @@ STILL = 4  # repeats from which a run can count as shared with other sensors
 
 @inner_kernel
 def _leaps(gauge: Any, value: float) -> bool:
+    if not abs(value - gauge["centre"]) > SPIKE * gauge["reach"]:
+        return False
     armed = gauge["readings"] >= FAMILIAR and gauge["reach"] > 0 and not gauge["masked"]
-    armed &= not (gauge["exempt"] or value == gauge["lowest"] or value == gauge["highest"])
-    return bool(armed and abs(value - gauge["centre"]) > SPIKE * gauge["reach"])
+    known = gauge["exempt"] or value == gauge["lowest"] or value == gauge["highest"]
+    return bool(armed and not known)
 
 
 @inner_kernel
@@ -69,7 +79,7 @@ def _rests(gauge: Any) -> bool:
     return bool(gauge["exempt"] or gauge["last"] == 0 or (at_end and not gauge["leapt"]))
 
 
-@inner_kernel
+@inlined_kernel
 def _take(gauge: Any, value: float, shared_leap: bool, shared_rest: bool) -> bool:
     """Update a gauge with a fresh reading. Says whether a run or a straying begins here."""
     if not gauge["floor"] <= value <= gauge["ceiling"]:
@@ -83,12 +93,13 @@ def _take(gauge: Any, value: float, shared_leap: bool, shared_rest: bool) -> boo
 
     spike = _leaps(gauge, value) and not shared_leap
     repeats = value == gauge["last"]
-    passing = gauge["last"] != 0 and not gauge["lowest"] <= value <= gauge["highest"]
-    if gauge["run"] and (passing or not _rests(gauge)) and (shared_rest or not repeats):
-        sound = gauge["flaw"] == SOUND  # else it is given some credit, in case we were wrong
-        gauge["longest"] = (
-            max(gauge["longest"], gauge["run"]) if sound else 2 * gauge["longest"] + 1
-        )
+    if gauge["run"] and (shared_rest or not repeats):
+        passing = gauge["last"] != 0 and not gauge["lowest"] <= value <= gauge["highest"]
+        if passing or not _rests(gauge):
+            sound = gauge["flaw"] == SOUND  # else it is given some credit, in case we were wrong
+            gauge["longest"] = (
+                max(gauge["longest"], gauge["run"]) if sound else 2 * gauge["longest"] + 1
+            )
     gauge["run"] = gauge["run"] + 1 if repeats else 0
     gauge["changes"] += not repeats
     gauge["leapt"] = gauge["leapt"] if repeats else spike
@@ -135,9 +146,12 @@ def screen(
         marks[:] = False
         for column, sensor in enumerate(owners):
             gauge, value = gauges[column], values[frame, column]
-            heard[sensor] |= fresh[frame, column]
-            leaping[sensor] |= fresh[frame, column] and _leaps(gauge, value)
-            if gauge["flaw"] == SOUND and not np.isnan(value) and not _rests(gauge):
+            if fresh[frame, column]:
+                heard[sensor] = True
+                if _leaps(gauge, value):
+                    leaping[sensor] = True
+            news = gauge["run"] > STILL or not sound[sensor]
+            if news and gauge["flaw"] == SOUND and not np.isnan(value) and not _rests(gauge):
                 sound[sensor] = True
                 still[sensor] |= gauge["run"] > max(gauge["longest"] - 1, STILL)
         hearings = leaps = voters = rests = 0
@@ -146,12 +160,11 @@ def screen(
             voters, rests = voters + sound[sensor], rests + still[sensor]
             flaws[frame, sensor]["still"] = still[sensor]
 
+        most_leap, most_rest = 2 * leaps > max(hearings, 2), 2 * rests > max(voters, 2)
         for column, sensor in enumerate(owners):
             gauge, value = gauges[column], values[frame, column]
-            shared_rest = 2 * rests > max(voters, 2) and gauge["flaw"] == SOUND
-            if fresh[frame, column] and _take(
-                gauge, value, 2 * leaps > max(hearings, 2), shared_rest
-            ):
+            shared_rest = most_rest and gauge["flaw"] == SOUND
+            if fresh[frame, column] and _take(gauge, value, most_leap, shared_rest):
                 gauge["onset"], gauge["onset_time"] = seqs[frame], times[frame]
             shown[frame, column] = value
             if np.isnan(value):

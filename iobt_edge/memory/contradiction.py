@@ -32,8 +32,7 @@ class Dispute(NamedTuple):
 
 def disputes(memory: Memory, held_out: Readings, tolerance: float) -> list[Dispute]:
     """What recent labels contradict. `held_out` is the vote on each slot by trees that lack it."""
-    order = memory.arrivals()
-    recent = order[-WINDOW:]
+    recent = memory.latest(WINDOW)
     guesses, targets = memory.guesses[recent], memory.targets[recent]
     wrong = np.abs(guesses - targets) > tolerance
     if wrong.sum() < EVIDENCE:
@@ -42,11 +41,13 @@ def disputes(memory: Memory, held_out: Readings, tolerance: float) -> list[Dispu
         evidence, length = _lead(wrong, ~wrong, SWAP_ODDS)
         witnesses = recent[-length:][wrong[-length:]]
         rescaled = evidence >= EVIDENCE and _in_step(memory, witnesses[:EVIDENCE])
-        return [Dispute(order[:-length], witnesses, local=True)] if rescaled else []
+        return [Dispute(memory.before(recent[-length]), witnesses, local=True)] if rescaled else []
 
     found = []
-    pairs, counts = np.unique(np.c_[guesses[wrong], targets[wrong]], axis=0, return_counts=True)
-    for was, now in pairs[counts >= EACH_WAY]:
+    classes = int(max(guesses[wrong].max(), targets[wrong].max())) + 1
+    codes = (guesses[wrong] * classes + targets[wrong]).astype(np.int64)
+    counts = np.bincount(codes, minlength=classes**2).reshape(classes, classes)
+    for was, now in np.argwhere((counts >= EACH_WAY) & (counts + counts.T >= EVIDENCE)).tolist():
         there, back = (guesses == was) & (targets == now), (guesses == now) & (targets == was)
         right = (guesses == targets) & ((targets == was) | (targets == now))
         evidence, length = _lead(there | back, right, SWAP_ODDS)
@@ -59,7 +60,7 @@ def disputes(memory: Memory, held_out: Readings, tolerance: float) -> list[Dispu
             missed = there[-length:].sum() / max(named.sum(), 1)
             if evidence < ONE_WAY_EVIDENCE or runs < ONE_WAY_RUNS or missed < ONE_WAY_MISSED:
                 continue
-        old = order[:-length]
+        old = memory.before(recent[-length])
         earlier = held_out[old[memory.targets[old] == now]]
         if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart
             witnesses = recent[-length:][there[-length:]]

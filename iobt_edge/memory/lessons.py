@@ -31,11 +31,14 @@ class Lessons:
 
     def arriving(self, start: int, end: int) -> Self:
         """Those that come after the frames from `start` up to `end`."""
-        return self[slice(*np.searchsorted(self.after, (start, end)))]
+        return self[self.after.searchsorted(start) : self.after.searchsorted(end)]
+
+    def only(self, kept: Mask) -> Self:
+        return self if kept.all() else self[kept]
 
     def __len__(self) -> int:
         return len(self.targets)
 
-    def __getitem__(self, which: slice | Mask) -> Self:
+    def __getitem__(self, which: slice | Indices | Mask) -> Self:
         parts = self.frames[which], self.targets[which], self.after[which]
         return type(self)(*parts, self.corrects, self.id)

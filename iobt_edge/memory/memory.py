@@ -34,7 +34,9 @@ class Memory:
         self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
         self.guesses: Readings = self.targets.copy()  # what older frames made of each as it came
         self.revision = 0  # counts the slots written or freed
+        self.extent = 0  # no slot from here on has ever been used
         self.losses: list[Loss] = []  # until they are collected
+        self._sizes: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a revision
         self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision of the last order on it
         self._book = np.full(size, FREE, SLOT)
@@ -51,7 +53,7 @@ class Memory:
 
     def admit(self, lessons: Lessons) -> tuple[Lessons, Indices]:
         """Store the lessons that hold something new. Returns those, and the slot of each."""
-        lessons = lessons[~blank(lessons.frames.values)]
+        lessons = lessons.only(~blank(lessons.frames.values))
         frames, width = lessons.frames, lessons.frames.values.shape[1]
         slots = admit(
             self._book,
@@ -65,12 +67,14 @@ class Memory:
             self.classification,
             lessons.corrects,
         )
-        lessons, slots = lessons[slots != REPEAT], slots[slots != REPEAT]
+        lessons, slots = lessons.only(slots != REPEAT), slots[slots != REPEAT]
         self.values = widened(self.values, width, np.nan, spare=True)
-        self._veils.cover(lessons.frames.seqs, lessons.frames.values, slots)
+        lessons = self._veils.cover(lessons, slots)
         self.values[slots, :width] = lessons.frames.values
-        self.values[slots, width:] = np.nan
+        if width < self.values.shape[1]:
+            self.values[slots, width:] = np.nan
         self._touch(slots)
+        self.extent = max(self.extent, int(slots.max(initial=-1)) + 1)
         return lessons, slots
 
     def obey(self, order: Order) -> bool:
@@ -106,17 +110,27 @@ class Memory:
         used = np.flatnonzero(self._book["arrival"] != FREE)
         return used[np.argsort(self._book["frame"][used], kind="stable")]
 
-    def arrivals(self) -> Indices:
-        """The slots in use, in the order in which their labels came."""
-        used = np.flatnonzero(self._book["arrival"] != FREE)
-        return used[np.argsort(self._book["arrival"][used])]
+    def latest(self, count: int) -> Indices:
+        """The slots that still hold any of the last `count` frames, in the order that they came."""
+        places = self._book["arrival"] - max(self._book["arrival"].max() + 1 - count, 0)
+        slots, held = np.full(count, FREE), np.flatnonzero(places >= 0)
+        slots[places[held]] = held
+        return np.asarray(slots[slots != FREE])
+
+    def before(self, slot: int) -> Indices:
+        """The slots whose labels came before this one's."""
+        arrivals = self._book["arrival"]
+        return np.flatnonzero((arrivals != FREE) & (arrivals < arrivals[slot]))
 
     def editions(self) -> Indices:
         return np.asarray(self._book["edition"][self._book["arrival"] != FREE])
 
     def class_sizes(self) -> Indices:
         """Frames by class. Numbers count as one class."""
-        return np.bincount(self._book["group"][self._book["arrival"] != FREE])
+        if self._sizes[0] != self.revision:
+            used = self._book[: self.extent]
+            self._sizes = self.revision, np.bincount(used["group"][used["arrival"] != FREE])
+        return self._sizes[1]
 
     def changed_since(self, revision: int) -> Indices:
         return np.flatnonzero(self._revisions > revision)

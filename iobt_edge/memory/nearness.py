@@ -6,19 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Readings
+from iobt_edge.kernels.survey import standardise
 
 Numbers = NDArray[np.floating[Any]]
 
 
 def standardised_rows(rows: Numbers) -> tuple[Readings, Readings]:
     """Each row as deviations from its mean, 0 where missing; and one over its deviation."""
-    present = ~np.isnan(rows)
-    counts = np.count_nonzero(present, axis=1, keepdims=True).clip(min=1)
-    filled = np.where(present, rows, 0).astype(np.float64)
-    centred = (filled - filled.sum(axis=1, keepdims=True) / counts) * present
-    deviations = np.sqrt((centred**2).sum(axis=1, keepdims=True) / counts)
-    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-30)
-    return (centred * scales).astype(np.float32), scales[:, 0].astype(np.float32)
+    standard, scales = np.array(rows, np.float32, order="C"), np.empty(len(rows), np.float32)
+    standardise(standard, scales)
+    return standard, scales
 
 
 def standardised(points: Numbers) -> Readings:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings
+from iobt_edge.memory.lessons import Lessons
 from iobt_edge.sensing.supply import Order, Ruling
 
 REMEMBERED_FAULTS = 1024  # so that a late label cannot bring their readings in
@@ -33,8 +34,12 @@ class Veils:
             veils._veils[sensor] = veil._replace(hidden=np.full_like(veil.hidden, np.nan))
         return veils
 
-    def cover(self, seqs: Indices, rows: Readings, slots: Indices) -> None:
-        """Blank the readings that may not teach in `rows`, which are bound for `slots`."""
+    def cover(self, lessons: Lessons, slots: Indices) -> Lessons:
+        """Lessons that are bound for `slots`, less the readings that may not teach."""
+        if not self._faults and not self._veils:
+            return lessons
+        lessons = lessons[np.arange(len(lessons))]
+        seqs, rows = lessons.frames.seqs, lessons.frames.values
         oldest = seqs.min(initial=2**62)
         for columns, since, until in self._faults:
             if until > oldest:
@@ -46,6 +51,7 @@ class Veils:
             hidden[slots] = np.nan
             hidden[slots, : len(columns)] = np.where(covered, rows[:, columns], np.nan)
             rows[:, columns] = np.where(covered, np.nan, rows[:, columns])
+        return lessons
 
     def obey(self, order: Order, seqs: Indices, values: Readings) -> Indices:
         """Carry out an order on `values`, whose frames are `seqs`. Returns the slots changed."""

@@ -64,17 +64,19 @@ def diverse_subsets(
     if not ranked:
         return []
     hands = min(max(limits.tolerates + 1, 2), len(ranked), limits.members)
-    allowed = [np.ones(len(candidates.columns), np.bool_)] * (limits.members - hands)
+    allowed = np.ones((limits.members, len(candidates.columns)), np.bool_)
     ranks = (candidates.sensors[:, None] == ranked).argmax(axis=1)
-    allowed += [ranks % hands == hand for hand in range(hands)]
+    allowed[-hands:] = ranks % hands == np.arange(hands)[:, None]
+    # The doubtful are a last resort: no test may leave the ensemble empty.
+    useful = allowed & candidates.useful
+    wishes = 1.0 * np.where(useful.any(axis=1, keepdims=True), useful, allowed)
+    places = {column: place for place, column in enumerate(candidates.columns.tolist())}
+    for own, subset in zip(wishes, present, strict=False):
+        own[[places[column] for column in subset if column in places]] *= LOYALTY
 
     subsets, favour = [], np.ones(len(candidates.columns))
-    for member, mask in enumerate(allowed):
-        own = present[member] if member < len(present) else ()
-        loyalty = [LOYALTY if column in own else 1.0 for column in candidates.columns.tolist()]
-        # The doubtful are a last resort: no test may leave the ensemble empty.
-        useful = mask & candidates.useful
-        chosen = candidates.choose(favour * loyalty * (useful if useful.any() else mask), limits)
+    for own in wishes:
+        chosen = candidates.choose(favour * own, limits)
         favour[chosen] *= REUSE
         if len(chosen):
             subsets.append(tuple(sorted(candidates.columns[chosen].tolist())))

@@ -14,6 +14,7 @@ from iobt_edge.kernels.information import (
     quantile_edges,
     redundancies,
     relevances,
+    shifted_relevances,
 )
 
 SEATS = 48  # features with pair tables, so that cost is linear in the number of features
@@ -21,6 +22,7 @@ EDGE_SAMPLE = 512  # frames that place the bin edges
 CHANCE_SAMPLE = 1024  # frames that show what relevance chance alone gives
 CHANCE_TRIALS = 16
 CHANCE_PIECES = 8
+_PAIR_SEATS = np.array(np.tril_indices(SEATS, -1))
 
 
 def edges_of(values: Readings, slots: Indices) -> Readings:
@@ -39,7 +41,7 @@ class Tables:
         self.edges = edges
         self.seats = np.full(min(SEATS, columns), EMPTY)
         self.singles = np.zeros((classes, columns, BINS + 1), np.uint16)
-        self._pair_seats = np.array(np.tril_indices(len(self.seats), -1))
+        self._pair_seats = _PAIR_SEATS[:, : len(self.seats) * (len(self.seats) - 1) // 2]
         self.pairs = np.zeros((self._pair_seats.shape[1], classes, BINS + 1, BINS + 1), np.uint16)
         self._codes = np.empty((slots, columns), np.uint8)
         self._classes = np.full(slots, EMPTY)
@@ -82,15 +84,10 @@ class Tables:
         `slots` are in time order.
         """
         slots = slots[:: 1 + len(slots) // (CHANCE_SAMPLE + 1)]
-        places = np.arange(len(slots))
-        pieces = places * CHANCE_PIECES // len(slots)
-        classes, trials = self._classes.copy(), []
-        for shifts in rng.integers(len(slots), size=(CHANCE_TRIALS, CHANCE_PIECES)):
-            classes[slots] = self._classes[slots[(places + shifts[pieces]) % len(slots)]]
-            singles = np.zeros_like(self.singles)
-            count_singles(self._codes, classes, slots, +1, singles)
-            trials.append(relevances(singles, N_LOG_N, True))
-        return np.mean(trials, axis=0), np.std(trials, axis=0)
+        shifts = rng.integers(len(slots), size=(CHANCE_TRIALS, CHANCE_PIECES))
+        slots, scratch = np.ascontiguousarray(slots), np.empty_like(self.singles)
+        trials = shifted_relevances(self._codes, self._classes, slots, shifts, scratch, N_LOG_N)
+        return trials.mean(axis=0), trials.std(axis=0)
 
     def _count(self, slots: Indices, step: int) -> None:
         slots = slots[self._classes[slots] != EMPTY]

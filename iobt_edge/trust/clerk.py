@@ -32,10 +32,9 @@ class Clerk:
         self._numeric = numeric
         self._lessons = np.zeros((len(numeric), MAX_CLASSES), np.int64)  # by task and class
 
-    def has_news(self, task: int, lessons: Lessons) -> bool:
-        if self._numeric[task]:
-            return False
-        return bool((self._lessons[task, lessons.targets.astype(np.int64)] < YOUTH).any())
+    def last_news(self, task: int, lessons: Lessons) -> int:
+        """The frame after which the last lesson of a class that is still new arrives, or -1."""
+        return int(lessons.after[news[-1]]) if (news := self._news(task, lessons)) else -1
 
     def recount(self, task: int, class_sizes: Indices) -> None:
         self._lessons[task] = widened(class_sizes, MAX_CLASSES, 0)
@@ -43,24 +42,26 @@ class Clerk:
 
     def file(self, task: int, lessons: Lessons) -> None:
         """Keep the precedents among lessons that have arrived."""
-        if not self.has_news(task, lessons):
-            return
-        for seq, time, row, target in zip(
-            lessons.frames.seqs,
-            lessons.frames.times,
-            lessons.frames.values,
-            lessons.targets,
-            strict=True,
-        ):
-            earlier = self._lessons[task, int(target)]
-            self._lessons[task, int(target)] += 1
-            if earlier < STRIDE or (earlier < YOUTH and earlier % STRIDE == 0):
-                self.precedents.append(
-                    Precedent(int(seq), float(time), row.copy(), task, float(target))
-                )
+        frames = lessons.frames
+        for place in self._news(task, lessons):
+            target = int(lessons.targets[place])
+            earlier = self._lessons[task, target]
+            self._lessons[task, target] += 1
+            if earlier < STRIDE or earlier % STRIDE == 0:
+                seq, time, row = frames.seqs[place], frames.times[place], frames.values[place]
+                self.precedents.append(Precedent(int(seq), time, row.copy(), task, float(target)))
+
+    def _news(self, task: int, lessons: Lessons) -> list[int]:
+        """The places of the lessons that would be among the first of their class."""
+        if self._numeric[task]:
+            return []
+        codes, counts, news = lessons.targets.astype(np.int64), self._lessons[task], []
+        for code in set(codes[counts[codes] < YOUTH].tolist()):
+            news += np.flatnonzero(codes == code)[: YOUTH - counts[code]].tolist()
+        return sorted(news)
 
 
-def testimony_of(lessons: Lessons) -> NDArray[Any]:
+def _testimony_of(lessons: Lessons) -> NDArray[Any]:
     testimony = np.empty(len(lessons), TESTIMONY)
     testimony["target"], testimony["about"] = lessons.targets, lessons.frames.seqs
     testimony["arrived"] = lessons.after
@@ -71,5 +72,5 @@ def testimony_by_frame(lessons: Sequence[Lessons], first: int, frames: int) -> N
     """By frame and task, the label that arrives after it."""
     testimony = no_testimony(frames, len(lessons))
     for task, own in enumerate(lessons):
-        testimony[own.after - first, task] = testimony_of(own)
+        testimony[own.after - first, task] = _testimony_of(own)
     return testimony

@@ -28,6 +28,7 @@ from iobt_edge.trust.reasons import ROUGH
 from iobt_edge.trust.survey import take_survey
 
 REFERENCE = 1024  # frames
+PADDING = 16  # or each column would be a page long, and one frame of all would share a cache set
 HORIZON_DAYS, HORIZON_FRAMES = 90, 2**16  # a site's age counts as at most the longer of these
 SURVEY_PACE = 64  # frames; surveys are this far apart at first, and then a third of the site's age
 MOST_COUNTS, ALOOF = 4, 0.25  # channels in an appeal; the correlation below which none is followed
@@ -55,20 +56,22 @@ class Peers:
             labels=np.empty(tasks, np.float32),
             site=np.array([(0, np.inf, 0, False)], SITE),
         )
-        reference, hours = np.empty((0, REFERENCE), np.float32), np.zeros(REFERENCE, np.float32)
+        reference = np.empty((0, REFERENCE + PADDING), np.float32)
+        hours = np.zeros(REFERENCE, np.float32)
         labels = np.full((tasks, REFERENCE), np.nan, np.float32)
         self.court = Court(
             reference,
             labels,
             hours,
-            barred=np.empty(REFERENCE, np.float32),
-            survey=take_survey(reference, hours, labels, numeric, self.owners, 0),
+            barred=np.empty(REFERENCE, np.uint16),
+            survey=take_survey(reference[:, :REFERENCE], hours, labels, numeric, self.owners, 0),
             habits=np.zeros(0, HABIT),
             cases=np.zeros(0, CASE),
             channel_norms=np.zeros((len(GENERATIONS), 0), CHANNEL_NORM),
             sensor_norms=np.zeros((len(GENERATIONS), 0), SENSOR_NORM),
             dice=new_dice(rng),
-            distances=np.empty((2, REFERENCE), np.float32),
+            distances=np.empty((2, REFERENCE), np.uint16),
+            sums=np.zeros(REFERENCE, np.float32),
             found=np.empty(NEIGHBOURS, np.int64),
         )
 
@@ -87,7 +90,7 @@ class Peers:
             cases=widened(court.cases, sensors, 0),
             channel_norms=widened(court.channel_norms, len(owners), 0),
             sensor_norms=widened(court.sensor_norms, sensors, 0),
-            distances=np.empty((sensors + 2, REFERENCE), np.float32),
+            distances=np.empty((sensors + 2, REFERENCE), np.uint16),
             survey=survey._replace(
                 scales=widened(survey.scales, len(owners), 0),
                 probes=widened(survey.probes, len(owners), False),
@@ -97,6 +100,7 @@ class Peers:
                 starts=np.searchsorted(owners[columns], np.arange(sensors + 1)),
                 peers=np.pad(survey.peers, [(0, newcomers), (0, 0)], constant_values=-1),
                 ties=np.pad(survey.ties, [(0, newcomers), (0, 0)]),
+                says=np.pad(survey.says, [(0, newcomers), (0, 0)]),
             ),
         )
 
@@ -104,7 +108,7 @@ class Peers:
         court, ripe = self.court, np.flatnonzero(self.ledger.ripe <= seq)
         ripe = ripe[np.argsort(self.ledger.born[ripe], kind="stable")]
         self.next_survey = seq + max(CADENCE * self.age // 3, SURVEY_PACE)
-        reference, labels = court.reference[:, ripe], court.labels[:, ripe]
+        reference, labels = court.reference.take(ripe, axis=1), court.labels[:, ripe]
         survey = take_survey(
             reference, court.hours[ripe], labels, self._numeric, self.owners, len(court.cases)
         )

@@ -13,7 +13,7 @@ from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.layout import Layout
 from iobt_edge.sensing.liveness import Sensed
 from iobt_edge.sensing.supply import Supply
-from iobt_edge.trust.clerk import Clerk, testimony_by_frame, testimony_of
+from iobt_edge.trust.clerk import Clerk, testimony_by_frame
 from iobt_edge.trust.docket import Docket
 from iobt_edge.trust.peers import Peers
 from iobt_edge.trust.screen import Screen, Screened
@@ -46,7 +46,8 @@ class Roster:
     def note(self, task: int, lessons: Lessons) -> None:
         """Take a task's lessons as they arrive."""
         if len(lessons):
-            self.peers.ledger.testimony[task] = testimony_of(lessons[-1:])[0]
+            latest = lessons.targets[-1], lessons.frames.seqs[-1], lessons.after[-1]
+            self.peers.ledger.testimony[task] = latest
             self._clerk.file(task, lessons)
             for charge in self.docket.charges.values():
                 if charge.appeal:
@@ -81,7 +82,7 @@ class Roster:
         self.widen(layout)
         docket.ease_probation(layout.patience)
         first = int(frames.seqs[0])
-        news = any(map(self._clerk.has_news, range(len(lessons)), lessons))
+        news_until = max(map(self._clerk.last_news, range(len(lessons)), lessons))
         testimony = testimony_by_frame(lessons, first, len(frames))
         present = ~np.isnan(screened.shown.values)
         shifts = (present[1:] != present[:-1]).any(axis=1) | (outage[1:] != outage[:-1])
@@ -93,7 +94,7 @@ class Roster:
             seq = first + start
             self._open_stretch(seq)
             end = min(int(stops[stops > start][0]), peers.next_survey - first)
-            if news or docket.charges or self._clerk.precedents:
+            if seq <= news_until or docket.charges or self._clerk.precedents:
                 end = min(end, start + LABEL_PACE - seq % LABEL_PACE)
             discord, rows = peers.discord, slice(start, end)
             ran = peers.sit(docket.standings, frames, sensed, screened.flaws, testimony, rows)

@@ -1,17 +1,20 @@
 """Measuring the reference: each column's scale, and each sensor's peers."""
 
+from functools import reduce
+
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.neighbours import Survey
+from iobt_edge.kernels.survey import choose_probes
 from iobt_edge.memory.nearness import standardised_rows
 
-PROBES = 12  # columns of a sensor that distances are measured on
-TIE_PROBES = 4  # of those, the ones that show its ties
+TIE_PROBES = 4  # of a sensor's probes, the ones that show its ties
 TIE_FRAMES = 256
 PEERS = 24
 LEAST_PEERS = 4
 LEAST_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
+SAY = 0.3  # a peer's say in what is excused is its tie to this power
 DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
 ELDER = 0.9  # of a sensor's frames, that a peer as old as it was there for
 # A channel that is still this correlated with itself after this part of the site's life has made
@@ -33,21 +36,14 @@ def take_survey(
     counts = np.count_nonzero(present, axis=1)
     columns = np.lexsort((-counts, owners))
     starts = np.searchsorted(owners[columns], np.arange(sensors + 1))
-    standard, scales = np.zeros_like(reference), np.zeros(len(owners), np.float32)
-    standard[counts > 1], scales[counts > 1] = standardised_rows(reference[counts > 1])
+    standard, scales = standardised_rows(reference)
 
     probes, tie_probes = np.zeros(len(owners), np.bool_), np.zeros((sensors, TIE_PROBES), np.int64)
-    for sensor, own in enumerate(np.split(columns, starts[1:-1])[:sensors]):
-        if not len(own) or counts[own[0]] < 4:  # it has expired, or is hardly known
-            continue
-        own = own[2 * counts[own] >= counts[own[0]]]
-        own = own[scales[own] > 0] if scales[own].any() else own
-        probes[own[:: -(-len(own) // PROBES)]] = True
-        tie_probes[sensor] = own[np.arange(TIE_PROBES) * len(own) // TIE_PROBES]
+    choose_probes(columns.copy(), starts, counts, scales, probes, tie_probes)
 
     sample = slice(None, None, 1 + reference.shape[1] // (TIE_FRAMES + 1))
     there = present[tie_probes[:, 0], sample] & (np.bincount(owners, probes, sensors) > 0)[:, None]
-    peers, closeness = _peers(standard[:, sample][tie_probes], there)
+    peers, closeness = _peers(standard[tie_probes, sample], there)
     label_scales = np.where(numeric, standardised_rows(labels)[1].clip(min=1e-30), 0).astype(
         np.float32
     )
@@ -56,13 +52,14 @@ def take_survey(
     ) / counts.clip(min=1)
     daily = np.bincount(owners, rhythms > DAILY, sensors) > 0
     lag = reference.shape[1] // SLOW_LAG + 1
-    persistence = (standard[:, lag:] * standard[:, :-lag]).sum(axis=1) / (counts - lag).clip(min=1)
+    persistence = np.vecdot(standard[:, lag:], standard[:, :-lag]) / (counts - lag).clip(min=1)
     adrift = persistence > SLOW
     for sensor in np.unique(owners[adrift]):
         own, theirs = columns[starts[sensor] : starts[sensor + 1]], peers[sensor]
         products = standard[own] @ standard[tie_probes[theirs[theirs >= 0]].ravel()].T
         adrift[own] &= np.abs(products).max(axis=1, initial=0) < SURE_TIE * counts[own]
-    return Survey(scales, probes, adrift, columns, starts, peers, closeness, daily, label_scales)
+    ties = peers, closeness, closeness**SAY
+    return Survey(scales, probes, adrift, columns, starts, *ties, daily, label_scales)
 
 
 def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
@@ -80,7 +77,7 @@ def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
     flat, there = standard[known].reshape(-1, frames), present[known] * np.float32(1)
     products = np.abs(flat @ flat.T).reshape(len(known), TIE_PROBES, -1, TIE_PROBES)
     together = there @ there.T
-    ties = products.max(axis=3).mean(axis=1) / together.clip(1)
+    ties = reduce(np.maximum, products.transpose(3, 0, 1, 2)).mean(axis=1) / together.clip(1)
     shared = together / there.sum(axis=1, keepdims=True)
     np.fill_diagonal(shared, 0)
     elders = np.count_nonzero(shared >= ELDER, axis=1, keepdims=True)

@@ -1,8 +1,8 @@
-"""The kernels that only other kernels call are run here as plain Python."""
-
+import numba
 import numpy as np
 
-from iobt_edge.kernels import neighbours
+from iobt_edge.kernels.neighbours import FAR, WHOLE, measure, nearest
+from iobt_edge.memory.nearness import standardised_rows
 from iobt_edge.trust.survey import take_survey
 
 
@@ -22,17 +22,35 @@ def test_distance_is_the_bounded_mean_of_standardised_differences():
     rng = np.random.default_rng(0)
     reference = (rng.standard_normal((3, 50)) * [[1], [10], [100]]).astype(np.float32)
     reference[1, 7] = np.nan
-    row, distances = np.array([0.5, 5, 50], np.float32), np.empty(50, np.float32)
-    assert neighbours.measure.py_func(reference, survey_of(reference, [0, 0, 1]), 0, row, distances)
+    row, sums = np.array([0.5, 5, 50], np.float32), np.empty(50, np.float32)
+    survey, distances = survey_of(reference, [0, 0, 1]), np.empty(50, np.uint16)
+    assert numba.njit(lambda *given: measure(*given))(reference, survey, 0, row, sums, distances)
     apart = (np.abs(reference.T - row) / np.nanstd(reference, axis=1))[:, :2].mean(axis=1)
-    np.testing.assert_allclose(distances, np.nan_to_num(apart / (apart + 0.5), nan=0.5), rtol=1e-5)
+    expected = WHOLE * np.nan_to_num(apart / (apart + 0.5), nan=0.5)
+    np.testing.assert_allclose(distances, expected, atol=1)
 
 
-def test_nearest_equals_a_sort_and_passes_over_barred_frames():
-    total = np.random.default_rng(0).random(200, np.float32)
-    total[::3], total[1::5], found = np.inf, np.nan, np.empty(4, np.int64)
-    assert neighbours.nearest.py_func(total, found) == 4
-    np.testing.assert_array_equal(found, np.argsort(total)[:4])
+def test_nearest_equals_a_stable_sort_and_passes_over_barred_frames():
+    rng, found = np.random.default_rng(0), np.empty(4, np.int64)
+    search = numba.njit(lambda total, found: nearest(total, found))
+    for spread, open_frames in (50, 192), (60_000, 192), (60_000, 3), (1, 0):
+        total = rng.integers(spread, size=192).astype(np.uint16)
+        total[rng.permutation(192)[open_frames:]] = FAR
+        size = search(total, found)
+        assert size == min(open_frames, 4)
+        np.testing.assert_array_equal(found[:size], np.argsort(total, kind="stable")[:size])
+
+
+def test_rows_are_standardised_over_the_readings_that_they_have():
+    rows = np.random.default_rng(0).standard_normal((3, 40)) * [[1], [0], [1e20]] + 1000.1
+    rows[0, ::3] = np.nan
+    standard, scales = standardised_rows(rows)
+    deviations = np.nanstd(rows, axis=1, keepdims=True)
+    expected = np.nan_to_num(
+        (rows - np.nanmean(rows, axis=1, keepdims=True)) / deviations.clip(1e-6)
+    )
+    np.testing.assert_allclose(standard, expected, atol=1e-3)
+    np.testing.assert_allclose(scales, [1 / deviations[0, 0], 0, 1 / deviations[2, 0]], rtol=1e-3)
 
 
 def test_peers_are_the_most_correlated_sensors_that_have_been_there_long_enough():

@@ -98,7 +98,7 @@ def test_a_reference_of_another_layout_is_left_out(gateway):
 
 
 def test_what_was_contradicted_stays_forgotten(gateway):
-    gateway.live(200, labels=SWAPPED)
+    gateway.live(400, labels=SWAPPED)
     assert any(isinstance(event, Forgetting) for event in gateway.events)
     assert gateway.restarted().accuracy(SWAPPED) == 1
 

@@ -1,0 +1,153 @@
+"""Operations on many neighbouring elements at once, for kernels only.
+
+They are written as LLVM vectors, so they become AVX on x86-64 and NEON on aarch64 whatever the
+optimiser makes of the loop round them. A set of up to 64 elements is a word with a bit for each.
+No bounds are checked: the array must be contiguous, and hold all the lanes from `start` on.
+"""
+
+# mypy: allow-untyped-calls
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+
+LANES = 64
+WORD = ir.IntType(LANES)
+
+# Callers leave out the first argument, which is Numba's.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+def _load(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: int) -> Any:
+    element = context.get_data_type(kind.dtype)
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
+    vector = builder.bitcast(first, ir.VectorType(element, lanes).as_pointer())
+    return builder.load(vector, align=kind.dtype.bitwidth // 8)
+
+
+def _shuffle(builder: Any, vector: Any, places: list[int], second: Any = None) -> Any:
+    order = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), places)
+    return builder.shuffle_vector(vector, second or vector, order)
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    """Added half to half, which gives the same sum on every processor."""
+    while (half := vector.type.count // 2) > 0:
+        low, high = list(range(half)), list(range(half, 2 * half))
+        vector = builder.fadd(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _comparison(operator: str) -> Callable[[Any, int, Any], Any]:
+    @intrinsic
+    def compare(_: Any, array: Any, start: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            vector = _load(context, builder, array, arguments[0], arguments[1], LANES)
+            one = builder.insert_element(vector, arguments[2], ir.IntType(32)(0))
+            test = builder.fcmp_ordered if array.dtype == types.float32 else builder.icmp_unsigned
+            return builder.bitcast(
+                test(operator, vector, _shuffle(builder, one, [0] * LANES)), WORD
+            )
+
+        return types.uint64(array, types.intp, array.dtype), emit
+
+    return compare
+
+
+def _dot(lanes: int) -> Callable[[Any, Any, int], float]:
+    @intrinsic
+    def dot(_: Any, left: Any, right: Any, start: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            one = _load(context, builder, left, arguments[0], arguments[2], lanes)
+            other = _load(context, builder, right, arguments[1], arguments[2], lanes)
+            return _total(builder, builder.fmul(one, other))
+
+        return types.float32(left, right, types.intp), emit
+
+    return dot
+
+
+def _counting(count: Callable[[Any, Any], Any]) -> Callable[[Any], int]:
+    @intrinsic
+    def counted(_: Any, word: Any) -> Any:
+        return types.int64(types.uint64), lambda _, builder, __, given: count(builder, given[0])
+
+    return counted
+
+
+@intrinsic
+def sum_of(_: Any, array: Any, word: Any) -> Any:
+    """Of the floats that are in a set."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector = _load(context, builder, array, arguments[0], WORD(0), LANES)
+        chosen = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), LANES))
+        return _total(builder, builder.select(chosen, vector, ir.Constant(vector.type, None)))
+
+    return types.float32(array, types.uint64), emit
+
+
+@intrinsic
+def add_into(_: Any, total: Any, more: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        before = _load(context, builder, total, arguments[0], arguments[2], LANES)
+        added = _load(context, builder, more, arguments[1], arguments[2], LANES)
+        builder.store(builder.add(before, added), before.operands[0], align=before.align)
+
+    return types.none(total, more, types.intp), emit
+
+
+@intrinsic
+def turn(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) -> Any:
+    """out[start + j, place + i] = rows[picks[place + i], start + j], for i and j below 8.
+
+    A row of `out` is LANES long.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        source, target = (
+            context.make_array(k)(context, builder, arguments[i]) for k, i in ((rows, 0), (out, 4))
+        )
+        width, chosen = (
+            builder.extract_value(source.shape, 1),
+            _load(context, builder, picks, arguments[1], arguments[2], 8),
+        )
+        starts = [
+            builder.mul(builder.extract_element(chosen, WORD(row)), width) for row in range(8)
+        ]
+        vectors = [
+            _load(context, builder, rows, arguments[0], builder.add(own, arguments[3]), 8)
+            for own in starts
+        ]
+        for _ in range(3):  # three perfect shuffles are a transpose
+            vectors = [
+                _shuffle(
+                    builder,
+                    vectors[row],
+                    [half + lane // 2 + 8 * (lane % 2) for lane in range(8)],
+                    vectors[row + 4],
+                )
+                for row in range(4)
+                for half in (0, 4)
+            ]
+        for column, vector in enumerate(vectors):
+            first = builder.add(
+                builder.mul(builder.add(arguments[3], WORD(column)), WORD(LANES)), arguments[2]
+            )
+            builder.store(
+                vector,
+                builder.bitcast(builder.gep(target.data, [first]), vector.type.as_pointer()),
+                align=4,
+            )
+
+    return types.none(rows, picks, types.intp, types.intp, out), emit
+
+
+above = _comparison(">")  # (array, start, value): the set of the elements that are
+equal = _comparison("==")
+dot8, dot64 = _dot(8), _dot(LANES)  # (floats, floats, start)
+size_of = _counting(lambda builder, word: builder.ctpop(word))
+first_of = _counting(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))  # 64 if empty
+free_above = _counting(lambda builder, word: builder.ctlz(word, ir.IntType(1)(0)))

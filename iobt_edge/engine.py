@@ -47,7 +47,8 @@ class Engine:
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
-        write = self._entries.append if journal else None
+        self.listeners: list[Callable[[Entry], None]] = [self._entries.append]
+        write = self._tell_listeners if journal else None
         self.site = site = Site(settings, write)
         self._intake, self._history = site.intake, site.history
         self._tasks = {
@@ -208,6 +209,10 @@ class Engine:
         for task, own in zip(self._tasks.values(), lessons, strict=True):
             events += task.process(screened, sensed.fresh, supplies, own)
         return events
+
+    def _tell_listeners(self, entry: Entry) -> None:
+        for listener in self.listeners:
+            listener(entry)
 
     def _relearn(self, name: str, journal: Iterable[Taught], old_classes: Sequence[str]) -> None:
         task = self._tasks[name]

@@ -86,4 +86,11 @@ class Explanation(NamedTuple):
     votes: tuple[Vote, ...]
 
 
+class Costs(NamedTuple):
+    """Balanced accuracy or R² on held-out frames; None where no member would be left to vote."""
+
+    score: float | None
+    without: Mapping[str, float | None]  # by sensor in use, before any member is regrown
+
+
 Event = Prediction | Selection | SensorChange | SensorExpiry | Forgetting

@@ -8,7 +8,7 @@ import numpy as np
 
 from iobt_edge.events import Event, SensorChange, SensorExpiry
 from iobt_edge.journal import Entry, Erased, Saved
-from iobt_edge.kernels import Indices
+from iobt_edge.kernels import Indices, Readings, widened
 from iobt_edge.protocol import Decision, Kind, Manner, State, sensor_name
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.expiry import Expiry
@@ -57,6 +57,12 @@ class Site:
         records = self.roster.docket.records
         heard = [(record.announced, record.decision) for record in records if record.announced]
         return [*heard, *((change, None) for change in self._announced_off)]
+
+    def expected(self) -> Readings:
+        """By column, what its peers led us to expect at the last hearing; NaN if they could not."""
+        court, owners = self.roster.peers.court, self.roster.peers.owners
+        expected = np.where(court.cases["judged"][owners], court.habits["nearest"], np.nan)
+        return widened(expected, len(self.catalogue.features), np.nan)
 
     @property
     def revision(self) -> int:

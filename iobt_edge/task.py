@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from iobt_edge.ensemble.learner import Job, Learner
-from iobt_edge.events import Event, Explanation, Prediction, Selection
+from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
 from iobt_edge.journal import Entry, Taught
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.memory.lessons import Lessons
@@ -143,6 +143,10 @@ class Task:
     def class_sizes(self) -> Indices:
         """The frames in memory, by class."""
         return self._learners[NO_CONTEXT].memory.class_sizes()
+
+    def costs(self) -> Costs:
+        """What losing each sensor would cost."""
+        return self._learners[self._speaker].costs()
 
     def explain(self) -> Explanation:
         if not (ballot := self._learners[self._speaker].ballot):

@@ -48,6 +48,15 @@ class TestHealing:
         assert "best" not in outcome.sensors_used
         assert outcome.accuracy(truth, slice(lost, None)) > 0.95
 
+    def test_the_cost_of_a_loss_and_what_a_sensor_should_read_are_known(self, rng):
+        truth = classes_in_runs(rng, 1501)
+        engine = play(site(rng, truth), taught_until(truth, 1000)).engine
+        score, without = engine.task("default").costs()
+        assert score > 0.99
+        assert min(without, key=without.get) == "best"
+        assert 0.7 < without["best"] < 0.99
+        assert engine.site.expected()[0] == pytest.approx(truth[-1], abs=0.4)
+
     def test_a_sensor_that_returns_is_used_again(self, rng):
         truth = classes_in_runs(rng, 1200)
         columns = site(rng, truth)

@@ -77,13 +77,32 @@ class Ensemble:
         rest.weights, rest._unseen = self.weights[kept], self._unseen[kept]
         return rest
 
+    def score(self) -> float | None:
+        """Balanced accuracy or R², on the frames that were held out when the members were grown."""
+        if not self.members:
+            return None
+        outcomes = self._count(self._held_out_answers(), len(self._boosts))[0]
+        tested = ~np.isnan(outcomes)
+        outcomes, targets = outcomes[tested], self._targets[tested]
+        if not tested.any():
+            return None
+        if not self._classification:
+            return float(1 - np.mean((outcomes - targets) ** 2) / (targets.var() or np.inf))
+        return float(
+            np.mean([np.mean(outcomes[targets == own] == own) for own in np.unique(targets)])
+        )
+
+    def _held_out_answers(self) -> Readings:
+        used = slice(len(self._targets))
+        return np.array([member.held_out[used] for member in self.members])[:, :, None]
+
     def _calibrate(self, memory: Memory) -> None:
         used = slice(memory.extent)
-        answers = np.array([member.held_out[used] for member in self.members])[:, :, None]
-        outcomes, agreements = self._count(answers, len(self._boosts))
+        self._targets = memory.targets[used].copy()
+        outcomes, agreements = self._count(self._held_out_answers(), len(self._boosts))
         self.held_out[used], tested = outcomes, ~np.isnan(outcomes)
         self._familiarity = Familiarity(memory, self.columns)
-        errors = np.abs(outcomes - memory.targets[used])[tested]
+        errors = np.abs(outcomes - self._targets)[tested]
         self._confidence: ClassConfidence | NumberConfidence
         if self._classification:
             self._confidence = ClassConfidence(agreements[tested], errors == 0)

@@ -10,8 +10,8 @@ from iobt_edge.ensemble.ensemble import Ensemble
 from iobt_edge.ensemble.predictions import Ballot, predictions
 from iobt_edge.ensemble.review import Plan, Reviewer
 from iobt_edge.ensemble.schedule import Schedule
-from iobt_edge.ensemble.summary import summarise
-from iobt_edge.events import Event, Forgetting, Prediction, Selection
+from iobt_edge.ensemble.summary import costs, summarise
+from iobt_edge.events import Costs, Event, Forgetting, Prediction, Selection
 from iobt_edge.memory.contradiction import disputes
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Loss, Memory
@@ -173,6 +173,9 @@ class Learner:
     def selection(self) -> Selection:
         wanted = self._reviewer.limits.tolerates
         return summarise(self._time, self.task, self._plan, self._supply, self._catalogue, wanted)
+
+    def costs(self) -> Costs:
+        return costs(self._plan.ensemble, self._supply, self._catalogue)
 
     def _review_if_due(self) -> list[Event]:
         look = self._schedule.take_look() and not self._job

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from iobt_edge.ensemble.ensemble import Ensemble
 from iobt_edge.ensemble.review import Plan
-from iobt_edge.events import MemberSummary, Selection
+from iobt_edge.events import Costs, MemberSummary, Selection
 from iobt_edge.selection.tolerance import tolerates
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.supply import Supply
@@ -44,6 +45,15 @@ def summarise(
         names(idle - reserve),
         float(supply.traffic[list(idle - reserve)].sum()),
     )
+
+
+def costs(ensemble: Ensemble, supply: Supply, catalogue: Catalogue) -> Costs:
+    sensors = [supply.owners[member.columns] for member in ensemble.members]
+    without = {
+        catalogue.sensors[sensor]: ensemble.only(np.array([sensor not in own for own in sensors]))
+        for sensor in np.unique(supply.owners[ensemble.columns]).tolist()
+    }
+    return Costs(ensemble.score(), {name: rest.score() for name, rest in without.items()})
 
 
 def _shortfall(

@@ -24,20 +24,29 @@ def _covers(wide: str, narrow: str) -> bool:
     return topic_matches_sub(wide, narrow)
 
 
-class Copies:
-    """Some brokers send a message once for each subscription that it matches, back to back."""
-
+class Filters:
     def __init__(self, filters: Iterable[str]) -> None:
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
         for topic_filter in filters:
             self._matcher[topic_filter] = True
+
+    def matches(self, topic: str) -> int:
+        """How many of the filters match."""
+        return sum(self._matcher.iter_match(topic))  # type: ignore[no-untyped-call]
+
+
+class Copies:
+    """Some brokers send a message once for each subscription that it matches, back to back."""
+
+    def __init__(self, filters: Iterable[str]) -> None:
+        self._filters = Filters(filters)
         self._topic, self._payload, self._time = "", b"", 0.0
         self._count = 0
 
     def is_copy(self, topic: str, payload: bytes, now: float) -> bool:
         if topic == self._topic and payload == self._payload and now - self._time < COPY_GAP:
             self._count += 1
-            if self._count <= sum(self._matcher.iter_match(topic)):  # type: ignore[no-untyped-call]
+            if self._count <= self._filters.matches(topic):
                 return True
         self._topic, self._payload, self._time, self._count = topic, payload, now, 1
         return False

@@ -1,14 +1,14 @@
 """What the daemon subscribes to, and where each message goes."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Protocol
 
 from paho.mqtt.client import topic_matches_sub
 
 from iobt_edge.daemon.backlog import MAX_LABELS, Backlog
 from iobt_edge.daemon.feeds import MAX_ROUTES
-from iobt_edge.daemon.filters import Copies
+from iobt_edge.daemon.filters import Copies, Filters
 from iobt_edge.daemon.inbox import Inbox
 from iobt_edge.daemon.link import REST
 from iobt_edge.daemon.outbox import Outbox
@@ -23,6 +23,17 @@ UNSIGNED = Refusal("unsigned", 'this site takes labels only as the signed comman
 BUSY = Refusal("busy", f"{MAX_LABELS} labels are already waiting; send them more slowly")
 
 
+class Guest(Protocol):
+    """A part of the daemon with topics of its own."""
+
+    @property
+    def subscriptions(self) -> Mapping[str, int]:
+        """Each filter's QoS. They are read once."""
+
+    def take(self, topic: str, payload: bytes, retained: bool) -> bool:
+        """Offered each message that those match. False leaves it to be routed as any other."""
+
+
 class Router:
     """Sorts messages as they come. It reads no payload, and so keeps up with any flood."""
 
@@ -35,9 +46,11 @@ class Router:
         inbox: Inbox,
         outbox: Outbox,
         take_request: Callable[[str, bytes, bool, bool], None],
+        guest: Guest | None = None,
     ) -> None:
+        invited = dict(guest.subscriptions if guest else {})
         self.filters = filters  # of readings
-        self.subscriptions = topics.subscriptions(filters, contexts)
+        self.subscriptions = invited | topics.subscriptions(filters, contexts)
         self.silent = [*filters, *contexts]  # those that have never delivered
         self.signed_labels = False
         self.readings_waited = self.labels_waited = True  # what comes now may be old
@@ -48,8 +61,9 @@ class Router:
         self._inbox = inbox
         self._outbox = outbox
         self._take_request = take_request
+        self._guest, self._guest_filters = guest, Filters(invited)
         self._copies = Copies(self.subscriptions)
-        self._note = lru_cache(MAX_ROUTES)(self._note_delivery)
+        self._familiar: set[str] = set()  # topics known to be the backlog's alone
         self._last_batch = 0.0
 
     def route(self, messages: list[Message]) -> None:
@@ -58,18 +72,30 @@ class Router:
         arrival, self._last_batch = max(self._last_batch, now - REST), now
         step = (now - arrival) / len(messages)
         is_copy, add_readings = self._copies.is_copy, self._backlog.add_readings
-        own_prefix = self._topics.own_prefix
         for topic, payload, retained in messages:
             arrival += step
             if is_copy(topic, payload, now):
                 continue
-            if self.silent and len(topic) <= MAX_TOPIC_LENGTH:
-                self._note(topic)
-            if not topic.startswith(own_prefix) or topic in self._contexts:
+            if topic in self._familiar or not self._divert(topic, payload, retained):
                 add_readings(topic, payload, arrival, retained or self.readings_waited)
-            else:
-                self._route_own(topic, payload, retained)
         self._backlog.stir()
+
+    def _divert(self, topic: str, payload: bytes, retained: bool) -> bool:
+        """Deliver a message, unless it is for the backlog."""
+        offered = self._guest_filters.matches(topic)
+        if offered and self._guest and self._guest.take(topic, payload, retained):
+            return True
+        if topic.startswith(self._topics.own_prefix) and topic not in self._contexts:
+            self._route_own(topic, payload, retained)
+            return True
+        if len(topic) > MAX_TOPIC_LENGTH:  # not worth keeping: it is about to be refused
+            return False
+        self.silent = [each for each in self.silent if not topic_matches_sub(each, topic)]
+        if not offered:
+            if len(self._familiar) >= MAX_ROUTES:
+                self._familiar.clear()
+            self._familiar.add(topic)
+        return False
 
     def _route_own(self, topic: str, payload: bytes, retained: bool) -> None:
         topics = self._topics
@@ -88,7 +114,3 @@ class Router:
             self.on_echo(payload)
         elif retained and topics.holds_state(topic):  # perhaps an earlier run's
             self._outbox.correct(topic)
-
-    def _note_delivery(self, topic: str) -> None:
-        if not topic.startswith(self._topics.own_prefix) or topic in self._contexts:
-            self.silent = [each for each in self.silent if not topic_matches_sub(each, topic)]

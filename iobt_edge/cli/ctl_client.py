@@ -54,24 +54,30 @@ async def ask(
 
 
 async def list_nodes(broker: Broker, timeout: float | None) -> dict[str, str]:
-    """Each node's state, by its retained status."""
+    """Each node's state, by its retained status. That is stale while its bridge is down."""
     states: dict[str, str] = {}
+    cut_off: set[str] = set()
     news = asyncio.Event()
 
     def hear(message: MQTTMessage) -> None:
-        if (state := _state_in(message)) and len(states) < MAX_NODES:
-            states[message.topic.split("/")[1]] = state
-            if message.retain:
-                news.set()
+        _, node, kind = message.topic.split("/")
+        if kind == "link" and message.payload == b"0" and len(cut_off) < MAX_NODES:
+            cut_off.add(node)
+        elif kind == "status" and (state := _state_in(message)) and len(states) < MAX_NODES:
+            states[node] = state
+        else:
+            return
+        if message.retain:
+            news.set()
 
     async with connect(broker, on_message=hear) as link:
-        await link.subscribe({f"{ROOT}/+/status": 0})
+        await link.subscribe({f"{ROOT}/+/status": 0, f"{ROOT}/+/link": 0})
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout or PATIENCE):
                 while True:
                     news.clear()
                     await asyncio.wait_for(news.wait(), QUIET)
-    return states
+    return states | dict.fromkeys(cut_off & states.keys(), "cut off")
 
 
 class _Talk:

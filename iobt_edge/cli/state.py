@@ -8,7 +8,7 @@ from pathlib import Path
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.formats.recording_writer import write_recording
 from iobt_edge.protocol import DEFAULT_TASK, Refusal
-from iobt_edge.store.database import STATE_FILE, check_whole
+from iobt_edge.store.database import STATE_FILE, check_whole, is_damage
 from iobt_edge.store.folder import state_folder
 from iobt_edge.store.store import Store
 
@@ -37,6 +37,10 @@ def execute(args: argparse.Namespace) -> None:
             check_whole(store.db)
             frames = _back_up(store, args) if args.action == "backup" else _export(store, args)
     except sqlite3.Error as error:
+        if is_damage(error):
+            raise Refusal(
+                "damaged", f"{path} is damaged. Restart the daemon, which goes on from a snapshot"
+            ) from None
         raise OSError(f"cannot copy {path} to {args.file}: {error}") from None
     print(f"Wrote {frames:,} labelled frames to {args.file}")
 

@@ -63,7 +63,9 @@ class Keeper:
             if (path := self._folder / STATE_FILE).exists():  # to go on would be to ignore it
                 raise OSError(f"cannot read {path}: {error}") from None
             self._fail(error)
-        self.photographer = Photographer(self._folder, lambda: time.monotonic() - self._born)
+        self.photographer = Photographer(
+            self._folder, lambda: time.monotonic() - self._born, self.facts
+        )
         ages = [self.facts.get("age", 0), *(own.age for own in self.photographer.known)]
         self._born = now - max(ages)
         if self.facts.get("labelled", -1) >= max(ages[1:], default=0):
@@ -107,10 +109,8 @@ class Keeper:
     async def flush(self) -> bool:
         """Save a decision, and all before it. If that fails, it is tried again until it works."""
         self._owed = True
-        async with self._turn:
-            self._collect()
-            self._backlog.close_batch(time.monotonic())
-            return await self._write(asked=True)
+        self.photographer.note_command()
+        return await self._write_everything()
 
     async def snapshot(self, cause: Cause, spared: Path | None = None) -> Snapshot:
         await self._flush_or_refuse()
@@ -137,6 +137,7 @@ class Keeper:
             except TROUBLE as error:
                 raise Refusal("not_saved", f"nothing was changed: {error}") from None
             self._collect()
+            self.photographer.note_command()
             for task, journal in zip(tasks, journals, strict=True):
                 since = [taught for taught in self._backlog.lessons() if taught.task == task]
                 self._engine.relearn(task, journal + since)
@@ -156,8 +157,14 @@ class Keeper:
         if entries := self._engine.take_entries():
             self._backlog.take(entries, clock_offset())
 
+    async def _write_everything(self) -> bool:
+        async with self._turn:
+            self._collect()
+            self._backlog.close_batch(time.monotonic())
+            return await self._write(asked=True)
+
     async def _flush_or_refuse(self) -> None:
-        if not await self.flush():
+        if not await self._write_everything():
             raise Refusal("not_saved", f"nothing was changed: {self._error}")
 
     async def _save_what_is_due(self) -> None:
@@ -191,7 +198,7 @@ class Keeper:
         self.facts["age"] = age = int(time.monotonic() - self._born)
         if labelled:
             self.facts["labelled"] = age
-        facts = self.facts.copy()
+        facts, self._vault.sheltered = self.facts.copy(), self.photographer.sheltered
 
         try:
             self._budget.spend(

@@ -6,15 +6,24 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import structlog
 
 from iobt_edge.daemon.threads import in_thread
 from iobt_edge.store.database import STATE_FILE
-from iobt_edge.store.snapshots import FIRST_GAP, Cause, Snapshot, Snapshots, next_due
+from iobt_edge.store.snapshots import (
+    AUTOMATIC,
+    DAY,
+    FIRST_GAP,
+    Cause,
+    Snapshot,
+    Snapshots,
+    next_due,
+)
 from iobt_edge.store.store import Store
 
-PAUSE = 2.0  # seconds without a label, after which what was taught is worth a snapshot
+PAUSE = 2.0  # seconds after the last label or command, at which what they did is worth a snapshot
 RETRY = 600.0
 
 log = structlog.get_logger()
@@ -26,41 +35,56 @@ class Photographer:
     Times are the daemon's running time.
     """
 
-    def __init__(self, folder: Path, age: Callable[[], float]) -> None:
+    def __init__(self, folder: Path, age: Callable[[], float], facts: dict[str, Any]) -> None:
+        """What it must know in the next run, it keeps in `facts`."""
         self.snapshots = Snapshots(folder)
         self.known = self.snapshots.all()
         self.error: str | None = None
-        self._path, self._age = folder / STATE_FILE, age
+        self._path, self._age, self._facts = folder / STATE_FILE, age, facts
         self._exposed: float | None = None  # since when labels have been in no snapshot
-        self._labelled = math.inf  # when the last label came, until its pause has been seen
+        self._labelled = self._changed = math.inf  # when each last was, until its pause is seen
         self._retry = 0.0
         self._turn = asyncio.Lock()
         self._developing: asyncio.Task[None] | None = None
 
     @property
-    def behind(self) -> bool:
-        """Whether there are labels that no automatic snapshot holds."""
-        return self._exposed is not None
+    def sheltered(self) -> int:
+        """The last lesson that an automatic snapshot holds."""
+        return int(self._facts.get("sheltered", 0))
 
     def note_labels(self, just_now: bool = True) -> None:
         self._exposed = self._age() if self._exposed is None else self._exposed
         self._labelled = self._age() if just_now else math.inf
 
+    def note_command(self) -> None:
+        self._changed = self._age()
+
     async def consider(self, writing: bool, overflowing: bool) -> None:
         """Call it before each write, so that the snapshot lacks what comes next."""
-        now, cause = self._age(), Cause.FULL if overflowing else Cause.ROUTINE
-        if paused := not writing and now - self._labelled >= PAUSE:
-            self._labelled = math.inf
-        if self._exposed is None or self._turn.locked() or now < self._retry:
+        if self._turn.locked() or self._age() < self._retry:
             return
-        ripe = paused or overflowing or (writing and now - self._exposed >= FIRST_GAP)
-        if overflowing and now < next_due(self.known, cause):
-            cause = Cause.ROUTINE
-        if ripe and now >= next_due(self.known, cause):
-            self._exposed, self._retry = None, math.inf
-            frozen = asyncio.Event()
+        if cause := self._cause(self._age(), writing, overflowing):
+            self._retry, frozen = math.inf, asyncio.Event()
+            self._exposed = None if cause in AUTOMATIC else self._exposed
             self._developing = asyncio.create_task(self._take_unasked(cause, frozen))
             await frozen.wait()
+
+    def _cause(self, now: float, writing: bool, overflowing: bool) -> Cause | None:
+        if paused := not writing and now - self._labelled >= PAUSE:
+            self._labelled = math.inf
+        onset = overflowing and now - self._facts.get("overflowed", -DAY) >= DAY
+        if overflowing:  # so a flood, however long, makes one such snapshot
+            self._facts["overflowed"] = int(now)
+        if self._exposed is not None:
+            if onset:
+                return Cause.FULL
+            ripe = paused or overflowing or (writing and now - self._exposed >= FIRST_GAP)
+            if ripe and now >= next_due(self.known):
+                return Cause.ROUTINE
+        if now - self._changed >= PAUSE:
+            self._changed = math.inf
+            return Cause.CHANGED
+        return None
 
     async def take(
         self, cause: Cause, spared: Path | None = None, frozen: asyncio.Event | None = None
@@ -71,11 +95,14 @@ class Photographer:
             if frozen:
                 frozen.set()
 
-            def copy() -> Snapshot:
+            def copy() -> tuple[Snapshot, int]:
                 with closing(store):
-                    return self.snapshots.take(store, cause, self._age(), spared)
+                    last_id = store.journal.last_id()
+                    return self.snapshots.take(store, cause, self._age(), spared), last_id
 
-            snapshot = await in_thread(copy)
+            snapshot, last_id = await in_thread(copy)
+            if cause in AUTOMATIC:
+                self._facts["sheltered"] = last_id
             self.known, self.error = self.snapshots.all(), None
         log.info("snapshot taken", name=snapshot.path.stem)
         return snapshot

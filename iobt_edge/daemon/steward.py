@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 from pydantic import ValidationError
 
+from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.daemon.keeper import Keeper
 from iobt_edge.daemon.reporter import clock_offset
 from iobt_edge.daemon.threads import in_thread
@@ -99,8 +100,10 @@ class Steward:
 
     async def take_back(self, task: str, start: float, end: float, undo: bool = False) -> Json:
         teacher = self._engine.task(task).teacher
-        if end >= time.time() and not undo:
+        since, now = teacher.running_since + clock_offset(), time.time()
+        if not undo and since <= end and end >= now - LIFETIME:  # "now", when it was sent
             teacher.stop()
+            end = max(end, now)
         return await self._amend(task, lambda s: s.journal.take_back(task, start, end, undo))
 
     async def rename_class(self, task: str, old: str, new: str) -> Json:

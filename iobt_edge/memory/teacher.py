@@ -32,6 +32,7 @@ class Teacher:
         self._max_duration, self._period = max_duration, period
         self._ids: dict[str, None] = {}  # oldest first
         self._running, self._until = math.nan, -math.inf
+        self.running_since = math.inf
         self._running_id: str | None = None
         self._owed = False  # however short a running label is, it gets one frame
 
@@ -52,6 +53,7 @@ class Teacher:
 
         if duration or label.start is None:  # what is said of the past does not end what goes on
             self._running, self._running_id, self._owed = target, label.id, duration > 0
+            self.running_since = time if duration else math.inf
             self._until = time + min(duration, self._max_duration) if duration else -math.inf
         self._remember(label.id)
         return Lessons.of(frames, target, history.count - 1, corrects=True, id=label.id)
@@ -59,7 +61,7 @@ class Teacher:
     def stop(self, only: str | None = None) -> None:
         """End the running label, or `only` one of this class."""
         if only is None or self._codes.get(only) == self._running:
-            self._until, self._owed = -math.inf, False
+            self.running_since, self._until, self._owed = math.inf, -math.inf, False
 
     def start_again(self) -> None:
         """Know no class but that of a running label."""

@@ -27,7 +27,6 @@ CREATE TABLE lessons (
     label NOT NULL,  -- text for a class, a real for a number
     label_id TEXT,
     context TEXT,
-    general INTEGER NOT NULL,
     taken_back INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE readings (
@@ -100,7 +99,7 @@ def create(path: Path, original: sqlite3.Connection | None = None, live: bool = 
     """
     draft = path.with_name(f".{path.name}.part")
     try:
-        _remove(draft)
+        remove(draft)
         draft.touch(0o600)
         with closing(sqlite3.connect(draft)) as db:
             if original:
@@ -112,7 +111,7 @@ def create(path: Path, original: sqlite3.Connection | None = None, live: bool = 
         draft.replace(path)
         _sync(path.parent)
     finally:
-        _remove(draft)
+        remove(draft)
 
 
 def with_companions(path: Path) -> list[Path]:
@@ -120,7 +119,7 @@ def with_companions(path: Path) -> list[Path]:
     return [path.with_name(path.name + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     for file in with_companions(path):
         file.unlink(missing_ok=True)
 

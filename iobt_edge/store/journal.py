@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -22,11 +22,15 @@ SLACK = 16  # a journal is thinned to this part below its size, so that thinning
 _CONTRADICTED = (
     "EXISTS (SELECT 1 FROM contradictions WHERE lesson = id AND in_context = {} AND NOT lifted)"
 )
+_EVERY = """
+    SELECT id, seq, edition, time, label, label_id, context, 1 FROM lessons
+    WHERE task = ? AND source IS ?
+"""
 _TEACHING = f"""
     SELECT * FROM (
         SELECT id, seq, edition, time, label, label_id,
             CASE WHEN NOT {_CONTRADICTED.format(1)} THEN context END AS context,
-            general AND NOT {_CONTRADICTED.format(0)} AS general
+            NOT {_CONTRADICTED.format(0)} AS general
         FROM lessons WHERE task = ? AND NOT taken_back AND source IS ?
     ) WHERE general OR context IS NOT NULL
 """
@@ -59,30 +63,32 @@ class Journal:
 
         Only those from this `source`: a task that was pointed at another feature starts afresh.
         """
-        features = self._db.execute("SELECT slot, name, after FROM features").fetchall()
-        width = 1 + max((slot for slot, _, _ in features), default=-1)
-        names, owned_after = [""] * width, np.full(width, 2**62)
-        by_sensor: dict[str, list[int]] = defaultdict(list)
-        for slot, name, after in features:
-            names[slot], owned_after[slot] = name, after
-            by_sensor[name.partition(".")[0]].append(slot)
-        masks = [*hidden, *(Masked(*row) for row in self._db.execute("SELECT * FROM masks"))]
+        return (taught for _, taught in self._blocks(_TEACHING, task, source, hidden))
 
-        cursor = self._db.execute(
-            f"SELECT teaching.*, slots FROM ({_TEACHING}) AS teaching "
-            "JOIN readings ON lesson = id ORDER BY id",
-            [task, source],
+    def last_id(self) -> int:
+        last = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'lessons'").fetchone()
+        return int(last[0]) if last else 0
+
+    def copy(self, other: Self, task: str, seq_shift: int, edition_shift: int) -> None:
+        """Add all of a task's lessons from another journal, with their marks."""
+        ids: dict[int, int] = {}
+        sources = "SELECT DISTINCT source FROM lessons WHERE task = ?"
+        for (source,) in other._db.execute(sources, [task]).fetchall():
+            for old, taught in other._blocks(_EVERY, task, source, ()):
+                ids.update(zip(old, count(self.last_id() + 1)))
+                taught.lessons["seq"] += seq_shift
+                taught.lessons["edition"] += edition_shift
+                self._add(taught)
+        taken_back = other._db.execute("SELECT id FROM lessons WHERE taken_back")
+        self._db.executemany(
+            "UPDATE lessons SET taken_back = 1 WHERE id = ?",
+            [(ids[id],) for (id,) in taken_back if id in ids],
         )
-        while rows := cursor.fetchmany(1 + BLOCK_CELLS // max(width, 128)):
-            lessons = np.array([row[1:-1] for row in rows], LESSON)
-            values = _unpack([row[-1] for row in rows], width)
-            values[np.array([row[0] for row in rows])[:, None] <= owned_after] = np.nan
-            seqs, first, last = lessons["seq"], lessons["seq"].min(), lessons["seq"].max()
-            for mask in masks:
-                if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
-                    covered = np.flatnonzero((mask.since <= seqs) & (seqs < mask.until))
-                    values[covered[:, None], by_sensor[mask.sensor]] = np.nan
-            yield Taught(task, source, names, lessons, values)
+        marks = other._db.execute("SELECT * FROM contradictions")
+        self._db.executemany(
+            "INSERT INTO contradictions VALUES (?, ?, ?, ?)",
+            [(ids[id], *mark) for id, *mark in marks if id in ids],
+        )
 
     def counts(self) -> dict[str, int]:
         """By task, the lessons that have not been taken back."""
@@ -91,14 +97,14 @@ class Journal:
     def sizes(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT task, count(*) FROM lessons GROUP BY task"))
 
-    def thin(self, task: str, size: int) -> int:
+    def thin(self, task: str, size: int, sheltered: float) -> int:
         """Bring a journal that has outgrown `size` below it. Returns how many lessons are left."""
         rows = self._db.execute(
             f"SELECT id, time, label, {_CONTRADICTED.format(0)}, taken_back "
             "FROM lessons WHERE task = ? ORDER BY id",
             [task],
         ).fetchall()
-        gone = surplus([Held(*row) for row in rows], size - size // SLACK)
+        gone = surplus([Held(*row) for row in rows], size - size // SLACK, sheltered)
         self._db.executemany("DELETE FROM lessons WHERE id = ?", [(id,) for id in sorted(gone)])
         return len(rows) - len(gone)
 
@@ -128,9 +134,37 @@ class Journal:
             {"task": task, "label": label},
         ).rowcount
 
+    def _blocks(
+        self, query: str, task: str, source: str | None, hidden: Sequence[Masked]
+    ) -> Iterator[tuple[list[int], Taught]]:
+        features = self._db.execute("SELECT slot, name, after FROM features").fetchall()
+        width = 1 + max((slot for slot, _, _ in features), default=-1)
+        names, owned_after = [""] * width, np.full(width, 2**62)
+        by_sensor: dict[str, list[int]] = defaultdict(list)
+        for slot, name, after in features:
+            names[slot], owned_after[slot] = name, after
+            by_sensor[name.partition(".")[0]].append(slot)
+        masks = [*hidden, *(Masked(*row) for row in self._db.execute("SELECT * FROM masks"))]
+
+        cursor = self._db.execute(
+            f"SELECT chosen.*, slots FROM ({query}) AS chosen "
+            "JOIN readings ON lesson = id ORDER BY id",
+            [task, source],
+        )
+        while rows := cursor.fetchmany(1 + BLOCK_CELLS // max(width, 128)):
+            lessons = np.array([row[1:-1] for row in rows], LESSON)
+            values = _unpack([row[-1] for row in rows], width)
+            ids = [row[0] for row in rows]
+            values[np.array(ids)[:, None] <= owned_after] = np.nan
+            seqs, first, last = lessons["seq"], lessons["seq"].min(), lessons["seq"].max()
+            for mask in masks:
+                if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
+                    covered = np.flatnonzero((mask.since <= seqs) & (seqs < mask.until))
+                    values[covered[:, None], by_sensor[mask.sensor]] = np.nan
+            yield ids, Taught(task, source, names, lessons, values)
+
     def _add(self, taught: Taught) -> None:
-        last = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'lessons'").fetchone()
-        last_id = last[0] if last else 0
+        last_id = self.last_id()
         blank = np.asarray(np.isnan(taught.values).all(axis=0))
         held = [column for column, name in enumerate(taught.features) if name and not blank[column]]
         slots = self._slots([taught.features[column] for column in held], last_id)
@@ -138,11 +172,11 @@ class Journal:
         values[:, slots] = taught.values[:, held]
         ids = range(last_id + 1, last_id + 1 + len(taught))
         self._db.executemany(
-            f"INSERT INTO lessons (id, task, source, {', '.join(LESSON.names or ())}) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO lessons (id, task, source, seq, edition, time, label, label_id, context) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
                 (id, taught.task, taught.source, *row)
-                for id, row in zip(ids, taught.lessons.tolist(), strict=True)
+                for id, (*row, _general) in zip(ids, taught.lessons.tolist(), strict=True)
             ],
         )
         self._db.executemany(

@@ -27,7 +27,7 @@ log = structlog.get_logger()
 def open_store(folder: Path, inspect: bool = True, alone: bool = False) -> Store:
     """For the holder of the folder's claim. To `inspect` is to read the whole file for damage.
 
-    A damaged store is set aside, and the newest sound snapshot takes its place.
+    A damaged store is set aside. The newest sound snapshot takes its place, or a missing one's.
     """
     try:
         return _open(folder, inspect, alone)
@@ -42,10 +42,7 @@ def _open(folder: Path, inspect: bool, alone: bool) -> Store:
     if not path.exists():
         if any(file.exists() for file in with_companions(path)):
             _set_aside(path, "only its write-ahead log was there")  # or the new file would take it
-        if any(folder.glob("damaged-*")):
-            _revive(folder)
-        else:
-            create(path)
+        _revive(folder)
     store = Store(connect(path, alone))
     try:
         check_format(store.db, path)
@@ -100,6 +97,9 @@ def _revive(folder: Path) -> None:
                 raise
             log.warning("a snapshot cannot be read", name=snapshot.path.stem, reason=str(error))
         else:
-            log.warning("going on from a snapshot", name=snapshot.path.stem)
+            log.error(
+                "going on from a snapshot; later labels and decisions are lost",
+                name=snapshot.path.stem,
+            )
             return
     create(folder / STATE_FILE)

@@ -22,8 +22,7 @@ from iobt_edge.store.store import Store
 
 DAY = 86_400
 FIRST_GAP, GAP_GROWTH = 60, 8  # seconds between routine snapshots, growing to a day
-FOUNDING = 4  # the first automatic snapshots, kept for good
-LATEST = 2  # kept of each cause that a command has; of an automatic cause, one
+FOUNDING = 3  # the first automatic snapshots, kept for good
 SPANS = (7 * DAY, 90 * DAY)  # the first automatic snapshot of the last two of each is kept
 
 _NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d{6}Z)-([a-z]+)-(\d+)-(\d+)\.db")
@@ -31,7 +30,8 @@ _NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d{6}Z)-([a-z]+)-(\d+)-(\d+)\.db")
 
 class Cause(StrEnum):
     ROUTINE = "routine"
-    FULL = "full"  # the journal was about to give up lessons
+    FULL = "full"  # the journal was about to give up lessons, for the first time in a day
+    CHANGED = "changed"  # by a command, which the fallback for a damaged store must not undo
     ASKED = "asked"
     UNDO = "undo"  # a command was about to delete something
 
@@ -97,19 +97,15 @@ def copy_lessons(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dict
         then, now = old.facts(), store.facts()
         for task in tasks:
             store.journal.delete(task)
-            for taught in old.sound_lessons(task):
-                # If the store has begun afresh since, its numbers now stand for other frames.
-                taught.lessons["edition"] -= then["edition"] + 1
-                taught.lessons["seq"] -= then["seq"] * (then["seq"] > now["seq"])
-                store.journal.write(taught)
+            # If the store has begun afresh since, its numbers now stand for other frames.
+            seq_shift = -then["seq"] * (then["seq"] > now["seq"])
+            store.journal.copy(old.journal, task, seq_shift, -then["edition"] - 1)
     counts = store.journal.counts()
     return {task: counts.get(task, 0) for task in tasks}
 
 
-def next_due(snapshots: Sequence[Snapshot], cause: Cause) -> float:
-    """The running time from which an automatic snapshot may be taken."""
-    if cause is Cause.FULL:
-        return max((own.age + DAY for own in snapshots if own.cause is cause), default=0)
+def next_due(snapshots: Sequence[Snapshot]) -> float:
+    """The running time from which a routine snapshot may be taken."""
     automatic = [own for own in snapshots if own.cause in AUTOMATIC]
     if not automatic:
         return 0
@@ -122,7 +118,9 @@ def worth_keeping(snapshots: Sequence[Snapshot]) -> set[Snapshot]:
     kept = set(automatic[:FOUNDING])
     for cause in Cause:
         latest = [own for own in snapshots if own.cause is cause]
-        kept.update(latest[-1:] if cause in AUTOMATIC else latest[-LATEST:])
+        kept.update(latest[-2:] if cause in (Cause.ASKED, Cause.UNDO) else latest[-1:])
+        if cause is Cause.UNDO:  # where a day of trying one thing after another began
+            kept.update([own for own in latest if own.age > latest[-1].age - DAY][:1])
     for span in SPANS:
         firsts = {own.age // span: own for own in reversed(automatic)}
         kept.update(firsts[period] for period in sorted(firsts)[-2:])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 JOURNAL_SIZE = 4  # times a task's memory
 RECENT_SHARE = 8  # of the journal: the latest lessons are never given up
+EXPOSED_SHARE = 4  # nor, up to this part of it, the oldest that are in no snapshot
 HOUR = 3600
 
 
@@ -19,19 +20,25 @@ class Held(NamedTuple):
     taken_back: bool
 
 
-def surplus(lessons: Sequence[Held], room: int) -> list[int]:
+def surplus(lessons: Sequence[Held], room: int, sheltered: float) -> list[int]:
     """The ids to give up, of lessons that are oldest first, so that `room` are left.
 
     Those that were taken back go first. Then room is made in the largest class, in its busiest
     hour. So a rare class stays whole, single labels outlast long runs, and a flood thins itself.
+    No snapshot holds the ids above `sheltered`. The first of those are spared, since in a flood
+    they are what people taught before it.
     """
     excess = max(len(lessons) - room, 0)
     gone = [lesson.id for lesson in lessons if lesson.taken_back][:excess]
     lessons = [lesson for lesson in lessons if not lesson.taken_back]
     dice = random.Random(lessons[-1].id if lessons else 0)
 
+    exposed = sum(lesson.id <= sheltered for lesson in lessons)
+    lessons = lessons[: max(len(lessons) - room // RECENT_SHARE, 0)]
+    del lessons[exposed : exposed + room // EXPOSED_SHARE]
+
     hours: dict[Hashable, dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for id, time, label, contradicted, _ in lessons[: len(lessons) - room // RECENT_SHARE]:
+    for id, time, label, contradicted, _ in lessons:
         hours[isinstance(label, str) and label, contradicted][time // HOUR].append(id)
     # Heaps of (minus size, a toss for ties, contents).
     classes = []

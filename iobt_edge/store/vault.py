@@ -1,5 +1,6 @@
 """The store as its one writer sees it: reopened after trouble, and thinned as it fills."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import structlog
 
 from iobt_edge.journal import Entry, Saved, Taught
 from iobt_edge.settings import EngineSettings
-from iobt_edge.store.database import is_damage
+from iobt_edge.store.database import STATE_FILE, create, is_damage, remove
 from iobt_edge.store.opening import open_store
 from iobt_edge.store.store import Store
 from iobt_edge.store.thinning import JOURNAL_SIZE
+
+log = structlog.get_logger()
 
 
 class Vault:
@@ -24,7 +28,8 @@ class Vault:
 
     def __init__(self, folder: Path, settings: EngineSettings, inspect: bool = False) -> None:
         self.sizes: Counter[str] = Counter()  # of the journals, by task
-        self._folder = folder
+        self.sheltered = 0  # the last lesson that an automatic snapshot holds
+        self._folder, self._tasks = folder, settings.tasks
         self._limits = {name: JOURNAL_SIZE * task.memory for name, task in settings.tasks.items()}
         self._store: Store | None = None
         self._suspect = inspect
@@ -32,6 +37,12 @@ class Vault:
     @contextmanager
     def transaction(self) -> Iterator[Store]:
         try:
+            if self._store and not (path := self._folder / STATE_FILE).exists():
+                log.warning("the store was deleted; writing it again", file=str(path))
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                remove(path)
+                create(path, self._store.db)  # which still has the deleted file open
+                self.close()
             if not self._store:
                 self._store = open_store(self._folder, inspect=self._suspect)
                 self._suspect, self.sizes = False, Counter(self._store.journal.sizes())
@@ -62,7 +73,8 @@ class Vault:
         self.sizes = self.sizes + _added(entries)
         for task, limit in self._limits.items():
             if self.sizes[task] > limit:
-                self.sizes[task] = store.journal.thin(task, limit)
+                sheltered = math.inf if self._tasks[task].label_from else self.sheltered
+                self.sizes[task] = store.journal.thin(task, limit, sheltered)
 
     def would_overflow(self, entries: Sequence[Entry]) -> bool:
         """Whether labels that were sent would have to be thinned."""

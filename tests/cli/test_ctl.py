@@ -26,10 +26,13 @@ def played(probe, ctl, words, *responses):
 def test_nodes_are_listed_without_numba(broker, probe):
     probe.publish("iobt/yard/status", {"state": "offline"}, retain=True)
     probe.publish("iobt/hall/status", {"state": "online"}, retain=True)
+    probe.publish("iobt/well/status", {"state": "online"}, retain=True)
+    for node, link in ("well", "0"), ("hall", "1"):
+        probe.publish(f"iobt/{node}/link", link, retain=True)
     probe.publish("iobt/junk/status", "[", retain=True)
     command = ["-X", "importtime", "-m", "iobt_edge", "ctl", "nodes", "--broker", broker.url]
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
-    assert done.stdout == "NODE  STATE\nhall  online\nyard  offline\n"
+    assert done.stdout == "NODE  STATE\nhall  online\nwell  cut off\nyard  offline\n"
     assert "numba" not in done.stderr
 
 

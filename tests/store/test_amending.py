@@ -1,5 +1,7 @@
 """Commands that change what was taught."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,33 @@ def test_a_running_label_outlasts_a_change_to_the_past(gateway):
     gateway.do(gateway.steward.forget_class("default", "shut"))
     gateway.live(10, doors=["ajar"])
     assert classes(gateway) == {"open": 100, "ajar": 110}
+
+
+def test_taking_back_up_to_now_ends_a_running_label(gateway):
+    gateway.now = time.monotonic() - 12
+    start = gateway.unix_now
+    gateway.engine.label("default", Label("wrong", duration=600), gateway.now)
+    gateway.live(10)
+    assert gateway.do(gateway.steward.take_back("default", start, time.time() - 5))["frames"] == 10
+    gateway.live(10)
+    assert "wrong" not in classes(gateway)
+
+
+def test_a_restored_snapshot_keeps_its_marks(gateway):
+    steward, start = gateway.steward, gateway.unix_now + 0.5
+    gateway.live(400, labels=SWAPPED)
+    span = "default", start, gateway.unix_now + 0.5
+    flooded = gateway.do(steward.snapshot())["name"]
+    gateway.do(steward.take_back(*span))
+    undo = gateway.do(steward.restore(flooded, None))["undo"]
+    assert gateway.accuracy(SWAPPED) == 1
+    gateway.do(steward.take_back(*span))
+    assert gateway.accuracy(doors=THREE) == 1
+    for _ in range(3):  # the way back outlasts a hunt through the snapshots
+        gateway.do(steward.restore(flooded, None))
+    gateway.do(steward.restore(undo, None))
+    assert gateway.accuracy(doors=THREE) == 1
+    assert gateway.do(steward.take_back(*span, undo=True))["frames"] == 400
 
 
 def test_classes_are_renamed_and_merged(gateway):

@@ -46,7 +46,7 @@ def test_a_flood_thins_itself_and_spares_rare_classes_and_quiet_hours():
         Held(id, hour * HOUR, label, False, label == "wrong")
         for id, (label, hour) in enumerate(said)
     ]
-    gone = set(surplus(lessons, 1000))
+    gone = set(surplus(lessons, 1000, sheltered=len(lessons)))
     left = Counter(own for id, own in enumerate(said) if id not in gone)
     assert left == {("rare", 0): 300, ("common", 0): 40, ("common", 5): 660}
     assert gone.isdisjoint(range(3340 - 125, 3340))
@@ -55,12 +55,11 @@ def test_a_flood_thins_itself_and_spares_rare_classes_and_quiet_hours():
 def test_snapshots_stay_few_with_old_ones_among_them_however_often_labels_come():
     kept, serial = [], 0
     for age in range(0, 400 * DAY, 1800):
-        for cause in Cause.FULL, Cause.ROUTINE:
-            if age >= next_due(kept, cause):
-                serial += 1
-                kept = sorted(worth_keeping([*kept, Snapshot(serial, age, cause, 0, Path())]))
-        assert len(kept) <= 10
-    assert [own.serial for own in kept[:4]] == [1, 2, 3, 4]
+        if age >= next_due(kept):
+            serial, cause = serial + 1, Cause.FULL if serial == 50 else Cause.ROUTINE
+            kept = sorted(worth_keeping([*kept, Snapshot(serial, age, cause, 0, Path())]))
+        assert len(kept) <= 9
+    assert [own.serial for own in kept[:4]] == [1, 2, 3, 51]
     days = [(age - own.age) / DAY for own in kept]
     for newer, older in (0, 1), (7, 14), (90, 180):
         assert any(newer <= day <= older for day in days)
@@ -85,6 +84,20 @@ def test_a_flood_cannot_destroy_what_was_taught(tmp_path):
     ]
     gateway.do(gateway.steward.restore(snapshots[0]["name"], "default"))
     assert gateway.accuracy() == 1
+
+
+def test_a_flood_spares_what_was_taught_since_the_last_snapshot(tmp_path):
+    gateway = Gateway(tmp_path, tasks={"default": TaskSettings(memory=256)})
+    for _ in range(6):  # the journal overflows, which takes the day's snapshot
+        gateway.live(200, labels=True)
+        save(gateway)
+    gateway.live(30, labels=True, doors=["ajar"])
+    start = gateway.unix_now + 0.5
+    for _ in range(15):
+        gateway.live(200, labels={"shut": "ajar", "open": "ajar"})
+        save(gateway)
+    gateway.do(gateway.steward.take_back("default", start, gateway.unix_now + 0.5))
+    assert gateway.steward.tasks()["default"]["classes"]["ajar"] == 30
 
 
 def test_an_idle_daemon_writes_nothing_though_sensors_come_and_go(tmp_path, clock):

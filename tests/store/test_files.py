@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from iobt_edge.protocol import Refusal
+from iobt_edge.daemon.photographer import PAUSE
+from iobt_edge.protocol import Decision, Refusal
 from iobt_edge.store.folder import claim
 from tests.support.gateway import Gateway
 
@@ -48,6 +49,32 @@ def test_a_damaged_store_is_set_aside_and_a_snapshot_takes_its_place(tmp_path, d
     assert (tmp_path / "damaged-1/state.db").read_bytes() == damaged
     assert gateway.keeper.health()["set_aside"] == 1
     assert gateway.accuracy() == 1
+
+
+def test_a_missing_store_is_replaced_by_a_snapshot_that_has_the_latest_commands(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.live(100, labels=True)
+    gateway.do(gateway.steward.forget_class("default", "open"))
+    gateway.do(gateway.steward.decide("b", Decision.QUARANTINE))
+    gateway.keeper.photographer._changed -= PAUSE
+    gateway.save()
+    gateway.do(gateway.keeper.photographer._developing)
+    gateway.do(gateway.keeper._close())
+    (tmp_path / "state.db").unlink()
+    gateway = Gateway(tmp_path)
+    assert gateway.steward.tasks()["default"]["classes"] == {"shut": 50}
+    assert gateway.state("b")["decision"] == "quarantine"
+
+
+def test_a_store_that_is_deleted_under_the_daemon_is_written_again(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.live(100, labels=True)
+    gateway.save()
+    for path in tmp_path.glob("state.db*"):
+        path.unlink()
+    gateway.live(10, labels=True)
+    gateway.save()
+    assert gateway.restarted(politely=False).steward.tasks()["default"]["frames"] == 110
 
 
 def test_a_second_damaged_store_does_not_replace_the_first(tmp_path):

@@ -148,9 +148,21 @@ class Settings(EngineSettings):
     commands: Literal["signed", "acl"] = "signed"
     signed_labels: bool = False
     http: str = "127.0.0.1:9883"
+    home_assistant: bool = False
+    home_assistant_prefix: str = "homeassistant"
 
     @field_validator("http")
     @classmethod
     def _an_address(cls, http: str) -> str:
         http_address(http)
         return http
+
+    @field_validator("home_assistant_prefix")
+    @classmethod
+    def _a_topic(cls, prefix: str) -> str:
+        if len(prefix) > 64 or not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", prefix):
+            raise ValueError(
+                'should be a topic such as "homeassistant": up to 64 letters, digits, _, - and ., '
+                "with / only between levels"
+            )
+        return prefix

@@ -1,0 +1,132 @@
+"""The real daemon, on a store that has a full memory, and a client that watches it."""
+
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+import orjson
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from bench.load import PERIOD
+from bench.plant import Plant
+from bench.processes import HOST, PATIENCE, free_port, mosquitto, running
+from bench.run import Spoilt
+from iobt_edge.control.keys import KEY_FILE, read_key
+from iobt_edge.control.requests import encode_request
+from iobt_edge.daemon.reporter import clock_offset
+from iobt_edge.engine import Engine
+from iobt_edge.protocol import DEFAULT_TASK
+from iobt_edge.settings import EngineSettings, TaskSettings
+from iobt_edge.store.folder import claim
+from iobt_edge.store.vault import Vault
+
+SENSORS = 100
+MEMORY = TaskSettings().memory
+NODE = "bench"
+ROOT = f"iobt/{NODE}"
+LABELS = f"{ROOT}/label/{DEFAULT_TASK}"
+PREDICTIONS = f"prediction/{DEFAULT_TASK}"
+SELECTIONS = f"selection/{DEFAULT_TASK}"
+
+
+class Daemon:
+    """A broker and a taught state folder, on which `running` starts `iobt-edge run`."""
+
+    def __init__(self, port: int, folder: Path) -> None:
+        self.port, self.folder, self.http = port, folder, f"{HOST}:{free_port()}"
+        self._heard: dict[str, SimpleQueue[tuple[float, bytes]]] = defaultdict(SimpleQueue)
+        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        client.on_message = lambda _client, _data, message: self._heard[message.topic].put(
+            (time.time(), message.payload)
+        )
+        client.connect(HOST, port)
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.subscribe(f"{ROOT}/#", qos=1)
+        client.loop_start()
+
+    def close(self) -> None:
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    @contextmanager
+    def running(self, period: float = PERIOD) -> Iterator[int]:
+        """Yields its process id at once."""
+        flags = ["--broker", f"mqtt://{HOST}:{self.port}", "--node", NODE, "--period", period]
+        flags += ["--state-dir", self.folder, "--http", self.http]
+        path = self.folder.with_name("log")
+        with (
+            path.open("w") as log,
+            running(sys.executable, "-m", "iobt_edge", "run", *flags, stderr=log) as process,
+        ):
+            try:
+                yield process.pid
+            except Spoilt as problem:
+                tail = "\n".join(path.read_text().splitlines()[-5:])
+                raise Spoilt(f"{problem}. The daemon's log ends:\n{tail}") from None
+
+    def next(self, topic: str) -> tuple[float, bytes]:
+        """The next unread message under the node's own topics, and when it came."""
+        try:
+            return self._heard[f"{ROOT}/{topic}"].get(timeout=PATIENCE)
+        except Empty:
+            raise Spoilt(f"waited {PATIENCE:.0f} s for a message on {topic}") from None
+
+    def unread(self, topic: str) -> list[tuple[float, bytes]]:
+        return [self.next(topic) for _ in range(self._heard[f"{ROOT}/{topic}"].qsize())]
+
+    def wait_until_online(self) -> None:
+        while orjson.loads(self.next("status")[1])["state"] != "online":
+            pass
+
+    def wait_for_an_answer(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while orjson.loads(self.next(PREDICTIONS)[1])["prediction"] is None:
+            if time.monotonic() > deadline:
+                raise Spoilt(f"every prediction for {PATIENCE:.0f} s was null")
+
+    def ask(self, command: str, signed: bool = False) -> Any:
+        fields = {"id": 0} | (self.ask("nonce") if signed else {})
+        fields.pop("lifetime", None)
+        key = read_key(self.folder / KEY_FILE) if signed else None
+        request = encode_request(NODE, command, fields, key)
+        self._client.publish(f"{ROOT}/request/{command}", request)
+        response = orjson.loads(self.next(f"response/{command}")[1])
+        if not response["ok"]:
+            raise Spoilt(f"{command} was refused: {response['error']}")
+        return response["result"]
+
+    def health(self) -> dict[str, Any]:
+        return self.ask("status")["health"]
+
+
+@contextmanager
+def taught_daemon(scratch: Path, channels: int) -> Iterator[Daemon]:
+    with tempfile.TemporaryDirectory(dir=scratch) as own, mosquitto(Path(own)) as port:
+        folder = shutil.copytree(_taught_folder(scratch, channels), Path(own, "state"))
+        with closing(Daemon(port, folder)) as daemon:
+            yield daemon
+
+
+@cache
+def _taught_folder(scratch: Path, channels: int) -> Path:
+    """As a daemon leaves it: with trust's reference, so that judging starts at once."""
+    plant, settings = Plant(SENSORS, channels), EngineSettings(period=PERIOD)
+    engine, folder = Engine(settings, journal=True), scratch / f"taught-{channels}"
+    values, labels = plant.frames(MEMORY)
+    times = time.monotonic() + PERIOD * np.arange(-MEMORY, 0)
+    engine.feed(plant.features, times, values, {DEFAULT_TASK: labels})
+    with claim(folder), closing(Vault(folder, settings)) as vault, vault.transaction() as store:
+        vault.add(store, engine.take_entries())
+        store.write_saved(engine.save(clock_offset(), reference=True))
+    return folder

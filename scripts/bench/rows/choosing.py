@@ -1,0 +1,65 @@
+"""Choose 20 features from scratch, beside fast-select's mRMR on the same bins."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from fast_select import mRMR
+
+from bench.recordings import Rows, read
+from bench.run import Run
+from bench.table import Faster, Row
+from iobt_edge.kernels import Indices
+from iobt_edge.kernels.information import encode
+from iobt_edge.memory.lessons import Lessons
+from iobt_edge.memory.memory import Memory
+from iobt_edge.selection.selector import Selector
+from iobt_edge.selection.tables import edges_of
+from iobt_edge.sensing.frames import Frames
+from iobt_edge.settings import TaskSettings
+
+SIZE = 20
+LIMITS = TaskSettings(features_per_member=SIZE, sensors_per_member=SIZE)
+
+
+def choose(run: Run) -> Iterator[Row]:
+    rows = read(run.folder, "fs_madelon")
+    memory, width = _remembered(rows), len(rows.features)
+    slots, codes = memory.slots(), np.empty(memory.values.shape, np.uint8)
+    encode(memory.values, slots, edges_of(memory.values, slots), codes)
+    codes, classes = codes[slots], memory.targets[slots].astype(int)
+
+    def ours() -> Indices:
+        """It has to place the bins and fill them too."""
+        selector, columns = Selector(memory, np.random.default_rng(0)), np.arange(width)
+        candidates = selector.candidates(np.ones(width, bool), owners=columns, keep=columns[:0])
+        return candidates.columns[candidates.choose(np.ones(len(candidates.columns)), LIMITS)]
+
+    def theirs() -> Indices:
+        return mRMR(SIZE, backend="cpu").fit(codes, classes).top_features_
+
+    own, other = set(ours()), set(theirs())  # and both are warm
+    yield Row(
+        f"Choosing {SIZE} features of {rows.title}",
+        "mRMR in `fast-select`",
+        "ms",
+        *run.in_turns(lambda: _milliseconds(ours), lambda: _milliseconds(theirs)),
+        Faster(3),
+        f"{len(own & other)} of the {len(own)} chosen are the peer's too",
+        sound=len(own) == SIZE,
+    )
+
+
+def _remembered(rows: Rows) -> Memory:
+    values = np.concatenate([block.values for block in rows.blocks], dtype=np.float32)
+    labels = [label for block in rows.blocks for label in block.labels]
+    seqs, targets = np.arange(len(values)), np.unique(labels, return_inverse=True)[1]
+    memory = Memory(LIMITS.memory, True, np.random.default_rng(0))
+    memory.admit(Lessons(Frames(seqs, seqs, 1.0 * seqs, values), targets.astype(np.float32), seqs))
+    return memory
+
+
+def _milliseconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - started)

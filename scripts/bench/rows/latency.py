@@ -1,0 +1,69 @@
+"""How late predictions are, under load, while one reselection follows another."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from bench.daemon import LABELS, PREDICTIONS, SELECTIONS, SENSORS, Daemon, taught_daemon
+from bench.load import PERIOD, Load
+from bench.plant import Plant
+from bench.run import Run
+from bench.table import Row, Under
+
+CHANNELS = 10
+REPORTS = 10  # a frame, from each sensor
+SETTLING, WINDOW = 1.0, 12.0  # seconds
+
+
+class Turn(NamedTuple):
+    delays: list[float]  # milliseconds, by frame
+    reselections: int
+
+
+def latency(run: Run) -> Iterator[Row]:
+    load = Load(Plant(SENSORS, CHANNELS), REPORTS, LABELS)
+    with taught_daemon(run.scratch, CHANNELS) as daemon, daemon.running():
+        daemon.wait_until_online()
+        with load.flowing(daemon.port):
+            daemon.wait_for_an_answer()
+            time.sleep(SETTLING)
+            (turns,) = run.in_turns(lambda: _reselecting(daemon))
+        shed = daemon.health()["dropped"]["readings"]
+    delays = np.concatenate([turn.delays for turn in turns])
+    yield Row(
+        "A frame's end to its prediction, 99th percentile",
+        "the period",
+        "ms",
+        [np.percentile(turn.delays, 99) for turn in turns],
+        [1000 * PERIOD] * len(turns),
+        Under(0.1),
+        f"median {np.median(delays):.1f} ms and worst {delays.max():.1f}, over {len(delays)} "
+        f"frames and {sum(turn.reselections for turn in turns)} reselections; {shed:,} shed",
+        sound=not shed,
+    )
+
+
+def _reselecting(daemon: Daemon) -> Turn:
+    skipped, reselections = daemon.health()["dropped"]["frames"], 0
+    started = time.time()
+    while time.time() < started + WINDOW:
+        daemon.unread(SELECTIONS)
+        daemon.ask("reselect", signed=True)
+        daemon.next(SELECTIONS)
+        reselections += 1
+    skipped = daemon.health()["dropped"]["frames"] - skipped
+    heard = [(came, orjson.loads(payload)) for came, payload in daemon.unread(PREDICTIONS)]
+    heard = [(came, fields) for came, fields in heard if came >= started]
+    arrivals = np.array([came for came, _ in heard])
+    closings = np.array([fields["time"] for _, fields in heard])
+    delays = arrivals - scheduled(closings, np.array([fields["seq"] for _, fields in heard]))
+    return Turn([*1000 * delays, *[1000 * PERIOD] * skipped], reselections)
+
+
+def scheduled(closings: np.ndarray, seqs: np.ndarray) -> np.ndarray:
+    """When each frame was due to end. None closes early, so the promptest shows the beat."""
+    beat = (closings - seqs * PERIOD).argmin()
+    return closings - (closings - closings[beat]) % PERIOD

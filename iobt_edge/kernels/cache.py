@@ -1,4 +1,4 @@
-"""Numba's cache, made unable to stop a program.
+"""Numba's cache, made unable to stop a program, and light to load.
 
 As it comes, it raises if its folder is read-only or full, or if a power cut has emptied a file,
 and it hands damaged machine code to LLVM. Here each of those only costs a compile.
@@ -11,11 +11,13 @@ import re
 import warnings
 import zlib
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from llvmlite.binding import parse_bitcode
 from numba.core import caching
+from numba.core.runtime.nrt import rtsys
 
 CHECKSUM = 4  # bytes at the end of each file
 
@@ -64,8 +66,12 @@ class ForgivingCache(caching.FunctionCache):
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own sets up the whole compiler first. Machine code needs only the runtime.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            if compiled := self._load_overload(signature, context):
+                _shelve_bitcode(compiled.library)
+            return compiled
         except Exception:
             _warn(f"cannot read the kernel cache in {self.cache_path}; compiling afresh")
             with suppress(OSError):
@@ -80,6 +86,13 @@ class ForgivingCache(caching.FunctionCache):
                 f"cannot write the kernel cache in {self.cache_path}, so each start will compile; "
                 "set NUMBA_CACHE_DIR to a writable folder"
             )
+
+
+def _shelve_bitcode(library: Any) -> None:
+    """Only the compiling of a caller reads a kernel's bitcode, which is far larger once parsed."""
+    bitcode = library._get_module_for_linking().as_bitcode()
+    library._shared_module = None
+    library._get_module_for_linking = partial(parse_bitcode, bitcode)
 
 
 @cache

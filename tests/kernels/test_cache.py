@@ -7,14 +7,22 @@ import sys
 import pytest
 
 PROGRAM = """
+import sys
 from iobt_edge.kernels import kernel
 
 @kernel
 def double(x):
     return 2 * x
 
-assert double(21) == 42
-print("loaded" if double.stats.cache_hits else "compiled")
+@kernel
+def quadruple(x):
+    return double(double(x))
+
+called, answer = (quadruple, 84) if "quadruple" in sys.argv else (double, 42)
+assert called(21) == answer
+print("loaded" if called.stats.cache_hits else "compiled")
+if called.stats.cache_hits:
+    assert "numba.np.linalg" not in sys.modules, "the compiler was set up"
 """
 
 
@@ -23,8 +31,8 @@ def run(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     homes = {"NUMBA_CACHE_DIR": tmp_path / "cache", "XDG_CACHE_HOME": tmp_path / "home"}
 
-    def run(*wrapper):
-        command = [*wrapper, sys.executable, tmp_path / "program.py"]
+    def run(*wrapper, kernel="double"):
+        command = [*wrapper, sys.executable, tmp_path / "program.py", kernel]
         done = subprocess.run(command, env=os.environ | homes, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip(), done.stderr
@@ -41,6 +49,12 @@ def test_a_damaged_file_costs_one_compile(run, tmp_path):
         outcome, log = run()
         assert (outcome, "cannot read the kernel cache" in log) == ("compiled", True)
     assert run() == ("loaded", "")
+
+
+def test_a_kernel_that_was_compiled_against_a_loaded_one_then_loads_alone(run):
+    run()
+    assert run(kernel="quadruple") == ("compiled", "")
+    assert run(kernel="quadruple") == ("loaded", "")
 
 
 def test_on_a_read_only_disk_it_compiles_or_loads_what_is_there(run, tmp_path):

@@ -25,6 +25,7 @@ from iobt_edge.formats.devices import (
     Report,
     decoder_for,
 )
+from iobt_edge.formats.devices.decoder import MAX_TOPIC_LENGTH
 from iobt_edge.protocol import Manner, Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.sources import Source
@@ -71,6 +72,7 @@ class _Feed:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.preset, self.liveness = source.preset, source.liveness  # a model's fields are slow
         self.decode = decoder_for(source).decode
         self.manners = {
             liveness: Manner(
@@ -126,7 +128,8 @@ class Feeds:
         `now` is monotonic. Without `unix_now`, as for a message from a file, a payload's time
         cannot be judged and is not used. `retained` is for any message of unknown age.
         """
-        feed = self._route(topic)
+        # A topic may have 64 kB. One that is to be refused for its length must not fill the cache.
+        feed = self._route(topic) if len(topic) <= MAX_TOPIC_LENGTH else self._match(topic)
         if isinstance(feed, Ignored):
             return [(feed, None)]
         said = feed.decode(topic, payload, retained)
@@ -150,7 +153,7 @@ class Feeds:
         self._matcher["#"] = self._feeds[0]
 
     def source_of(self, topic: str) -> Source | None:
-        feed = self._route(topic)
+        feed = self._match(topic)
         return None if isinstance(feed, Ignored) else feed.source
 
     def reconnect(self, now: float) -> None:
@@ -181,7 +184,7 @@ class Feeds:
     ) -> None:
         name, source = report.sensor, feed.source
         device = self._devices.get(name) or _newcomer(source, report)
-        if device.preset != source.preset:
+        if device.preset != feed.preset:
             raise Refusal(
                 "name_clash",
                 f"a {device.preset} device is already called {name!r:.80}; rename one of the two",
@@ -207,7 +210,7 @@ class Feeds:
                 self.late += age > self._period
 
         readings, waves = report.readings, report.waves
-        liveness = source.liveness or report.liveness
+        liveness = feed.liveness or report.liveness
         if report.skipped and liveness is not Liveness.PERIODIC:  # or their last would be held
             missing = [channel for channel, why in report.skipped.items() if why == MISSING]
             readings = dict.fromkeys(missing, math.nan) | readings
@@ -234,12 +237,12 @@ class Feeds:
 
     def _presence(self, feed: _Feed, presence: Presence, now: float, retained: bool) -> None:
         name, device = presence.sensor, self._devices.get(presence.sensor)
-        device = device if device and device.preset == feed.source.preset else None
+        device = device if device and device.preset == feed.preset else None
         if presence.online or presence.asleep:
             feed.wills.pop(name, None)
             if device and not retained:
                 if presence.asleep:
-                    device.liveness = feed.source.liveness or Liveness.SLEEPING
+                    device.liveness = feed.liveness or Liveness.SLEEPING
                 self._sink.observe(name, {}, now, feed.manners[device.liveness], 0)
             return
 

@@ -50,12 +50,11 @@ class Intake:
         manner: Manner,
         size: int,
     ) -> None:
-        catalogue, slots = self._catalogue, self._slots
         if self._special and self._is_off(sensor):
             return
-        entry = catalogue.entries.get(sensor)
+        entry = self._catalogue.entries.get(sensor)
         known = entry.columns if entry else {}
-        if not readings.keys() <= known.keys():  # a missing reading brings no new channel
+        if news := not readings.keys() <= known.keys():  # a missing reading brings no new channel
             readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
         if not readings:
             if entry:
@@ -68,13 +67,14 @@ class Intake:
             samples = {name: ([time], [value]) for name, value in readings.items()}
             self._add_waves(sensor, samples, window)
         else:
-            for column, value in zip(
-                catalogue.columns(sensor, readings), readings.values(), strict=True
-            ):
+            if news:
+                known = dict(zip(readings, self._catalogue.columns(sensor, readings), strict=True))
+            slots = self._slots
+            for channel, value in readings.items():
                 if abs(value) <= MAX_MAGNITUDE:
-                    slots[column] = value
+                    slots[known[channel]] = value
                 elif manner.patience:  # or what it last said would be held for as long as it lives
-                    self._voided.add(column)
+                    self._voided.add(known[channel])
         self._heard(sensor, manner, size)
 
     def observe_samples(

@@ -13,6 +13,7 @@ import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.daemon.broker import Broker
+from iobt_edge.daemon.runtime import lasting
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.settings import Settings
@@ -57,6 +58,7 @@ def verify(settings: Settings) -> None:
 async def _serve(settings: Settings, load: Callable[[], Settings], hangup: asyncio.Event) -> None:
     folder = str(state_folder(settings))
     log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
-    from iobt_edge.daemon.service import serve  # imports Numba
+    with lasting():
+        from iobt_edge.daemon.service import serve  # imports Numba
 
     await serve(settings, load, hangup)

@@ -12,7 +12,9 @@ from iobt_edge.protocol import MAX_NAME_LENGTH
 MAX_LABELS = 1000
 MAX_WEIGHT = 2**25  # of the waiting readings, in bytes
 PATIENCE = 0.25  # seconds of work that may wait; what is beyond that is shed
-SLICE = 0.005  # seconds of work before frames and the socket get a turn
+SLICE = 0.001  # seconds of work before the loop gets a turn; a frame that is due waits for three
+LAST_CALL = 0.005  # seconds of work on what has come, before a frame or a command
+THROTTLED = 0.01  # seconds of rest once the rate is used up
 STRIDE = 64 * OVERHEAD  # weight taken between looks at the clock
 
 
@@ -78,19 +80,19 @@ class Backlog:
     async def run(self) -> NoReturn:
         while True:
             await self._stirred.wait()
-            self.work()
+            self.work(SLICE)
             if self._entries:
-                await asyncio.sleep(0 if self._credit >= 1 else 2 * SLICE)
+                await asyncio.sleep(0 if self._credit >= 1 else THROTTLED)
             else:
                 self._stirred.clear()
 
-    def work(self) -> None:
-        """Take what one slice of time and the rate allow, and shed if that does not keep up."""
+    def work(self, seconds: float = LAST_CALL) -> None:
+        """Take what so much time and the rate allow, and shed if that does not keep up."""
         now = began = self._clock()
         earned = (now - self._credited) * self.max_rate
         self._credit, self._credited = min(self._credit + earned, self.max_rate), now
         offset, self._teaching = time.time() - now, 0.0
-        while self._entries and self._credit >= 1 and now - began < SLICE:
+        while self._entries and self._credit >= 1 and now - began < seconds:
             self._take_stride(offset)
             now = self._clock()
 

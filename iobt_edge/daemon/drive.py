@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from iobt_edge.daemon import systemd
+from iobt_edge.daemon import runtime, systemd
 from iobt_edge.daemon.pace import next_beat
 from iobt_edge.daemon.tally import Tally
 from iobt_edge.daemon.threads import in_thread
@@ -42,6 +42,7 @@ class Drive:
         self, gather: Callable[[], None], is_deaf: Callable[[float], bool]
     ) -> NoReturn:
         """`gather` takes in what has come. `is_deaf` says if the silence since a time is ours."""
+        runtime.settle()
         origin = closed = time.monotonic()
         beat = 1
         while True:

@@ -97,6 +97,11 @@ class Link:
             self.unanswered_since = time.monotonic()
         return True
 
+    def write(self) -> None:
+        """Send what is queued now, and not after all else that the loop has to do."""
+        if not self._failure:
+            self._client.loop_write()
+
     async def drain(self) -> None:
         """Wait until every queued message has gone out."""
         await self._until(lambda: self.queued == 0)

@@ -29,12 +29,15 @@ class Outbox:
         return len(self._pending) + (self._link.queued if self._link else 0)
 
     def send(self, topic: str, fields: Mapping[str, Any]) -> None:
+        """Send news, such as a prediction, without delay."""
         self.send_bytes(topic, orjson.dumps(fields), qos=1)
+        if self._link:
+            self._link.write()
 
     def answer(self, topic: str, fields: Mapping[str, Any]) -> None:
         """Send a refusal or a response, of which anyone can provoke a flood."""
         if self._link and self._link.queued < MAX_FOR_ANSWERS:
-            self.send(topic, fields)
+            self.send_bytes(topic, orjson.dumps(fields), qos=1)
         else:
             self.dropped += 1
 

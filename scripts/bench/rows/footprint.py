@@ -15,7 +15,7 @@ from iobt_edge.settings import Settings
 CHANNELS = 10
 AGAINST = "one cached Numba kernel"
 HASTY_PERIOD = 0.002  # seconds: at 10 Hz, history would take seven minutes to fill
-REPORTS = 10  # a tenth of a second, from each sensor
+REPORTS = 3  # from each sensor in a tenth of a second, which leaves the daemon time for frames
 
 
 def memory(run: Run) -> Iterator[Row]:

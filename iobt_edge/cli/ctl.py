@@ -16,8 +16,10 @@ from iobt_edge.cli.ctl_keys import export_key, find_key, rotate_key
 from iobt_edge.cli.ctl_text import readable
 from iobt_edge.control.commands import AS_TIME, COMMANDS, Command, Limits
 from iobt_edge.control.times import read_age, read_duration, read_time
+from iobt_edge.control.token import page_link
 from iobt_edge.daemon.link import Broker
 from iobt_edge.protocol import Refusal, printable
+from iobt_edge.settings import http_address
 
 # Causes for which the same command may work later. Any other is the user's to mend.
 PASSING = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
@@ -37,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         for name, field in command.fields.items():
             _add_field(own, name, field)
     _add_command(commands, "nodes", "List every node on the broker", _list_nodes)
+    page = _add_command(commands, "page", "Print the link to the live page", _print_link)
+    page.add_argument("--http", metavar="HOST:PORT", help="where it is served, as for `run`")
     key = _add_command(commands, "key", "Export or rotate the key, on the gateway itself", None)
     actions = key.add_subparsers(title="actions", metavar="ACTION", required=True)
     export = _add_command(actions, "export", "Print the key, or save it for --key-file", export_key)
@@ -147,6 +151,17 @@ def _request(args: argparse.Namespace) -> None:
 def _list_nodes(args: argparse.Namespace) -> None:
     states = asyncio.run(list_nodes(Broker.of(load_settings(args)), args.timeout))
     _show([{"node": node, "state": states[node]} for node in sorted(states)], args.json)
+
+
+def _print_link(args: argparse.Namespace) -> None:
+    settings = load_settings(args)
+    if not (address := http_address(settings.http)):
+        raise Refusal("bad_config", "there is no page while the setting http is off")
+    key, why_no_key = find_key(args.key_file, settings)
+    if key is None:
+        raise Refusal("no_key", f"the link is made from the daemon's key, but {why_no_key}")
+    link = page_link(*address, key)
+    print(json.dumps({"link": link}) if args.json else link)
 
 
 def _show(result: object, as_json: bool) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import structlog
 
+from iobt_edge.control.commands import Arguments, Command
+from iobt_edge.control.keys import KEY_FILE
 from iobt_edge.daemon import systemd
 from iobt_edge.daemon.backlog import Backlog
 from iobt_edge.daemon.broker import Broker
@@ -15,28 +17,39 @@ from iobt_edge.daemon.control import Control
 from iobt_edge.daemon.drive import Drive
 from iobt_edge.daemon.feeds import Feeds, sources_of
 from iobt_edge.daemon.health import Health
+from iobt_edge.daemon.home_assistant import HomeAssistant
 from iobt_edge.daemon.inbox import Inbox
 from iobt_edge.daemon.keeper import Keeper
 from iobt_edge.daemon.outbox import Outbox
+from iobt_edge.daemon.page.amendments import RecordedSteward
+from iobt_edge.daemon.page.parts import Parts
+from iobt_edge.daemon.page.recorder import Recorder
+from iobt_edge.daemon.page.simulation import Simulation
 from iobt_edge.daemon.reporter import Reporter
 from iobt_edge.daemon.router import Router
 from iobt_edge.daemon.session import Session
-from iobt_edge.daemon.steward import Steward
 from iobt_edge.daemon.threads import in_thread
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.engine import Engine, warm_up
+from iobt_edge.events import Event
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings, http_address
+from iobt_edge.store.folder import state_folder
 
 log = structlog.get_logger()
 
 
-async def serve(settings: Settings, load: Callable[[], Settings], hangup: asyncio.Event) -> None:
+async def serve(
+    settings: Settings,
+    load: Callable[[], Settings],
+    hangup: asyncio.Event,
+    simulation: Simulation | None = None,
+) -> None:
     """Run the daemon until cancelled. Each time `hangup` is set, `load` gives new settings."""
     log.info("loading kernels; the first start compiles them, which takes a while")
     await in_thread(warm_up)
     log.info("kernels loaded")
-    await Daemon(settings, load).run(hangup)
+    await Daemon(settings, load).run(hangup, simulation)
 
 
 class Daemon:
@@ -44,7 +57,7 @@ class Daemon:
 
     session -> router -> backlog -> inbox   -> engine -> reporter -> outbox -> session
                       -> control -> steward ->        -> keeper
-                                    drive   ->
+                                    drive   ->        -> recorder -> page
     """
 
     def __init__(self, settings: Settings, load: Callable[[], Settings]) -> None:
@@ -54,29 +67,42 @@ class Daemon:
         self._topics, self._period = topics, settings.period
         self._http = http_address(settings.http)
         self._outbox = outbox = Outbox()
-        self._drive = drive = Drive(
-            engine, settings.period, Reporter(outbox, topics, feeds.forget).report
-        )
+        self._key_file = state_folder(settings) / KEY_FILE
+        guest = HomeAssistant(settings, topics, outbox) if settings.home_assistant else None
+        recorder = Recorder(engine, settings.tasks)
+        self._audience: list[Callable[[Sequence[Event]], None]] = [
+            Reporter(outbox, topics, feeds.forget).report,  # first: predictions wait for nothing
+            *([guest.report] if guest else []),
+            recorder.report,
+        ]
+        self._drive = drive = Drive(engine, settings.period, self._report)
         self._keeper = keeper = Keeper(settings, engine, drive.report)
         self._inbox = inbox = Inbox(
             engine, feeds, outbox, topics, contexts, drive.report, keeper.check_room
         )
         self._backlog = backlog = Backlog(inbox, settings.max_rate)
-        steward = Steward(settings, engine, keeper, drive.report)
+        steward = RecordedSteward(settings, engine, keeper, drive.report, recorder)
         self._control = control = Control(
             settings, load, steward, self._respond, self._status, self._teach, self._apply
         )
         self._router = router = Router(
-            topics, feeds.filters, contexts, backlog, inbox, outbox, control.take
+            topics, feeds.filters, contexts, backlog, inbox, outbox, control.take, guest
         )
-        self._session = session = Session(Broker.of(settings), topics, router, outbox, feeds)
+        broker = Broker.of(settings)
+        self._session = session = Session(broker, topics, router, outbox, feeds)
         self._health = Health(
             session, router, backlog, inbox, feeds, drive, outbox, keeper, control
         )
+        addresses = {
+            "broker": str(broker),
+            "readings": router.filters,
+            "labels": topics.label_prefix,
+        }
+        self._parts = Parts(settings, engine, recorder, self._status, addresses)
         self._apply(settings)
         drive.report(replace(engine.selection(t), time=time.monotonic()) for t in settings.tasks)
 
-    async def run(self, hangup: asyncio.Event) -> None:
+    async def run(self, hangup: asyncio.Event, simulation: Simulation | None = None) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._session.run())
             group.create_task(self._backlog.run())
@@ -86,10 +112,7 @@ class Daemon:
             group.create_task(self._control.run())
             group.create_task(self._health.run(self._topics.health, self._period))
             if self._http:
-                from iobt_edge.daemon.web import application, serve_http  # only if it is paid for
-
-                app = application(self._health.figures, self._drive.is_turning)
-                group.create_task(serve_http(app, *self._http))
+                group.create_task(self._http_server(*self._http, simulation))
             systemd.notify("READY=1")
             try:
                 await self._reload_on(hangup)
@@ -97,11 +120,32 @@ class Daemon:
                 systemd.notify("STOPPING=1")
                 self._backlog.finish()  # before the keeper's last save
 
+    def _http_server(
+        self, host: str, port: int, simulation: Simulation | None
+    ) -> Coroutine[None, None, None]:
+        from iobt_edge.daemon.page.routes import Page  # aiohttp, only if it is paid for
+        from iobt_edge.daemon.web import application, serve_http
+
+        page = Page(self._parts, self._command, self._key_file, self._drive.errors, simulation)
+        app = application(self._health.figures, self._drive.is_turning)
+        app.add_routes(page.routes())
+        return serve_http(app, host, port)
+
     async def _reload_on(self, hangup: asyncio.Event) -> NoReturn:
         while True:
             await hangup.wait()
             hangup.clear()
             self._control.reload_soon()
+
+    async def _command(self, command: Command, arguments: Arguments) -> Any:
+        result = await self._control.commands.run(command, arguments)
+        self._drive.report([])  # it may have made a job
+        return result
+
+    def _report(self, events: Iterable[Event]) -> None:
+        told = [*events]
+        for report in self._audience:
+            report(told)
 
     def _gather(self) -> None:
         """Give the engine the readings that have come, so that what follows is about them."""

@@ -1,4 +1,4 @@
-"""The HTTP server: /healthz for a supervisor, and /metrics for Prometheus."""
+"""The HTTP server: /healthz for a supervisor, /metrics for Prometheus, and room for the page."""
 
 import asyncio
 import logging
@@ -67,5 +67,6 @@ def _admit(runner: web.AppRunner) -> asyncio.Protocol:
     """A handler for a new connection, at the cost of the oldest if there are too many."""
     assert runner.server is not None
     for oldest in runner.server.connections[: -MAX_CONNECTIONS + 1]:
-        oldest.force_close()
+        if oldest.transport:
+            oldest.transport.abort()  # to close would be to wait for a client that may never read
     return runner.server()

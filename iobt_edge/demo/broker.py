@@ -23,7 +23,7 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
         ) from None
 
     logging.getLogger("amqtt").setLevel(logging.ERROR)  # it warns whenever a client leaves
-    port = _claim(port)
+    port = claim_port(port)
     broker = Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
@@ -39,7 +39,7 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
         await broker.shutdown()
 
 
-def _claim(port: int) -> int:
-    """Check that the port is free. amqtt does not tell which port it got for 0, so we choose."""
+def claim_port(port: int) -> int:
+    """Check that the port is free, or choose one for 0: amqtt would not tell which it got."""
     with socket.create_server((LOOPBACK, port)) as probe:
         return int(probe.getsockname()[1])

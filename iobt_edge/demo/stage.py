@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from iobt_edge.demo.site import Condition, Moment
-from iobt_edge.protocol import DEFAULT_TASK
+from iobt_edge.demo.faults import Fault, Faults
+from iobt_edge.demo.site import SENSORS, Condition, Moment
+from iobt_edge.protocol import DEFAULT_TASK, Refusal
 from iobt_edge.settings import Settings
 
 PATIENCE = 30.0  # seconds to wait for any one step; most take well under one
@@ -32,8 +33,8 @@ class Stage:
 
     def __init__(self, settings: Settings) -> None:
         self.labelling = False
-        self.unplugged: set[str] = set()
-        self.biases: dict[str, dict[str, float]] = {}  # what lying sensors add, by channel
+        self.faults = Faults()
+        self.visited = asyncio.Event()  # someone has changed something through the page
         self.labels_sent = 0
 
         self.status: str | None = None
@@ -50,15 +51,28 @@ class Stage:
         """Publish one moment each period."""
         for condition, readings in moments:
             self._truths.append((time.time(), condition))
-            for sensor, channels in readings.items():
-                bias = self.biases.get(sensor, {})
-                sent = {name: value + bias.get(name, 0) for name, value in channels.items()}
-                if sensor not in self.unplugged:
-                    publish(f"{self._settings.sensor_root}/{sensor}", orjson.dumps(sent))
+            for sensor, channels in self.faults.spoil(readings).items():
+                publish(f"{self._settings.sensor_root}/{sensor}", orjson.dumps(channels))
             await asyncio.sleep(-time.monotonic() % self._settings.period)
             if self.labelling:  # a period late, so that no prediction has seen its own label
                 publish(f"{self.root}/label/{DEFAULT_TASK}", condition.encode())
                 self.labels_sent += 1
+
+    def describe(self) -> Payload:
+        return {
+            "truth": self._truths[-1][1] if self._truths else None,
+            "faults": [*Fault],
+            "sensors": [(sensor, self.faults.of(sensor)) for sensor in sorted(SENSORS)],
+        }
+
+    def set_fault(self, sensor: str, fault: str | None) -> None:
+        if sensor not in SENSORS or fault not in (*Fault, None):
+            known = f"the sensors are {', '.join(SENSORS)}; the faults are {', '.join(Fault)}"
+            raise Refusal("bad_arguments", known)
+        self.faults.set(sensor, Fault(fault) if fault else None)
+
+    def hand_over(self) -> None:
+        self.visited.set()
 
     def hear(self, topic: str, payload: bytes | bytearray) -> None:
         """Take a message from under `root`."""

@@ -1,10 +1,12 @@
 """The demo's six acts. Each does something to the site, and waits to see what the daemon does."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from iobt_edge.demo.faults import Fault
 from iobt_edge.demo.screen import Screen
-from iobt_edge.demo.site import LONGEST_SPELL, SHORTEST_SPELL, Condition, spreads
+from iobt_edge.demo.site import LONGEST_SPELL, SHORTEST_SPELL, Condition
 from iobt_edge.demo.stage import Payload, Stage
 from iobt_edge.protocol import State, split_feature
 
@@ -18,8 +20,23 @@ class Story:
         self._screen = screen
 
     async def tell(self) -> None:
+        """Once the daemon has learned, a visitor who acts on the page ends the story."""
         with self._act("It learns"):
             await self._learn()
+        self._stage.labelling = False
+        rest = asyncio.create_task(self._tell_the_rest())
+        visit = asyncio.create_task(self._stage.visited.wait())
+        try:
+            done, _ = await asyncio.wait([rest, visit], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            rest.cancel()
+            visit.cancel()
+        if rest in done:
+            rest.result()
+        else:
+            self._screen.close("You have taken over on the page, so the story stops here.")
+
+    async def _tell_the_rest(self) -> None:
         with self._act("The labels stop"):
             await self._stop_labels()
         best = best_sensor(self._selection)
@@ -42,7 +59,6 @@ class Story:
         self._describe_members()
 
     async def _stop_labels(self) -> None:
-        self._stage.labelling = False
         self._screen.say("It gets no more labels, from here to the end.")
         await self._watch_a_round()
 
@@ -52,7 +68,7 @@ class Story:
         members = len(self._selection["members"])
         users = _users(self._selection, sensor)
         say(f"We unplug {sensor}, the most relevant. {users} of {members} members use it.")
-        stage.unplugged.add(sensor)
+        stage.faults.set(sensor, Fault.GONE)
         start = len(stage.answers)
 
         def fewest_voters() -> int:
@@ -77,7 +93,7 @@ class Story:
     async def _take_back(self, sensor: str) -> None:
         stage, say = self._stage, self._screen.say
         say(f"We plug {sensor} in again.")
-        stage.unplugged.remove(sensor)
+        stage.faults.set(sensor, None)
         await stage.until(f"notice {sensor} again", lambda: self._state(sensor) != State.ABSENT)
         await stage.until(f"use {sensor} again", lambda: _users(self._selection, sensor))
         users, members = _users(self._selection, sensor), len(self._selection["members"])
@@ -88,10 +104,11 @@ class Story:
         stage, say = self._stage, self._screen.say
         say(f"We make {sensor} read high. It still reports, and nobody tells the daemon.")
         survivors = len(self._selection["members"]) - _users(self._selection, sensor)
-        stage.biases[sensor] = {name: 2 * spread for name, spread in spreads(sensor).items()}
+        stage.faults.set(sensor, Fault.OFFSET)
         await stage.until(f"catch {sensor}", lambda: self._state(sensor) == State.QUARANTINED)
         say(f"It quarantines {sensor}: {stage.sensors[sensor]['reason']}.")
         await self._heal(sensor, survivors)
+        stage.faults.set(sensor, None)
 
     @contextmanager
     def _act(self, title: str) -> Iterator[None]:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from iobt_edge.demo.faults import Fault
 from iobt_edge.demo.site import Condition, Moment
 from iobt_edge.demo.stage import Stage
 from iobt_edge.demo.story import best_sensor
@@ -15,7 +16,8 @@ READINGS = {"a": {"x": 1.0}, "b": {"x": 2.0}}
 
 def test_it_publishes_plugged_in_sensors_and_then_the_label():
     stage, sent = Stage(SETTINGS), []
-    stage.labelling, stage.unplugged = True, {"a"}
+    stage.labelling = True
+    stage.faults.set("a", Fault.GONE)
     asyncio.run(stage.play(iter([Moment(Condition.IDLE, READINGS)]), lambda *m: sent.append(m)))
     assert sent == [("fake/b", b'{"x":2.0}'), ("iobt/n/label/default", b"idle")]
 

@@ -1,0 +1,53 @@
+"""Who may have the page. A browser holds no credential that it would send for another site."""
+
+import hmac
+from base64 import b64encode
+from hashlib import sha256
+from pathlib import Path
+
+from aiohttp import web
+
+from iobt_edge.control.keys import read_key
+from iobt_edge.control.token import page_token
+from iobt_edge.protocol import Refusal
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+LOCKED = (Path(__file__).with_name("static") / "locked.html").read_bytes()
+
+
+def locked_out() -> web.Response:
+    """How to get the link. It may load nothing, so its style is inline, and allowed by hash."""
+    style = LOCKED.partition(b"<style>")[2].partition(b"</style>")[0]
+    digest = b64encode(sha256(style).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; frame-ancestors 'none'"
+    headers = HEADERS | {"Content-Security-Policy": policy}
+    return web.Response(body=LOCKED, status=403, content_type="text/html", headers=headers)
+
+
+def has_token(request: web.Request, key_file: Path) -> bool:
+    """The key is read each time, so a new one counts at once."""
+    try:
+        token = page_token(read_key(key_file))
+    except Refusal:
+        return False
+    given = request.match_info.get("token", "")
+    return given.isascii() and hmac.compare_digest(given, token)
+
+
+def is_foreign(request: web.Request) -> bool:
+    """Whether a page of another origin made the request. A script sends neither header."""
+    if site := request.headers.get("Sec-Fetch-Site"):  # only to loopback, or over TLS
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host

@@ -1,0 +1,119 @@
+// Recent predictions and confidence beside the labels, and how right the predictions were.
+
+import { h } from "./dom.js";
+import { band, bar, choice, empty, heading, line, name, plot, runs, scale } from "./marks.js";
+import { count, number, percent, span, timeOfDay } from "./words.js";
+
+const ZOOMS = [240, 960, 3840]; // frames
+const LEAST_FRAMES = 30; // across the chart, so that the first few do not fill it
+const MOST_LANES = 10;
+
+/** The times at the chart's left and right edges. */
+export function extent({ chart: { times }, site }) {
+  const end = times.at(-1);
+  return [Math.min(times[0] - site.period, end - LEAST_FRAMES * site.period), end];
+}
+
+export function history(state) {
+  const { chart, view, site, teaching } = state;
+  const zoom = (frames) => choice(view, "frames", String(frames), span(frames * site.period));
+  const title = heading("History", h("div.choices", ZOOMS.map(zoom)));
+  if ([...chart.predictions, ...chart.labels].every((value) => value === null)) {
+    return [title, empty("Predictions and labels will show here, side by side.")];
+  }
+  const [start, end] = extent(state);
+  const across = (time) => (1000 * (time - start)) / (end - start);
+  const x = (place) => across(chart.times[place] ?? chart.times[0] - site.period);
+  const shade = (kind, [from, to]) =>
+    h("path", { class: kind, d: `M${across(from - site.period)} 0H${across(to)}V100H${across(from - site.period)}z` });
+  const chosen = state.range && shade("chosen", state.range);
+  const row = (label, drawing, kind) => {
+    drawing.prepend(...(chosen ? [chosen.cloneNode()] : []));
+    return h("div.lane", { class: kind }, label, drawing);
+  };
+  const axis = [start, (start + end) / 2].map((time) => h("span", timeOfDay(time, state.clock)));
+  return [
+    title,
+    h(
+      "div.chart",
+      chart.classes ? lanes(chart, x, row) : curve(chart, x, row),
+      row(h("span.muted", "confidence"), confidence(state, x, shade), "sureness"),
+      h("div.axis", axis, h("span", "now")),
+    ),
+    h(
+      "p.legend",
+      h("span", h("i.key.predicted"), "predicted"),
+      h("span", h("i.key", { class: chart.classes ? "labelled" : "dots" }), "labelled"),
+      !chart.classes && h("span", h("i.key.band"), "likely range"),
+      state.hints.length > 0 && h("span", h("i.key.wanted"), "a label would help"),
+    ),
+    accuracy(teaching),
+  ];
+}
+
+/** A lane for each class, so that none needs a colour. The rarest share the last. */
+function lanes({ classes, predictions, labels }, x, row) {
+  const seen = Map.groupBy([...predictions, ...labels], (place) => place);
+  const often = (place) => seen.get(place)?.length ?? 0;
+  const ranked = [...classes.keys()].sort((a, b) => often(b) - often(a));
+  const rare = ranked.length > MOST_LANES ? ranked.splice(MOST_LANES - 1) : [];
+  const lane = (title, places) => {
+    const blocks = (values, top, bottom) =>
+      runs(values, (value) => places.includes(value))
+        .map(([first, last]) => `M${x(first - 1)} ${top}H${x(last)}V${bottom}H${x(first - 1)}z`)
+        .join("");
+    const share = predictions.filter((value) => places.includes(value)).length / predictions.length;
+    const drawing = plot(
+      `predicted ${percent(share)} of the time`,
+      h("path.labelled", { d: blocks(labels, 12, 88) }),
+      h("path.predicted", { d: blocks(predictions, 33, 67) }),
+    );
+    return row(name(title), drawing);
+  };
+  return [
+    ranked.sort((a, b) => a - b).map((place) => lane(classes[place], [place])),
+    rare.length > 0 && lane(`${rare.length} others`, rare),
+  ];
+}
+
+function curve({ predictions, labels, low, high }, x, row) {
+  const range = scale(predictions, labels, low, high);
+  const dots = labels.map((label, place) => (label === null ? "" : `M${x(place)} ${range.y(label)}h0`));
+  const drawing = plot(
+    `predictions and labels between ${number(range.low)} and ${number(range.high)}`,
+    h("path.band", { d: band(low, high, x, range.y) }),
+    h("path.curve", { d: line(predictions, x, range.y) }),
+    h("path.dots", { d: dots.join("") }),
+  );
+  const ends = h("span.ends.muted", h("span", number(range.high)), h("span", number(range.low)));
+  return row(ends, drawing, "tall");
+}
+
+function confidence({ chart, hints }, x, shade) {
+  const shares = chart.confidence.map((share, at) => (chart.predictions[at] === null ? null : share));
+  const y = (share) => 100 - 92 * share;
+  return plot(
+    `lowest ${percent(Math.min(1, ...shares.filter((share) => share !== null)))}`,
+    h("path.area", { d: band(shares.map(() => 0), shares, x, y) }),
+    hints.map(({ start, end }) => shade("wanted", [start, end])),
+    h("path.thin", { d: line(shares, x, y) }),
+  );
+}
+
+function accuracy({ accuracy, numeric }) {
+  if (!accuracy) return h("p.accuracy.muted", "Accuracy is unknown: no recent frame has a label.");
+  const { frames, score, repeat } = accuracy;
+  const whole = numeric ? Math.max(score, repeat) || 1 : 1;
+  const row = (title, value, kind) =>
+    h("div.meter", h("span", title), bar(value / whole, kind), h("b", (numeric ? number : percent)(value)));
+  return h(
+    "div.accuracy",
+    h(
+      "p",
+      h("b", numeric ? "Recent mean error" : "Recent accuracy"),
+      h("span.muted", ` on ${count(frames, "labelled frame")}, each predicted before its label came`),
+    ),
+    row("Predictions", score, "accent"),
+    row("Repeating the last label", repeat),
+  );
+}

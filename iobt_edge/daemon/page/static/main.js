@@ -1,0 +1,125 @@
+// Joins the parts: updates and the visitor change `state`, and each panel is a function of it.
+
+import { commands } from "./commands.js";
+import { show } from "./dom.js";
+import { belief, currentPrediction, notices, reliance, tasks, visits } from "./glance.js";
+import { history } from "./history.js";
+import { follow, stopFollowing } from "./link.js";
+import { icon } from "./marks.js";
+import { features, members, unneeded } from "./members.js";
+import { chooseRange, drag, readRange } from "./range.js";
+import { sensors, timeline } from "./sensors.js";
+import { simulation } from "./simulation.js";
+import { teach } from "./teach.js";
+import { answer, sentence } from "./words.js";
+
+const PANELS = {
+  ...{ tasks, belief, reliance, visits, simulation, history },
+  ...{ members, teach, timeline, sensors, features, unneeded },
+};
+const THEMES = ["auto", "light", "dark"];
+const TYPING = 250; // milliseconds of quiet before a search is sent
+const TOAST = { done: 4000, failed: 12000 };
+
+const byId = (id) => document.getElementById(id);
+const state = { view: { task: location.hash.slice(1, 65), frames: "960", show: "all", find: "", skip: 0 } };
+let typing, toasting;
+
+function render() {
+  const live = !state.trouble;
+  show(byId("connection"), [icon(live ? "trusted" : "absent"), live ? "Live" : "Not live"]);
+  show(byId("notices"), notices(state));
+  document.body.classList.toggle("stale", !live);
+  if (!state.site) return;
+  document.querySelector("main").hidden = false;
+  show(byId("node"), state.site.node);
+  const prediction = live ? answer(currentPrediction(state).prediction) : null;
+  document.title = [prediction, state.site.node, "iobt-edge"].filter(Boolean).join(" · ");
+  for (const [id, panel] of Object.entries(PANELS)) {
+    show(byId(id), panel({ ...state, ...state.frozen }));
+  }
+}
+
+function change(news) {
+  Object.assign(state, news);
+  render();
+}
+
+/** A hidden tab costs the daemon nothing. */
+function watch(news = {}) {
+  Object.assign(state.view, news);
+  if (document.hidden) return stopFollowing();
+  follow(
+    state.view,
+    (parts) => change({ ...parts, trouble: null }),
+    (trouble) => change({ trouble }),
+  );
+}
+
+function setTheme(theme) {
+  document.documentElement.dataset.theme = localStorage.theme = theme;
+  byId("theme").textContent = `Theme: ${theme}`;
+}
+
+function toast(outcome, text) {
+  Object.assign(byId("toast"), { className: outcome, textContent: text });
+  clearTimeout(toasting);
+  toasting = setTimeout(() => byId("toast").replaceChildren(), TOAST[outcome]);
+}
+
+async function run(command, source) {
+  try {
+    toast("done", await commands[command](state, source));
+  } catch (error) {
+    toast("failed", `Not done. ${sentence(error.message)}`);
+  }
+}
+
+const actions = {
+  theme: () => setTheme(THEMES[(THEMES.indexOf(localStorage.theme) + 1) % THEMES.length]),
+  allRows: () => change({ allRows: !state.allRows }),
+  view({ name, value }) {
+    if (name === "task") location.replace(`#${value}`);
+    watch({ ...(name === "show" && { skip: 0 }), [name]: value });
+  },
+  troubled() {
+    document.querySelector("[name=find]").value = "";
+    watch({ show: "troubled", find: "", skip: 0 });
+    byId("sensors").querySelector("[value=troubled]").focus();
+    byId("sensors").scrollIntoView();
+  },
+  choose({ value }) {
+    chooseRange(state, JSON.parse(value));
+    document.querySelector("form.past [name=value]").focus();
+    render();
+  },
+};
+
+addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-action]");
+  const action = button?.dataset.action;
+  if (action in actions) actions[action](button);
+  else if (action) run(action, button);
+});
+
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  run(event.submitter.value, event.target.elements.value);
+});
+
+addEventListener("input", ({ target }) => {
+  if (target.name === "victim") change({ victim: target.value });
+  if (target.type === "datetime-local") readRange(state);
+  if (target.name === "find") {
+    clearTimeout(typing);
+    typing = setTimeout(() => watch({ find: target.value, skip: 0 }), TYPING);
+  }
+});
+
+addEventListener("pointerdown", (press) => {
+  if (press.button === 0 && press.target.closest(".chart .plot")) drag(state, press, render);
+});
+
+document.addEventListener("visibilitychange", () => watch());
+setTheme(THEMES.includes(localStorage.theme) ? localStorage.theme : THEMES[0]);
+watch();

@@ -1,0 +1,113 @@
+// The grid of members by sensors, with what losing each sensor would cost; and the features.
+
+import { h } from "./dom.js";
+import { badge, bar, empty, heading, icon, name, sensor } from "./marks.js";
+import { count, number, percent, plain, sentence } from "./words.js";
+
+const ROWS = 14; // until all are asked for
+const FRESH = 4; // seconds for which a regrowth is animated
+const LATELY = 60; // seconds for which a drop and a regrowth stay marked
+
+export function members({ ensemble, clock, teaching, allRows }) {
+  const { seats, score, shortfall, tolerates, context } = ensemble;
+  if (!seats.length) {
+    const what = "Members are small models, each on a few sensors. They grow from the first labels.";
+    return [heading("Members"), empty(what)];
+  }
+  const age = (time) => (time === null ? Infinity : clock.now - time);
+  const lost = (seat, name) => seat.lost.includes(name) && (seat.empty || age(seat.dropped) < LATELY);
+  const phase = (seat) => {
+    if (seat.empty) return "dropped";
+    return age(seat.regrown) < FRESH ? "regrown fresh" : age(seat.regrown) < LATELY && "regrown";
+  };
+  const cell = (seat, name) => {
+    const uses = seat.member.sensors.includes(name);
+    const mark = (seat.empty || !uses) && lost(seat, name) ? "lost" : uses && "uses";
+    const meaning = { lost: "lost it", uses: seat.empty ? "used it" : "uses it" }[mark];
+    return h("td", { class: phase(seat) }, mark && h("i", { class: mark, role: "img", "aria-label": meaning }));
+  };
+  const column = (seat, place) => {
+    const { weight, features } = seat.member;
+    const title = seat.empty ? "dropped" : `${percent(weight)} of the vote: ${features.join(", ")}`;
+    return h("th", { scope: "col", class: phase(seat), title }, h("span", place + 1));
+  };
+
+  const all = ensemble.sensors.filter(({ name, used }) => {
+    return used || seats.some((seat) => lost(seat, name));
+  });
+  const cost = ({ used, without }) => (used && without !== null ? score - without : Infinity);
+  const dearest = new Set(all.toSorted((a, b) => cost(b) - cost(a)).slice(0, ROWS));
+  const worst = Math.max(0.1, ...all.map(cost).filter(Number.isFinite));
+  const row = (own) =>
+    h(
+      "tr",
+      { "data-key": own.name },
+      h("th", { scope: "row" }, h("span.who", own.state !== "trusted" && icon(own.state), sensor(own.name))),
+      seats.map((seat) => cell(seat, own.name)),
+      h("td.cost", loss(own, score, worst, teaching.numeric)),
+    );
+
+  const voting = seats.filter((seat) => !seat.empty).length;
+  const summary = `${voting} of ${seats.length} vote · tolerates ${tolerates}`;
+  const top = h(
+    "tr",
+    h("th", { scope: "col" }, "Sensor"),
+    seats.map(column),
+    h("th.cost", { scope: "col" }, "If lost"),
+  );
+  const rows = all.filter((own) => allRows || dearest.has(own)).map(row);
+  const more = allRows ? `Show the ${ROWS} that matter most` : `Show all ${all.length} sensors`;
+  const measure = teaching.numeric ? `R² of ${score?.toFixed(2)}` : `balanced accuracy of ${percent(score)}`;
+  return [
+    heading("Members", h("span.muted", context && ["in ", name(context), " · "], summary)),
+    h("div.scroll", h("table.grid", h("thead", top), h("tbody", rows))),
+    h(
+      "p.legend",
+      h("span", h("i.uses"), "uses it"),
+      h("span", h("i.lost"), "dropped for it"),
+      h("span", h("i.key.regrown"), "regrown"),
+      all.length > ROWS && h("button.quiet", { "data-action": "allRows" }, more),
+    ),
+    score !== null &&
+      h("p.note", `If lost: the change in a ${measure} on held-out frames, before members regrow.`),
+    shortfall && h("p.note", icon("suspect"), ` It ${shortfall}.`),
+  ];
+}
+
+function loss({ used, without, state }, score, worst, numeric) {
+  if (!used) return state ? badge(state) : "forgotten";
+  if (score === null) return h("span.muted", "unknown");
+  if (without === null) return h("b", "no vote");
+  const change = numeric ? (without - score).toFixed(2) : (100 * (without - score)).toFixed(1);
+  const signed = Number(change) > 0 ? `+${change}` : change.replace("-", Number(change) ? "−" : "");
+  const figure = h("span", signed, !numeric && h("span.muted", " pt"));
+  return h("span.loss", bar((score - without) / worst), figure);
+}
+
+export function features({ ensemble: { relevance } }) {
+  const title = heading("Features by relevance", h("span.muted", "bits about the label"));
+  if (!relevance.length) return [title, empty("Relevance is known once labels differ.")];
+  const row = ([feature, bits, used]) =>
+    h(
+      "li.meter",
+      h("span.who", name(plain(feature)), !used && h("span.tag", "unused")),
+      bar(bits / relevance[0][1], used ? "accent" : ""),
+      h("span", bits.toFixed(2)),
+    );
+  return [title, h("ol.features", relevance.map(row))];
+}
+
+export function unneeded({ unneeded: { count: total, names } }) {
+  const title = heading("Can be switched off");
+  if (!total) return [title, empty("None. A sensor shows here once it is known that no task needs it.")];
+  const why = `${count(total, "sensor")} that no member uses, and neither healing nor trust needs.`;
+  return [
+    title,
+    h("p.muted", sentence(why)),
+    h(
+      "ul.chips",
+      names.map((name) => h("li", sensor(name))),
+      total > names.length && h("li.muted", `and ${number(total - names.length)} more`),
+    ),
+  ];
+}

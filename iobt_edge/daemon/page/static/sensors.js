@@ -1,0 +1,100 @@
+// A card for each sensor on this screenful, and the timeline.
+
+import { h } from "./dom.js";
+import { badge, choice, empty, heading, icon, line, name, plot, scale, sensor } from "./marks.js";
+import { count, number, percent, plain, span, timeOfDay } from "./words.js";
+
+const FILTERS = { all: "All", troubled: "Need a visit", used: "In use", unneeded: "Unneeded" };
+
+export function sensors({ sensors: { cards, found, skip, size }, plots, census, view, clock }) {
+  if (!census.count) return [heading("Sensors"), empty("Each sensor shows here when it first reports.")];
+  const traces = new Map(plots);
+  const search = { type: "search", name: "find", maxlength: 200, placeholder: "Find a sensor" };
+  const turn = (text, to, possible) =>
+    h("button", { "data-action": "view", "data-key": text, name: "skip", value: to, disabled: !possible }, text);
+  return [
+    heading(
+      "Sensors",
+      h("input", { ...search, "aria-label": search.placeholder }),
+      h("div.choices", Object.entries(FILTERS).map(([value, text]) => choice(view, "show", value, text))),
+    ),
+    found
+      ? h("ul.cards", cards.map((own) => card(own, traces.get(own.name), clock)))
+      : empty("No sensor matches."),
+    h(
+      "div.legend",
+      h("span", h("i.key.seen"), "readings"),
+      h("span", h("i.key.expected"), "expected from the other sensors"),
+      found > size &&
+        h(
+          "div.pager",
+          `${skip + 1}–${skip + cards.length} of ${number(found)}`,
+          turn("Previous", skip - size, skip > 0),
+          turn("Next", skip + size, skip + size < found),
+        ),
+    ),
+  ];
+}
+
+function card(own, trace, clock) {
+  const { name, state, trust, reason, since, decision } = own;
+  const held = state === "quarantined" || decision;
+  const [action, text] = held ? ["release", "Release"] : ["quarantine", "Quarantine"];
+  const button = { "data-action": action, "data-key": "decide", value: name };
+  return h(
+    "li.sensor",
+    { "data-key": name, "data-state": state },
+    h("div.heading", h("h3", sensor(name)), badge(state)),
+    sparkline(trace),
+    h("p.muted.reason", `${reason} · ${span(clock.now - since)}`),
+    h(
+      "div.foot",
+      h("span.muted", `trust ${percent(trust)}`, role(own)),
+      state !== "off" && h("button", { ...button, "aria-label": `${text} ${plain(name)}` }, text),
+    ),
+  );
+}
+
+function role({ members, reserve, unneeded }) {
+  if (members) return ` · ${count(members, "member")}`;
+  return reserve ? " · in reserve" : unneeded && " · unneeded";
+}
+
+function sparkline(trace) {
+  if (!trace) return h("div.spark.none", "no recent readings");
+  const { channel, seen, expected } = trace;
+  const { y, low, high } = scale(seen, expected);
+  const x = (place) => (1000 * place) / Math.max(seen.length - 1, 1);
+  const latest = seen.at(-1) === null ? "–" : number(seen.at(-1));
+  const hoped = expected.at(-1) !== null && h("span.muted", ` expected ${number(expected.at(-1))}`);
+  return h(
+    "div.spark",
+    plot(
+      `readings between ${number(low)} and ${number(high)}`,
+      h("path.expected", { d: line(expected, x, y) }),
+      h("path.seen", { d: line(seen, x, y) }),
+    ),
+    h("p", name(channel), h("span", h("b", latest), hoped)),
+  );
+}
+
+export function timeline({ timeline, clock, predictions }) {
+  if (!timeline.length) return [heading("Timeline"), empty("Nothing has happened since the daemon started.")];
+  const entry = ({ number: key, time, kind, names, count, detail }) => {
+    const ofTask = kind === "members" || kind === "labels";
+    const who = names.map((own, place) => [place > 0 && ", ", sensor(own)]);
+    const more = count > names.length && ` and ${number(count - names.length)} more`;
+    const title = ofTask
+      ? [h("b", kind === "members" ? "Members" : "Labels"), predictions.length > 1 && [" of ", who, more]]
+      : [h("b", who), more, kind === "probation" ? " on probation" : ` ${kind}`];
+    return h(
+      "li",
+      { "data-key": key },
+      icon(kind),
+      h("p", title, h("span.muted", detail)),
+      h("time.muted", timeOfDay(time, clock)),
+    );
+  };
+  const list = { tabindex: 0, "aria-label": "Events, latest first" };
+  return [heading("Timeline"), h("ol.events", list, timeline.map(entry))];
+}

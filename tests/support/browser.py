@@ -1,0 +1,36 @@
+"""Headless Chromium, from the PATH."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+TIMEOUT = 30_000  # milliseconds; only a failing test waits this long
+
+
+@contextmanager
+def chromium(*flags):
+    if not CHROMIUM:
+        pytest.skip("the page's tests need chromium or chromium-browser on the PATH")
+    driver = pytest.importorskip("playwright.sync_api", reason="the page's tests need Playwright")
+    driver.expect.set_options(timeout=TIMEOUT)
+    with (
+        driver.sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS, *flags]) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def visit(browser, link, **options):
+    """A tab on the link. A script's error, or a breach of the page's policy, fails the test."""
+    errors = []
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+        page.goto(link)
+        yield page
+    assert not errors

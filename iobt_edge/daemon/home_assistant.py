@@ -12,7 +12,7 @@ from iobt_edge.daemon.home_assistant_entities import Entities
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.tally import Allowance, Tally
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Event, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.protocol import State
 from iobt_edge.settings import Settings
 
@@ -42,6 +42,7 @@ class HomeAssistant:
         self._newcomers: dict[str, str] = {}  # they have not yet got past probation
         self._waiting: dict[str, str] = {}  # for room, longest first
         self._shown: dict[str, str] = {}
+        self._restoring = True  # until the first frame
         self._removed: deque[str] = deque(maxlen=MAX_INDICATORS)
         self._repeat_due, self._repeats = False, Allowance(REPEAT_BURST, REPEAT_INTERVAL)
         self._left_out = Tally("a sensor is left out of Home Assistant", clock)
@@ -50,7 +51,9 @@ class HomeAssistant:
 
     def report(self, events: Iterable[Event]) -> None:
         for event in events:
-            if isinstance(event, SensorChange):
+            if isinstance(event, Prediction):
+                self._restoring = False
+            elif isinstance(event, SensorChange):
                 self._note(event.sensor, event.state)
             elif isinstance(event, SensorExpiry):
                 self._forget(event.sensor)
@@ -72,11 +75,11 @@ class HomeAssistant:
         return True
 
     def _note(self, sensor: str, state: State) -> None:
-        """Only a sensor restored from an earlier run can be absent before it was on probation."""
+        """Absence earns no entity, unless an earlier run thought the sensor worth saving."""
         topic = self._entities.sensor_topic(sensor)
         if topic in self._shown or topic in self._waiting:
             return
-        if state is State.PROBATION or (state is State.ABSENT and topic in self._newcomers):
+        if state is State.PROBATION or (state is State.ABSENT and not self._restoring):
             self._newcomers[topic] = sensor
         elif len(self._shown) < MAX_INDICATORS:
             self._show(sensor)

@@ -33,8 +33,8 @@ PROBLEM = (
     f"{{% elif value_json.state in {[state.value for state in WORRYING]} %}}ON"
     "{% else %}OFF{% endif %}"
 )
-STANDING = (
-    "{{ ({'state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
+STANDING = (  # Home Assistant drops an attribute that is called "state"
+    "{{ ({'sensor_state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
     " if value else {}) | to_json }}"
 )
 

@@ -58,6 +58,8 @@ def verify(settings: Settings) -> None:
 async def _serve(settings: Settings, load: Callable[[], Settings], hangup: asyncio.Event) -> None:
     folder = str(state_folder(settings))
     log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
+    # No kernel uses SciPy, but Numba loads it and a second BLAS wherever they are installed.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     with lasting():
         from iobt_edge.daemon.service import serve  # imports Numba
 

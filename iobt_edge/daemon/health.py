@@ -17,8 +17,10 @@ from iobt_edge.daemon.inbox import Inbox
 from iobt_edge.daemon.keeper import Keeper
 from iobt_edge.daemon.outbox import Outbox
 from iobt_edge.daemon.router import Router
+from iobt_edge.daemon.runtime import release_memory
 from iobt_edge.daemon.session import Session
 from iobt_edge.daemon.tally import Allowance
+from iobt_edge.daemon.threads import in_thread
 
 INTERVAL = 5.0  # seconds
 SILENT_FRAMES = 60  # a filter that has delivered nothing after so many periods online...
@@ -85,6 +87,7 @@ class Health:
         while True:
             taken, shed, since = self.inbox.taken.copy(), self.backlog.shed, time.monotonic()
             await asyncio.sleep(INTERVAL)
+            await in_thread(release_memory)  # what jobs and writes have freed
             now, online_since = time.monotonic(), self.session.online_since
             self._rates = {
                 kind: round((count - taken[kind]) / (now - since), 2)

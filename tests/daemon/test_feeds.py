@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import pytest
 
@@ -54,6 +55,14 @@ def test_a_message_goes_to_the_one_source_with_the_narrowest_filter():
     assert site.feeds.filters == ["#"]
     assert site.seen == [("porch", {"temperature": 3}, 0)]
     assert site.size == len('{"temperature": 3}')
+
+
+def test_an_overlong_topic_is_refused_and_not_remembered():
+    site, topic = Site({"preset": "native"}), "sensors/" + "x" * 60_000
+    holders = sys.getrefcount(topic)
+    with pytest.raises(Refusal, match="characters at most"):
+        site.send(topic, "1")
+    assert sys.getrefcount(topic) == holders
 
 
 def test_our_own_output_and_unmatched_topics_are_never_input():

@@ -43,6 +43,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--repeats", type=int, default=3, metavar="N", help="runs to take the median of (3)"
     )
+    parser.add_argument(
+        "--no-page", dest="page", action="store_false", help="in the daemon row, hold no page open"
+    )
     args = parser.parse_args()
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -63,7 +66,9 @@ def main() -> int:
         bar = progress.add_task("loading kernels", total=len(args.only))
         show = partial(progress.update, bar, refresh=True)
         warm_up()
-        run = Run(args.folder, args.repeats, Path(scratch), lambda share: show(advance=share))
+        run = Run(
+            args.folder, args.repeats, args.page, Path(scratch), lambda share: show(advance=share)
+        )
         for done, name in enumerate(args.only):
             show(description=name, completed=done)
             try:

@@ -44,7 +44,7 @@ class Daemon:
     """A broker and a taught state folder, on which `running` starts `iobt-edge run`."""
 
     def __init__(self, port: int, folder: Path) -> None:
-        self.port, self.folder, self.http = port, folder, f"{HOST}:{free_port()}"
+        self.port, self.folder, self.http_port = port, folder, free_port()
         self._heard: dict[str, SimpleQueue[tuple[float, bytes]]] = defaultdict(SimpleQueue)
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         client.on_message = lambda _client, _data, message: self._heard[message.topic].put(
@@ -63,7 +63,7 @@ class Daemon:
     def running(self, period: float = PERIOD) -> Iterator[int]:
         """Yields its process id at once."""
         flags = ["--broker", f"mqtt://{HOST}:{self.port}", "--node", NODE, "--period", period]
-        flags += ["--state-dir", self.folder, "--http", self.http]
+        flags += ["--state-dir", self.folder, "--http", f"{HOST}:{self.http_port}"]
         path = self.folder.with_name("log")
         with (
             path.open("w") as log,
@@ -96,8 +96,7 @@ class Daemon:
                 raise Spoilt(f"every prediction for {PATIENCE:.0f} s was null")
 
     def ask(self, command: str, signed: bool = False) -> Any:
-        fields = {"id": 0} | (self.ask("nonce") if signed else {})
-        fields.pop("lifetime", None)
+        fields = {"id": 0, "nonce": self.ask("nonce")["nonce"]} if signed else {"id": 0}
         key = read_key(self.folder / KEY_FILE) if signed else None
         request = encode_request(NODE, command, fields, key)
         self._client.publish(f"{ROOT}/request/{command}", request)

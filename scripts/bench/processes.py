@@ -49,7 +49,7 @@ def mosquitto(scratch: Path) -> Iterator[int]:
     port, config = free_port(), scratch / "mosquitto.conf"
     config.write_text(f"listener {port} {HOST}\nallow_anonymous true\nlog_dest none\n")
     with running(program, "-c", config):
-        wait_for(lambda: _is_listening(port), "Mosquitto to start")
+        wait_for(lambda: is_listening(port), "Mosquitto to start")
         yield port
 
 
@@ -83,6 +83,6 @@ def megabytes(pid: int, field: str = "VmRSS") -> float:
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

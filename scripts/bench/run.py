@@ -15,6 +15,7 @@ class Spoilt(Exception):
 class Run:
     folder: Path | None  # of recordings
     repeats: int
+    page: bool  # whether the loaded daemon has a page open
     scratch: Path
     advance: Callable[[float], None]  # by a share of the row
 

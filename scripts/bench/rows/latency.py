@@ -12,6 +12,7 @@ from bench.load import PERIOD, Load
 from bench.plant import Plant
 from bench.run import Run
 from bench.table import Row, Under
+from iobt_edge.kernels import Reals
 
 CHANNELS = 10
 REPORTS = 10  # a frame, from each sensor
@@ -19,8 +20,9 @@ SETTLING, WINDOW = 1.0, 12.0  # seconds
 
 
 class Turn(NamedTuple):
-    delays: list[float]  # milliseconds, by frame
+    delays: Reals  # milliseconds, by frame
     reselections: int
+    skipped: int  # frames
 
 
 def latency(run: Run) -> Iterator[Row]:
@@ -32,6 +34,7 @@ def latency(run: Run) -> Iterator[Row]:
             time.sleep(SETTLING)
             (turns,) = run.in_turns(lambda: _reselecting(daemon))
         shed = daemon.health()["dropped"]["readings"]
+    skipped = sum(turn.skipped for turn in turns)
     delays = np.concatenate([turn.delays for turn in turns])
     yield Row(
         "A frame's end to its prediction, 99th percentile",
@@ -41,8 +44,9 @@ def latency(run: Run) -> Iterator[Row]:
         [1000 * PERIOD] * len(turns),
         Under(0.1),
         f"median {np.median(delays):.1f} ms and worst {delays.max():.1f}, over {len(delays)} "
-        f"frames and {sum(turn.reselections for turn in turns)} reselections; {shed:,} shed",
-        sound=not shed,
+        f"frames and {sum(turn.reselections for turn in turns)} reselections; "
+        f"{skipped} frames skipped and {shed:,} messages shed",
+        sound=not (skipped or shed),
     )
 
 
@@ -56,14 +60,11 @@ def _reselecting(daemon: Daemon) -> Turn:
         reselections += 1
     skipped = daemon.health()["dropped"]["frames"] - skipped
     heard = [(came, orjson.loads(payload)) for came, payload in daemon.unread(PREDICTIONS)]
-    heard = [(came, fields) for came, fields in heard if came >= started]
-    arrivals = np.array([came for came, _ in heard])
-    closings = np.array([fields["time"] for _, fields in heard])
-    delays = arrivals - scheduled(closings, np.array([fields["seq"] for _, fields in heard]))
-    return Turn([*1000 * delays, *[1000 * PERIOD] * skipped], reselections)
-
-
-def scheduled(closings: np.ndarray, seqs: np.ndarray) -> np.ndarray:
-    """When each frame was due to end. None closes early, so the promptest shows the beat."""
-    beat = (closings - seqs * PERIOD).argmin()
-    return closings - (closings - closings[beat]) % PERIOD
+    if skipped:  # that frame was a period late at least, and the others' beats are unknown
+        return Turn(np.array([1000 * PERIOD]), reselections, skipped)
+    arrivals, closings, seqs = np.transpose(
+        [(came, own["time"], own["seq"]) for came, own in heard if own["time"] >= started]
+    )
+    # No frame closes early, so the promptest shows when each was due.
+    due = seqs * PERIOD + (closings - seqs * PERIOD).min()
+    return Turn(1000 * (arrivals - due), reselections, skipped)

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from river.forest import ARFClassifier
 
 from bench.daemon import PREDICTIONS, SENSORS, taught_daemon
 from bench.load import Load
+from bench.page import page_open
 from bench.plant import Plant
 from bench.processes import HOST, mosquitto, peer, percent_of_a_core
 from bench.run import Run, Spoilt
@@ -43,6 +45,7 @@ def daemon(run: Run) -> Iterator[Row]:
         ("The same load", "paho, `json` and River", script, Under(1)),
     ):
         note = f"{lost:,} messages shed or lost; {unanswered} frames unanswered"
+        note += "; a page open" * run.page
         if missed := sum(turn.lost for turn in turns):
             note += f"; the peer lost {missed:,}"
         percents = ([turn.percent for turn in own] for own in (ours, turns))
@@ -59,7 +62,7 @@ def idle(run: Run) -> Iterator[Row]:
 def _ours(run: Run, load: Load) -> Service:
     with taught_daemon(run.scratch, CHANNELS) as daemon, daemon.running() as pid:
         daemon.wait_until_online()
-        with load.flowing(daemon.port) as tally:
+        with load.flowing(daemon.port) as tally, page_open(daemon) if run.page else nullcontext():
             daemon.wait_for_an_answer()
             time.sleep(SETTLING)
             skipped = daemon.health()["dropped"]["frames"]

@@ -6,8 +6,9 @@ import sys
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from iobt_edge.demo.site import SENSORS
+from iobt_edge.demo.site import SENSORS, Condition
 from tests.support.broker import free_port
+from tests.support.browser import chromium, visit
 from tests.support.client import Probe
 
 DEMO = [sys.executable, "-m", "iobt_edge", "demo"]
@@ -30,6 +31,28 @@ def test_the_demo_learns_loses_a_sensor_heals_takes_it_back_and_catches_it_lying
     assert re.search(r"[1-9]\d* of \d+ members use it", back)
     for act in unlabelled, healed, back:
         assert int(re.search(r"Right: (\d+)%", act)[1]) >= 70  # guessing gets 25
+
+
+def test_a_visitor_takes_over_breaks_a_sensor_and_watches_the_ensemble_heal():
+    with chromium() as browser, subprocess.Popen(DEMO, stdout=subprocess.PIPE, text=True) as run:
+        from playwright.sync_api import expect
+
+        try:
+            link = next(line for line in run.stdout if "http://" in line).split()[-1]
+            with visit(browser, link) as page:
+                expect(page.locator(".classes button")).to_have_count(len(Condition))
+                victim = page.locator("#reliance .name").first.inner_text()
+                page.get_by_label("Sensor to break").select_option(victim)
+                page.get_by_role("button", name="Gone").click()
+                expect(page.locator("#visits")).to_contain_text(f"{victim}absent")
+                expect(page.locator(".grid th.regrown").first).to_be_visible()
+
+                assert any("You have taken over" in line for line in run.stdout)
+                page.get_by_role("button", name="Mend").click()
+                expect(page.locator("#visits .big")).to_have_text("None")
+            assert run.poll() is None
+        finally:
+            run.terminate()
 
 
 def has_session(broker, client_id):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 import orjson
 
@@ -10,14 +10,15 @@ from iobt_edge.daemon.page.parts import Recipe
 from iobt_edge.daemon.tally import Tally
 
 BEAT = 0.5  # seconds
+RIGHT_OF_WAY = 0.015  # seconds before a frame in which no part is begun; more than any takes
 MAX_KEPT = 256  # parts, however many views are asked for within one beat
 
 
 class Live:
     """Viewers pull. So nothing is built with none, and nothing queues for one that is slow."""
 
-    def __init__(self, errors: Tally) -> None:
-        self._errors = errors
+    def __init__(self, next_frame: Callable[[], float], errors: Tally) -> None:
+        self._next_frame, self._errors = next_frame, errors
         self._beat = 0.0
         self._built: dict[Recipe, bytes] = {}
 
@@ -27,12 +28,18 @@ class Live:
         while True:
             changed = {}
             for name, recipe in recipes.items():
-                if (part := await self._part(recipe)) and part != sent.get(name):
+                await self._give_way()
+                if (part := self._part(recipe)) and part != sent.get(name):
                     sent[name], changed[name] = part, orjson.Fragment(part)
             yield orjson.dumps(changed, option=orjson.OPT_APPEND_NEWLINE)
             await asyncio.sleep(-time.monotonic() % BEAT)
 
-    async def _part(self, recipe: Recipe) -> bytes:
+    async def _give_way(self) -> None:
+        """To messages, and to a frame that is nearly due: its prediction must not wait for us."""
+        wait = self._next_frame() - time.monotonic()
+        await asyncio.sleep(wait if wait < RIGHT_OF_WAY else 0)
+
+    def _part(self, recipe: Recipe) -> bytes:
         """Empty if a defect kept it from being built."""
         if (beat := time.monotonic() // BEAT) != self._beat or len(self._built) >= MAX_KEPT:
             self._beat, self._built = beat, {}
@@ -44,5 +51,4 @@ class Live:
                 self._errors.add("page", exc_info=error)
                 part = b""
             self._built[recipe] = part
-            await asyncio.sleep(0)  # a frame that is due waits for one part at most
         return part

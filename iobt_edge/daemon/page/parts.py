@@ -72,6 +72,11 @@ class Parts:
             "timeline": (self._timeline,),
         }
 
+    def next_frame(self) -> float:
+        """A time just after the next frame is due, since the last was closed just after it was."""
+        latest = next(iter(self._recorder.tracks.values())).latest
+        return latest.time + self._settings.period if latest else 0.0
+
     def _clock(self) -> Json:
         return {"now": time.monotonic(), "offset": clock_offset()}
 
@@ -122,7 +127,7 @@ class Parts:
         if task not in self._costs or self._costs[task][0] is not selection:
             self._costs[task] = selection, self._engine.task(task).costs()
         costs = self._costs[task][1]
-        names = {name for seat in seats for name in (*seat.member.sensors, *seat.lost)}
+        names = {name for seat in seats for name in (*seat.member.sensors, *seat.former)}
         used = {feature for member in selection.members for feature in member.features}
         return {
             "seats": seats,

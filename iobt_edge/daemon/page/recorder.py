@@ -10,7 +10,6 @@ from iobt_edge.daemon.page.track import Track
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.journal import Entry, Taught
-from iobt_edge.trust.states import DISTRUSTED
 
 
 class Recorder:
@@ -23,8 +22,7 @@ class Recorder:
         self.traces = Traces(engine.site)
         self.timeline = Timeline()
         self.sensor_changes = 0
-        self._history = engine.site.history
-        self._distrusted: set[str] = set()
+        self._engine = engine
         engine.listeners.append(self._hear)
 
     def report(self, events: Sequence[Event]) -> None:
@@ -42,23 +40,21 @@ class Recorder:
 
     def _hear(self, entry: Entry) -> None:
         if isinstance(entry, Taught):
-            self.tracks[entry.task].teach(entry.lessons, self._history.count)
+            self.tracks[entry.task].teach(entry.lessons, self._engine.site.history.count)
 
     def _note_sensor(self, event: SensorChange | SensorExpiry) -> None:
         self.sensor_changes += 1
-        self._distrusted.discard(event.sensor)
         if isinstance(event, SensorExpiry):
             self.timeline.add(event.time, "forgotten", event.sensor)
-            return
-        self.timeline.add(event.time, event.state, event.sensor, event.reason)
-        if event.state in DISTRUSTED:
-            self._distrusted.add(event.sensor)
+        else:
+            self.timeline.add(event.time, event.state, event.sensor, event.reason)
 
     def _note_selection(self, selection: Selection) -> None:
         task, members, now = selection.task, selection.members, time.monotonic()
         before = self.selections.get(task, selection)
         self.selections[task] = selection
-        self.seats[task] = reseat(self.seats[task], members, self._distrusted, now)
+        most = self._engine.task(task).limits.members
+        self.seats[task] = reseat(self.seats[task], members, most, now)
         if change := len(members) - len(before.members):
             news = f"{'grew' if change > 0 else 'dropped'} {abs(change)}; {len(members)} now vote"
             self.timeline.add(now, "members", task, f"{news}, tolerates {selection.tolerates}")

@@ -45,7 +45,7 @@ class Page:
     ) -> None:
         self._parts, self._run, self._key_file = parts, run, key_file
         self._errors, self._simulation = errors, simulation
-        self._live, self._viewers = Live(errors), 0
+        self._live, self._viewers = Live(parts.next_frame, errors), 0
         self._files = {path.name: path for path in STATIC.iterdir() if path.suffix in TYPES}
 
     def routes(self) -> list[web.RouteDef]:

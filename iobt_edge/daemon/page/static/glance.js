@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, bar, choice, heading, icon, name, sensor } from "./marks.js";
-import { answer, count, number, percent, sentence, span } from "./words.js";
+import { answer, count, gist, number, percent, sentence, span } from "./words.js";
 
 const NAMED = 5; // of the sensors that it relies on
 
@@ -55,7 +55,12 @@ function nextStep({ site, census, teaching, simulation }) {
 const code = (text) => h("code", text);
 
 function notice(kind, title, text) {
-  return h("div.notice", { "data-state": kind }, icon(kind), h("div", h("h2", title), h("p", text)));
+  return h(
+    "div.notice",
+    { "data-state": kind },
+    icon(kind),
+    h("div", h("h2", title), h("p", text)),
+  );
 }
 
 export function tasks({ predictions, teaching }) {
@@ -123,7 +128,10 @@ export function visits({ census, clock, site }) {
   const unnamed = troubled - worst.length;
   const all = { "data-action": "troubled" };
   return [
-    heading("Needs a visit", h("button.quiet", all, troubled > 1 ? `See all ${troubled}` : "See it")),
+    heading(
+      "Needs a visit",
+      h("button.quiet", all, troubled > 1 ? `See all ${troubled}` : "See it"),
+    ),
     h("p.big", { "data-state": first.state }, sensor(first.name)),
     h("p.verdict", badge(first.state), h("span.muted", `for ${span(clock.now - first.since)}`)),
     others.length
@@ -133,6 +141,6 @@ export function visits({ census, clock, site }) {
           others.map(({ name }, place) => [place > 0 && ", ", sensor(name)]),
           unnamed > 0 && ` and ${unnamed.toLocaleString()} more`,
         )
-      : h("p.muted.names", { title: first.reason }, first.reason),
+      : h("p.muted.names", { title: first.reason }, gist(first.reason, first.name)),
   ];
 }

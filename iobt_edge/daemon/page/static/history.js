@@ -25,7 +25,10 @@ export function history(state) {
   const across = (time) => (1000 * (time - start)) / (end - start);
   const x = (place) => across(chart.times[place] ?? chart.times[0] - site.period);
   const shade = (kind, [from, to]) =>
-    h("path", { class: kind, d: `M${across(from - site.period)} 0H${across(to)}V100H${across(from - site.period)}z` });
+    h("path", {
+      class: kind,
+      d: `M${across(from - site.period)} 0H${across(to)}V100H${across(from - site.period)}z`,
+    });
   const chosen = state.range && shade("chosen", state.range);
   const row = (label, drawing, kind) => {
     drawing.prepend(...(chosen ? [chosen.cloneNode()] : []));
@@ -77,8 +80,10 @@ function lanes({ classes, predictions, labels }, x, row) {
 }
 
 function curve({ predictions, labels, low, high }, x, row) {
-  const range = scale(predictions, labels, low, high);
-  const dots = labels.map((label, place) => (label === null ? "" : `M${x(place)} ${range.y(label)}h0`));
+  const range = scale(predictions, labels); // an early, wide band would flatten them
+  const dots = labels.map((label, place) =>
+    label === null ? "" : `M${x(place)} ${range.y(label)}h0`,
+  );
   const drawing = plot(
     `predictions and labels between ${number(range.low)} and ${number(range.high)}`,
     h("path.band", { d: band(low, high, x, range.y) }),
@@ -90,11 +95,20 @@ function curve({ predictions, labels, low, high }, x, row) {
 }
 
 function confidence({ chart, hints }, x, shade) {
-  const shares = chart.confidence.map((share, at) => (chart.predictions[at] === null ? null : share));
+  const shares = chart.confidence.map((share, at) =>
+    chart.predictions[at] === null ? null : share,
+  );
   const y = (share) => 100 - 92 * share;
   return plot(
     `lowest ${percent(Math.min(1, ...shares.filter((share) => share !== null)))}`,
-    h("path.area", { d: band(shares.map(() => 0), shares, x, y) }),
+    h("path.area", {
+      d: band(
+        shares.map(() => 0),
+        shares,
+        x,
+        y,
+      ),
+    }),
     hints.map(({ start, end }) => shade("wanted", [start, end])),
     h("path.thin", { d: line(shares, x, y) }),
   );
@@ -105,13 +119,21 @@ function accuracy({ accuracy, numeric }) {
   const { frames, score, repeat } = accuracy;
   const whole = numeric ? Math.max(score, repeat) || 1 : 1;
   const row = (title, value, kind) =>
-    h("div.meter", h("span", title), bar(value / whole, kind), h("b", (numeric ? number : percent)(value)));
+    h(
+      "div.meter",
+      h("span", title),
+      bar(value / whole, kind),
+      h("b", (numeric ? number : percent)(value)),
+    );
   return h(
     "div.accuracy",
     h(
       "p",
-      h("b", numeric ? "Recent mean error" : "Recent accuracy"),
-      h("span.muted", ` on ${count(frames, "labelled frame")}, each predicted before its label came`),
+      h("b", numeric ? "Recent mean error (less is better)" : "Recent accuracy"),
+      h(
+        "span.muted",
+        ` on ${count(frames, "labelled frame")}, each predicted before its label came`,
+      ),
     ),
     row("Predictions", score, "accent"),
     row("Repeating the last label", repeat),

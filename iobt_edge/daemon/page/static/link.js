@@ -1,7 +1,7 @@
 // The daemon's end: a stream of updates, and commands. Paths are relative, so they carry the token.
 
 const SILENCE = 5000; // milliseconds without an update, after which the stream counts as dead
-const RETRY = 2000;
+const RETRY = 1000;
 
 let following = new AbortController();
 
@@ -29,7 +29,7 @@ async function read(view, unwanted, onUpdate) {
   const response = await fetch(`live?${new URLSearchParams(view)}`, { signal });
   if (!response.ok) return { 403: "locked", 503: "busy" }[response.status] ?? "unreachable";
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read();
     if (done || unwanted.aborted) return "unreachable";
     clearTimeout(watchdog);

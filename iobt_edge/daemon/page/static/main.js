@@ -13,16 +13,23 @@ import { simulation } from "./simulation.js";
 import { teach } from "./teach.js";
 import { answer, sentence } from "./words.js";
 
-const PANELS = {
-  ...{ tasks, belief, reliance, visits, simulation, history },
-  ...{ members, teach, timeline, sensors, features, unneeded },
-};
+// By the id of the element that each fills. Details wait for the first sensor.
+const GLANCE = { tasks, belief, reliance, visits, simulation };
+const DETAILS = { history, members, teach, timeline, sensors, features, unneeded };
 const THEMES = ["auto", "light", "dark"];
 const TYPING = 250; // milliseconds of quiet before a search is sent
 const TOAST = { done: 4000, failed: 12000 };
 
 const byId = (id) => document.getElementById(id);
-const state = { view: { task: location.hash.slice(1, 65), frames: "960", show: "all", find: "", skip: 0 } };
+const state = {
+  view: {
+    task: new URLSearchParams(location.hash.slice(1)).get("task") ?? "",
+    frames: "960",
+    show: "all",
+    find: "",
+    skip: 0,
+  },
+};
 let typing, toasting;
 
 function render() {
@@ -35,8 +42,9 @@ function render() {
   show(byId("node"), state.site.node);
   const prediction = live ? answer(currentPrediction(state).prediction) : null;
   document.title = [prediction, state.site.node, "iobt-edge"].filter(Boolean).join(" · ");
-  for (const [id, panel] of Object.entries(PANELS)) {
-    show(byId(id), panel({ ...state, ...state.frozen }));
+  const shown = { ...state, ...state.frozen };
+  for (const [id, panel] of Object.entries({ ...GLANCE, ...DETAILS })) {
+    show(byId(id), (id in GLANCE || state.census.count > 0) && panel(shown));
   }
 }
 
@@ -79,7 +87,7 @@ const actions = {
   theme: () => setTheme(THEMES[(THEMES.indexOf(localStorage.theme) + 1) % THEMES.length]),
   allRows: () => change({ allRows: !state.allRows }),
   view({ name, value }) {
-    if (name === "task") location.replace(`#${value}`);
+    if (name === "task") location.replace(`#task=${value}`);
     watch({ ...(name === "show" && { skip: 0 }), [name]: value });
   },
   troubled() {
@@ -119,6 +127,15 @@ addEventListener("input", ({ target }) => {
 addEventListener("pointerdown", (press) => {
   if (press.button === 0 && press.target.closest(".chart .plot")) drag(state, press, render);
 });
+
+addEventListener(
+  "toggle",
+  ({ target }) => {
+    if (!target.open) change({ range: null });
+    else if (!state.range) readRange(state);
+  },
+  { capture: true },
+);
 
 document.addEventListener("visibilitychange", () => watch());
 setTheme(THEMES.includes(localStorage.theme) ? localStorage.theme : THEMES[0]);

@@ -20,6 +20,9 @@ export function icon(state) {
   return h("svg.icon", { viewBox: "0 0 16 16", "data-state": state, "aria-hidden": "true" }, path);
 }
 
+/** An icon that stands alone, and so is read out. */
+export const sign = (state) =>
+  h("span.badge", { role: "img", "aria-label": state, title: state }, icon(state));
 export const badge = (state) => h("span.badge", { "data-state": state }, icon(state), state);
 export const name = (text) => h("span.name", { title: text }, text);
 export const sensor = (encoded) => name(plain(encoded));

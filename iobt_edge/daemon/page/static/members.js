@@ -1,30 +1,40 @@
 // The grid of members by sensors, with what losing each sensor would cost; and the features.
 
 import { h } from "./dom.js";
-import { badge, bar, empty, heading, icon, name, sensor } from "./marks.js";
-import { count, number, percent, plain, sentence } from "./words.js";
+import { badge, bar, empty, heading, icon, name, sensor, sign } from "./marks.js";
+import { count, number, percent, plain } from "./words.js";
 
+const DISTRUSTED = ["absent", "quarantined"];
 const ROWS = 14; // until all are asked for
 const FRESH = 4; // seconds for which a regrowth is animated
 const LATELY = 60; // seconds for which a drop and a regrowth stay marked
 
 export function members({ ensemble, clock, teaching, allRows }) {
   const { seats, score, shortfall, tolerates, context } = ensemble;
-  if (!seats.length) {
-    const what = "Members are small models, each on a few sensors. They grow from the first labels.";
+  const age = (time) => (time === null ? Infinity : clock.now - time);
+  const lost = (seat, { name, state }) =>
+    DISTRUSTED.includes(state) &&
+    seat.former.includes(name) &&
+    (seat.empty || age(seat.regrown) < LATELY);
+  const all = ensemble.sensors.filter((own) => own.used || seats.some((seat) => lost(seat, own)));
+  if (!all.length) {
+    const what = "Members are small models, each on a few sensors. They grow from labelled frames.";
     return [heading("Members"), empty(what)];
   }
-  const age = (time) => (time === null ? Infinity : clock.now - time);
-  const lost = (seat, name) => seat.lost.includes(name) && (seat.empty || age(seat.dropped) < LATELY);
+
   const phase = (seat) => {
     if (seat.empty) return "dropped";
     return age(seat.regrown) < FRESH ? "regrown fresh" : age(seat.regrown) < LATELY && "regrown";
   };
-  const cell = (seat, name) => {
-    const uses = seat.member.sensors.includes(name);
-    const mark = (seat.empty || !uses) && lost(seat, name) ? "lost" : uses && "uses";
+  const cell = (seat, own) => {
+    const uses = seat.member.sensors.includes(own.name);
+    const mark = lost(seat, own) ? "lost" : uses && "uses";
     const meaning = { lost: "lost it", uses: seat.empty ? "used it" : "uses it" }[mark];
-    return h("td", { class: phase(seat) }, mark && h("i", { class: mark, role: "img", "aria-label": meaning }));
+    return h(
+      "td",
+      { class: phase(seat) },
+      mark && h("i", { class: mark, role: "img", "aria-label": meaning }),
+    );
   };
   const column = (seat, place) => {
     const { weight, features } = seat.member;
@@ -32,9 +42,6 @@ export function members({ ensemble, clock, teaching, allRows }) {
     return h("th", { scope: "col", class: phase(seat), title }, h("span", place + 1));
   };
 
-  const all = ensemble.sensors.filter(({ name, used }) => {
-    return used || seats.some((seat) => lost(seat, name));
-  });
   const cost = ({ used, without }) => (used && without !== null ? score - without : Infinity);
   const dearest = new Set(all.toSorted((a, b) => cost(b) - cost(a)).slice(0, ROWS));
   const worst = Math.max(0.1, ...all.map(cost).filter(Number.isFinite));
@@ -42,8 +49,12 @@ export function members({ ensemble, clock, teaching, allRows }) {
     h(
       "tr",
       { "data-key": own.name },
-      h("th", { scope: "row" }, h("span.who", own.state !== "trusted" && icon(own.state), sensor(own.name))),
-      seats.map((seat) => cell(seat, own.name)),
+      h(
+        "th",
+        { scope: "row" },
+        h("span.who", own.state !== "trusted" && sign(own.state), sensor(own.name)),
+      ),
+      seats.map((seat) => cell(seat, own)),
       h("td.cost", loss(own, score, worst, teaching.numeric)),
     );
 
@@ -57,7 +68,9 @@ export function members({ ensemble, clock, teaching, allRows }) {
   );
   const rows = all.filter((own) => allRows || dearest.has(own)).map(row);
   const more = allRows ? `Show the ${ROWS} that matter most` : `Show all ${all.length} sensors`;
-  const measure = teaching.numeric ? `R² of ${score?.toFixed(2)}` : `balanced accuracy of ${percent(score)}`;
+  const measure = teaching.numeric
+    ? `R², now ${score?.toFixed(2)}`
+    : `balanced accuracy, now ${percent(score)}`;
   return [
     heading("Members", h("span.muted", context && ["in ", name(context), " · "], summary)),
     h("div.scroll", h("table.grid", h("thead", top), h("tbody", rows))),
@@ -69,13 +82,13 @@ export function members({ ensemble, clock, teaching, allRows }) {
       all.length > ROWS && h("button.quiet", { "data-action": "allRows" }, more),
     ),
     score !== null &&
-      h("p.note", `If lost: the change in a ${measure} on held-out frames, before members regrow.`),
+      h("p.note", `If lost: the change in held-out ${measure}, until members regrow.`),
     shortfall && h("p.note", icon("suspect"), ` It ${shortfall}.`),
   ];
 }
 
 function loss({ used, without, state }, score, worst, numeric) {
-  if (!used) return state ? badge(state) : "forgotten";
+  if (!used) return badge(state);
   if (score === null) return h("span.muted", "unknown");
   if (without === null) return h("b", "no vote");
   const change = numeric ? (without - score).toFixed(2) : (100 * (without - score)).toFixed(1);
@@ -99,11 +112,12 @@ export function features({ ensemble: { relevance } }) {
 
 export function unneeded({ unneeded: { count: total, names } }) {
   const title = heading("Can be switched off");
-  if (!total) return [title, empty("None. A sensor shows here once it is known that no task needs it.")];
+  if (!total)
+    return [title, empty("None. A sensor shows here once it is known that no task needs it.")];
   const why = `${count(total, "sensor")} that no member uses, and neither healing nor trust needs.`;
   return [
     title,
-    h("p.muted", sentence(why)),
+    h("p.muted", why),
     h(
       "ul.chips",
       names.map((name) => h("li", sensor(name))),

@@ -8,7 +8,8 @@ const LEAST_DRAG = 4; // pixels
 const form = () => document.querySelector("form.past");
 
 /** A Date as a datetime-local field holds it. */
-const local = (date) => new Date(date - 60000 * date.getTimezoneOffset()).toISOString().slice(0, 19);
+const local = (date) =>
+  new Date(date - 60000 * date.getTimezoneOffset()).toISOString().slice(0, 19);
 
 /** The form shows whole seconds, but the range stays exact until it is typed over. */
 export function chooseRange(state, range) {
@@ -43,7 +44,10 @@ export function drag(state, press, onChange) {
   listen("pointercancel", finish);
   listen("pointermove", (move) => {
     if (Math.abs(move.clientX - press.clientX) < LEAST_DRAG) return;
-    chooseRange(state, [timeAt(press), timeAt(move)].sort((a, b) => a - b));
+    chooseRange(
+      state,
+      [timeAt(press), timeAt(move)].sort((a, b) => a - b),
+    );
     onChange();
   });
 }

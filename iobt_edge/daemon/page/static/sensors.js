@@ -2,24 +2,33 @@
 
 import { h } from "./dom.js";
 import { badge, choice, empty, heading, icon, line, name, plot, scale, sensor } from "./marks.js";
-import { count, number, percent, plain, span, timeOfDay } from "./words.js";
+import { count, gist, number, percent, plain, span, timeOfDay } from "./words.js";
 
 const FILTERS = { all: "All", troubled: "Need a visit", used: "In use", unneeded: "Unneeded" };
 
-export function sensors({ sensors: { cards, found, skip, size }, plots, census, view, clock }) {
-  if (!census.count) return [heading("Sensors"), empty("Each sensor shows here when it first reports.")];
+export function sensors({ sensors: { cards, found, skip, size }, plots, view, clock }) {
   const traces = new Map(plots);
   const search = { type: "search", name: "find", maxlength: 200, placeholder: "Find a sensor" };
   const turn = (text, to, possible) =>
-    h("button", { "data-action": "view", "data-key": text, name: "skip", value: to, disabled: !possible }, text);
+    h(
+      "button",
+      { "data-action": "view", "data-key": text, name: "skip", value: to, disabled: !possible },
+      text,
+    );
   return [
     heading(
       "Sensors",
       h("input", { ...search, "aria-label": search.placeholder }),
-      h("div.choices", Object.entries(FILTERS).map(([value, text]) => choice(view, "show", value, text))),
+      h(
+        "div.choices",
+        Object.entries(FILTERS).map(([value, text]) => choice(view, "show", value, text)),
+      ),
     ),
     found
-      ? h("ul.cards", cards.map((own) => card(own, traces.get(own.name), clock)))
+      ? h(
+          "ul.cards",
+          cards.map((own) => card(own, traces.get(own.name), clock)),
+        )
       : empty("No sensor matches."),
     h(
       "div.legend",
@@ -46,7 +55,7 @@ function card(own, trace, clock) {
     { "data-key": name, "data-state": state },
     h("div.heading", h("h3", sensor(name)), badge(state)),
     sparkline(trace),
-    h("p.muted.reason", `${reason} · ${span(clock.now - since)}`),
+    h("p.muted.reason", `${gist(reason, name)} · for ${span(clock.now - since)}`),
     h(
       "div.foot",
       h("span.muted", `trust ${percent(trust)}`, role(own)),
@@ -79,20 +88,25 @@ function sparkline(trace) {
 }
 
 export function timeline({ timeline, clock, predictions }) {
-  if (!timeline.length) return [heading("Timeline"), empty("Nothing has happened since the daemon started.")];
+  if (!timeline.length)
+    return [heading("Timeline"), empty("Nothing has happened since the daemon started.")];
   const entry = ({ number: key, time, kind, names, count, detail }) => {
     const ofTask = kind === "members" || kind === "labels";
     const who = names.map((own, place) => [place > 0 && ", ", sensor(own)]);
     const more = count > names.length && ` and ${number(count - names.length)} more`;
     const title = ofTask
-      ? [h("b", kind === "members" ? "Members" : "Labels"), predictions.length > 1 && [" of ", who, more]]
+      ? [
+          h("b", kind === "members" ? "Members" : "Labels"),
+          predictions.length > 1 && [" of ", who, more],
+        ]
       : [h("b", who), more, kind === "probation" ? " on probation" : ` ${kind}`];
     return h(
       "li",
       { "data-key": key },
       icon(kind),
-      h("p", title, h("span.muted", detail)),
+      h("p", title),
       h("time.muted", timeOfDay(time, clock)),
+      h("p.muted", ofTask ? detail : gist(detail, names[0])),
     );
   };
   const list = { tabindex: 0, "aria-label": "Events, latest first" };

@@ -11,7 +11,11 @@ export function simulation({ simulation, victim = FIRST_VICTIM }) {
   const { truth, faults, sensors } = simulation;
   const present = new Map(sensors).get(victim);
   const option = ([sensor, fault]) =>
-    h("option", { value: sensor, selected: sensor === victim }, fault ? `${sensor} (${fault})` : sensor);
+    h(
+      "option",
+      { value: sensor, selected: sensor === victim },
+      fault ? `${sensor} (${fault})` : sensor,
+    );
   const button = (fault, text) => {
     const action = { "data-action": "fault", "data-key": text, name: victim, value: fault };
     return h("button", { ...action, "aria-pressed": fault && String(fault === present) }, text);
@@ -19,7 +23,10 @@ export function simulation({ simulation, victim = FIRST_VICTIM }) {
   return [
     heading("Break a simulated sensor"),
     h("select", { name: "victim", "aria-label": "Sensor to break" }, sensors.map(option)),
-    h("div.choices", faults.map((fault) => button(fault, sentence(fault)))),
+    h(
+      "div.choices",
+      faults.map((fault) => button(fault, sentence(fault))),
+    ),
     button(null, "Mend"),
     h("p.truth.muted", "The pump is really ", h("b", name(truth ?? "starting"))),
   ];

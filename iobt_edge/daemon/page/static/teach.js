@@ -9,18 +9,18 @@ const LIMITS = [60, 600, 3600]; // seconds after which a running label ends by i
 const USUAL_LIMIT = 600;
 
 export function teach(state) {
-  const { teaching, census } = state;
+  const { teaching } = state;
   const title = heading("Teach", h("span.muted", `${count(teaching.frames, "frame")} in memory`));
-  if (teaching.source) return [title, empty(["This task takes its labels from ", name(teaching.source), "."])];
+  if (teaching.source)
+    return [title, empty(["This task takes its labels from ", name(teaching.source), "."])];
   if (teaching.paused) return [title, empty("Learning is paused. To go on: iobt-edge ctl resume")];
-  if (!census.count) return [title, empty("There is nothing to label until a sensor reports.")];
   return [
     title,
     status(state),
     !teaching.numeric && h("div.classes", { "data-key": "classes" }, classButtons(teaching)),
     teaching.numeric ? numberForm() : classForm(),
     limit(state.site),
-    hints(state),
+    teaching.frames > 0 && hints(state),
     pastForm(teaching),
   ];
 }
@@ -40,7 +40,7 @@ function status(state) {
   if (prediction !== null && confidence < site.unsure) {
     return h("div.status.wanted", icon("suspect"), h("p", "It is unsure. A label would help now."));
   }
-  const usual = classes.length ? "Press what is happening, to label from now until you stop." : "Name what is happening, to label from now until you stop.";
+  const usual = `${classes.length ? "Press" : "Name"} what is happening, to label from now until you stop.`;
   return h("div.status", h("p.muted", numeric ? "Enter the true number as it is now." : usual));
 }
 
@@ -105,7 +105,12 @@ function hints({ hints, clock }) {
     "div.hints",
     { "data-key": "hints" },
     h("h3", "Where a label would help most"),
-    h("div", hints.length ? hints.map(hint) : h("p.muted", "No unlabelled moment in the history is in doubt.")),
+    h(
+      "div",
+      hints.length
+        ? hints.map(hint)
+        : h("p.muted", "No unlabelled moment in the history is in doubt."),
+    ),
   );
 }
 
@@ -123,7 +128,11 @@ function pastForm({ numeric, classes }) {
       moment("From", "start"),
       moment("To", "end"),
       h("label", numeric ? "Number" : "Class", h("input", value)),
-      h("datalist", { id: "known" }, classes.map(([own]) => h("option", { value: own }))),
+      h(
+        "datalist",
+        { id: "known" },
+        classes.map(([own]) => h("option", { value: own })),
+      ),
       h(
         "div.inline",
         h("button.primary", { value: "labelRange" }, "Label range"),

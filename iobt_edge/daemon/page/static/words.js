@@ -1,7 +1,11 @@
 // Numbers, times and names, as people read them.
 
 const SIGNIFICANT = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 4 });
-const UNITS = [["days", 86400], ["h", 3600], ["min", 60]];
+const UNITS = [
+  ["days", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n, noun) => `${n.toLocaleString()} ${noun}${n === 1 ? "" : "s"}`;
@@ -17,7 +21,7 @@ export const answer = (value) => (typeof value === "number" ? number(value) : va
 
 export function span(seconds) {
   const [unit, length] = UNITS.find(([, length]) => seconds >= 2 * length) ?? ["s", 1];
-  return `${Math.max(Math.round(seconds / length), 0)} ${unit}`;
+  return `${Math.max(Math.round(seconds / length), 0)}\u00a0${unit}`;
 }
 
 /** A time on the daemon's own clock, as a Date. */
@@ -31,5 +35,11 @@ export function timeOfDay(time, clock) {
 
 /** A sensor's name as the sensor sends it. Outputs encode its dots. */
 export const plain = (name) => name.replaceAll("%2E", ".").replaceAll("%25", "%");
+
+/** A sensor's reason, less its own name and the age that the fault had when it was found. */
+export function gist(reason, name) {
+  const own = reason.startsWith(`${name}.`) ? reason.slice(name.length + 1) : reason;
+  return own.replace(/; for the last [^;]*$/, "");
+}
 
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);

@@ -96,6 +96,10 @@ class Engine:
         self.site.expiry.note(self.site.catalogue.clock, ~np.isnan(arrivals.readings[0]))
         return self.site.expire(time) + events
 
+    def prepare(self) -> None:
+        """Do now, in time to spare, any slow work that the next `tick` would have to."""
+        self.site.roster.survey_if_due(self._history.count)
+
     def label(self, task: str, label: Label, time: float) -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         pupil = self.task(task)

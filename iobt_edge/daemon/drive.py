@@ -53,6 +53,7 @@ class Drive:
                 now = time.monotonic()
                 self.report(self._engine.tick(now, is_deaf(closed) or now - due > STALL))
                 self.frames += 1
+                self._engine.prepare()
             closed = time.monotonic()
             following = next_beat(beat, closed - origin, self._period)
             self.skipped_frames += following - beat - 1

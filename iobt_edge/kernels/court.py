@@ -81,4 +81,6 @@ class Court(NamedTuple):
     dice: Dice
     distances: Distances  # scratch, by sensor and frame, with two rows more
     sums: Readings  # scratch, by frame
+    closest: Readings  # scratch, by column
+    witnesses: Indices  # scratch
     found: Indices  # scratch

@@ -10,9 +10,8 @@ from iobt_edge.kernels.dice import below
 from iobt_edge.kernels.neighbours import (
     FAR,
     NEIGHBOURS,
-    add,
     add_label,
-    bar,
+    add_up,
     nearest,
     nearest_of_class,
     same_hour,
@@ -30,27 +29,31 @@ def _log_gap(apart: float, scale: float) -> float:
     return float(np.log(np.float32(LEAST_GAP + min(apart * scale, MOST_GAP))))
 
 
-@inlined_kernel
-def _closest(past: Readings, frames: Indices, value: float) -> float:
-    """Infinite if `value`, or the channel in all those frames, is missing."""
-    closest = np.float32(np.inf)
-    for frame in frames:
-        apart = abs(value - past[np.uint64(frame)])
-        closest = apart if apart < closest else closest
-    return float(closest)
+@inner_kernel
+def _find_closest(
+    reference: Readings, columns: Indices, row: Readings, frames: Indices, out: Readings
+) -> None:
+    """By column, how close these frames come: infinite if it, or all of them, lack a reading.
+
+    It is a pass of its own so that the loads, which all miss the cache, overlap.
+    """
+    for signed in columns:
+        column, closest = np.uint64(signed), np.float32(np.inf)
+        for frame in frames:
+            apart = abs(row[column] - reference[column, np.uint64(frame)])
+            closest = apart if apart < closest else closest
+        out[column] = closest
 
 
 @inlined_kernel
 def _narrow(court: Court, columns: Indices, row: Readings, frames: Indices) -> float:
     """Lower each channel's gap if these frames come closer. Returns the mean excess."""
     excess, channels = 0.0, 0
+    _find_closest(court.reference, columns, row, frames, court.closest)
     for column in columns:
-        habit, closest = (
-            court.habits[column],
-            _closest(court.reference[column], frames, row[column]),
-        )
-        if closest < np.inf:
-            gap = _log_gap(closest, court.survey.scales[column])
+        habit = court.habits[column]
+        if court.closest[column] < np.inf:
+            gap = _log_gap(court.closest[column], court.survey.scales[column])
             habit["gap"] = habit["gap"] if habit["gap"] < gap else gap
         if not np.isnan(habit["gap"]):
             excess += habit["gap"] - court.channel_norms[IN_FORCE, column]["gap"]
@@ -82,27 +85,29 @@ def examine(
     survey, case, found = court.survey, court.cases[sensor], court.found
     columns = survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]
     total, scratch = court.distances[-1][:frames], court.distances[-2][:frames]
-    total[:] = 0
     ties = kept = 0.0
     case["witnesses"] = 0
     for place, peer in enumerate(survey.peers[sensor]):
         ties += survey.ties[sensor, place] ** 2
         if peer >= 0 and court.cases[peer]["speaks"]:
-            add(total, court.distances[peer])
+            court.witnesses[case["witnesses"]] = peer
             kept += survey.ties[sensor, place] ** 2
             case["witnesses"] += 1
-    bar(total, court.barred, court.reference[columns[0]])
+    witnesses = court.witnesses[: case["witnesses"]]
+    add_up(court.distances, witnesses, court.barred, court.reference[columns[0]], total)
     if not case["witnesses"] or nearest(total, found) < NEIGHBOURS:
         return
     case["lost"], case["nearest"] = 1 - kept / ties, found[0]
 
     for column in columns:
+        court.habits[column]["gap"] = np.nan
+    excess = _narrow(court, columns, row, found)
+    for column in columns:
         habit = court.habits[column]
-        habit["gap"], habit["nearest"] = np.nan, court.reference[column, found[0]]
+        habit["nearest"] = court.reference[column, found[0]]
         if not np.isnan(row[column]):
             habit["step"] = _log_gap(abs(row[column] - habit["last"]), survey.scales[column])
             habit["last"] = row[column]
-    excess = _narrow(court, columns, row, found)
     # Its peers may mistake a change of season for another hour of the day.
     if excess > SECOND_LOOK and survey.daily[sensor] and not np.isnan(hour):
         same_hour(total, court.hours, hour, scratch)
@@ -125,10 +130,11 @@ def examine(
         while found[place] >= frames or total[found[place]] == FAR:
             found[place] = below(court.dice, len(court.barred))
     excess, surprise, channels = 0.0, 0.0, 0
+    _find_closest(court.reference, columns, row, found, court.closest)
     for column in columns:
         habit, norm = court.habits[column], court.channel_norms[IN_FORCE, column]
         if not np.isnan(habit["gap"]):
-            blind = min(_closest(court.reference[column], found, row[column]), 1e35)
+            blind = min(court.closest[column], 1e35)
             habit["blind_gap"] = _log_gap(blind, survey.scales[column])
             excess += channel_excess(habit, norm, case["lost"], survey.adrift[column])
             surprise += channel_excess(habit, norm, case["lost"], False)

@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 LANES = 64
 WORD = ir.IntType(LANES)
@@ -90,13 +91,24 @@ def sum_of(_: Any, array: Any, word: Any) -> Any:
 
 
 @intrinsic
-def add_into(_: Any, total: Any, more: Any, start: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        before = _load(context, builder, total, arguments[0], arguments[2], LANES)
-        added = _load(context, builder, more, arguments[1], arguments[2], LANES)
-        builder.store(builder.add(before, added), before.operands[0], align=before.align)
+def add_rows(_: Any, table: Any, rows: Any, start: Any, out: Any) -> Any:
+    """out[start + j] = table[rows, start + j].sum(), for each lane j, in registers."""
 
-    return types.none(total, more, types.intp), emit
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        width = builder.extract_value(
+            context.make_array(table)(context, builder, arguments[0]).shape, 1
+        )
+        chosen = context.make_array(rows)(context, builder, arguments[1])
+        target = _load(context, builder, out, arguments[3], arguments[2], LANES)
+        total = cgutils.alloca_once_value(builder, ir.Constant(target.type, None))
+        with cgutils.for_range(builder, chosen.nitems) as loop:
+            row = builder.load(builder.gep(chosen.data, [loop.index]))
+            first = builder.add(builder.mul(row, width), arguments[2])
+            more = _load(context, builder, table, arguments[0], first, LANES)
+            builder.store(builder.add(builder.load(total), more), total)
+        builder.store(builder.load(total), target.operands[0], align=target.align)
+
+    return types.none(table, rows, types.intp, out), emit
 
 
 @intrinsic

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, kernel, lean_kernel
 
 PATIENCE = 4.0  # usual intervals of silence that still count as a gap
 EASING = 1 / 32  # per reading: how fast the usual interval forgets a long one
@@ -61,3 +61,12 @@ def any_by_sensor(mask: Mask, owners: Indices, sensors: int) -> Mask:
         for column, sensor in enumerate(owners):
             result[frame, sensor] |= mask[frame, column]
     return result
+
+
+@lean_kernel
+def spread(values: Reals, columns: Indices, limit: float, readings: Readings) -> None:
+    """Put the `values` that are within the limit into their `columns`."""
+    for frame in range(len(values)):
+        for place, column in enumerate(columns):
+            if abs(values[frame, place]) <= limit:
+                readings[frame, np.uint64(column)] = values[frame, place]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Mask, Readings, inlined_kernel, inner_kernel
-from iobt_edge.kernels.lanes import LANES, above, add_into, equal, first_of, size_of
+from iobt_edge.kernels.lanes import LANES, above, add_rows, equal, first_of, size_of
 
 # Distances are small integers, so that twice as many fit in a vector and in the cache. A sensor
 # adds up to WHOLE, and all its peers and a label together stay short of FAR.
@@ -65,16 +65,14 @@ def _steps(bounded: Any, if_missing: Any) -> Any:
 
 
 @inner_kernel
-def add(total: Distances, distances: Distances) -> None:
+def add_up(
+    distances: Distances, witnesses: Indices, barred: Distances, own: Readings, total: Distances
+) -> None:
+    """The witnesses' distances together; FAR for a frame that is barred or lacks `own` reading."""
     for start in range(0, len(total), LANES):
-        add_into(total, distances, start)
-
-
-@inner_kernel
-def bar(total: Distances, barred: Distances, own: Readings) -> None:
-    """Rule out the frames that are `barred`, or that lack the sensor's `own` reading."""
+        add_rows(distances, witnesses, start, total)
     for frame in range(len(total)):
-        total[frame] = np.uint16(FAR) if np.isnan(own[frame]) else total[frame] | barred[frame]
+        total[frame] = total[frame] | barred[frame] | np.uint16(FAR * np.isnan(own[frame]))
 
 
 @inner_kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.journal import EVER
-from iobt_edge.kernels import Indices, Readings, blank, widened
+from iobt_edge.kernels import Indices, Readings, blank, roomy
 from iobt_edge.kernels.dice import new_dice
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
 from iobt_edge.kernels.splits import MAX_CLASSES
@@ -68,7 +68,7 @@ class Memory:
             lessons.corrects,
         )
         lessons, slots = lessons.only(slots != REPEAT), slots[slots != REPEAT]
-        self.values = widened(self.values, width, np.nan, spare=True)
+        self.values = roomy(self.values, width, self.extent)
         lessons = self._veils.cover(lessons, slots)
         self.values[slots, :width] = lessons.frames.values
         if width < self.values.shape[1]:
@@ -79,7 +79,7 @@ class Memory:
 
     def obey(self, order: Order) -> bool:
         """Hide or restore a sensor's readings. Says whether any remembered frame changed."""
-        self.values = widened(self.values, order.columns.max() + 1, np.nan, spare=True)
+        self.values = roomy(self.values, order.columns.max() + 1, self.extent)
         if order.ruling is Ruling.UNTEACH:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
             self._free(slots := slots[self._book["frame"][slots] >= order.seq])

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, roomy
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +42,17 @@ class History:
         return self.count > self.first
 
     def append(self, frames: Frames) -> None:
+        self._width = frames.values.shape[1]
+        self._values = roomy(self._values, self._width, self.count - self.first)
         self.count += len(frames)
         frames = frames[-self.size :]
-        self._width = frames.values.shape[1]
-        self._values = widened(self._values, self._width, np.nan, spare=True)
-        rows = frames.seqs % self.size
+        rows = self._rows(frames.seqs)
         self._editions[rows], self._times[rows] = frames.editions, frames.times
         self._values[rows, : self._width] = frames.values
+        self._values[rows, self._width :] = np.nan
 
     def at(self, seqs: Indices) -> Frames:
-        rows = seqs % self.size
+        rows = self._rows(seqs)
         return Frames(
             seqs, self._editions[rows], self._times[rows], self._values[rows, : self._width]
         )
@@ -67,16 +68,19 @@ class History:
         return Frames(np.array([self.count]), np.array([edition]), np.array([time], float), fresh)
 
     def clear(self, columns: Indices) -> None:
-        self._values[:, columns[columns < self._width]] = np.nan
+        self._values[: self.count - self.first, columns[columns < self._width]] = np.nan
 
     def horizon(self) -> float:
         """The time before which frames have been lost."""
         wrapped = self.count - self.first > self.size
-        return float(self._times[self.count % self.size]) if wrapped else -np.inf
+        return float(self._times[(self.count - self.first) % self.size]) if wrapped else -np.inf
 
     def between(self, start: float, end: float) -> Frames:
         """The frames from `start` to `end`; failing those, any that took in that moment."""
         seqs = np.arange(max(self.count - self.size, self.first), self.count)
-        times = self._times[seqs % self.size]
+        times = self._times[self._rows(seqs)]
         first, last = np.searchsorted(times, start), np.searchsorted(times, end, side="right")
         return self.at(seqs[first : max(last, first + (first > 0))])
+
+    def _rows(self, seqs: Indices) -> Indices:
+        return (seqs - self.first) % self.size

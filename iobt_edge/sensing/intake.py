@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, blank
+from iobt_edge.kernels.liveness import spread
 from iobt_edge.protocol import MAX_MAGNITUDE, Manner, Refusal, split_feature
 from iobt_edge.sensing.catalogue import Catalogue
 from iobt_edge.sensing.waves import Waves
@@ -141,7 +142,7 @@ class Intake:
         taken, columns = self._columns(features)
         values = values if len(taken) == len(features) else values[:, taken]
         readings = np.full((len(times), len(self._catalogue.features)), np.nan, np.float32)
-        readings[:, columns] = np.where(abs(values) <= MAX_MAGNITUDE, values, np.nan)
+        spread(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
         if self.waves:
             self.waves.summarise(times, readings)
         outage = blank(readings)

@@ -25,7 +25,7 @@ from iobt_edge.sensing.frames import Frames
 from iobt_edge.sensing.liveness import Sensed
 from iobt_edge.trust.appeal import Appeal, Count
 from iobt_edge.trust.reasons import ROUGH
-from iobt_edge.trust.survey import take_survey
+from iobt_edge.trust.survey import PEERS, take_survey
 
 REFERENCE = 1024  # frames
 PADDING = 16  # or each column would be a page long, and one frame of all would share a cache set
@@ -72,6 +72,8 @@ class Peers:
             dice=new_dice(rng),
             distances=np.empty((2, REFERENCE), np.uint16),
             sums=np.zeros(REFERENCE, np.float32),
+            closest=np.empty(0, np.float32),
+            witnesses=np.empty(PEERS, np.int64),
             found=np.empty(NEIGHBOURS, np.int64),
         )
 
@@ -87,6 +89,7 @@ class Peers:
         self.court = court._replace(
             reference=np.pad(court.reference, [(0, more), (0, 0)], constant_values=np.nan),
             habits=widened(court.habits, len(owners), 0),
+            closest=np.empty(len(owners), np.float32),
             cases=widened(court.cases, sensors, 0),
             channel_norms=widened(court.channel_norms, len(owners), 0),
             sensor_norms=widened(court.sensor_norms, sensors, 0),

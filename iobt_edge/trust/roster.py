@@ -132,6 +132,9 @@ class Roster:
                 self.docket.pardon(precedent.seq)
                 self.peers.add_precedent(*precedent)
             self.docket.hear_appeals()
+        self.survey_if_due(seq)
+
+    def survey_if_due(self, seq: int) -> None:
         if seq >= self.peers.next_survey:
             self.peers.survey(seq)
             self._stale = True

@@ -3,7 +3,7 @@ import numpy as np
 
 from iobt_edge.kernels.lanes import (
     above,
-    add_into,
+    add_rows,
     dot8,
     dot64,
     equal,
@@ -23,7 +23,7 @@ def test_each_operation_agrees_with_numpy():
     @numba.njit
     def run(floats, integers, total, rows, picks, out):
         high = above(floats, 0, 0.5)
-        add_into(total, integers, 64)
+        add_rows(integers.reshape(1, -1), picks[:3] * 0, 64, total)
         turn(rows, picks, 8, 8, out)
         words = (
             high,
@@ -55,6 +55,6 @@ def test_each_operation_agrees_with_numpy():
     squares = floats**2
     expected = floats[high].sum(), squares[5:13].sum(), squares[1:65].sum()
     np.testing.assert_allclose(sums, expected, rtol=1e-5)
-    np.testing.assert_array_equal(total, np.append(np.ones(64), integers[64:] + 1))
+    np.testing.assert_array_equal(total, np.append(np.ones(64), integers[64:] * np.uint16(3)))
     np.testing.assert_array_equal(out[8:16, 8:16], rows[picks[8:16], 8:].T)
     assert np.count_nonzero(out) == 64

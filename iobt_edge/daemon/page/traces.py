@@ -25,7 +25,7 @@ class Traces:
         count = self._site.history.count
         if count != self._noted and (count - 1) % CADENCE == 0:
             self._noted, expected = count, self._site.expected()
-            self._expected = widened(self._expected, len(expected), np.nan, spare=True)
+            self._expected = widened(self._expected, len(expected), np.nan)
             self._expected[(count - 1) // CADENCE % POINTS, : len(expected)] = expected
 
     def of(self, choices: Sequence[Sequence[int]]) -> list[dict[str, Any] | None]:
@@ -34,7 +34,7 @@ class Traces:
         hearings = (history.count - 1) // CADENCE - np.arange(POINTS)[::-1]
         hearings = hearings[hearings * CADENCE >= max(history.first, history.count - history.size)]
         values = history.at(hearings * CADENCE).values
-        self._expected = widened(self._expected, values.shape[1], np.nan, spare=True)
+        self._expected = widened(self._expected, values.shape[1], np.nan)
 
         def trace(column: int) -> dict[str, Any]:
             seen = values[:, column].copy()

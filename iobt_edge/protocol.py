@@ -38,6 +38,20 @@ class Decision(StrEnum):
     RELEASE = "release"
 
 
+class Criterion(StrEnum):
+    """The selectors that work from information tables, and so can run live."""
+
+    OSFSMI_K = "osfsmi-k"
+    OSFSMI = "osfsmi"
+    SAOLA = "saola"
+    MIM = "mim"
+    MRMR = "mrmr"
+    JMI = "jmi"
+    CMIM = "cmim"
+    CFS = "cfs"
+    INF_FS = "inf-fs"
+
+
 class Group(StrEnum):
     """Features computed over a window of samples."""
 

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from iobt_edge.protocol import DEFAULT_TASK, Group, Kind, Manner
+from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, Manner
 from iobt_edge.sources import Sources
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
@@ -57,6 +57,7 @@ class Section(BaseModel):
 
 class TaskSettings(Section):
     kind: Kind | None = None  # None: the site's `kind`
+    method: Criterion = Criterion.OSFSMI_K
     members: int = Field(10, ge=1, le=20)  # `tolerates` is exact, at a cost exponential in this
     features_per_member: int = Field(8, ge=1, le=32)
     sensors_per_member: int = Field(5, ge=1, le=32)

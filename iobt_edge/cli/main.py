@@ -18,7 +18,7 @@ from iobt_edge.protocol import Refusal
 
 PROGRAM = "iobt-edge"
 # Modules with `add_arguments` and `execute`.
-COMMANDS = ("run", "check", "ctl", "state", "sniff", "replay", "publish", "demo")
+COMMANDS = ("run", "check", "ctl", "state", "sniff", "replay", "select", "publish", "demo")
 
 FAILED = 1
 REFUSED = 2

@@ -3,7 +3,7 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings
-from iobt_edge.kernels.forest import new_forest
+from iobt_edge.kernels.forest import SLANTED, new_forest
 from iobt_edge.kernels.splits import MAX_CLASSES
 from iobt_edge.kernels.trees import plant, predict_and_learn
 from iobt_edge.kernels.vote import balanced_skill
@@ -14,6 +14,7 @@ from iobt_edge.selection.subsets import Subset
 # The straight and slanted cuts that each tree tries at a split. Few cuts give smooth borders,
 # many find sharp thresholds, and slanted ones find differences between correlated features.
 STYLES = np.array([(3, 0), (16, 0), (16, 0), (3, 3), (8, 6)])
+MAX_FEATURES = SLANTED
 TREES = len(STYLES)
 LEAST_SKILL = 0.05  # to beat guessing, however many frames were held out
 

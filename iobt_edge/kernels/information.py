@@ -23,6 +23,15 @@ _COUNTS = np.arange(2**16, dtype=np.float64)
 N_LOG_N = _COUNTS * np.log(np.maximum(_COUNTS, 1))  # an argument: Numba caches no large globals
 
 
+@lean_kernel
+def by_column(values: Readings, slots: Indices, out: Readings) -> None:
+    """The frames in `slots`, transposed a few at a time, so that both sides stay in the cache."""
+    for start in range(0, len(slots), 16):
+        for column in range(len(out)):
+            for place in range(start, min(start + 16, len(slots))):
+                out[column, np.uint64(place)] = values[np.uint64(slots[np.uint64(place)]), column]
+
+
 @kernel
 def quantile_edges(ordered: Readings) -> Readings:
     """Bin edges for each row of sorted values (NaN last), as an array of edges by rows.
@@ -33,17 +42,19 @@ def quantile_edges(ordered: Readings) -> Readings:
     edges = np.full((BINS - 1, len(ordered)), np.inf, np.float32)
     for column in range(len(ordered)):
         values = ordered[column]
-        size = 0
-        while size < len(values) and not np.isnan(values[size]):
-            size += 1
+        size = len(values)
+        while size and np.isnan(values[size - 1]):
+            size -= 1
         used = start = 0  # edges placed, and where the open bin starts
         step = 1
         while step < size and used < BINS - 1:
+            goal = start + (size - start) / (BINS - used)
+            if step < int(goal) - 1 and values[int(goal) - 1] > values[int(goal) - 2]:
+                step = int(goal) - 1  # no step before one that is still short of the goal can win
             if values[step] > values[step - 1]:
                 following = step + 1
                 while following < size and values[following] == values[step]:
                     following += 1
-                goal = start + (size - start) / (BINS - used)
                 if following == size or goal - step <= following - goal:
                     edges[used, column] = values[step - 1]
                     used, start = used + 1, step
@@ -84,16 +95,21 @@ def pair_index(first: int, second: int) -> int:
 def count_pairs(seated: Codes, classes: Indices, wanted: Mask, step: int, pairs: Counts) -> None:
     """Add `step` to the flat class-by-bin-by-bin table of each pair with a `wanted` seat.
 
-    `seated` is seats by frames, so that one small table at a time stays in the cache.
-    Unsigned indices spare a check for negative ones.
+    `seated` is frames by seats. Neighbouring frames often fall in one cell, where each addition
+    would wait for the last; so the inner loop goes over one seat's tables, which fit the cache.
     """
-    for second in range(len(seated)):
-        for first in range(second):
-            if wanted[first] or wanted[second]:
-                cells = pairs[pair_index(first, second)]
-                for frame in range(len(classes)):
-                    row = np.uint64(classes[frame]) * np.uint64(BINS + 1) + seated[first, frame]
-                    cells[row * np.uint64(BINS + 1) + seated[second, frame]] += step
+    side = np.uint64(BINS + 1)
+    for second in range(len(wanted)):
+        tables = pairs[pair_index(0, second) : pair_index(0, second) + second]
+        if wanted[second]:
+            for frame, codes in enumerate(seated):
+                cell = np.uint64(classes[frame]) * side * side + codes[second]
+                for first in range(second):
+                    tables[first, cell + side * codes[first]] += step
+        for first in range(0 if wanted[second] else second):
+            for frame in range(len(seated) if wanted[first] else 0):
+                cell = np.uint64(classes[frame]) * side * side + seated[frame, second]
+                tables[first, cell + side * seated[frame, first]] += step
 
 
 @inlined_kernel
@@ -156,21 +172,47 @@ def shifted_relevances(
     return result
 
 
+@inlined_kernel
+def _dependence(
+    tables: Counts, pooled: Counts, n_log_n: Reals, correct: bool
+) -> tuple[float, float]:
+    """I(f;g), and that less I(f;g|C), from their table in each class. `pooled` is scratch.
+
+    Both are infinite for two that no frame holds together.
+    """
+    pooled[:] = 0
+    within_classes = 0.0
+    for table in tables:
+        for row in range(BINS):
+            for column in range(BINS):
+                pooled[row, column] += table[row, column]
+        within_classes += information(table[:BINS], n_log_n, correct)[0]
+    overall, total = information(pooled[:BINS], n_log_n, correct)
+    return (overall / total, (overall - within_classes) / total) if total else (np.inf, np.inf)
+
+
 @kernel
-def redundancies(pairs: Counts, seats: int, n_log_n: Reals, correct: bool) -> Reals:
-    """I(f;g) - I(f;g|C) of each two seats. Infinite for two that no frame holds together."""
-    result = np.zeros((seats, seats))
-    pooled = np.empty((BINS + 1, BINS + 1), np.uint16)
+def seated_dependences(pairs: Counts, seats: int, n_log_n: Reals, correct: bool) -> Reals:
+    """Both figures of `_dependence`, for each two seats."""
+    result, pooled = np.zeros((2, seats, seats)), np.empty((BINS + 1, BINS + 1), np.uint16)
     for second in range(seats):
         for first in range(second):
-            pooled[:] = 0
-            within_classes = 0.0
-            for table in pairs[pair_index(first, second)]:
-                for row in range(BINS):
-                    for column in range(BINS):
-                        pooled[row, column] += table[row, column]
-                within_classes += information(table[:BINS], n_log_n, correct)[0]
-            overall, total = information(pooled[:BINS], n_log_n, correct)
-            redundancy = (overall - within_classes) / total if total else np.inf
-            result[first, second] = result[second, first] = redundancy
+            both = _dependence(pairs[pair_index(first, second)], pooled, n_log_n, correct)
+            for place in range(2):
+                result[place, first, second] = result[place, second, first] = both[place]
+    return result
+
+
+@kernel
+def dependences(
+    columns: Codes, classes: Indices, feature: int, kinds: int, n_log_n: Reals, correct: bool
+) -> Reals:
+    """The same for one feature with each, counted afresh from codes by feature and frame."""
+    result, pooled = np.empty((2, len(columns))), np.empty((BINS + 1, BINS + 1), np.uint16)
+    tables = np.empty((kinds, BINS + 1, BINS + 1), np.uint16)
+    for other, codes in enumerate(columns):
+        tables[:] = 0
+        for frame, code in enumerate(codes):
+            tables[np.uint64(classes[frame]), columns[feature, frame], code] += 1
+        result[0, other], result[1, other] = _dependence(tables, pooled, n_log_n, correct)
     return result

@@ -15,7 +15,7 @@ class Census:
         slots = memory.slots()
         self._memory, self._revision = memory, memory.revision
         self._class_sizes = memory.class_sizes()
-        self._strata = edges_of(memory.targets[:, None], slots)[:, 0]
+        self._strata = edges_of(memory.targets.reshape(-1, 1), slots)[:, 0]
         classes = len(self._class_sizes) if memory.classification else BINS
         self.tables = Tables(edges_of(memory.values, slots), len(memory.targets), classes)
         self.tables.update(slots, memory.values, self._classes(slots))

@@ -7,6 +7,7 @@ from iobt_edge.kernels.information import BINS
 from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.census import Census
 from iobt_edge.selection.subsets import Candidates
+from iobt_edge.selection.tables import entropies
 
 SIGNIFICANCE = 3.0  # deviations above chance at which relevance is believed
 STRONG = 0.25  # of the best merit: a feature this good need only beat the mean of chance
@@ -43,7 +44,7 @@ class Selector:
 
         seated = np.flatnonzero((tables.seats[:, None] == shortlist).any(axis=1))
         columns = tables.seats[seated]
-        redundancy = tables.redundancy()[np.ix_(seated, seated)]
+        shared, redundancy = tables.dependences()[:, seated[:, None], seated]
         relevance, merit = relevance[columns], merit[columns]
         bar = (census.chance + SIGNIFICANCE * census.deviation)[columns]
         # Given another feature there are BINS times the cells for chance to fill.
@@ -54,7 +55,16 @@ class Selector:
         # A member learns only from frames that hold all its features, so a partial one costs.
         held = presence.sum(axis=0)
         useful &= (2 * held[columns] >= held.max()) | (merit >= PARTIAL * merit.max(initial=0))
-        return Candidates(columns, owners[columns], merit, redundancy, favour[columns], useful)
+        return Candidates(
+            columns,
+            owners[columns],
+            merit,
+            np.ascontiguousarray(redundancy),
+            favour[columns],
+            useful,
+            shared,
+            *entropies(tables.singles[:, columns]),
+        )
 
     def _shortlist(self, merit: Reals, owners: Indices, keep: Indices, seats: int) -> Indices:
         order = np.lexsort((-merit, owners))

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.osfsmi import choose_subset
+from iobt_edge.protocol import Criterion
+from iobt_edge.selection.criteria import Information, Pairs, choose
 from iobt_edge.settings import TaskSettings
 
 REUSE = 0.95  # a feature's favour, for each member that already uses it
@@ -23,9 +26,14 @@ class Candidates:
     redundancy: Reals
     favour: Reals  # above 0 and up to 1: how well it has been seen
     useful: Mask  # tells more than chance would
+    shared: Reals  # I(f;g)
+    entropy: Reals
+    class_entropy: float
 
     def choose(self, favour: Reals, limits: TaskSettings) -> Indices:
         """The places, among the candidates, of one subset."""
+        if limits.method is not Criterion.OSFSMI_K:
+            return self._choose_by(limits, self.favour * favour)
         return choose_subset(
             self.relevance,
             self.redundancy,
@@ -45,11 +53,30 @@ class Candidates:
             self.redundancy[np.ix_(kept, kept)],
             self.favour[kept],
             self.useful[kept],
+            self.shared[np.ix_(kept, kept)],
+            self.entropy[kept],
+            self.class_entropy,
         )
 
     def ranked_sensors(self) -> list[int]:
         order = np.lexsort((-self.relevance * self.favour, ~self.useful))
         return list(dict.fromkeys(self.sensors[order].tolist()))
+
+    def _choose_by(self, limits: TaskSettings, favour: Reals) -> Indices:
+        known = Information(
+            self.relevance,
+            favour > 0,  # the doubtful have already been ruled out
+            self.entropy,
+            self.class_entropy,
+            lambda place: Pairs(self.shared[place], self.redundancy[place]),
+            np.argsort(self.columns),
+        )
+        chosen, size = list[int](), limits.features_per_member
+        for place in islice(choose(limits.method, known, favour, size), size):
+            chosen.append(place)
+            if len(set(self.sensors[chosen])) == limits.sensors_per_member:
+                favour *= np.isin(self.sensors, self.sensors[chosen])
+        return np.array(chosen, np.int64)
 
 
 def diverse_subsets(

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels import Counts, Indices, Mask, Readings, Reals
 from iobt_edge.kernels.information import (
     BINS,
     EMPTY,
     MISSING,
     N_LOG_N,
+    by_column,
     count_pairs,
     count_singles,
     encode,
     quantile_edges,
-    redundancies,
     relevances,
+    seated_dependences,
     shifted_relevances,
 )
 
@@ -26,8 +27,21 @@ _PAIR_SEATS = np.array(np.tril_indices(SEATS, -1))
 
 
 def edges_of(values: Readings, slots: Indices) -> Readings:
-    sample = values[slots[:: 1 + len(slots) // (EDGE_SAMPLE + 1)]]
-    return quantile_edges(np.sort(np.ascontiguousarray(sample.T), axis=1))
+    slots = np.ascontiguousarray(slots[:: 1 + len(slots) // (EDGE_SAMPLE + 1)])
+    by_column(values, slots, sample := np.empty((values.shape[1], len(slots)), np.float32))
+    sample.sort(axis=1)
+    return quantile_edges(sample)
+
+
+def entropies(singles: Counts) -> tuple[Reals, float]:
+    """Of each column's bins, and of the classes."""
+
+    def entropy(counts: Indices) -> Reals:
+        totals = counts.sum(axis=-1)
+        return np.asarray((N_LOG_N[totals] - N_LOG_N[counts].sum(axis=-1)) / totals.clip(1))
+
+    by_bin = singles.sum(axis=0, dtype=np.int64)[:, :BINS]
+    return entropy(by_bin), float(entropy(singles[:, :1].sum(axis=(1, 2), dtype=np.int64)))
 
 
 class Tables:
@@ -67,8 +81,9 @@ class Tables:
     def relevance(self, corrected: bool = True) -> Reals:
         return relevances(self.singles, N_LOG_N, corrected)
 
-    def redundancy(self, corrected: bool = True) -> Reals:
-        return redundancies(self.pairs, len(self.seats), N_LOG_N, corrected)
+    def dependences(self, corrected: bool = True) -> Reals:
+        """For each two seats, I(f;g), and then that less I(f;g|C)."""
+        return seated_dependences(self.pairs, len(self.seats), N_LOG_N, corrected)
 
     def presence(self) -> Indices:
         """By class and column, the frames that hold a reading."""
@@ -96,6 +111,6 @@ class Tables:
 
     def _count_pairs(self, slots: Indices, seats: Mask, step: int) -> None:
         if len(slots) and seats.any():
-            seated = np.ascontiguousarray(self._codes[slots].take(self.seats, axis=1).T)
+            seated = self._codes.take(slots, axis=0).take(self.seats, axis=1)
             flat = self.pairs.reshape(len(self.pairs), len(self.singles) * (BINS + 1) ** 2)
             count_pairs(seated, self._classes[slots], seats, step, flat)

@@ -100,6 +100,10 @@ class Waves:
                 asked = wanted[derived.columns]
                 values[:, derived.columns[asked]] = derived.recipe.compute(ends)[:, asked]
 
+    def group_of(self, column: int) -> Group:
+        """Means, deviations and plain readings count as statistics."""
+        return self._derived[column].recipe.group if column in self._derived else Group.STATISTICAL
+
     def clear(self, columns: Indices) -> None:
         """Forget these columns, and the samples of the channels whose watched ones they are."""
         expired = set(columns.tolist())

@@ -23,6 +23,7 @@ _AXIS = re.compile(r"(.?|.*[^A-Za-z]|.*[a-z](?=[XYZ]))[xyzXYZ]")  # x, ax, acc_x
 class Recipe(NamedTuple):
     """Features that are computed together."""
 
+    group: Group
     features: dict[str, str]  # each one's name, and the channel that it stands or falls with
     compute: Callable[[Reals], Reals]  # a row for each frame end, NaN if its samples are gone
 
@@ -33,12 +34,12 @@ def recipes(traces: Mapping[str, Trace], groups: Collection[Group]) -> Iterator[
         for group, (names, compute) in _OF_ONE_CHANNEL.items():
             if group in groups:
                 features = {f"{channel}.{name}": channel for name in names}
-                yield Recipe(features, partial(compute, trace))
+                yield Recipe(group, features, partial(compute, trace))
     if Group.CROSS in groups:
         for bundle, channels in _bundles(traces).items():
             if len(channels) > 1:
                 compute_cross = partial(_cross, [traces[channel] for channel in channels])
-                yield Recipe(_cross_features(bundle, channels), compute_cross)
+                yield Recipe(Group.CROSS, _cross_features(bundle, channels), compute_cross)
 
 
 def _bundles(channels: Iterable[str]) -> dict[str, list[str]]:

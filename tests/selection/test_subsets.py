@@ -11,7 +11,8 @@ from iobt_edge.settings import TaskSettings
 def candidates(relevance, redundancy, sensors):
     size = len(relevance)
     given = map(np.array, (sensors, relevance, redundancy))
-    return Candidates(np.arange(size), *given, np.ones(size), np.ones(size, bool))
+    ones = np.ones(size)
+    return Candidates(np.arange(size), *given, ones, ones > 0, np.zeros((size, size)), ones, 1.0)
 
 
 def survives_any(members, sensors, losses):

@@ -60,7 +60,10 @@ def test_information_equals_scikit_learns_before_bias_correction():
     values[:, 1] += values[:, 0]
     tables = filled(values, classes)
     codes = binned(values, tables.edges).T
-    relevance, redundancy = tables.relevance(corrected=False), tables.redundancy(corrected=False)
+    relevance, redundancy = (
+        tables.relevance(corrected=False),
+        tables.dependences(corrected=False)[1],
+    )
 
     for f in range(5):
         there = codes[f] != MISSING
@@ -84,7 +87,7 @@ def test_the_correction_removes_the_information_that_a_small_sample_invents():
 
 def test_a_complementary_pair_has_negative_redundancy_and_a_copy_positive():
     a, b = np.random.default_rng(0).integers(2, size=(2, 500))
-    redundancy = filled(np.column_stack([a, b, a ^ b, a ^ b]).astype("f4"), a ^ b).redundancy()
+    redundancy = filled(np.column_stack([a, b, a ^ b, a ^ b]).astype("f4"), a ^ b).dependences()[1]
     assert redundancy[0, 1] < -0.6
     assert redundancy[2, 3] > 0.6
 

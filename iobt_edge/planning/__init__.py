@@ -1,0 +1,1 @@
+"""Planning a site from a recording: selectors side by side, and what each sensor is worth."""

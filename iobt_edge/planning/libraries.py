@@ -1,0 +1,133 @@
+"""Selectors that call scikit-learn and fast-select. Each gives a score to every feature."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.feature_selection import f_classif, f_regression
+from sklearn.linear_model import enet_path, lars_path
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from iobt_edge.kernels import Reals
+from iobt_edge.memory.nearness import standardised
+from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.information import strata
+
+ROWS = 2000  # that a fit sees, evenly spread
+PENALTIES = 40  # along a path
+RESAMPLES = 32
+FEALECT_SHARE = 0.75  # of the rows, in each subsample
+TREES, LEAVES, SUBSPACE = 64, 32, 0.25
+NEWCOMER = 0.5  # what is left of the gain of a feature that no tree has used yet
+
+Scorer = Callable[[Dataset, int, np.random.Generator], Reals]
+
+
+def scores(name: str, data: Dataset, size: int, seed: int) -> Reals:
+    """A missing reading counts as the feature's mean."""
+    data = data[:: -(-len(data) // ROWS)]
+    with warnings.catch_warnings(action="ignore"):  # of constant features, and of slow paths
+        found = _SCORERS[name](data, size, np.random.default_rng(seed))
+    return np.nan_to_num(found, nan=0.0, posinf=1e30)
+
+
+def _inputs(data: Dataset) -> Reals:
+    return standardised(data.values).astype(np.float64)
+
+
+def _outputs(data: Dataset) -> Reals:
+    """A column for each class, or one of numbers."""
+    column = data.targets[:, None]
+    return standardised(1.0 * (column == np.unique(column)) if data.classes else column).astype(
+        "f8"
+    )
+
+
+def _f_score(data: Dataset, *_: object) -> Reals:
+    return np.asarray((f_classif if data.classes else f_regression)(_inputs(data), data.targets)[0])
+
+
+def _relieff(data: Dataset, *_: object) -> Reals:
+    from fast_select import ReliefF  # it compiles kernels of its own, which takes seconds
+
+    relief = ReliefF(1, n_neighbors=min(10, len(data) - 1), backend="cpu")
+    return np.asarray(relief.fit(_inputs(data), strata(data)).feature_importances_, np.float64)
+
+
+def _path(inputs: Reals, outputs: Reals, lasso_share: float) -> Reals:
+    """By feature and falling penalty, the size of its coefficients."""
+    inputs, outputs = inputs - inputs.mean(axis=0), outputs - outputs.mean(axis=0)
+    path = enet_path(
+        inputs, outputs, l1_ratio=lasso_share, eps=0.02, alphas=PENALTIES, tol=1e-3, max_iter=100
+    )
+    return np.asarray(np.linalg.norm(path[1], axis=0))
+
+
+def _penalised(lasso_share: float) -> Scorer:
+    def score(data: Dataset, size: int, _: object) -> Reals:
+        """The coefficients where `size` features first have one; then the order of entry."""
+        path = _path(_inputs(data), _outputs(data), lasso_share)
+        sizes = path[:, _reaching(path, size)]
+        later = np.count_nonzero(path, axis=1) / PENALTIES
+        return np.asarray(np.where(sizes > 0, 1 + sizes / (sizes.max() or 1), later))
+
+    return score
+
+
+def _reaching(path: Reals, size: int) -> int:
+    enough = np.count_nonzero(path, axis=0) >= size
+    return int(enough.argmax()) if enough.any() else -1
+
+
+def _bolasso(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
+    """How often it survives, in a LASSO that keeps twice the size. Its size breaks ties."""
+    inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
+    for rows in rng.integers(len(data), size=(RESAMPLES, len(data))):
+        path = _path(inputs[rows], outputs[rows], 1.0)
+        sizes = path[:, _reaching(path, 2 * size)]
+        total += (sizes > 0) + sizes / (sizes.sum() or 1) / RESAMPLES
+    return total
+
+
+def _fealect(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
+    """Each model of k features on a LARS path gives 1/k to each. The classes take turns."""
+    inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
+    for turn in range(max(RESAMPLES, outputs.shape[1])):
+        rows = rng.permutation(len(data))[: max(int(FEALECT_SHARE * len(data)), 2)]
+        x, y = inputs[rows], outputs[rows, turn % outputs.shape[1]]
+        path = lars_path(x - x.mean(axis=0), y - y.mean(), method="lasso", max_iter=3 * size)
+        used = path[2] != 0
+        total += (used / used.sum(axis=0).clip(1)).sum(axis=1)
+    return total
+
+
+def _forest(data: Dataset, _: int, rng: np.random.Generator) -> Reals:
+    """Gain in trees on random subspaces. A new feature must beat a used one despite its penalty."""
+    inputs, features = _inputs(data), len(data.features)
+    gains, kind = (
+        np.zeros(features),
+        DecisionTreeClassifier if data.classes else DecisionTreeRegressor,
+    )
+    for _ in range(TREES):
+        used = gains > 0
+        subspace = np.flatnonzero(rng.random(features) < np.where(used, 2 * SUBSPACE, SUBSPACE))
+        if len(subspace):
+            rows = rng.integers(len(data), size=len(data))
+            tree = kind(max_leaf_nodes=LEAVES, random_state=int(rng.integers(2**31)))
+            tree.fit(inputs[np.ix_(rows, subspace)], data.targets[rows])
+            gain = tree.tree_.compute_feature_importances(normalize=False)
+            bar = gain[used[subspace]].mean() if used[subspace].any() else 0.0
+            gain = np.where(used[subspace], gain, NEWCOMER * gain)
+            gains[subspace] += gain * (used[subspace] | (gain > bar))
+    return gains
+
+
+_SCORERS: dict[str, Scorer] = {
+    "f-score": _f_score,
+    "relieff": _relieff,
+    "lasso": _penalised(1.0),
+    "elastic-net": _penalised(0.5),
+    "bolasso": _bolasso,
+    "fealect": _fealect,
+    "forest": _forest,
+}

@@ -1,0 +1,91 @@
+"""From a recording to a dataset."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from iobt_edge.analysis.replay import Replay
+from iobt_edge.analysis.replay_samples import windows
+from iobt_edge.formats.recording import Recording
+from iobt_edge.journal import Taught
+from iobt_edge.kernels import Readings, blank, widened
+from iobt_edge.planning.dataset import MAX_ROWS, Dataset
+from iobt_edge.protocol import MAX_MAGNITUDE, Kind, LabelValue, Refusal, split_feature
+from iobt_edge.settings import EngineSettings
+
+MAX_READINGS = 2**25  # held at once; with MAX_ROWS, beyond this a recording is thinned evenly
+LEAST_ROWS = 4
+MAX_CLASSES = 250
+
+Rows = tuple[Sequence[str], Readings, Sequence[LabelValue]]  # features, values, labels
+
+
+def load(
+    recording: Recording,
+    settings: EngineSettings,
+    task: str,
+    progress: Callable[[float, int], None] = lambda *_: None,
+) -> Dataset:
+    """With a window, the rows are frames of its features, as the engine would compute them."""
+    replay = None
+    if windows(settings, recording.features):
+        replay = Replay(settings, task, recording.features, journal=True)
+    features: Sequence[str] = recording.features
+    values, labels = list[Readings](), list[LabelValue]()
+    seen, stride = 0, 1
+    for features, block, said in _framed(recording, replay) if replay else _rows(recording):
+        taken = slice(-seen % stride, None, stride)
+        values.append(block[taken].copy())
+        labels += said[taken]
+        seen += len(said)
+        while len(labels) > min(MAX_ROWS, MAX_READINGS // len(features)):
+            values, labels, stride = [_joined(values, features)[::2]], labels[::2], 2 * stride
+        progress(recording.progress, seen)
+    if len(labels) < LEAST_ROWS:
+        raise Refusal(
+            "too_few_labels",
+            f"choosing features takes at least {LEAST_ROWS} labelled rows with readings, "
+            f"and there are {len(labels)}",
+        )
+    off = {name for name, own in settings.sensors.items() if own.off}
+    on = [place for place, name in enumerate(features) if split_feature(name)[0] not in off]
+    if not on:
+        raise Refusal("bad_config", "every sensor of the recording is switched off")
+    groups = [replay.engine.site.intake.waves.group_of(place) for place in on] if replay else ()
+    table = np.ascontiguousarray(_joined(values, features)[:, on])
+    targets, classes = _targets(labels, settings.kind_of(task))
+    return Dataset([features[place] for place in on], table, targets, classes, groups)
+
+
+def _rows(recording: Recording) -> Iterator[Rows]:
+    for block in recording.blocks():
+        values = np.where(abs(block.values) <= MAX_MAGNITUDE, block.values, np.nan).astype("f4")
+        held = ~blank(values) & np.array([label is not None for label in block.labels], np.bool_)
+        labels = [own for own, kept in zip(block.labels, held, strict=True) if kept]
+        yield recording.features, values[held], [own for own in labels if own is not None]
+
+
+def _framed(recording: Recording, replay: Replay) -> Iterator[Rows]:
+    for block in recording.blocks():
+        replay.feed(block)
+        for entry in replay.engine.take_entries():
+            if isinstance(entry, Taught) and not entry.source:
+                yield entry.features, entry.values, entry.lessons["label"].tolist()
+
+
+def _joined(blocks: Sequence[Readings], features: Sequence[str]) -> Readings:
+    return np.concatenate([widened(block, len(features), np.nan) for block in blocks])
+
+
+def _targets(labels: Sequence[LabelValue], kind: Kind) -> tuple[Readings, list[str]]:
+    if len(classes := dict.fromkeys(labels)) < 2:
+        raise Refusal("too_few_labels", f"every label is {labels[0]!r}, so nothing can be told")
+    if kind is Kind.REGRESSION:
+        return np.array(labels, np.float32), []
+    if len(classes) > MAX_CLASSES:
+        raise Refusal(
+            "too_many_classes",
+            f"there are {len(classes)} classes; to predict a number, use --kind regression",
+        )
+    codes = {name: code for code, name in enumerate(classes)}
+    return np.array([codes[label] for label in labels], np.float32), [*map(str, classes)]

@@ -1,0 +1,1 @@
+"""The ensemble for scikit-learn and for River. Each module needs only its own library."""

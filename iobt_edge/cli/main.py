@@ -18,7 +18,10 @@ from iobt_edge.protocol import Refusal
 
 PROGRAM = "iobt-edge"
 # Modules with `add_arguments` and `execute`.
-COMMANDS = ("run", "check", "ctl", "state", "sniff", "replay", "select", "publish", "demo")
+COMMANDS = (
+    *("run", "check", "ctl", "state", "sniff"),
+    *("replay", "select", "compare", "publish", "demo"),
+)
 
 FAILED = 1
 REFUSED = 2

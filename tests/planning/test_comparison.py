@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score, r2_score
+
+from iobt_edge.planning.comparison import result, score, splits
+from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.strategies import subsets
+
+
+def noise(rows, features, classes=("a", "b")):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows, features)).astype("f4")
+    targets = rng.integers(len(classes), size=rows) if classes else rng.normal(size=rows)
+    return Dataset([f"s{n}.x" for n in range(features)], values, targets.astype("f4"), classes)
+
+
+def test_choosing_never_sees_the_fold_so_noise_scores_as_guessing():
+    data = noise(60, 2000)
+    honest = result([*splits(data, lambda taught: subsets(taught, "mim", 8, 5), 0)])
+    peeking = result([*splits(data, lambda _: subsets(data, "mim", 8, 5), 0)])
+    assert honest.score.value < 0.62 < peeking.score.value
+
+
+def test_scores_are_scikit_learns_with_no_answer_as_wrong_or_as_the_mean():
+    rows = np.arange(90)
+    data = noise(90, 1, ("a", "b", "c"))
+    answers = np.where(rows % 4, data.targets, np.nan)
+    wrong = np.where(rows % 4, data.targets, (data.targets + 1) % 3)
+    assert score(data, rows, answers) == pytest.approx(balanced_accuracy_score(data.targets, wrong))
+    data = noise(90, 1, ())
+    answers = np.where(rows % 4, data.targets + 0.1, np.nan)
+    expected = r2_score(data.targets, np.nan_to_num(answers, nan=data.targets.mean()))
+    assert score(data, rows, answers) == pytest.approx(expected)

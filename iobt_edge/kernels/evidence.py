@@ -150,7 +150,10 @@ def hear(
     """
     unrest, elders, uneasy = 0.0, 0, 0
     for sensor, case in enumerate(court.cases):
-        sums, distances = court.sums[:frames], court.distances[sensor]
+        sums, distances = (
+            court.sums[: frames * court.survey.consulted[sensor]],
+            court.distances[sensor],
+        )
         case["present"] = measure(court.reference, court.survey, sensor, row, sums, distances)
         case["speaks"] = case["witness"] and case["present"] and not case["still"]
         if case["witness"] and case["hearings"] > JUDGED:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, kernel, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
 
 PATIENCE = 4.0  # usual intervals of silence that still count as a gap
 EASING = 1 / 32  # per reading: how fast the usual interval forgets a long one
 
 
-@kernel
+@lean_kernel
 def track_silence(
     clock: Reals,
     fresh: Mask,
@@ -17,14 +17,14 @@ def track_silence(
     usual: Reals,
     first_patience: float,
     least: float,
-) -> Mask:
-    """For each frame and source, whether the source was heard recently enough to count on.
+    alive: Mask,
+) -> None:
+    """Mark each source as `alive` in the frames where it was heard recently enough to count on.
 
     `last` is when each source was last heard and `usual` its longest recent interval, both NaN
     until known. Following the longest interval, not the mean, suits jittery and bursty sources.
     A silence that is `allowed` replaces what is learned, unless it is 0.
     """
-    alive = np.empty(fresh.shape, np.bool_)
     for frame in range(len(clock)):
         for source in range(fresh.shape[1]):
             silence = clock[frame] - last[source]
@@ -38,29 +38,25 @@ def track_silence(
                 interval = patience if silence > patience else silence  # an outage is no habit
                 eased = usual[source] + EASING * (interval - usual[source])
                 usual[source] = eased if eased > interval else interval
-    return alive
 
 
-@kernel
-def bridge_gaps(readings: Readings, alive: Mask, held: Readings) -> Readings:
+@lean_kernel
+def bridge_gaps(readings: Readings, alive: Mask, held: Readings, values: Readings) -> None:
     """Each column's latest reading in each frame where it is `alive`, and NaN elsewhere."""
-    values = np.empty_like(readings)
     for frame in range(len(readings)):
         for column in range(len(held)):
             if not np.isnan(readings[frame, column]):
                 held[column] = readings[frame, column]
             values[frame, column] = held[column] if alive[frame, column] else np.nan
-    return values
 
 
-@kernel
-def any_by_sensor(mask: Mask, owners: Indices, sensors: int) -> Mask:
-    """For each frame and sensor, whether `mask` is set in any of the sensor's columns."""
-    result = np.zeros((len(mask), sensors), np.bool_)
+@lean_kernel
+def any_by_sensor(mask: Mask, owners: Indices, result: Mask) -> None:
+    """Set `result` for each frame and sensor where `mask` is set in any of its columns."""
     for frame in range(len(mask)):
         for column, sensor in enumerate(owners):
-            result[frame, sensor] |= mask[frame, column]
-    return result
+            if mask[frame, column]:
+                result[frame, np.uint64(sensor)] = True
 
 
 @lean_kernel

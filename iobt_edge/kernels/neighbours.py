@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     peers: Indices  # by sensor, best first, padded with -1
     ties: Readings  # how closely it correlates with each
     says: Readings  # the weight of each in a vote
+    consulted: Mask  # by sensor: it is another's peer
     daily: Mask  # by sensor: it follows the time of day
     label_scales: Readings  # by task; 0 for classes
 
@@ -45,7 +46,7 @@ def measure(
 ) -> bool:
     """One sensor's distance to each reference frame. False if it has no reading.
 
-    `sums` is scratch, and as long as the part of the reference that is in use.
+    `sums` is scratch, and as long as the part of the reference that is to be measured.
     """
     used = np.float32(0)
     for column in survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Readings, inner_kernel, kernel
+from iobt_edge.kernels import Indices, Readings, inner_kernel, lean_kernel
 from iobt_edge.kernels.dice import Dice, below, uniform
 
 SLOT = np.dtype(
@@ -32,12 +32,14 @@ def _earlier(book: NDArray[Any], edition: int) -> int:
     return NEW
 
 
-@kernel
+@inner_kernel
 def _make_room(
     book: NDArray[Any], senior: int, horizon: int, sizes: Indices, offered: Indices, dice: Dice
 ) -> int:
     """The slot to give up: `senior`, which just left the recent frames, or a settled one."""
-    group = np.argmax(sizes)
+    group = 0
+    for other, size in enumerate(sizes):
+        group = other if size > sizes[group] else group
     if senior != FREE and sizes[book[senior]["group"]] == sizes[group]:
         group = book[senior]["group"]
         if uniform(dice) >= max(sizes[group] / offered[group], LEAST_CHANCE):
@@ -48,11 +50,12 @@ def _make_room(
             return slot
 
 
-@kernel
+@lean_kernel
 def admit(
     book: NDArray[Any],
     targets: Readings,
-    recent: int,
+    queue: Indices,
+    sizes: Indices,
     offered: Indices,
     dice: Dice,
     new_frames: Indices,
@@ -60,25 +63,25 @@ def admit(
     new_targets: Readings,
     grouped: bool,
     corrects: bool,
-) -> Indices:
-    """Find a slot, or REPEAT, for each new frame, and enter it in `book` and `targets`.
+    slots: Indices,
+) -> None:
+    """Give each new frame one of `slots`, or REPEAT, and enter it in `book` and `targets`.
 
-    Every frame gets in, and is safe while it is among the `recent` latest. Then it settles if its
-    class is short of frames, and otherwise with the chance that keeps the class an even sample
+    Every frame gets in, and is safe while it is in the `queue` of the latest. Then it settles if
+    its class is short of frames, and otherwise with the chance that keeps the class an even sample
     of all that it was `offered`. Room is always made in a largest class. Readings that memory
-    already holds get the new label only if it `corrects`.
+    already holds get the new label only if it `corrects`. `queue` and `sizes` are scratch.
     """
     arrival, newest, free = 0, book[0]["edition"], 0
     for entry in book:
         arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["edition"])
-    queue, sizes = np.full(recent, FREE), np.zeros(len(offered), np.int64)
+    queue[:], sizes[:], recent = FREE, 0, len(queue)
     for slot, entry in enumerate(book):
         if entry["arrival"] >= max(arrival - recent, 0):
             queue[entry["arrival"] % recent] = slot
         elif entry["arrival"] != FREE:
             sizes[entry["group"]] += 1
 
-    slots = np.empty(len(new_frames), np.int64)
     for new, target in enumerate(new_targets):
         frame, edition = new_frames[new], new_editions[new]
         group = int(target) if grouped else 0
@@ -107,4 +110,3 @@ def admit(
         entry["group"], targets[slot] = group, target
         queue[arrival % recent] = slots[new] = slot
         arrival, newest = arrival + 1, max(newest, edition)
-    return slots

@@ -55,10 +55,12 @@ class Memory:
         """Store the lessons that hold something new. Returns those, and the slot of each."""
         lessons = lessons.only(~blank(lessons.frames.values))
         frames, width = lessons.frames, lessons.frames.values.shape[1]
-        slots = admit(
+        slots = np.empty(len(lessons), np.int64)
+        admit(
             self._book,
             self.targets,
-            len(self.targets) // RECENT_SHARE,
+            np.empty(len(self.targets) // RECENT_SHARE, np.int64),
+            np.empty_like(self._offered),
             self._offered,
             self._dice,
             frames.seqs,
@@ -66,9 +68,11 @@ class Memory:
             lessons.targets,
             self.classification,
             lessons.corrects,
+            slots,
         )
         lessons, slots = lessons.only(slots != REPEAT), slots[slots != REPEAT]
-        self.values = roomy(self.values, width, self.extent)
+        # All of it at once, or a daemon would seem to leak for as long as labels come.
+        self.values = roomy(self.values, width, len(self.values))
         lessons = self._veils.cover(lessons, slots)
         self.values[slots, :width] = lessons.frames.values
         if width < self.values.shape[1]:
@@ -79,7 +83,7 @@ class Memory:
 
     def obey(self, order: Order) -> bool:
         """Hide or restore a sensor's readings. Says whether any remembered frame changed."""
-        self.values = roomy(self.values, order.columns.max() + 1, self.extent)
+        self.values = roomy(self.values, order.columns.max() + 1, len(self.values))
         if order.ruling is Ruling.UNTEACH:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
             self._free(slots := slots[self._book["frame"][slots] >= order.seq])

@@ -24,7 +24,9 @@ class _Silences:
     def alive(self, clock: Reals, fresh: Mask, allowed: Reals) -> Mask:
         self.last = widened(self.last, fresh.shape[1], np.nan)
         self.usual = widened(self.usual, fresh.shape[1], np.nan)
-        return track_silence(clock, fresh, allowed, self.last, self.usual, self.first, self._least)
+        alive = np.empty_like(fresh)
+        track_silence(clock, fresh, allowed, self.last, self.usual, self.first, self._least, alive)
+        return alive
 
     def clear(self, sources: Indices) -> None:
         sources = sources[sources < len(self.usual)]
@@ -61,7 +63,7 @@ class Liveness:
         fresh = ~np.isnan(arrivals.readings)
         if arrivals.lost:
             fresh[:, np.isin(owners, arrivals.lost)] = False
-        reported = any_by_sensor(fresh, owners, len(patience))
+        any_by_sensor(fresh, owners, reported := np.zeros((len(fresh), len(patience)), np.bool_))
         signs = reported
         if arrivals.renewed:  # to a periodic sensor, a message with no readings is as good as none
             signs = reported | (
@@ -86,7 +88,8 @@ class Liveness:
                 np.nan
             )
         self._held = widened(self._held, len(owners), np.nan)
-        values = bridge_gaps(arrivals.readings, current & alive.take(owners, axis=1), self._held)
+        values = np.empty_like(arrivals.readings)
+        bridge_gaps(arrivals.readings, current & alive.take(owners, axis=1), self._held, values)
         return Sensed(values, fresh, reported, alive, arrivals.lost)
 
     def clear(self, columns: Indices, sensors: Sequence[int]) -> None:

@@ -98,6 +98,7 @@ class Peers:
                 scales=widened(survey.scales, len(owners), 0),
                 probes=widened(survey.probes, len(owners), False),
                 adrift=widened(survey.adrift, len(owners), False),
+                consulted=widened(survey.consulted, sensors, False),
                 daily=widened(survey.daily, sensors, False),
                 columns=columns,
                 starts=np.searchsorted(owners[columns], np.arange(sensors + 1)),

@@ -58,7 +58,7 @@ def take_survey(
         own, theirs = columns[starts[sensor] : starts[sensor + 1]], peers[sensor]
         products = standard[own] @ standard[tie_probes[theirs[theirs >= 0]].ravel()].T
         adrift[own] &= np.abs(products).max(axis=1, initial=0) < SURE_TIE * counts[own]
-    ties = peers, closeness, closeness**SAY
+    ties = peers, closeness, closeness**SAY, np.bincount(peers[peers >= 0], minlength=sensors) > 0
     return Survey(scales, probes, adrift, columns, starts, *ties, daily, label_scales)
 
 

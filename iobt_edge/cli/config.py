@@ -35,7 +35,7 @@ _FLAGS = {
     "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
     "state_dir": ("DIR", "the folder for what was taught (default: ~/.local/state/iobt-edge/NODE)"),
-    "http": ("HOST:PORT", "where to serve /metrics and /healthz, or off"),
+    "http": ("HOST:PORT", "where to serve the page, /metrics and /healthz, or off"),
     "period": ("SECONDS", "the time between frames"),
     "window": ("SECONDS", "treat readings as samples, and compute features over this long"),
     "kind": ("KIND", " or ".join(Kind)),

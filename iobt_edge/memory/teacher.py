@@ -58,6 +58,12 @@ class Teacher:
         self._remember(label.id)
         return Lessons.of(frames, target, history.count - 1, corrects=True, id=label.id)
 
+    def running_label(self, time: float) -> tuple[str | float, float] | None:
+        """Its value and its end, if one runs at this time."""
+        if self._until <= time:
+            return None
+        return self.labels(np.array([self._running]))[0], self._until
+
     def stop(self, only: str | None = None) -> None:
         """End the running label, or `only` one of this class."""
         if only is None or self._codes.get(only) == self._running:
@@ -65,7 +71,7 @@ class Teacher:
 
     def start_again(self) -> None:
         """Know no class but that of a running label."""
-        running = self.labels(np.array([self._running])) if self._until > -math.inf else []
+        running = self.running_label(-math.inf)
         self.classes.clear()
         self._codes.clear()
         self._running = self._target(running[0]) if running else math.nan

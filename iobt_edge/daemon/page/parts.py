@@ -6,7 +6,6 @@ from heapq import nsmallest
 from itertools import islice
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from iobt_edge.daemon.page.chart import UNSURE, chart, hints
@@ -165,6 +164,5 @@ class Parts:
 
 def _running_label(teacher: Teacher) -> Json | None:
     """As the teacher has it, so that it is true whoever started, capped or stopped it."""
-    if teacher._until <= time.monotonic():
-        return None
-    return {"value": teacher.labels(np.array([teacher._running]))[0], "until": teacher._until}
+    running = teacher.running_label(time.monotonic())
+    return running and {"value": running[0], "until": running[1]}

@@ -13,6 +13,7 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
 from iobt_edge.kernels.vote import count_voters, count_votes, mean_and_spread
 from iobt_edge.memory.lessons import Lessons
 from iobt_edge.memory.memory import Memory
+from iobt_edge.sensing.frames import Frames
 
 LEAST_WEIGHT = 0.05
 # Where classes overlap, the one with more frames wins more trees, so a rare class's votes count
@@ -70,6 +71,17 @@ class Ensemble:
         doubts = self._doubt(values, outcomes[:frames], agreements[:frames], doubted)
         return Votes(outcomes[:frames], *doubts, voters, answers[:, :frames]), outcomes[frames:]
 
+    def predict(self, values: Readings, classes: int) -> Reals:
+        """By frame, a class's code or a number; NaN if no member could vote."""
+        return self._count(self._answers(values, classes), classes)[0]
+
+    def shares(self, values: Readings, classes: int) -> Reals:
+        """By frame, each class's share of the boosted vote; NaN if no member could vote."""
+        shares = self._poll(self._answers(values, classes), classes)[1].clip(min=0)  # rounding
+        shares *= widened(self._boosts, classes, MOST_BOOST)
+        totals = shares.sum(axis=1, keepdims=True)
+        return np.asarray(shares / np.where(totals, totals, np.nan))
+
     def only(self, kept: Mask) -> Self:
         """The same ensemble with fewer members."""
         rest = copy.copy(self)
@@ -92,6 +104,14 @@ class Ensemble:
             np.mean([np.mean(outcomes[targets == own] == own) for own in np.unique(targets)])
         )
 
+    def _answers(self, values: Readings, classes: int) -> Readings:
+        none = np.empty(0, np.int64)
+        nothing = Lessons.of(Frames(none, none, np.empty(0), values[:0]), 0, none)
+        answers = np.full((len(self.members), len(values), TREES), np.nan, np.float32)
+        for member, own in zip(self.members, answers, strict=True):
+            member.predict_and_learn(values, nothing, none, none, classes, own)
+        return answers
+
     def _held_out_answers(self) -> Readings:
         used = slice(len(self._targets))
         return np.array([member.held_out[used] for member in self.members])[:, :, None]
@@ -113,18 +133,20 @@ class Ensemble:
 
     def _count(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
         """Each frame's outcome, with the winner's share of the vote or the spread of numbers."""
-        frames, classes = answers.shape[1], classes or 1
-        out = np.empty((2, frames))
         if self._classification:
-            unseen = widened(self._unseen, classes, False)
-            boosts, shares = (
-                widened(self._boosts, classes, MOST_BOOST),
-                np.zeros((frames + 1, classes)),
-            )
-            count_votes(answers, self.weights, unseen, unseen.sum(axis=1), boosts, shares, out)
+            out = self._poll(answers, classes or 1)[0]
         else:
-            mean_and_spread(answers, self.weights, out)
+            mean_and_spread(answers, self.weights, out := np.empty((2, answers.shape[1])))
         return out[0], out[1]
+
+    def _poll(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
+        """The winners with their shares, and the votes by frame and class."""
+        frames = answers.shape[1]
+        unseen = widened(self._unseen, classes, False)
+        boosts = widened(self._boosts, classes, MOST_BOOST)
+        out, votes = np.empty((2, frames)), np.zeros((frames + 1, classes))
+        count_votes(answers, self.weights, unseen, unseen.sum(axis=1), boosts, votes, out)
+        return out, votes[:frames]
 
     def _doubt(
         self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool

@@ -7,10 +7,8 @@ import numpy as np
 from iobt_edge.ensemble.ensemble import Ensemble
 from iobt_edge.ensemble.member import MAX_FEATURES, Member
 from iobt_edge.kernels import Readings, Reals
-from iobt_edge.memory.lessons import Lessons
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.selection.tolerance import tolerates
-from iobt_edge.sensing.frames import Frames
 from iobt_edge.settings import TaskSettings
 
 MEMORY = TaskSettings().memory
@@ -48,11 +46,5 @@ class Committee:
         left = [
             own.isdisjoint(lost) for own, on in zip(self.sensors, self._grown, strict=True) if on
         ]
-        none, values = np.empty(0, np.int64), np.ascontiguousarray(values, np.float32)
-        nothing = Lessons(
-            Frames(none, none, np.empty(0), values[:0]), np.empty(0, np.float32), none
-        )
         ensemble = self._ensemble.only(np.array(left, np.bool_))
-        return ensemble.predict_and_learn(values, nothing, none, none, self._classes, False)[
-            0
-        ].outcomes
+        return ensemble.predict(np.ascontiguousarray(values, np.float32), self._classes)

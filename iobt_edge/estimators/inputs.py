@@ -1,0 +1,51 @@
+"""What callers give, checked against the engine's limits."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from iobt_edge.kernels import Indices, Readings
+from iobt_edge.planning.loading import MAX_CLASSES
+from iobt_edge.protocol import MAX_MAGNITUDE, split_feature
+from iobt_edge.settings import EngineSettings, TaskSettings
+
+MAX_FEATURES = EngineSettings().max_features
+_LIMITS = ("method", "members", "features_per_member", "sensors_per_member", "tolerates", "memory")
+
+
+def limits_of(estimator: object) -> TaskSettings:
+    return TaskSettings(**{name: getattr(estimator, name) for name in _LIMITS})
+
+
+def sensor_of(feature: Hashable, given: Mapping[Any, Hashable] | None) -> Hashable:
+    if given and feature in given:
+        return given[feature]
+    return split_feature(feature)[0] if isinstance(feature, str) else feature
+
+
+def numbered(sensors: Iterable[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(sensor, len(numbers)) for sensor in sensors], np.int64)
+
+
+def readings(values: ArrayLike, name: str) -> Readings:
+    """A copy, as the kernels take it."""
+    values = np.asarray(values, np.float64)
+    if (beyond := abs(values) > MAX_MAGNITUDE).any():
+        raise ValueError(f"{name} must be within ±{MAX_MAGNITUDE:g}, not {values[beyond][0]:g}")
+    return np.array(values, np.float32, order="C")
+
+
+def check_features(count: int) -> None:
+    if count > MAX_FEATURES:
+        raise ValueError(f"{count} features are too many: the limit is {MAX_FEATURES}")
+
+
+def check_classes(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ValueError(
+            f"{count} classes are too many: the limit is {MAX_CLASSES}. "
+            "For numbers, use the regressor, or give the selector floats"
+        )

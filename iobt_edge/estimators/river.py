@@ -1,0 +1,158 @@
+"""The ensemble as River estimators."""
+
+from collections.abc import Hashable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from river import base
+
+from iobt_edge.estimators import inputs
+from iobt_edge.estimators.model import Model
+from iobt_edge.kernels import Readings, Reals
+from iobt_edge.planning.names import DEFAULT_METHOD
+from iobt_edge.protocol import MAX_MAGNITUDE
+from iobt_edge.settings import TaskSettings
+
+__all__ = ["EdgeClassifier", "EdgeRegressor", "EdgeSelector"]
+
+Features = dict[Hashable, Any]
+
+_USUAL = TaskSettings()
+
+
+class _Learner(base.Estimator):
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        members: int = _USUAL.members,
+        features_per_member: int = _USUAL.features_per_member,
+        sensors_per_member: int = _USUAL.sensors_per_member,
+        tolerates: int = _USUAL.tolerates,
+        memory: int = _USUAL.memory,
+        sensors: Mapping[Any, Hashable] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.method, self.members, self.features_per_member = method, members, features_per_member
+        self.sensors_per_member, self.tolerates, self.memory = sensors_per_member, tolerates, memory
+        self.sensors, self.seed = sensors, seed
+        self._limits = inputs.limits_of(self)
+        self._model: Model | None = None  # until the first lesson
+        self._columns: dict[Hashable, int] = {}
+        self._owners = inputs.numbered(())
+        self._codes: dict[Any, int] = {}  # by class; empty for numbers
+
+    @property
+    def subsets(self) -> list[list[Hashable]]:
+        """Each member's features."""
+        features, subsets = list(self._columns), self._model.subsets if self._model else []
+        return [[features[column] for column in subset] for subset in subsets]
+
+    def _learn(self, x: Features, y: Any, classification: bool) -> None:
+        """Changes nothing if it raises."""
+        held, target = _held(x), self._code(y) if classification else _number(y)
+        if not held:
+            return
+        # Sorted, so that the order of a dict's keys cannot matter.
+        if new := sorted(held.keys() - self._columns.keys(), key=repr):
+            inputs.check_features(len(self._columns) + len(new))
+            self._columns.update({key: at for at, key in enumerate(new, len(self._columns))})
+            self._owners = inputs.numbered(inputs.sensor_of(f, self.sensors) for f in self._columns)
+        if classification:
+            self._codes.setdefault(y, len(self._codes))
+        self._model = self._model or Model(self._limits, classification, self.seed)
+        self._model.learn(self._frame(held), target, self._owners, len(self._codes))
+
+    def _predict(self, x: Features) -> Reals | None:
+        frame = self._frame(_held(x))
+        return self._model.predict(frame, len(self._codes))[0] if self._model else None
+
+    def _code(self, label: Any) -> int:
+        if label is None or label != label:
+            raise ValueError(f"{label} is not a class")
+        inputs.check_classes((code := self._codes.get(label, len(self._codes))) + 1)
+        return code
+
+    def _frame(self, held: Mapping[Hashable, float]) -> Readings:
+        return np.array([[held.get(feature, np.nan) for feature in self._columns]], np.float32)
+
+
+class EdgeClassifier(_Learner, base.Classifier):
+    """Members on different sensors vote for a class. One that lacks a reading does not vote.
+
+    `sensors` maps a key to its sensor. The default is what comes before the key's first dot.
+    Other parameters, but for `seed`, are the task settings of the same names.
+
+    >>> model = EdgeClassifier(seed=0)
+    >>> for heat in range(100):
+    ...     model.learn_one({"a.temp": heat, "b.temp": heat + 1}, "hot" if heat > 50 else "cold")
+    >>> model.predict_one({"a.temp": 10, "b.temp": 11}), model.predict_one({"b.temp": 90})
+    ('cold', 'hot')
+    """
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def learn_one(self, x: Features, y: Any) -> None:
+        self._learn(x, y, classification=True)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """Each class's share of the vote, in which a rare class counts for more."""
+        shares = self._predict(x)
+        return {} if shares is None else dict(zip(self._codes, shares.tolist(), strict=True))
+
+
+class EdgeRegressor(_Learner, base.Regressor):
+    """The mean of members on different sensors. Parameters are as for `EdgeClassifier`.
+
+    >>> model = EdgeRegressor(seed=0)
+    >>> for heat in range(100):
+    ...     model.learn_one({"a.temp": heat, "b.temp": heat + 1}, 2 * heat)
+    >>> round(model.predict_one({"b.temp": 41}), -1)
+    80.0
+    """
+
+    def learn_one(self, x: Features, y: float) -> None:
+        self._learn(x, y, classification=False)
+
+    def predict_one(self, x: Features) -> float:
+        number = self._predict(x)
+        return 0.0 if number is None else float(number[0])
+
+
+class EdgeSelector(_Learner, base.SupervisedTransformer):
+    """Keeps the features that members use, or all until there are members.
+
+    If the first label is a float, labels are numbers, and otherwise classes. Parameters are as
+    for `EdgeClassifier`.
+
+    >>> selector = EdgeSelector(members=1, features_per_member=1, tolerates=0, seed=0)
+    >>> for row in range(100):
+    ...     selector.learn_one({"a.temp": row % 10, "b.hum": row % 7}, row % 10 > 4)
+    >>> selector.transform_one({"a.temp": 3, "b.hum": 4})
+    {'a.temp': 3}
+    """
+
+    def learn_one(self, x: Features, y: Any) -> None:
+        first_is_class = not isinstance(y, float | np.floating)
+        self._learn(x, y, bool(self._codes) if self._model else first_is_class)
+
+    def transform_one(self, x: Features) -> Features:
+        kept = {feature for subset in self.subsets for feature in subset}
+        return {feature: value for feature, value in x.items() if feature in kept or not kept}
+
+
+def _held(x: Features) -> dict[Hashable, float]:
+    """The readings that are not missing."""
+    return {
+        feature: _number(value, f"feature {feature!r}")
+        for feature, value in x.items()
+        if value is not None and value == value
+    }
+
+
+def _number(value: Any, name: str = "y") -> float:
+    if not isinstance(value, Real | np.bool_) or not abs(float(value)) <= MAX_MAGNITUDE:
+        raise ValueError(f"{name} must be a number within ±{MAX_MAGNITUDE:g}, not {value!r:.40}")
+    return float(value)

@@ -12,6 +12,7 @@ from iobt_edge.cli.planning import add_dataset, add_subsets, load_dataset
 from iobt_edge.cli.recordings import progress_bar
 from iobt_edge.planning.names import CRITERIA, METHODS, method_named
 from iobt_edge.protocol import Refusal
+from iobt_edge.settings import Settings
 
 if TYPE_CHECKING:
     from iobt_edge.planning.comparison import Result
@@ -48,7 +49,7 @@ def execute(args: argparse.Namespace) -> None:
     for place, method in enumerate(methods, 1):
         try:
             title = f"{method} ({place} of {len(methods)})"
-            results[method] = _try(data, method, args, settings.seed, title)
+            results[method] = _try(data, method, args, settings, title)
         except Refusal as refusal:
             refusals[method] = refusal
     results = dict(sorted(results.items(), key=lambda row: -row[1].score.value))
@@ -70,18 +71,20 @@ def _methods(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(methods))
 
 
-def _try(data: Dataset, method: str, args: argparse.Namespace, seed: int, title: str) -> Result:
-    from iobt_edge.planning.comparison import result, splits
+def _try(
+    data: Dataset, method: str, args: argparse.Namespace, settings: Settings, title: str
+) -> Result:
+    from iobt_edge.planning.comparison import folds, overlap, result
     from iobt_edge.planning.strategies import Subsets, subsets
 
     def choose(taught: Dataset) -> Subsets:
-        return subsets(taught, method, args.size, args.count, args.strategy, seed)
+        return subsets(taught, method, args.size, args.count, args.strategy, settings.seed)
 
     done, rows = [], 0
     with progress_bar(title) as progress:
-        for split in splits(data, choose, seed):
-            done.append(split)
-            rows += len(split.rows)
+        for fold in folds(data, overlap(data, settings)):
+            done.append(fold.split(choose, settings.seed))
+            rows += len(fold.rows)
             progress(rows / len(data), rows)
         return result(done)
 

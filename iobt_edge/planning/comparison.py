@@ -1,5 +1,6 @@
 """Scoring a way to choose subsets, on blocks of time that neither choosing nor growing saw."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,12 @@ from statistics import fmean, median, stdev
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Reals
+from iobt_edge.analysis.replay_samples import frame_period, windows
+from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.planning.committee import Committee
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.strategies import Subsets
+from iobt_edge.settings import EngineSettings
 
 FOLDS = 5
 
@@ -58,7 +61,22 @@ class Split:
 
     def answers_after_worst_loss(self) -> Reals:
         each = (self.answers_without({sensor}) for sensor in sorted(self.sensors))
-        return min(each, key=lambda answers: score(self.data, self.rows, answers))
+        return min(
+            each, key=lambda answers: score(self.data, self.rows, answers), default=self.answers
+        )
+
+
+@dataclass(frozen=True)
+class Fold:
+    data: Dataset
+    taught: Mask
+    rows: Indices  # held out
+
+    def split(self, choose: Choose, seed: int) -> Split:
+        taught, start = self.data[self.taught], time.perf_counter()
+        subsets = choose(taught)
+        seconds = time.perf_counter() - start
+        return Split(self.data, self.rows, subsets, Committee(taught, subsets, seed), seconds)
 
 
 @dataclass(frozen=True)
@@ -71,14 +89,24 @@ class Result:
     seconds: float  # the median, as the first split also loads code
 
 
-def splits(data: Dataset, choose: Choose, seed: int) -> Iterator[Split]:
-    folds = data.folds(FOLDS)
-    for fold in np.unique(folds):
-        taught, start = data[folds != fold], time.perf_counter()
-        subsets = choose(taught)
-        seconds = time.perf_counter() - start
-        committee = Committee(taught, subsets, seed)
-        yield Split(data, np.flatnonzero(folds == fold), subsets, committee, seconds)
+def folds(data: Dataset, gap: int = 0) -> Iterator[Fold]:
+    """Frames within `gap` of a fold are not taught, but each class keeps its farther half."""
+    dealt, frames = data.folds(FOLDS), np.arange(len(data))
+    groups = data.targets * bool(data.classes)
+    for fold in np.unique(dealt):
+        rows, taught = np.flatnonzero(dealt == fold), dealt != fold
+        after = np.searchsorted(rows, frames).clip(max=len(rows) - 1)
+        distances = np.minimum(abs(rows[after] - frames), abs(rows[after - 1] - frames))
+        for group in np.unique(groups[taught]):
+            own = taught & (groups == group)
+            taught[own] = distances[own] >= min(gap + 1, float(np.median(distances[own])))
+        yield Fold(data, taught, rows)
+
+
+def overlap(data: Dataset, settings: EngineSettings) -> int:
+    """How many of the frames before and after one share its window's samples."""
+    longest = max(windows(settings, data.features).values(), default=0)
+    return max(math.ceil(longest / frame_period(settings, data.features)) - 1, 0)
 
 
 def result(splits: Sequence[Split]) -> Result:

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from iobt_edge.planning.comparison import result, score, splits
+from iobt_edge.planning.comparison import folds, overlap, result, score
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.strategies import subsets
+from iobt_edge.settings import Settings
 
 
 def noise(rows, features, classes=("a", "b")):
@@ -16,8 +17,8 @@ def noise(rows, features, classes=("a", "b")):
 
 def test_choosing_never_sees_the_fold_so_noise_scores_as_guessing():
     data = noise(60, 2000)
-    honest = result([*splits(data, lambda taught: subsets(taught, "mim", 8, 5), 0)])
-    peeking = result([*splits(data, lambda _: subsets(data, "mim", 8, 5), 0)])
+    honest = result([own.split(lambda it: subsets(it, "mim", 8, 5), 0) for own in folds(data)])
+    peeking = result([own.split(lambda _: subsets(data, "mim", 8, 5), 0) for own in folds(data)])
     assert honest.score.value < 0.62 < peeking.score.value
 
 
@@ -31,3 +32,14 @@ def test_scores_are_scikit_learns_with_no_answer_as_wrong_or_as_the_mean():
     answers = np.where(rows % 4, data.targets + 0.1, np.nan)
     expected = r2_score(data.targets, np.nan_to_num(answers, nan=data.targets.mean()))
     assert score(data, rows, answers) == pytest.approx(expected)
+
+
+def test_a_frame_that_shares_samples_with_the_fold_is_not_taught_unless_its_class_needs_it():
+    data = noise(1020, 1)
+    data.targets[:] = np.arange(1020) >= 1000
+    assert (overlap(data, Settings()), overlap(data, Settings(window=2))) == (0, 7)
+    for fold in folds(data, 7):
+        common = np.flatnonzero(fold.taught[:1000])
+        assert abs(common[:, None] - fold.rows).min() == 8
+        assert fold.taught[1000:].sum() >= 8
+        assert not fold.taught[fold.rows].any()

@@ -1,0 +1,119 @@
+"""A study as one HTML page."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.ticker import EngFormatter
+
+from iobt_edge.kernels import Indices, Reals
+from iobt_edge.planning.comparison import measure
+from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.information import information, strata
+from iobt_edge.planning.report import VIEWS, plots, traffic
+from iobt_edge.planning.report.config import config
+from iobt_edge.planning.report.study import BEARABLE, LEAST_GAP, Study
+from iobt_edge.planning.report.views import projected
+from iobt_edge.settings import EngineSettings
+
+DOTS = 1200  # in one plot
+COMPARED_SENSORS = 16  # for relevance and redundancy
+LEAST_SKILL = 0.1  # of the way from guessing to perfect, for a plan to be worth following
+
+
+def page(
+    title: str,
+    data: Dataset,
+    settings: EngineSettings,
+    task: str,
+    sent: traffic.Traffic,
+    study: Study,
+    view: str,
+) -> str:
+    off = [name for name in dict.fromkeys(data.sensors) if name not in study.kept]
+    guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
+    useful = score.value - guessing > max(LEAST_SKILL * (1 - guessing), score.spread)
+    templates = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"score": "{:z.3f}".format, "amount": _amount}
+    return templates.get_template("report.html").render(
+        title=title,
+        version=version("iobt-edge"),
+        data=data,
+        settings=settings,
+        method=settings.tasks[task].method,
+        measure=measure(data),
+        guessing=guessing,
+        useful=useful,
+        study=study,
+        off=off,
+        sent=sent,
+        limits={"bearable": BEARABLE, "gap": LEAST_GAP, "number": traffic.NUMBER_BYTES},
+        trade_off=plots.trade_off,
+        # With no better than a guess, nothing shows which sensors can go.
+        config=config(settings, task, len(data.classes), off if useful else ()),
+        **_relevance(data, study.ranking[:COMPARED_SENSORS]),
+        **(_confusion if data.classes else _errors)(data, study.plan.answers),
+        **_view(data, sorted(set().union(*study.subsets)), view),
+    )
+
+
+def _amount(number: float, unit: str) -> str:
+    return EngFormatter(unit, sep="\N{NO-BREAK SPACE}")(float(f"{number:.3g}"))
+
+
+def _relevance(data: Dataset, sensors: Sequence[str]) -> dict[str, Any]:
+    """Each sensor is stood for by its most relevant feature."""
+    known, owners = information(data, corrected=True), np.array(data.sensors)
+    best = [int(np.where(owners == name, known.relevance, -np.inf).argmax()) for name in sensors]
+    shares = (known.relevance[best] / max(known.class_entropy, 1e-12)).clip(0, 1)
+    return {
+        "relevance": list(zip(sensors, [data.features[own] for own in best], shares, strict=True)),
+        "redundancy": [known.uncertainty(feature)[best].clip(0, 1) for feature in best],
+    }
+
+
+def _confusion(data: Dataset, answers: Reals) -> dict[str, Any]:
+    """By true class, the share of each answer; the last is of no answer."""
+    classes = len(data.classes)
+    counts = np.zeros((classes, classes + 1), np.int64)
+    np.add.at(counts, (strata(data), np.nan_to_num(answers, nan=classes).astype(np.int64)), 1)
+    frames = counts.sum(axis=1)
+    shares = counts[:, : classes + bool(counts[:, -1].any())] / frames[:, None]
+    return {"confusion": shares, "frames": frames, "weakest": int(shares.diagonal().argmin())}
+
+
+def _errors(data: Dataset, answers: Reals) -> dict[str, Any]:
+    rows = _sample(np.zeros(len(data), np.int64))
+    errors = abs(answers - data.targets)[~np.isnan(answers)]
+    return {
+        "fit": plots.predicted_against_true(data.targets[rows], answers[rows]),
+        "errors": np.quantile(errors, [0.5, 0.9]).tolist() if len(errors) else None,
+    }
+
+
+def _view(data: Dataset, features: Sequence[int], view: str) -> dict[str, Any]:
+    bins, classes = np.unique(strata(data), return_inverse=True)
+    ranges = (data.targets[classes == place] for place in range(len(bins)))
+    names = data.classes or [f"{own.min():.4g} to {own.max():.4g}" for own in ranges]
+    rows, colours = _sample(classes), plots.class_colours(len(names), ordered=not data.classes)
+    points = projected(view, data.values[rows][:, features or [0]], classes[rows])
+    return {
+        "view": VIEWS[view],
+        "features": len(features),
+        "scatter": plots.scatter(points, classes[rows], colours),
+        "legend": list(zip(names, colours, strict=True)),
+    }
+
+
+def _sample(classes: Indices) -> Indices:
+    """As many frames of each class, spread evenly over its time."""
+    rows = [np.flatnonzero(classes == place) for place in np.unique(classes)]
+    return np.concatenate([own[:: -(-len(own) * len(rows) // DOTS)] for own in rows])

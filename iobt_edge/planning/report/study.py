@@ -1,0 +1,195 @@
+"""How few sensors will do, and what losing each costs, by the daemon's own way of choosing."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+from typing import TypeVar
+
+import numpy as np
+
+from iobt_edge.ensemble.member import Member
+from iobt_edge.kernels import Reals
+from iobt_edge.planning.committee import MEMORY
+from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
+from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.information import information
+from iobt_edge.planning.strategies import Subsets
+from iobt_edge.selection.selector import Selector
+from iobt_edge.selection.subsets import diverse_subsets
+from iobt_edge.settings import EngineSettings, TaskSettings
+
+SENSOR_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+MEMBER_COUNTS = (1, 2, 3, 5, 10, 20)
+LEAST_GAP = 0.01  # between two scores, for the better to be worth another sensor
+BEARABLE = 0.02  # of score, that a sensor which may fail can take with it
+REPEAT_COST = 0.5  # under 1, so that a sensor's twin, which can stand in for it, outranks noise
+TIMINGS = 30  # of one frame; the least counts, as other programs only add to it
+
+Progress = Callable[[float, int], None]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Option:
+    """A number of sensors and of members. Which sensors is settled inside each split."""
+
+    sensors: int
+    members: int
+    result: Result
+    answers: Reals  # by frame, from the split that held it out
+    traffic: float  # bytes a second
+    size: float  # bytes
+    latency: float  # seconds
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The score that goes with a sensor."""
+
+    sensor: str
+    at_once: float
+    regrown: float
+    avoidable: bool  # it is not bearable, and the sensors that were left out would halve it
+
+    @property
+    def bearable(self) -> bool:
+        return self.regrown <= BEARABLE
+
+
+@dataclass(frozen=True)
+class Study:
+    by_sensors: Sequence[Option]
+    by_members: Sequence[Option]
+    plan: Option
+    ranking: Sequence[str]  # the plan keeps the first of these
+    subsets: Subsets
+    losses: Sequence[Loss]
+
+    @property
+    def kept(self) -> Sequence[str]:
+        return self.ranking[: self.plan.sensors]
+
+
+def study(
+    data: Dataset,
+    settings: EngineSettings,
+    task: TaskSettings,
+    rates: Mapping[str, float],
+    progress: Progress,
+) -> Study:
+    """The plan is the fewest sensors that score like the best and leave out no stand-in."""
+    whole, trials = _Chooser(data, settings.seed), _Trials(data, settings, rates)
+    counts = sorted({min(count, len(whole.ranking)) for count in SENSOR_COUNTS})
+    sizes = sorted({*MEMBER_COUNTS} - {task.members})
+
+    def tracked(stage: int, items: Sequence[T]) -> Iterator[T]:
+        for done, item in enumerate(items):
+            progress((stage + done / len(items)) / 3, len(data))
+            yield item
+
+    by_sensors = [trials.option(count, task) for count in tracked(0, counts)]
+    for plan in tracked(1, _like_the_best(by_sensors)):
+        kept = whole.ranking[: plan.sensors]
+        losses = trials.losses(kept, whole.ranking, task)
+        if not any(loss.avoidable for loss in losses):
+            break
+    by_members = [
+        trials.option(plan.sensors, task.model_copy(update={"members": members}))
+        for members in tracked(2, sizes)
+    ]
+    by_members = sorted([plan, *by_members], key=lambda option: option.members)
+    return Study(by_sensors, by_members, plan, whole.ranking, whole.subsets(kept, task), losses)
+
+
+def _like_the_best(options: Sequence[Option]) -> list[Option]:
+    best = max((option.result.score for option in options), key=lambda score: score.value)
+    least = best.value - max(best.spread / len(best.folds) ** 0.5, LEAST_GAP)
+    return [option for option in options if option.result.score.value >= least]
+
+
+def _ranking(data: Dataset) -> list[str]:
+    """By what each sensor's best feature adds to those of the sensors before it."""
+    known, owners, sensors = information(data, corrected=True), data.owners, data.sensors
+    ranking, left, repeated = list[str](), np.ones(len(owners), np.bool_), np.zeros(len(owners))
+    while left.any() and len(ranking) < SENSOR_COUNTS[-1]:
+        worth = known.relevance - REPEAT_COST * repeated / max(len(ranking), 1)
+        best = int(np.where(left, worth, -np.inf).argmax())
+        ranking.append(sensors[best])
+        left &= owners != owners[best]
+        repeated += np.nan_to_num(known.pairs(best).redundancy)
+    return ranking
+
+
+class _Chooser:
+    """Ranks the sensors of some frames, and chooses subsets from any of them as a daemon would."""
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        self._sensors, self._owners = data.sensors, data.owners
+        self._selector = Selector(data.remembered(MEMORY, seed), np.random.default_rng(seed))
+        self.ranking = _ranking(data)
+
+    def subsets(self, sensors: Collection[str], task: TaskSettings) -> Subsets:
+        if not sensors:
+            return []
+        usable = np.isin(self._sensors, list(sensors))
+        candidates = self._selector.candidates(usable, self._owners, np.empty(0, np.int64))
+        return [list(subset) for subset in diverse_subsets(candidates, task)]
+
+
+class _Trials:
+    def __init__(self, data: Dataset, settings: EngineSettings, rates: Mapping[str, float]) -> None:
+        self._data, self._seed, self._rates = data, settings.seed, rates
+        self._folds = list(folds(data, overlap(data, settings)))
+        self._choosers = [_Chooser(data[fold.taught], self._seed) for fold in self._folds]
+
+    def splits(
+        self, sensors: Callable[[_Chooser], Collection[str]], task: TaskSettings
+    ) -> list[Split]:
+        chosen = (own.subsets(sensors(own), task) for own in self._choosers)
+        return [fold.split(lambda _: next(chosen), self._seed) for fold in self._folds]
+
+    def option(self, count: int, task: TaskSettings) -> Option:
+        splits = self.splits(lambda own: own.ranking[:count], task)
+        answers = np.empty(len(self._data))
+        for split in splits:
+            answers[split.rows] = split.answers
+        return Option(
+            count,
+            task.members,
+            result(splits),
+            answers,
+            fmean(sum(self._rates[name] for name in own.ranking[:count]) for own in self._choosers),
+            fmean(sum(map(_size, split.committee.members)) for split in splits),
+            fmean(map(_latency, splits)),
+        )
+
+    def losses(self, kept: Sequence[str], every: Sequence[str], task: TaskSettings) -> list[Loss]:
+        intact, losses = self.splits(lambda _: kept, task), []
+        before = scored(intact, lambda split: split.answers).value
+        for sensor in kept:
+            at_once = before - scored(intact, partial(Split.answers_without, lost={sensor})).value
+            regrown = with_spares = before - self._score({*kept} - {sensor}, task)
+            if regrown > BEARABLE and len(kept) < len(every):
+                with_spares = before - self._score({*every} - {sensor}, task)
+            avoidable = regrown > BEARABLE and with_spares < regrown / 2
+            losses.append(Loss(sensor, at_once, regrown, avoidable))
+        return losses
+
+    def _score(self, sensors: Collection[str], task: TaskSettings) -> float:
+        return scored(self.splits(lambda _: sensors, task), lambda split: split.answers).value
+
+
+def _size(member: Member) -> int:
+    forest = member._forest
+    return int(forest.used.sum(axis=0) @ (forest.nodes.itemsize, forest.slants[0, 0].nbytes))
+
+
+def _latency(split: Split) -> float:
+    frame, times = split.data.values[split.rows[:1]], []
+    for _ in range(TIMINGS):
+        start = time.perf_counter()
+        split.committee.predict(frame)
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,14 @@ def execute(args: argparse.Namespace) -> None:
     methods = _methods(args.method or CRITERIA)
     data, settings = load_dataset(args)
 
-    from iobt_edge.planning.comparison import measure  # imports Numba
+    from iobt_edge.planning.comparison import FOLDS, measure, rare_classes  # imports Numba
+
+    if rare := rare_classes(data):
+        print(
+            f"Classes with under {FOLDS} frames lower every score; check their spelling: "
+            + ", ".join(map(repr, rare)),
+            file=sys.stderr,
+        )
 
     results: dict[str, Result] = {}
     refusals: dict[str, Refusal] = {}

@@ -142,5 +142,10 @@ def score(data: Dataset, rows: Indices, answers: Reals) -> float:
     return float(1 - np.mean(errors**2) / labels.var()) if labels.var() else 0.0
 
 
+def rare_classes(data: Dataset) -> list[str]:
+    """Those with too few frames to be in every fold."""
+    return [own for place, own in enumerate(data.classes) if (data.targets == place).sum() < FOLDS]
+
+
 def measure(data: Dataset) -> str:
     return "balanced accuracy" if data.classes else "R²"

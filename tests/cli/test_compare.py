@@ -59,9 +59,12 @@ def test_a_number_is_scored_by_r_squared(tmp_path, capsys):
     assert rows["osfsmi-k"]["worst_loss"] == pytest.approx(0, abs=1e-6)
 
 
-def test_a_class_seen_once_counts_as_missed(tmp_path, capsys):
+def test_a_class_seen_once_is_named_and_counts_as_missed(tmp_path, capsys):
     path = saved(tmp_path / "rare.csv", np.array([0] * 100 + [9] + [3] * 100))
-    assert compared(capsys, path, "--method", "mim")["mim"]["score"] == pytest.approx(2 / 3, 0.02)
+    assert main(["compare", path, "--method", "mim", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["methods"][0]["score"] == pytest.approx(2 / 3, 0.02)
+    assert err.endswith("check their spelling: '9'\n")
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_reader_with_no_script_or_network_is_told_what_to_keep_and_what_may_fa
     truth = np.arange(640) // 20 % 4
     record(
         time=np.arange(640) * 30,
-        **{"door.x": noisy(truth % 2), f"{ODD}.x": noisy(0 * truth, seed=1)},
+        **{"door.x": noisy(truth % 2), f"{ODD}.<img src=y>.x": noisy(0 * truth, seed=1)},
         **{"left.x": noisy(truth // 2, seed=2), "right.x": noisy(truth // 2, seed=3)},
         label=np.array(["a", "b", "c", ODD])[truth],
     )

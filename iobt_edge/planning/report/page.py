@@ -74,9 +74,10 @@ def _relevance(data: Dataset, sensors: Sequence[str]) -> dict[str, Any]:
     known, owners = information(data, corrected=True), np.array(data.sensors)
     best = [int(np.where(owners == name, known.relevance, -np.inf).argmax()) for name in sensors]
     shares = (known.relevance[best] / max(known.class_entropy, 1e-12)).clip(0, 1)
+    shared = np.nan_to_num([known.uncertainty(feature)[best] for feature in best], posinf=0)
     return {
         "relevance": list(zip(sensors, [data.features[own] for own in best], shares, strict=True)),
-        "redundancy": [known.uncertainty(feature)[best].clip(0, 1) for feature in best],
+        "redundancy": shared.clip(0, 1),
     }
 
 

@@ -118,7 +118,7 @@ def _ranking(data: Dataset) -> list[str]:
         best = int(np.where(left, worth, -np.inf).argmax())
         ranking.append(sensors[best])
         left &= owners != owners[best]
-        repeated += np.nan_to_num(known.pairs(best).redundancy)
+        repeated += np.nan_to_num(known.pairs(best).redundancy, posinf=0)  # if never together
     return ranking
 
 

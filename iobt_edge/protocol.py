@@ -80,6 +80,10 @@ class Refusal(ValueError):
         super().__init__(message)
         self.cause = cause
 
+    def __reduce__(self) -> tuple[type["Refusal"], tuple[str, str]]:
+        """So that it reaches the caller from a parallel search's worker."""
+        return type(self), (self.cause, str(self))
+
 
 @dataclass(frozen=True, slots=True)
 class Label:

@@ -43,6 +43,7 @@ def execute(args: argparse.Namespace) -> None:
 
 def _select(data: Dataset, method: str, args: argparse.Namespace, seed: int) -> dict[str, Any]:
     from iobt_edge.planning.committee import Committee
+    from iobt_edge.planning.comparison import measure
     from iobt_edge.planning.strategies import subsets
 
     chosen = subsets(data, method, args.size, args.count, args.strategy, seed)
@@ -51,7 +52,7 @@ def _select(data: Dataset, method: str, args: argparse.Namespace, seed: int) -> 
         "method": method,
         "strategy": args.strategy,
         "subsets": [[data.features[feature] for feature in subset] for subset in chosen],
-        "measure": "balanced accuracy" if data.classes else "R²",
+        "measure": measure(data),
         "scores": committee.held_out_scores(),
         "score": committee.held_out_score(),
         "tolerates": committee.tolerates,

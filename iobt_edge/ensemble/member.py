@@ -45,6 +45,12 @@ class Member:
         )
         self.beats_guessing = self.skill > max(LEAST_SKILL, 2 / max(tested, 1) ** 0.5)
 
+    @property
+    def size(self) -> int:
+        """The bytes of its trees' nodes and weights."""
+        forest = self._forest
+        return int(forest.used.sum(axis=0) @ (forest.nodes.itemsize, forest.slants[0, 0].nbytes))
+
     def predict_and_learn(
         self,
         values: Readings,

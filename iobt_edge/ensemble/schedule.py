@@ -1,5 +1,7 @@
 """When a task is due for review. Only frames and lessons count, so blocks and clocks cannot."""
 
+from typing import Any
+
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings
@@ -20,8 +22,11 @@ class Schedule:
     def __init__(self, classification: bool) -> None:
         self._classification = classification
         self._clocks = np.zeros(1, CLOCKS)
-        self._now = self._clocks[0]
         self.restart(np.empty(0, np.int64))
+
+    @property
+    def _now(self) -> Any:
+        return self._clocks[0]
 
     def restart(self, class_sizes: Indices) -> None:
         now = self._now

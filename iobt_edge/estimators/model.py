@@ -43,7 +43,6 @@ class Model:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(copy.deepcopy(state))  # joblib may load arrays as read-only maps
-        self._schedule._now = self._schedule._clocks[0]  # a view, which copying cuts loose
 
     @property
     def subsets(self) -> list[list[int]]:

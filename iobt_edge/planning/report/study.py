@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from iobt_edge.ensemble.member import Member
 from iobt_edge.kernels import Reals
 from iobt_edge.planning.committee import MEMORY
 from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
@@ -161,7 +160,7 @@ class _Trials:
             result(splits),
             answers,
             fmean(sum(self._rates[name] for name in own.ranking[:count]) for own in self._choosers),
-            fmean(sum(map(_size, split.committee.members)) for split in splits),
+            fmean(sum(member.size for member in split.committee.members) for split in splits),
             fmean(map(_latency, splits)),
         )
 
@@ -179,11 +178,6 @@ class _Trials:
 
     def _score(self, sensors: Collection[str], task: TaskSettings) -> float:
         return scored(self.splits(lambda _: sensors, task), lambda split: split.answers).value
-
-
-def _size(member: Member) -> int:
-    forest = member._forest
-    return int(forest.used.sum(axis=0) @ (forest.nodes.itemsize, forest.slants[0, 0].nbytes))
 
 
 def _latency(split: Split) -> float:

@@ -1,6 +1,7 @@
 """The engine's two motors: frames by the clock, and slow jobs in a thread."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from iobt_edge.engine import Engine
 from iobt_edge.events import Event
 
 STALL = 1.0  # seconds late at which a frame's silence is ours, not the sensors'
+RIGHT_OF_WAY = 0.005  # seconds before a frame in which a job's result is not taken in
+LONGEST_WAIT = 0.05  # seconds that a job or a write may wait, so as to start just after a frame
 STUCK = 30.0  # seconds without a pulse at which the frame loop counts as dead
 
 
@@ -27,7 +30,8 @@ class Drive:
         self._engine = engine
         self._period = period
         self._report = report
-        self._stirred = asyncio.Event()
+        self._stirred, self._frame_closed = asyncio.Event(), asyncio.Event()
+        self._due = math.inf  # when the next frame is
         self._pulse, self._pulse_interval = time.monotonic(), systemd.pulse_interval()
 
     def is_turning(self) -> bool:
@@ -46,7 +50,7 @@ class Drive:
         origin = closed = time.monotonic()
         beat = 1
         while True:
-            due = origin + beat * self._period
+            self._due = due = origin + beat * self._period
             await self._pulse_until(due)
             with self.surviving("frame"):
                 gather()
@@ -54,22 +58,37 @@ class Drive:
                 self.report(self._engine.tick(now, is_deaf(closed) or now - due > STALL))
                 self.frames += 1
                 self._engine.prepare()
+            self._frame_closed.set()
             closed = time.monotonic()
             following = next_beat(beat, closed - origin, self._period)
             self.skipped_frames += following - beat - 1
             beat = following
 
     async def run_jobs(self) -> NoReturn:
-        """One job at a time, which leaves the other cores to the loop and the broker."""
+        """One job at a time, which leaves the other cores to the loop and the broker.
+
+        A job and a frame that run together contend for the GIL, so a short job keeps clear.
+        """
+        lasts = 0.0
         while True:
             await self._stirred.wait()
             self._stirred.clear()
             with self.surviving("job"):
                 for job in self._engine.take_jobs():
+                    await self.give_way(min(2 * lasts + RIGHT_OF_WAY, LONGEST_WAIT))
+                    began = time.monotonic()
                     with self.surviving("job"):
                         await in_thread(job.run)
+                    lasts = time.monotonic() - began
+                    await self.give_way(RIGHT_OF_WAY)
                     with self.surviving("job"):
                         self.report(self._engine.finish(job))
+
+    async def give_way(self, seconds: float = LONGEST_WAIT) -> None:
+        """Wait for a frame that is due within so long, unless frames leave no such gap."""
+        if self._due - time.monotonic() < seconds < 0.9 * self._period:
+            self._frame_closed.clear()
+            await self._frame_closed.wait()
 
     @contextmanager
     def surviving(self, step: str) -> Iterator[None]:

@@ -87,6 +87,7 @@ class Health:
         while True:
             taken, shed, since = self.inbox.taken.copy(), self.backlog.shed, time.monotonic()
             await asyncio.sleep(INTERVAL)
+            await self.drive.give_way()
             await in_thread(release_memory)  # what jobs and writes have freed
             now, online_since = time.monotonic(), self.session.online_since
             self._rates = {

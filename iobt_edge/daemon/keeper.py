@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -76,10 +76,12 @@ class Keeper:
         self._saved_edition, self._reference_due = site.intake.edition, FIRST_REFERENCE
         report(change for change, _ in site.standings())
 
-    async def run(self) -> NoReturn:
+    async def run(self, give_way: Callable[[], Awaitable[None]]) -> NoReturn:
+        """`give_way` waits for a frame that is about to close."""
         try:
             while True:
                 await asyncio.sleep(PACE)
+                await give_way()
                 await asyncio.shield(self._save_what_is_due())
         finally:
             await asyncio.shield(self._close())

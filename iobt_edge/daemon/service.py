@@ -108,7 +108,7 @@ class Daemon:
             group.create_task(self._backlog.run())
             group.create_task(self._drive.close_frames(self._gather, self._session.is_deaf))
             group.create_task(self._drive.run_jobs())
-            group.create_task(self._keeper.run())
+            group.create_task(self._keeper.run(self._drive.give_way))
             group.create_task(self._control.run())
             group.create_task(self._health.run(self._topics.health, self._period))
             if self._http:

@@ -42,12 +42,14 @@ def peer(name: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
 
 @contextmanager
 def mosquitto(scratch: Path) -> Iterator[int]:
-    """Yields the port of a broker with Mosquitto's own defaults."""
+    """Yields the port of a broker."""
     program = shutil.which("mosquitto", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     if not program:
         raise Spoilt("Mosquitto is not installed. On Debian and Ubuntu: apt install mosquitto")
     port, config = free_port(), scratch / "mosquitto.conf"
-    config.write_text(f"listener {port} {HOST}\nallow_anonymous true\nlog_dest none\n")
+    lines = [f"listener {port} {HOST}", "allow_anonymous true", "log_dest none"]
+    lines += ["set_tcp_nodelay true"]  # or it holds small messages for up to 40 ms
+    config.write_text("\n".join([*lines, ""]))
     with running(program, "-c", config):
         wait_for(lambda: is_listening(port), "Mosquitto to start")
         yield port

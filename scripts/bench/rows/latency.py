@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from bench.daemon import LABELS, PREDICTIONS, SELECTIONS, SENSORS, Daemon, taught_daemon
+from bench.daemon import LABELS, PREDICTIONS, ROOT, SELECTIONS, SENSORS, Daemon, taught_daemon
 from bench.load import PERIOD, Load
 from bench.plant import Plant
+from bench.processes import HOST, peer
 from bench.run import Run
 from bench.table import Row, Under
 from iobt_edge.kernels import Reals
@@ -52,14 +53,16 @@ def latency(run: Run) -> Iterator[Row]:
 
 def _reselecting(daemon: Daemon) -> Turn:
     skipped, reselections = daemon.health()["dropped"]["frames"], 0
-    started = time.time()
-    while time.time() < started + WINDOW:
-        daemon.unread(SELECTIONS)
-        daemon.ask("reselect", signed=True)
-        daemon.next(SELECTIONS)
-        reselections += 1
+    with peer("stopwatch", HOST, daemon.port, f"{ROOT}/{PREDICTIONS}") as stopwatch:
+        started = time.time()
+        while time.time() < started + WINDOW:
+            daemon.unread(SELECTIONS)
+            daemon.ask("reselect", signed=True)
+            daemon.next(SELECTIONS)
+            reselections += 1
+        stopwatch.terminate()
+        heard = orjson.loads(stopwatch.communicate()[0])
     skipped = daemon.health()["dropped"]["frames"] - skipped
-    heard = [(came, orjson.loads(payload)) for came, payload in daemon.unread(PREDICTIONS)]
     if skipped:  # that frame was a period late at least, and the others' beats are unknown
         return Turn(np.array([1000 * PERIOD]), reselections, skipped)
     arrivals, closings, seqs = np.transpose(

@@ -9,7 +9,9 @@ from iobt_edge.kernels.schedule import CHECK, CLOCKS, NEVER, SLOWEST, advance
 from iobt_edge.kernels.splits import MAX_CLASSES
 
 SETTLING = 16  # frames between reviews for sensors that come and go but break no member
-FASTEST = 32  # lessons between reviews, unless one is of a new class
+# Lessons between reviews, unless one is of a new class. With many more, the members' wrong guesses
+# at a new class would add up to what looks like an old class under a new name.
+FASTEST = 16
 
 
 class Schedule:

@@ -53,6 +53,6 @@ def _sparkplug_decoder(source: Source) -> Decoder:
     except ModuleNotFoundError:
         raise Refusal(
             "bad_config",
-            "the sparkplug-b preset needs protobuf: pip install 'iobt-edge[sparkplug]'",
+            "the sparkplug-b preset needs protobuf: in the checkout, pip install '.[sparkplug]'",
         ) from None
     return SparkplugDecoder(source)

@@ -44,7 +44,10 @@ def execute(args: argparse.Namespace) -> None:
     data, settings = load_dataset(args)
 
     from iobt_edge.planning.comparison import FOLDS, measure, rare_classes  # imports Numba
+    from iobt_edge.planning.strategies import check
 
+    for method in methods:
+        check(data, method, args.size, args.strategy)
     if rare := rare_classes(data):
         print(
             f"Classes with under {FOLDS} frames lower every score; check their spelling: "

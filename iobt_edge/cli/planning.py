@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,13 @@ from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, progress_bar, taught_task
 from iobt_edge.formats.recording import LABEL_COLUMN, Recording
 from iobt_edge.planning.names import STRATEGIES
+from iobt_edge.protocol import printable
 from iobt_edge.settings import Settings
 
 if TYPE_CHECKING:
     from iobt_edge.planning.dataset import Dataset
 
+MAX_NAMED = 10
 MAX_SIZE, MAX_COUNT = 1000, 20  # `tolerates` is exact, at a cost exponential in the count
 
 
@@ -28,7 +31,7 @@ def add_subsets(parser: argparse.ArgumentParser) -> None:
         "--size",
         type=_up_to(MAX_SIZE),
         metavar="K",
-        help="features in each subset (default: 8, or as many as osfsmi, saola or cfs choose)",
+        help="features in each subset (default: up to 8, or as osfsmi, saola or cfs choose)",
     )
     parser.add_argument(
         "--count", type=_up_to(MAX_COUNT), default=10, metavar="N", help="subsets (default: 10)"
@@ -49,7 +52,13 @@ def load_dataset(args: argparse.Namespace) -> tuple[Dataset, Settings]:
     from iobt_edge.planning.loading import load  # imports Numba
 
     with progress_bar("Reading") as progress:
-        return load(recording, settings, task, progress), settings
+        data = load(recording, settings, task, progress)
+    if idle := [name for name, fit in zip(data.features, data.serviceable, strict=True) if not fit]:
+        names = ", ".join(idle[:MAX_NAMED]) + f" and {len(idle) - MAX_NAMED} more" * (
+            len(idle) > MAX_NAMED
+        )
+        print(printable(f"Constant, or mostly missing: {names}"), file=sys.stderr)
+    return data, settings
 
 
 def _up_to(most: int) -> Callable[[str], int]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from iobt_edge.cli.planning import add_dataset, add_subsets, load_dataset
+from iobt_edge.cli.recordings import taught_task
 from iobt_edge.planning.names import DEFAULT_METHOD, METHODS, method_named
 from iobt_edge.protocol import printable
 
@@ -19,17 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
     parser.add_argument(
         "--method",
-        default=DEFAULT_METHOD,
         metavar="NAME",
-        help=f"one of {', '.join(METHODS)} (default: %(default)s)",
+        help=f"one of {', '.join(METHODS)} (default: the config's, or {DEFAULT_METHOD})",
     )
     add_subsets(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def execute(args: argparse.Namespace) -> None:
-    method = method_named(args.method)
+    named = args.method and method_named(args.method)
     data, settings = load_dataset(args)
+    method = named or settings.tasks[taught_task(settings)[0]].method.value
     result = _select(data, method, args, settings.seed)
     if args.json:
         print(orjson.dumps(result).decode())

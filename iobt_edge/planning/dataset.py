@@ -42,6 +42,16 @@ class Dataset:
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(own, len(numbers)) for own in self.sensors], np.int64)
 
+    @property
+    def serviceable(self) -> Mask:
+        """The features that vary, and have at least half the readings of the fullest that does.
+
+        A member answers only frames that hold all its features, so any other would only harm it.
+        """
+        varies = np.fmax.reduce(self.values) > np.fmin.reduce(self.values)
+        readings = np.count_nonzero(~np.isnan(self.values), axis=0) * varies
+        return np.asarray(varies & (2 * readings >= readings.max()))
+
     def folds(self, count: int) -> Indices:
         """By frame, its fold. Each class is dealt out in blocks of time, so every fold has some."""
         folds = np.zeros(len(self), np.int64)

@@ -1,19 +1,20 @@
 """From one selector to several subsets."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
 
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.names import FLOATING
-from iobt_edge.planning.selectors import Wrapper, selector
+from iobt_edge.planning.selectors import SELF_SIZING, USUAL_SIZE, Wrapper, selector
 from iobt_edge.protocol import Refusal
 from iobt_edge.selection.subsets import REUSE
 
 Subsets = list[list[int]]
 
-CAP = 0.8  # of the subsets, that one sensor may be in
+HANDS = 2  # the last subsets, which each do without a share of the sensors that all others have
 BOOTSTRAP_BLOCKS = 50  # neighbouring frames are alike, so they are drawn together
 
 
@@ -26,9 +27,28 @@ def subsets(
     seed: int = 0,
 ) -> Subsets:
     """Up to `count` of `size` features each: fewer if disjoint or near-best ones run out."""
+    check(data, method, size, strategy)
+    # Others are taken only to make up the size, the fullest first.
+    fullest = np.lexsort((np.isnan(data.values).sum(axis=0), ~data.serviceable))
+    kept = np.sort(fullest[: max(np.count_nonzero(data.serviceable), size or 1)])
+    data = replace(
+        data,
+        features=[data.features[feature] for feature in kept],
+        values=data.values.take(kept, axis=1),
+        groups=data.groups and [data.groups[feature] for feature in kept],
+    )
+    if size is None and method not in SELF_SIZING:  # small enough for any sensor to sit out
+        others = len(kept) - np.bincount(data.owners).max() * (count > 1)
+        size = min(USUAL_SIZE, int(others) or len(kept))
+    chosen = islice(_STRATEGIES[strategy](data, method, size, count, seed), count)
+    return [kept[subset].tolist() for subset in chosen]
+
+
+def check(data: Dataset, method: str, size: int | None, strategy: str) -> None:
     if size and size > len(data.features):
         raise Refusal("bad_usage", f"--size is {size}, but there are {len(data.features)} features")
-    return list(islice(_STRATEGIES[strategy](data, method, size, count, seed), count))
+    if strategy == "near-best" and method not in FLOATING:
+        raise Refusal("bad_usage", f"near-best needs a floating search: {' or '.join(FLOATING)}")
 
 
 def _overlap(
@@ -36,27 +56,27 @@ def _overlap(
 ) -> Iterator[list[int]]:
     """Each use of a feature counts against it, and no sensor is in all, if the size allows."""
     choose, owners = selector(method, data, seed).select, data.owners
-    favour, uses = np.ones(len(owners)), np.zeros(owners.max() + 1, np.int64)
-    chosen: Subsets = []
+    favour, chosen = np.ones(len(owners)), Subsets()
 
     def leaves_enough(barred: Collection[int]) -> bool:
         return int(np.count_nonzero(~np.isin(owners, [*barred]))) >= (size or 1)
 
-    for _ in range(count):
+    def everywhere() -> list[int]:
+        """The sensors that every subset so far has, in the order of the first."""
+        shared = set.intersection(*({*owners[own].tolist()} for own in chosen))
+        return [sensor for sensor in dict.fromkeys(owners[chosen[0]].tolist()) if sensor in shared]
+
+    for left in range(count, 0, -1):
         barred: list[int] = []
-        for sensor in np.argsort(-uses, kind="stable").tolist():
-            if uses[sensor] >= max(int(CAP * count), 1) and leaves_enough([*barred, sensor]):
-                barred.append(sensor)
+        for sensor in everywhere()[::left] if chosen and left <= HANDS else ():
+            barred += [sensor] * leaves_enough([*barred, sensor])
         chosen.append(choose(size, favour * ~np.isin(owners, barred)))
         favour[chosen[-1]] *= REUSE
-        uses[np.unique(owners[chosen[-1]])] += 1
 
     # If too little was left to bar them all at once, they take turns to sit one out.
     sitting_out: list[set[int]] = [set() for _ in chosen]
-    while count > 1 and (
-        everywhere := set.intersection(*({*owners[own].tolist()} for own in chosen))
-    ):
-        turns = product(reversed(range(count)), sorted(everywhere))
+    while count > 1:
+        turns = product(reversed(range(count)), everywhere())
         if not (
             turn := next((t for t in turns if leaves_enough({t[1], *sitting_out[t[0]]})), None)
         ):
@@ -95,8 +115,6 @@ def _near_best(
     data: Dataset, method: str, size: int | None, _: int, seed: int
 ) -> Iterator[list[int]]:
     """The best subsets of the size that a floating search tried on its way."""
-    if method not in FLOATING:
-        raise Refusal("bad_usage", f"near-best needs a floating search: {' or '.join(FLOATING)}")
     search = Wrapper(method, data, seed)
     best = search.select(size, np.ones(len(data.features)))
     others = [own for own in search.tried if len(own) == len(best) and own != set(best)]

@@ -128,9 +128,18 @@ class TestStrategies:
     @pytest.mark.parametrize(("size", "count"), [(3, 2), (3, 10), (6, 3), (8, 5)])
     def test_with_capped_overlap_no_sensor_is_in_every_subset(self, method, size, count, make):
         data = make()
+        data.values[:, [0, 9]] = np.random.default_rng(1).random((len(data), 2))
         chosen = subsets(data, method, size, count)
         assert [len(set(subset)) for subset in chosen] == [size] * count
         assert not set.intersection(*({data.sensors[f] for f in subset} for subset in chosen))
+
+    def test_by_default_every_subset_is_useful_and_none_waits_on_a_rare_reading(self, make):
+        data = make()
+        data.values[:-20, 8] = np.nan
+        data.values[-20:, 8] = data.targets[-20:]
+        chosen = subsets(data, "osfsmi-k", count=10)
+        assert all(TELLING & set(subset) and not {0, 8, 9} & set(subset) for subset in chosen)
+        assert Committee(data, chosen).tolerates >= 1
 
     def test_disjoint_subsets_share_no_sensor_and_end_when_none_is_left(self, make):
         data = make()

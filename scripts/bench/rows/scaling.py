@@ -26,7 +26,7 @@ def scale(run: Run) -> Iterator[Row]:
     sizes = (SENSORS, MEMORY), (10 * SENSORS, MEMORY), (SENSORS, 10 * MEMORY)
     usual, *larger = run.in_turns(*(partial(_in_a_fresh_process, *size) for size in sizes))
     against = "1,000 features, default memory"
-    for what, turns in zip(("10,000 features", "Ten times the memory"), larger, strict=True):
+    for what, turns in zip(("10,000 features", "Ten times `memory`"), larger, strict=True):
         for place, (cost, unit) in enumerate((("time", "s"), ("memory above the base", "MB"))):
             sides = ([turn[place] for turn in own] for own in (turns, usual))
             yield Row(f"{what}: {cost}", against, unit, *sides, AtMost(12))

@@ -142,3 +142,11 @@ class TestBudgets:
         assert {sensor for member in selection.members for sensor in member.sensors} == {"a", "b"}
         assert (selection.reserve, selection.unneeded) == (("camera",), ("idle",))
         assert selection.traffic_saved == pytest.approx(70, rel=0.02)
+
+
+def test_a_sensor_that_came_after_the_labels_is_not_called_unneeded(rng):
+    truth = classes_in_runs(rng, 900)
+    columns = {f"{name}.x": telling(rng, truth, 0.3) for name in "abc"}
+    columns["late.x"] = np.where(np.arange(900) < 600, np.nan, truth)
+    selection = play(columns, taught_until(truth, 500)).selection
+    assert "late" in selection.reserve

@@ -6,7 +6,7 @@ import numpy as np
 
 from iobt_edge.ensemble.ensemble import Ensemble
 from iobt_edge.ensemble.member import Member
-from iobt_edge.kernels import Reals
+from iobt_edge.kernels import Indices, Reals
 from iobt_edge.memory.contradiction import contradicted, disputes
 from iobt_edge.memory.memory import Memory
 from iobt_edge.selection.budget import within_budget
@@ -28,6 +28,7 @@ class Plan:
     relevance: Reals = field(default_factory=lambda: np.empty(0))  # by column
     spare: tuple[int, ...] = ()  # sensors that would stand in for the members' own
     forgotten: int = 0
+    weighed: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # columns
 
 
 class Reviewer:
@@ -72,8 +73,9 @@ class Reviewer:
         busy = supply.owners[[column for member in members for column in member.subset]]
         idle = candidates.useful & (candidates.sensors[:, None] != busy).all(axis=1)
         spare = candidates.sensors[candidates.choose(1.0 * idle, self.limits)] if members else busy
+        relevance, weighed = self._selector.relevance, self._selector.weighed
         return Plan(
-            Ensemble(members, memory), self._selector.relevance, tuple(spare.tolist()), len(stale)
+            Ensemble(members, memory), relevance, tuple(spare.tolist()), len(stale), weighed
         )
 
 

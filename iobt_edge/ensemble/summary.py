@@ -25,6 +25,8 @@ def summarise(
     judged = set(supply.owners[supply.trusted].tolist()) if sound else set()
     idle = judged.difference(*sensors)
     reserve = idle & {*plan.spare, *supply.guarantors[list(set().union(*sensors))].ravel().tolist()}
+    # One that came after the labels may be the best of all.
+    reserve |= idle - {*supply.owners[plan.weighed[plan.weighed < len(supply.owners)]].tolist()}
     relevant = np.argsort(-plan.relevance, kind="stable")[: np.count_nonzero(plan.relevance > 0)]
     bits = plan.relevance[relevant] / math.log(2)
     return Selection(
@@ -63,7 +65,9 @@ def _shortfall(
         return None
     useful = len(set().union(*sound))
     if not members:
-        cause = "there are no members, for want of labels, of readings or of room in a budget"
+        cause = (
+            "there are no members, for want of labels, of trusted readings or of room in a budget"
+        )
     elif not sound:
         cause = "no member beats guessing yet, so more labels or other sensors are needed"
     elif useful <= wanted:

@@ -24,6 +24,7 @@ class Selector:
         self._census: Census | None = None
         self._next_guest = 0
         self.relevance: Reals = np.empty(0)  # by column, as of the latest shortlist
+        self.weighed: Indices = np.empty(0, np.int64)  # the columns seen enough in every class
 
     def candidates(self, usable: Mask, owners: Indices, keep: Indices) -> Candidates:
         """A shortlist of the usable columns, with those in `keep` on it. Memory is not empty."""
@@ -36,6 +37,7 @@ class Selector:
         # A late sensor that has seen few frames of a class can say little about that class.
         needed = np.minimum(presence.max(axis=1, keepdims=True), ENOUGH_FRAMES)
         coverage = np.minimum(presence / needed.clip(1), 1).sum(axis=0) / max((needed > 0).sum(), 1)
+        self.weighed = np.flatnonzero((2 * presence >= needed).all(axis=0))
         relevance = self.relevance = tables.relevance()
         merit = np.maximum(relevance - census.chance, LEAST_RELEVANCE)
         favour = usable * coverage**2

@@ -13,7 +13,7 @@ def describe_flaw(flaw: Any, channel: str, bounds: Range) -> str:
     if flaw["kind"] == STUCK:
         return (
             f"{channel} is stuck at {flaw['reading']:.6g}; expected it to change "
-            f"within about {flaw['longest'] + 1} readings"
+            f"within about {max(flaw['longest'] + 1, 2)} readings"
         )
     return (
         f"{channel} is out of range at {flaw['reading']:.6g}; "

@@ -1,6 +1,7 @@
 """The page over HTTP: its files, its live stream and its commands, all under the token."""
 
 import asyncio
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from iobt_edge.protocol import Refusal
 COMMANDS = ("label", "take-back", "quarantine", "release")
 MAX_VIEWERS = 16
 MAX_COMMAND_BYTES = 16_384
+SEND_BUFFER = 2**15  # bytes
 STALL = 10.0  # seconds that a viewer may leave an update unread before it is dropped
 
 STATIC = Path(__file__).with_name("static")
@@ -103,6 +105,9 @@ class Page:
             return _refusal(503, "busy", f"{MAX_VIEWERS} pages are open already; close one")
         unbuffered = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=HEADERS | unbuffered)
+        if request.transport:  # or the kernel would take megabytes for a reader that has stalled
+            link = request.transport.get_extra_info("socket")
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self._viewers += 1
         try:
             with suppress(ConnectionError, TimeoutError):

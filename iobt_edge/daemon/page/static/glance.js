@@ -93,8 +93,8 @@ export function reliance({ ensemble }) {
   const { tolerates, shortfall, seats } = ensemble;
   const used = ensemble.sensors.filter(({ used }) => used);
   if (!used.length) {
-    const why = h("p.muted", "It chooses sensors once it has readings and labels.");
-    return [heading("Relies on"), h("p.big.muted", "Nothing yet"), why];
+    const why = h("p.muted", "It chooses sensors once it has labels, and readings that it trusts.");
+    return [heading("Relies on"), h("p.big.muted", "Nothing"), why];
   }
   const share = ({ name }) =>
     seats.reduce((sum, { empty, member }) => {

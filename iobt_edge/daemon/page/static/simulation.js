@@ -28,6 +28,7 @@ export function simulation({ simulation, victim = FIRST_VICTIM }) {
       faults.map((fault) => button(fault, sentence(fault))),
     ),
     button(null, "Mend"),
+    h("p.muted", "Trust returns slowly after a mend; Release skips the wait."),
     h("p.truth.muted", "The pump is really ", h("b", name(truth ?? "starting"))),
   ];
 }

@@ -1,7 +1,6 @@
 """Every method, behind one interface."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -81,9 +80,4 @@ class Library:
                     "missing_extra",
                     f"{self._method} needs {missing.name}; in the checkout, pip install '.[plan]'",
                 ) from None
-        return list(ranked(self._scores[size], favour * self._varies + 1e-9 * favour))[:size]
-
-    @cached_property
-    def _varies(self) -> Reals:
-        values = self._data.values
-        return np.asarray(1.0 * (np.fmax.reduce(values) > np.fmin.reduce(values)))
+        return list(ranked(self._scores[size], favour * (self._data.serviceable + 1e-9)))[:size]

@@ -110,8 +110,9 @@ class Keeper:
 
     async def flush(self) -> bool:
         """Save a decision, and all before it. If that fails, it is tried again until it works."""
-        self._owed = True
         self.photographer.note_command()
+        async with self._turn:
+            self._owed = True  # not before, or a write that is under way would count for it
         return await self._write_everything()
 
     async def snapshot(self, cause: Cause, spared: Path | None = None) -> Snapshot:

@@ -120,12 +120,12 @@ def _osfsmi_k(known: Information, favour: Reals, size: int) -> Iterator[int]:
 
 def _saola(known: Information, favour: Reals, _: int) -> Iterator[int]:
     """Of two features that share more than the weaker shares with the class, the weaker goes."""
-    worth, kept = known.class_uncertainty() * favour * known.relevant, list[int]()
-    for feature in known.arrival[worth[known.arrival] > 0].tolist():
-        shared = {other: known.uncertainty(other)[feature] for other in kept}
-        if not any(worth[own] >= worth[feature] <= shared[own] for own in kept):
-            kept = [own for own in kept if not worth[feature] > worth[own] <= shared[own]]
-            kept.append(feature)
+    worth = known.class_uncertainty() * favour * known.relevant
+    kept: dict[int, Reals] = {}  # what each shares with every feature
+    for new in known.arrival[worth[known.arrival] > 0].tolist():
+        if not any(worth[own] >= worth[new] <= kept[own][new] for own in kept):
+            kept = {own: kept[own] for own in kept if not worth[new] > worth[own] <= kept[own][new]}
+            kept[new] = known.uncertainty(new)
     return (feature for feature in sorted(kept, key=lambda own: -worth[own]) if favour[feature] > 0)
 
 

@@ -13,7 +13,7 @@ import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.daemon.broker import Broker
-from iobt_edge.daemon.runtime import lasting
+from iobt_edge.daemon.runtime import lasting, share_one_heap
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.settings import Settings
@@ -60,6 +60,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings], hangup: async
     log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
     # No kernel uses SciPy, but Numba loads it and a second BLAS wherever they are installed.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    share_one_heap()
     with lasting():
         from iobt_edge.daemon.service import serve  # imports Numba
 

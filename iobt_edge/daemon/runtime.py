@@ -9,7 +9,14 @@ from contextlib import contextmanager
 # A frame lets go of the GIL dozens of times, and a job that takes it keeps it for this long.
 SWITCH_INTERVAL = 0.0002  # seconds; Python's own is 5 ms
 
+M_ARENA_MAX = -8  # from malloc.h
+
 _libc = ctypes.CDLL(None)  # glibc, as Numba's wheels require
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts: glibc never gives back the top of a thread's own heap."""
+    _libc.mallopt(M_ARENA_MAX, 1)
 
 
 @contextmanager

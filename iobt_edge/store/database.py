@@ -83,6 +83,7 @@ def check_format(db: sqlite3.Connection, path: Path) -> None:
         )
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA synchronous = FULL")  # a commit survives a power cut
+    db.execute("PRAGMA cache_size = -256")  # kB; the kernel caches the file anyway
     db.execute("PRAGMA temp_store = MEMORY")
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
 

@@ -122,5 +122,5 @@ def test_without_protobuf_the_error_names_the_extra(monkeypatch):
     for module in ("sparkplug", "sparkplug_schema"):
         monkeypatch.delitem(sys.modules, f"iobt_edge.formats.devices.{module}")
     monkeypatch.setitem(sys.modules, "google.protobuf", None)
-    with pytest.raises(Refusal, match=r"iobt-edge\[sparkplug\]"):
+    with pytest.raises(Refusal, match=r"pip install .\.\[sparkplug\]"):
         decoder_for(Source(preset="sparkplug-b"))

@@ -65,7 +65,11 @@ def is_damage(error: Exception) -> bool:
 def connect(path: Path, alone: bool = False) -> sqlite3.Connection:
     """To a file that exists. `alone` locks others out, and so needs no room on the disk."""
     db = sqlite3.connect(
-        f"{path.absolute().as_uri()}?mode=rw", BUSY_TIMEOUT, check_same_thread=False, uri=True
+        f"{path.absolute().as_uri()}?mode=rw",
+        BUSY_TIMEOUT,
+        check_same_thread=False,
+        uri=True,
+        cached_statements=0,  # a cached one keeps a copy of the last blob that it was given
     )
     if alone:
         db.execute("PRAGMA locking_mode = EXCLUSIVE")

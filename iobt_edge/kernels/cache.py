@@ -7,7 +7,6 @@ and it hands damaged machine code to LLVM. Here each of those only costs a compi
 # mypy: allow-untyped-calls
 
 import pickle
-import re
 import warnings
 import zlib
 from contextlib import suppress
@@ -62,7 +61,7 @@ class ForgivingCache(caching.FunctionCache):
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        stamp = _stamp(Path(function.__code__.co_filename))
+        stamp = zlib.crc32(Path(function.__code__.co_filename).read_bytes(), _package_stamp())
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -96,12 +95,14 @@ def _shelve_bitcode(library: Any) -> None:
 
 
 @cache
-def _stamp(path: Path) -> int:
-    """Of a file and the kernels that it imports. Numba's own misses a change in those."""
-    source = path.read_bytes()
-    imported = re.findall(rb"^from iobt_edge\.kernels\.(\w+) import", source, re.MULTILINE)
-    stamps = [_stamp(Path(__file__).with_name(f"{name.decode()}.py")) for name in imported]
-    return zlib.crc32(source + repr(stamps).encode())
+def _package_stamp() -> int:
+    """A checksum of every file in this package, at any depth.
+
+    Numba's own stamp covers only the file that defines a kernel. It would go on loading machine
+    code into which an older version of another file's kernel had been inlined.
+    """
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return zlib.crc32(b"\0".join(source.read_bytes() for source in sources))
 
 
 @cache  # once each: Numba resets the memory of the warnings module

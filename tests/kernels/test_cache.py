@@ -1,10 +1,14 @@
 """A kernel of the test's own, in processes whose cache has been tampered with."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from iobt_edge import kernels
 
 PROGRAM = """
 import sys
@@ -66,3 +70,19 @@ def test_on_a_read_only_disk_it_compiles_or_loads_what_is_there(run, tmp_path):
     assert (outcome, "set NUMBA_CACHE_DIR" in log) == ("compiled", True)
     run()
     assert run(*read_only) == ("loaded", "")
+
+
+def test_a_change_to_any_kernel_file_at_any_depth_costs_a_compile(run, tmp_path):
+    package = tmp_path / "iobt_edge"  # beside the program, so it is the one that is imported
+    shutil.copytree(
+        Path(kernels.__file__).parent,
+        package / "kernels",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    (package / "__init__.py").touch()
+    (nested := package / "kernels" / "new" / "deep.py").parent.mkdir()
+    nested.write_text("LIMIT = 1")
+    run()
+    assert run() == ("loaded", "")
+    nested.write_text("LIMIT = 2")
+    assert run() == ("compiled", "")

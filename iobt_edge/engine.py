@@ -13,22 +13,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iobt_edge.ensemble.learner import Job
-from iobt_edge.events import Event, Selection
-from iobt_edge.journal import Entry, Saved, Taught
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.protocol import Kind, Label, LabelValue, Manner, Refusal
-from iobt_edge.sensing.frames import Frames
-from iobt_edge.sensing.intake import Arrivals
-from iobt_edge.settings import EngineSettings, SensorSettings, TaskSettings
+from iobt_edge.events import (
+    Check,
+    Event,
+    Prediction,
+    Progress,
+    Selection,
+    SensorChange,
+    SensorStatus,
+)
+from iobt_edge.features.frames import Frames
+from iobt_edge.features.framing import RawFrames
+from iobt_edge.journal import Checkpoint, Entry, Examples
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.protocol import (
+    DEFAULT_TASK,
+    Decision,
+    Group,
+    Kind,
+    Label,
+    LabelValue,
+    Refusal,
+    ReportingMode,
+)
+from iobt_edge.settings import EngineSettings, Range, SensorSettings, TaskSettings
 from iobt_edge.site import Site
 from iobt_edge.task import Task
 
 __all__ = ["Engine", "Job", "warm_up"]
 
 # Worked on at once: enough to spread Python's cost, and few enough for the cache.
-STRIDE_READINGS, LEAST_STRIDE, MOST_STRIDE = 2**16, 256, 1024  # the last two in frames
-MAX_BACKLOG = 8192  # lessons that may wait for a job before labels are refused
-PERIODIC = Manner()
+STRIDE_READINGS, MIN_STRIDE, MAX_STRIDE = 2**16, 256, 1024  # the last two in frames
+MAX_BACKLOG = 8192  # examples that may wait for a job before labels are refused
+PERIODIC = ReportingMode()
 
 
 class Engine:
@@ -49,10 +66,10 @@ class Engine:
         self._entries: list[Entry] = []
         self.listeners: list[Callable[[Entry], None]] = [self._entries.append]
         write = self._tell_listeners if journal else None
-        self.site = site = Site(settings, write)
+        self._site = site = Site(settings, write)
         self._intake, self._history = site.intake, site.history
         self._tasks = {
-            name: Task(name, settings, site.catalogue, site.layout, background, write)
+            name: Task(name, settings, site.registry, site.layout, background, write)
             for name in settings.tasks
         }
 
@@ -61,14 +78,14 @@ class Engine:
         sensor: str,
         readings: Mapping[str, float],
         time: float | None = None,
-        manner: Manner = PERIODIC,
+        mode: ReportingMode = PERIODIC,
         size: int = 0,
     ) -> None:
         """Take a sensor's readings into the coming frame. One that is not finite is missing.
 
         A sensor with a window needs the `time`. `size` is the message's bytes, for budgets.
         """
-        self._intake.observe(sensor, readings, time, manner, size)
+        self._intake.observe(sensor, readings, time, mode, size)
 
     def observe_samples(
         self,
@@ -76,11 +93,11 @@ class Engine:
         channels: Mapping[str, ArrayLike],
         rate: float,
         time: float,
-        manner: Manner = PERIODIC,
+        mode: ReportingMode = PERIODIC,
         size: int = 0,
     ) -> None:
         """Take a block of samples that ends at `time`. With no window set, its length is one."""
-        self._intake.observe_samples(sensor, channels, rate, time, manner, size)
+        self._intake.observe_samples(sensor, channels, rate, time, mode, size)
 
     def lose(self, sensor: str) -> None:
         """A sensor is known to have gone: it is absent until it reports again."""
@@ -93,24 +110,24 @@ class Engine:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         arrivals = self._intake.close(time, outage)
         events = self._run(arrivals, lambda task, frames: task.teacher.running(frames))
-        self.site.expiry.note(self.site.catalogue.clock, ~np.isnan(arrivals.readings[0]))
-        return self.site.expire(time) + events
+        self._site.expiry.note(self._site.registry.clock, ~np.isnan(arrivals.readings[0]))
+        return self._site.expire(time) + events
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
-        self.site.roster.survey_if_due(self._history.count)
+        self._site.roster.survey_if_due(self._history.count)
 
     def label(self, task: str, label: Label, time: float) -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         pupil = self.task(task)
         if pupil.backlog >= MAX_BACKLOG:
             raise Refusal("busy", "labels are arriving faster than they can be learned")
-        self.site.layout.refresh()
-        fresh = self.site.screen.within_range(self._intake.gathered())
-        latest = self._history.brought_up_to_date(fresh, self._intake.edition, time)
-        lessons = pupil.lessons_of(label, time, latest, self._history)
-        self.site.roster.note(list(self._tasks).index(task), lessons)
-        return pupil.learn(lessons)
+        self._site.layout.refresh()
+        fresh = self._site.screen.within_range(self._intake.gathered())
+        latest = self._history.brought_up_to_date(fresh, self._intake.reading_version, time)
+        examples = pupil.examples_of(label, time, latest, self._history)
+        self._site.roster.note(list(self._tasks).index(task), examples)
+        return pupil.learn(examples)
 
     def add_samples(self, features: Sequence[str], times: ArrayLike, values: ArrayLike) -> None:
         """Take rows of a recording as samples. `feed` then closes frames over them."""
@@ -141,19 +158,69 @@ class Engine:
         targets = {name: self.task(name).teacher.targets(own) for name, own in labels.items()}
         first, unlabelled = self._history.count, np.full(len(times), np.nan, np.float32)
 
-        def teach(task: Task, frames: Frames) -> Lessons:
+        def teach(task: Task, frames: Frames) -> ExampleBatch:
             arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
             about = frames.seqs - delays[frames.seqs - first]
             given = ~np.isnan(arriving) & (about >= self._history.first)
-            return Lessons(self._history.at(about[given]), arriving[given], frames.seqs[given])
+            return ExampleBatch(self._history.at(about[given]), arriving[given], frames.seqs[given])
 
         events: list[Event] = []
-        stride = max(STRIDE_READINGS // (len(features) or 1), LEAST_STRIDE)
-        stride = min(stride, MOST_STRIDE, self._history.size - delay)
+        stride = max(STRIDE_READINGS // (len(features) or 1), MIN_STRIDE)
+        stride = min(stride, MAX_STRIDE, self._history.size - delay)
         for start in range(0, len(times), stride):
             rows = slice(start, start + stride)
             events += self._run(self._intake.rows(features, times[rows], values[rows]), teach)
         return events
+
+    def prediction(self, task: str = DEFAULT_TASK) -> Prediction | None:
+        """A task's answer for the latest frame; None before the first frame."""
+        return self.task(task).prediction
+
+    def sensors(self) -> list[SensorStatus]:
+        return [SensorStatus(*pair) for pair in self._site.standings()]
+
+    def raw_features(self, sensor: str) -> list[str]:
+        """The features that a sensor reports, without those that are derived from them."""
+        site = self._site
+        site.layout.refresh()
+        columns = site.registry.find(sensor).columns.values()
+        return [site.registry.features[c] for c in columns if site.layout.parents[c] < 0]
+
+    def group_of(self, feature: str) -> Group:
+        return self._intake.waves.group_of(self._site.registry.features.index(feature))
+
+    def decide(self, sensor: str, decision: Decision, note: str, time: float) -> SensorChange:
+        return self._site.decide(sensor, decision, note, time)
+
+    def forget(self, sensor: str, time: float) -> list[Event]:
+        return self._site.forget(sensor, time)
+
+    def set_ranges(self, ranges: Mapping[str, Range]) -> None:
+        self._site.screen.set_ranges(ranges)
+
+    def latest_check(self) -> Check | None:
+        """The latest frame, if the detector checked it."""
+        history = self._history
+        if not history.holds_any or (history.count - 1) % 4:
+            return None
+        seen = history.at(np.array([history.count - 1])).values[0]
+        return Check(self._site.registry.live_features(), seen, self._site.expected()[: len(seen)])
+
+    def progress(self) -> Progress:
+        site = self._site
+        return Progress(
+            site.history.count,
+            site.history.horizon(),
+            site.intake.reading_version,
+            site.registry.clock,
+            site.revision,
+            frozenset(site.registry.sensors[sensor] for sensor in site.verdicts()),
+            site.roster.peers.court.reference.nbytes,
+        )
+
+    def position(self) -> Checkpoint:
+        """A checkpoint that says only where frames are to go on."""
+        return self._site.bookmark()
 
     def take_jobs(self) -> list[Job]:
         """Slow work that is due. Call each job's `run` in a thread, then pass it to `finish`."""
@@ -168,20 +235,20 @@ class Engine:
         entries, self._entries[:] = self._entries.copy(), []
         return entries
 
-    def save(self, offset: float = 0.0, reference: bool = False) -> Saved:
+    def save(self, offset: float = 0.0, reference: bool = False) -> Checkpoint:
         """What is to be kept beside the journal, with `offset` added to each time."""
         classes = {name: task.teacher.classes for name, task in self._tasks.items()}
-        return self.site.save(offset, classes if reference else None)
+        return self._site.save(offset, classes if reference else None)
 
     def restore(
-        self, saved: Saved, journal: Callable[[str], Iterable[Taught]], offset: float = 0.0
+        self, saved: Checkpoint, journal: Callable[[str], Iterable[Examples]], offset: float = 0.0
     ) -> None:
-        """Go on where an earlier run stopped. Call it first. `journal` gives a task's lessons."""
-        for task, classes in self.site.restore(saved, offset, list(self._tasks)).items():
+        """Go on where an earlier run stopped. Call it first. `journal` gives a task's examples."""
+        for task, classes in self._site.restore(saved, offset, list(self._tasks)).items():
             self._relearn(task, journal(task), classes)
 
-    def relearn(self, task: str, journal: Iterable[Taught]) -> None:
-        """Rebuild a task from these lessons alone. Its members are gone until the next review."""
+    def relearn(self, task: str, journal: Iterable[Examples]) -> None:
+        """Rebuild a task from these examples alone. Its members are gone until the next review."""
         self._relearn(task, journal, self.task(task).teacher.classes.copy())
 
     def selection(self, task: str) -> Selection:
@@ -196,34 +263,38 @@ class Engine:
             raise Refusal("unknown_task", f"there is no task {name[:40]!r}, only: {known}")
         return self._tasks[name]
 
-    def _run(self, arrivals: Arrivals, teach: Callable[[Task, Frames], Lessons]) -> list[Event]:
+    def _run(
+        self, arrivals: RawFrames, teach: Callable[[Task, Frames], ExampleBatch]
+    ) -> list[Event]:
         """Take a block of arrivals all the way to predictions."""
-        site, layout, times = self.site, self.site.layout, arrivals.times
+        site, layout, times = self._site, self._site.layout, arrivals.times
         layout.refresh()
-        sensed = site.liveness.sense(arrivals, layout.owners, layout.patience)
+        sensed = site.liveness.sense(arrivals, layout.owners, layout.max_silence)
         seqs = site.history.count + np.arange(len(times))
-        frames = Frames(seqs, arrivals.editions, times, sensed.values)
+        frames = Frames(seqs, arrivals.reading_versions, times, sensed.values)
         screened = site.screen.apply(frames, sensed.fresh, layout)
         layout.promise(screened.shown.values)
         site.history.append(screened.taught)
-        lessons = [teach(task, screened.taught) for task in self._tasks.values()]
-        supplies, changes = site.roster.review(screened, sensed, arrivals.outage, layout, lessons)
+        examples = [teach(task, screened.taught) for task in self._tasks.values()]
+        availabilities, changes = site.roster.review(
+            screened, sensed, arrivals.outage, layout, examples
+        )
 
         events: list[Event] = [*site.announce_off(float(times[0])), *changes]
-        for task, own in zip(self._tasks.values(), lessons, strict=True):
-            events += task.process(screened, sensed.fresh, supplies, own)
+        for task, own in zip(self._tasks.values(), examples, strict=True):
+            events += task.process(screened, sensed.fresh, availabilities, own)
         return events
 
     def _tell_listeners(self, entry: Entry) -> None:
         for listener in self.listeners:
             listener(entry)
 
-    def _relearn(self, name: str, journal: Iterable[Taught], old_classes: Sequence[str]) -> None:
+    def _relearn(self, name: str, journal: Iterable[Examples], old_classes: Sequence[str]) -> None:
         task = self._tasks[name]
-        task.relearn((taught, self.site.adopt(taught.features)) for taught in journal)
+        task.relearn((taught, self._site.adopt(taught.features)) for taught in journal)
         codes = {name: code for code, name in enumerate(task.teacher.classes)}
         recoded = np.array([codes.get(name, -1) for name in old_classes], np.int64)
-        self.site.roster.recode(list(self._tasks).index(name), recoded, task.class_sizes())
+        self._site.roster.recode(list(self._tasks).index(name), recoded, task.class_sizes())
 
 
 def warm_up() -> None:

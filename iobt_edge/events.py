@@ -1,10 +1,13 @@
 """What the engine reports. Every `time` is on the clock of whoever drives it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from iobt_edge.protocol import State
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.protocol import Decision, State
 
 
 class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thing to make
@@ -54,6 +57,7 @@ class SensorChange:
     trust: float
     reason: str
     onset: float | None = None  # when the fault probably began
+    feature: str | None = None  # the one that shows the fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +95,31 @@ class Costs(NamedTuple):
 
     score: float | None
     without: Mapping[str, float | None]  # by sensor in use, before any member is regrown
+
+
+class SensorStatus(NamedTuple):
+    change: SensorChange  # its latest
+    decision: Decision | None  # an operator's, which holds it in that state
+
+
+class Check(NamedTuple):
+    """A frame in which the detector checked the sensors."""
+
+    features: Sequence[str]  # by column; empty for a free one
+    seen: NDArray[np.float32]  # NaN where missing, or derived
+    expected: NDArray[np.float32]  # NaN where the detector expected nothing
+
+
+class Progress(NamedTuple):
+    """How far the engine has come, so that a caller can tell what has changed since it asked."""
+
+    next_seq: int
+    horizon: float  # the time before which frames have left history
+    reading_version: int  # counts the arrivals of readings
+    listened: float  # seconds of frames, less our own outages
+    sensor_revision: int  # changes whenever a sensor's record may have
+    faulty: frozenset[str]  # the sensors with a confirmed fault
+    reference_bytes: int  # roughly what the reference adds to a checkpoint
 
 
 Event = Prediction | Selection | SensorChange | SensorExpiry | Forgetting

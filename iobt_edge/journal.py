@@ -15,10 +15,13 @@ from iobt_edge.protocol import Decision, State
 
 EVER = -(2**62)  # a seq before every frame
 
-LESSON = np.dtype(
+EXAMPLE = np.dtype(
     [
         ("seq", np.int64),
-        ("edition", np.int64),  # of the readings: of two labels for one edition, the later holds
+        (
+            "reading_version",
+            np.int64,
+        ),  # of the readings: of two labels for one edition, the later holds
         ("time", np.float64),
         ("label", object),  # a class's name, or a number
         ("label_id", object),
@@ -29,25 +32,25 @@ LESSON = np.dtype(
 
 
 @dataclass(frozen=True, slots=True)
-class Taught:
+class Examples:
     """Labelled frames, in the order in which their labels came."""
 
     task: str
     source: str | None  # the feature that supplied the labels; None if they were sent
     features: Sequence[str]  # by column; empty for a column that holds none
-    lessons: NDArray[Any]
+    examples: NDArray[Any]
     values: NDArray[np.float32]
 
     def __len__(self) -> int:
-        return len(self.lessons)
+        return len(self.examples)
 
     def __getitem__(self, which: slice | NDArray[Any]) -> Self:
-        return replace(self, lessons=self.lessons[which], values=self.values[which])
+        return replace(self, examples=self.examples[which], values=self.values[which])
 
 
 @dataclass(frozen=True, slots=True)
 class Contradicted:
-    """The lessons from `first` to `last` no longer teach, but for those whose edition is `kept`."""
+    """The examples from `first` to `last` no longer teach, but for the `kept` readings."""
 
     task: str
     context: str | None
@@ -74,11 +77,11 @@ class Erased:
     features: Sequence[str]
 
 
-Entry = Taught | Contradicted | Masked | Erased
+Entry = Examples | Contradicted | Masked | Erased
 
 
 @dataclass(frozen=True, slots=True)
-class Dossier:
+class SensorRecord:
     """A sensor's standing. Its readings are hidden from `onset` on, while there is a `charge`."""
 
     name: str
@@ -99,11 +102,11 @@ class Dossier:
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class Checkpoint:
     """All that is kept beside the journal."""
 
     seq: int = 0  # at which frames are to go on
-    edition: int = 0
-    sensors: Sequence[Dossier] | None = None  # None: as they were
+    reading_version: int = 0
+    sensors: Sequence[SensorRecord] | None = None  # None: as they were
     # What trust has learned. It can be learned again, so it is left out if its layout has changed.
     reference: Mapping[str, NDArray[Any]] = field(default_factory=dict)

@@ -62,14 +62,14 @@ class Group(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Manner:
+class ReportingMode:
     """How a sensor reports.
 
     One that reports on change, or sleeps, may be silent for `patience` seconds; any other for a
     few of its usual intervals. With a `window`, in seconds, its readings are samples.
     """
 
-    patience: float | None = None
+    max_silence: float | None = None
     window: float | None = None
 
 

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, Manner
+from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, ReportingMode
 from iobt_edge.sources import Sources
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
@@ -110,13 +110,13 @@ class EngineSettings(Section):
         """A name may be given as the sensor sends it, or encoded as our outputs show it."""
         return {unquote(name): own for name, own in sensors.items()}
 
-    def window_of(self, sensor: str, manner: Manner) -> float | None:
+    def window_of(self, sensor: str, mode: ReportingMode) -> float | None:
         """A sensor's own window, or its source's, or the site's.
 
         The site's is not for changes: a window over them would mix old and new for ever.
         """
         own = self.sensors[sensor].window if sensor in self.sensors else None
-        return own or manner.window or (None if manner.patience else self.window)
+        return own or mode.window or (None if mode.max_silence else self.window)
 
     def context_topics(self) -> dict[str, list[str]]:
         """The tasks that follow each."""

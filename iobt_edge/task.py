@@ -7,19 +7,19 @@ import numpy as np
 
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
-from iobt_edge.journal import Entry, Taught
+from iobt_edge.features.availability import Availability
+from iobt_edge.features.derived import DerivedFeatures
+from iobt_edge.features.frames import Frames, History
+from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.journal import Entry, Examples
 from iobt_edge.kernels import Indices, Mask
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.scribe import Scribe
-from iobt_edge.memory.standin import StandIn
-from iobt_edge.memory.teacher import Teacher
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.from_sensor import SensorLabelSource
+from iobt_edge.labels.journaling import JournalCodec
+from iobt_edge.labels.resolver import LabelResolver
 from iobt_edge.protocol import Kind, Label, Refusal
-from iobt_edge.sensing.catalogue import Catalogue
-from iobt_edge.sensing.frames import Frames, History
-from iobt_edge.sensing.layout import Layout
-from iobt_edge.sensing.supply import Supply
 from iobt_edge.settings import EngineSettings, TaskSettings
-from iobt_edge.trust.screen import Screened
+from iobt_edge.trust.channel_checks import Screened
 
 NO_CONTEXT = 0
 
@@ -35,23 +35,26 @@ class Task:
         self,
         name: str,
         settings: EngineSettings,
-        catalogue: Catalogue,
-        layout: Layout,
+        registry: FeatureRegistry,
+        layout: DerivedFeatures,
         background: bool,
         journal: Callable[[Entry], None] | None,
     ) -> None:
-        self.limits = own = settings.tasks[name]
+        self.settings = own = settings.tasks[name]
         self.paused = False
+        self.prediction: Prediction | None = None  # the latest
         self.name, self.kind = name, settings.kind_of(name)
-        self.teacher = Teacher(
+        self.teacher = LabelResolver(
             self.kind, own.max_classes, settings.max_label_duration, settings.period
         )
         self._stand_in = None
         if own.label_from:
-            self._stand_in = StandIn(own.label_from, self.kind, catalogue, layout, self.teacher)
-        self._catalogue, self._layout, self._contexts = catalogue, layout, (None, *own.contexts)
-        self._scribe = Scribe(
-            name, own.label_from, self._contexts, catalogue, self.teacher, settings.history, journal
+            self._stand_in = SensorLabelSource(
+                own.label_from, self.kind, registry, layout, self.teacher
+            )
+        self._registry, self._layout, self._contexts = registry, layout, (None, *own.contexts)
+        self._scribe = JournalCodec(
+            name, own.label_from, self._contexts, registry, self.teacher, settings.history, journal
         )
         self._learners = [
             Learner(
@@ -59,7 +62,7 @@ class Task:
                 own,
                 self.kind is Kind.CLASSIFICATION,
                 self.teacher.classes,
-                catalogue,
+                registry,
                 layout,
                 settings.seed,
                 background,
@@ -68,6 +71,23 @@ class Task:
         ]
         self._context = self._speaker = NO_CONTEXT
         self._past_contexts = np.zeros(settings.history + 1, np.int64)  # a ring, by frame
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.teacher.classes
+
+    @property
+    def running_since(self) -> float:
+        """When the running label began; infinite if there is none."""
+        return self.teacher.running_since
+
+    def running_label(self, time: float) -> tuple[str | float, float] | None:
+        """Its value and its end, if one runs at this time."""
+        return self.teacher.running_label(time)
+
+    def stop_label(self, only: str | None = None) -> None:
+        """End the running label, or `only` one of this class."""
+        self.teacher.stop(only)
 
     def set_context(self, value: str) -> None:
         known = [context.casefold() for context in self._contexts if context is not None]
@@ -79,7 +99,9 @@ class Task:
                 f"{value[:40]!r} is not among the contexts of {self.name}: {known}",
             )
 
-    def lessons_of(self, label: Label, time: float, latest: Frames, history: History) -> Lessons:
+    def examples_of(
+        self, label: Label, time: float, latest: Frames, history: History
+    ) -> ExampleBatch:
         if self._stand_in:
             raise Refusal(
                 "bad_label", f"{self.name} takes its labels from {self._stand_in.feature}"
@@ -90,29 +112,34 @@ class Task:
         return self.teacher.take(label, time, latest, history)
 
     def process(
-        self, screened: Screened, fresh: Mask, supplies: Sequence[Supply], lessons: Lessons
+        self,
+        screened: Screened,
+        fresh: Mask,
+        availabilities: Sequence[Availability],
+        examples: ExampleBatch,
     ) -> list[Event]:
         shown = screened.shown
         self._past_contexts[shown.seqs % len(self._past_contexts)] = self._context
         if self._stand_in:
-            lessons = self._stand_in.lessons(screened.taught, fresh, supplies)
-            supplies = self._stand_in.without(supplies)
+            examples = self._stand_in.examples(screened.taught, fresh, availabilities)
+            availabilities = self._stand_in.without(availabilities)
         events = self._take_turns()
-        for place, own in enumerate(self._share(lessons[:0] if self.paused else lessons)):
-            events += self._heard(place, self._learners[place].process(shown, supplies, own))
+        for place, own in enumerate(self._share(examples[:0] if self.paused else examples)):
+            events += self._heard(place, self._learners[place].process(shown, availabilities, own))
         if self._stand_in and (problem := self._stand_in.problem()):
-            return [
+            events = [
                 event._replace(reason=problem)
                 if isinstance(event, Prediction) and event.prediction is None
                 else event
                 for event in events
             ]
+        self.prediction = next(e for e in reversed(events) if isinstance(e, Prediction))
         return events
 
-    def learn(self, lessons: Lessons) -> list[Event]:
-        """Learn lessons that came between frames."""
+    def learn(self, examples: ExampleBatch) -> list[Event]:
+        """Learn examples that came between frames."""
         events = []
-        for place, own in enumerate(self._share(lessons)):
+        for place, own in enumerate(self._share(examples)):
             events += self._heard(place, self._learners[place].learn(own))
         return events
 
@@ -121,8 +148,8 @@ class Task:
         if paused:
             self.teacher.stop()
 
-    def relearn(self, journal: Iterable[tuple[Taught, Indices]]) -> None:
-        """Know only these lessons. Each comes with the columns of its features."""
+    def relearn(self, journal: Iterable[tuple[Examples, Indices]]) -> None:
+        """Know only these examples. Each comes with the columns of its features."""
         self.teacher.start_again()
         self._scribe.start_again()
         self._speaker = NO_CONTEXT
@@ -136,9 +163,9 @@ class Task:
 
     def reselect(self, limits: TaskSettings | None = None) -> None:
         """Choose again soon: within new limits, or else from scratch."""
-        self.limits = limits or self.limits
+        self.settings = limits or self.settings
         for learner in self._learners:
-            learner.reselect(self.limits, afresh=limits is None)
+            learner.reselect(self.settings, afresh=limits is None)
 
     def class_sizes(self) -> Indices:
         """The frames in memory, by class."""
@@ -151,7 +178,7 @@ class Task:
     def explain(self) -> Explanation:
         if not (ballot := self._learners[self._speaker].ballot):
             raise Refusal("no_frames", f"{self.name} has made no prediction yet")
-        return ballot.explain(self._catalogue.features, self.teacher.classes)
+        return ballot.explain(self._registry.features, self.teacher.classes)
 
     @property
     def backlog(self) -> int:
@@ -166,12 +193,12 @@ class Task:
     def selection(self) -> Selection:
         return self._for_the_task(self._learners[self._speaker].selection())
 
-    def _share(self, lessons: Lessons) -> list[Lessons]:
-        """Compute every feature, journal the lessons, and give each learner its share."""
-        self._layout.derive(lessons.frames)
-        contexts = self._past_contexts[lessons.frames.seqs % len(self._past_contexts)]
-        self._scribe.record(lessons, contexts)
-        return [lessons, *(lessons[contexts == place] for place in range(1, len(self._learners)))]
+    def _share(self, examples: ExampleBatch) -> list[ExampleBatch]:
+        """Compute every feature, journal the examples, and give each learner its share."""
+        self._layout.derive(examples.frames)
+        contexts = self._past_contexts[examples.frames.seqs % len(self._past_contexts)]
+        self._scribe.record(examples, contexts)
+        return [examples, *(examples[contexts == place] for place in range(1, len(self._learners)))]
 
     def _take_turns(self) -> list[Event]:
         speaker = self._context if self._learners[self._context].is_ready else NO_CONTEXT
@@ -181,7 +208,7 @@ class Task:
     def _heard(self, place: int, events: list[Event]) -> list[Event]:
         """Only the speaker's predictions and members are the task's."""
         for loss in self._learners[place].take_losses():
-            self._scribe.record_loss(loss, place, self._learners[place].memory.editions())
+            self._scribe.record_loss(loss, place, self._learners[place].memory.reading_versions())
         if place != self._speaker:
             return [event for event in events if not isinstance(event, Prediction | Selection)]
         return [self._for_the_task(e) if isinstance(e, Selection) else e for e in events]

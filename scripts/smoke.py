@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from iobt_edge.daemon.link import Broker, connect
 from iobt_edge.demo.broker import LOOPBACK, embedded_broker
 from iobt_edge.demo.site import simulate
 from iobt_edge.demo.stage import Stage
+from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.settings import Settings
 
 ROWS = 400

@@ -55,7 +55,7 @@ class TestHealing:
         assert score > 0.99
         assert min(without, key=without.get) == "best"
         assert 0.7 < without["best"] < 0.99
-        assert engine.site.expected()[0] == pytest.approx(truth[-1], abs=0.4)
+        assert engine._site.expected()[0] == pytest.approx(truth[-1], abs=0.4)
 
     def test_a_sensor_that_returns_is_used_again(self, rng):
         truth = classes_in_runs(rng, 1200)

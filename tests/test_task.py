@@ -5,7 +5,7 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
-from iobt_edge.protocol import Label, Manner, Refusal
+from iobt_edge.protocol import Label, Refusal, ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.recordings import classes_in_runs, engine_with, play, taught_until, telling
 
@@ -55,7 +55,7 @@ class TestVirtualSensor:
         for time in range(3000):
             level = 5 * np.sin(time / 17)
             if time % 30 == 0:
-                engine.observe("probe", {"x": level}, manner=Manner(patience=1000))
+                engine.observe("probe", {"x": level}, mode=ReportingMode(max_silence=1000))
             for name in "ab":
                 engine.observe(name, {"x": level + 0.05 * rng.standard_normal()})
             (line,) = (event for event in engine.tick(time) if isinstance(event, Prediction))

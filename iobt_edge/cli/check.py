@@ -11,12 +11,12 @@ from paho.mqtt.client import topic_matches_sub
 
 from iobt_edge.cli import run
 from iobt_edge.cli.config import load_settings
-from iobt_edge.daemon.broker import Broker
-from iobt_edge.daemon.feeds import sources_of
-from iobt_edge.daemon.filters import widest
-from iobt_edge.daemon.link import Link, LinkError, connect
+from iobt_edge.daemon.ingest.devices import sources_of
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.daemon.wire import Message
+from iobt_edge.mqtt.broker import Broker
+from iobt_edge.mqtt.connection import Connection, LinkError, connect
+from iobt_edge.mqtt.filters import widest
+from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.settings import Settings
 
 ECHO_TIMEOUT = 3.0  # seconds
@@ -70,7 +70,7 @@ class _Trial:
             else:
                 print(f"ok       {each} delivers")
 
-    async def _wait(self, link: Link, done: Callable[[], bool], seconds: float) -> None:
+    async def _wait(self, link: Connection, done: Callable[[], bool], seconds: float) -> None:
         """Raises `LinkError` if the wait was in vain because the link is lost."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from iobt_edge.daemon.broker import Broker
+from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import SensorSettings, Settings, TaskSettings
 

@@ -17,13 +17,13 @@ from rich.console import Console
 from iobt_edge.cli.logs import configure_logging
 from iobt_edge.control.keys import KEY_FILE, read_key
 from iobt_edge.control.token import page_link
-from iobt_edge.daemon.link import Broker, LinkError, connect
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.demo.broker import LOOPBACK, claim_port, embedded_broker
 from iobt_edge.demo.screen import Screen
 from iobt_edge.demo.site import SENSORS, Condition, simulate
 from iobt_edge.demo.stage import Stage
 from iobt_edge.demo.story import Story
+from iobt_edge.mqtt.connection import Broker, LinkError, connect
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import Settings
 from iobt_edge.store.folder import state_folder
@@ -91,7 +91,7 @@ async def _demo(url: str | None, stay: bool | None, screen: Screen) -> None:
 
 async def _perform(settings: Settings, stay: bool | None, screen: Screen) -> None:
     """Run the daemon, the site and the story side by side. Readings go through the broker."""
-    from iobt_edge.daemon.service import serve
+    from iobt_edge.daemon.app import serve
 
     broker, stage = Broker.parse(settings.broker), Stage(settings)
     async with (

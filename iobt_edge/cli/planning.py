@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, progress_bar, taught_task
-from iobt_edge.formats.recording import LABEL_COLUMN, Recording
+from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.planning.names import STRATEGIES
 from iobt_edge.protocol import printable
 from iobt_edge.settings import Settings

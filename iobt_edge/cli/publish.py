@@ -12,9 +12,9 @@ import numpy as np
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, progress_bar, row_count, taught_task
-from iobt_edge.daemon.link import Broker, Link, connect
-from iobt_edge.formats.recording import Block, Recording
-from iobt_edge.formats.recording_messages import Messages
+from iobt_edge.formats.recording.messages import Messages
+from iobt_edge.formats.recording.reader import Block, Recording
+from iobt_edge.mqtt.connection import Broker, Connection, connect
 from iobt_edge.protocol import LabelValue
 
 BLOCK_ROWS = 32  # reading more at once would show as a pause in the messages
@@ -105,7 +105,7 @@ async def _play(
     return rows, sent
 
 
-async def _wait_until(deadline: float, link: Link) -> None:
+async def _wait_until(deadline: float, link: Connection) -> None:
     """Gives the loop a turn even when late, and raises at once if the link is lost."""
     with suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):

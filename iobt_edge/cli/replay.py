@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import orjson
 
-from iobt_edge.analysis.scores import BalancedAccuracy
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, progress_bar, row_count, taught_task
 from iobt_edge.events import Prediction
 from iobt_edge.formats.outputs import payload
-from iobt_edge.formats.recording import LABEL_COLUMN, Recording
+from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.protocol import Refusal
+from iobt_edge.replay.metrics import BalancedAccuracy
 
 if TYPE_CHECKING:
-    from iobt_edge.analysis.replay import Replay
+    from iobt_edge.replay.run import Replay
 
 MAX_LABEL_DELAY = 999_999  # one less than the longest history
 MAX_NAMES_SHOWN = 30  # in one list of the closing summary
@@ -67,8 +67,8 @@ def execute(args: argparse.Namespace) -> None:
         }
     )
 
-    from iobt_edge.analysis.replay import Replay  # imports Numba
-    from iobt_edge.store.teaching import teaching
+    from iobt_edge.replay.run import Replay  # imports Numba
+    from iobt_edge.store.importing import teaching
 
     replay = Replay(settings, task, recording.features, args.label_delay, bool(args.taught_dir))
     with ExitStack() as stack:

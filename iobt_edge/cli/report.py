@@ -5,7 +5,7 @@ from pathlib import Path
 
 from iobt_edge.cli.planning import add_dataset, load_dataset
 from iobt_edge.cli.recordings import progress_bar, taught_task
-from iobt_edge.formats.recording import LABEL_COLUMN, Recording
+from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.planning.names import CRITERIA, DEFAULT_METHOD, method_named
 from iobt_edge.planning.report import VIEWS
 from iobt_edge.protocol import Criterion, Refusal, printable

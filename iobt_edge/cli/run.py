@@ -12,10 +12,10 @@ from contextlib import suppress
 import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.daemon.broker import Broker
 from iobt_edge.daemon.runtime import lasting, share_one_heap
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
+from iobt_edge.mqtt.broker import Broker
 from iobt_edge.settings import Settings
 from iobt_edge.store.folder import claim, state_folder
 
@@ -62,6 +62,6 @@ async def _serve(settings: Settings, load: Callable[[], Settings], hangup: async
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     share_one_heap()
     with lasting():
-        from iobt_edge.daemon.service import serve  # imports Numba
+        from iobt_edge.daemon.app import serve  # imports Numba
 
     await serve(settings, load, hangup)

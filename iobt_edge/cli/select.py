@@ -43,12 +43,12 @@ def execute(args: argparse.Namespace) -> None:
 
 
 def _select(data: Dataset, method: str, args: argparse.Namespace, seed: int) -> dict[str, Any]:
-    from iobt_edge.planning.committee import Committee
     from iobt_edge.planning.comparison import measure
+    from iobt_edge.planning.fixed_ensemble import FixedEnsemble
     from iobt_edge.planning.strategies import subsets
 
     chosen = subsets(data, method, args.size, args.count, args.strategy, seed)
-    committee = Committee(data, chosen, seed)
+    committee = FixedEnsemble(data, chosen, seed)
     return {
         "method": method,
         "strategy": args.strategy,

@@ -12,17 +12,17 @@ from pathlib import Path
 import orjson
 from pydantic import ValidationError
 
-from iobt_edge.analysis.sniff import Survey, meaning
-from iobt_edge.analysis.sniff_recording import Recorder
-from iobt_edge.analysis.sniff_report import starting_config, summary
 from iobt_edge.cli.config import BROKER_FLAGS, CONFIG_VARIABLE, add_settings, load_settings
-from iobt_edge.cli.sniff_messages import Message, listen, read_messages
-from iobt_edge.daemon.feeds import NO_SOURCE, Feeds, sources_of
-from iobt_edge.daemon.link import Broker, LinkError
+from iobt_edge.daemon.ingest.devices import NO_SOURCE, DeviceTracker, sources_of
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import Report, decoder_for
+from iobt_edge.mqtt.connection import Broker, LinkError
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
+from iobt_edge.sniff.messages import Message, listen, read_messages
+from iobt_edge.sniff.recording import Recorder
+from iobt_edge.sniff.report import starting_config, summary
+from iobt_edge.sniff.survey import Survey, meaning
 from iobt_edge.sources import OWN_MAPPING, PRESETS, Source
 
 
@@ -85,7 +85,7 @@ class _Sniffer:
         self._sources = _sources(args, settings)
         self._fruitful: set[Source] = set()
         own_prefix = Topics(settings.node, settings.sensor_root).own_prefix
-        self._feeds = Feeds(self._sources, self.survey, own_prefix, settings.period)
+        self._feeds = DeviceTracker(self._sources, self.survey, own_prefix, settings.period)
         if args.messages and args.json and args.preset:
             self._feeds.take_all_topics()  # the whole file is for that preset
         if args.topic:

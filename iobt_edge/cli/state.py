@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.formats.recording_writer import write_recording
+from iobt_edge.formats.recording.writer import write_recording
 from iobt_edge.protocol import DEFAULT_TASK, Refusal
-from iobt_edge.store.database import STATE_FILE, check_whole, is_damage
 from iobt_edge.store.folder import state_folder
+from iobt_edge.store.schema import STATE_FILE, check_whole, is_damage
 from iobt_edge.store.store import Store
 
 
@@ -56,4 +56,4 @@ def _export(store: Store, args: argparse.Namespace) -> int:
     if task not in tasks:
         others = f"; choose a --task from {', '.join(tasks)}" if tasks else ""
         raise Refusal("bad_usage", f"there are no labels for {task[:64]!r}{others}")
-    return write_recording(args.file, list(store.sound_lessons(task)))
+    return write_recording(args.file, list(store.sound_examples(task)))

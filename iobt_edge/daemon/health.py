@@ -9,18 +9,18 @@ from typing import Any, NoReturn
 
 import structlog
 
-from iobt_edge.daemon.backlog import Backlog
-from iobt_edge.daemon.control import Control
-from iobt_edge.daemon.drive import Drive
-from iobt_edge.daemon.feeds import Feeds
-from iobt_edge.daemon.inbox import Inbox
-from iobt_edge.daemon.keeper import Keeper
-from iobt_edge.daemon.outbox import Outbox
-from iobt_edge.daemon.router import Router
+from iobt_edge.daemon.commands.server import RequestServer
+from iobt_edge.daemon.counters import RateLimiter
+from iobt_edge.daemon.ingest.devices import DeviceTracker
+from iobt_edge.daemon.ingest.handler import MessageHandler
+from iobt_edge.daemon.ingest.queue import IngestQueue
+from iobt_edge.daemon.ingest.router import Router
+from iobt_edge.daemon.persistence.writer import StateWriter
+from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.runtime import release_memory
+from iobt_edge.daemon.scheduler import Drive
 from iobt_edge.daemon.session import Session
-from iobt_edge.daemon.tally import Allowance
-from iobt_edge.daemon.threads import in_thread
+from iobt_edge.threads import in_thread
 
 INTERVAL = 5.0  # seconds
 SILENT_FRAMES = 60  # a filter that has delivered nothing after so many periods online...
@@ -34,13 +34,13 @@ log = structlog.get_logger()
 class Health:
     session: Session
     router: Router
-    backlog: Backlog
-    inbox: Inbox
-    feeds: Feeds
+    backlog: IngestQueue
+    inbox: MessageHandler
+    feeds: DeviceTracker
     drive: Drive
     outbox: Outbox
-    keeper: Keeper
-    control: Control
+    keeper: StateWriter
+    control: RequestServer
     _started: float = field(default_factory=time.monotonic)
     _rates: dict[str, float] = field(default_factory=lambda: {"readings": 0.0, "labels": 0.0})
 
@@ -82,8 +82,8 @@ class Health:
 
     async def run(self, topic: str, period: float) -> NoReturn:
         """Publish the figures, and log what in them needs an operator."""
-        patience = min(SILENT_FRAMES * period, SILENT_AT_MOST)
-        warned, shed_lines = False, Allowance(burst=3, interval=600.0)
+        max_silence = min(SILENT_FRAMES * period, SILENT_AT_MOST)
+        warned, shed_lines = False, RateLimiter(burst=3, interval=600.0)
         while True:
             taken, shed, since = self.inbox.taken.copy(), self.backlog.shed, time.monotonic()
             await asyncio.sleep(INTERVAL)
@@ -103,7 +103,7 @@ class Health:
                     busiest=self.backlog.busiest,
                     max_rate=self.backlog.max_rate,
                 )
-            if not warned and online_since is not None and now - online_since >= patience:
+            if not warned and online_since is not None and now - online_since >= max_silence:
                 warned = True
                 for silent in self.router.silent:
                     log.warning(

@@ -9,13 +9,13 @@ from typing import NoReturn
 import orjson
 import structlog
 
-from iobt_edge.daemon.feeds import Feeds
-from iobt_edge.daemon.link import REPLY_TIMEOUT, Broker, Link, LinkError, Will, connect
-from iobt_edge.daemon.outbox import Outbox
+from iobt_edge.daemon.counters import ErrorCounter
+from iobt_edge.daemon.ingest.devices import DeviceTracker
+from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.pace import LAST_RETRY, Backoff
-from iobt_edge.daemon.router import Router
-from iobt_edge.daemon.tally import Tally
+from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
+from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, LinkError, Will, connect
 
 ONLINE = orjson.dumps({"state": "online"})
 OFFLINE = orjson.dumps({"state": "offline"})
@@ -28,16 +28,16 @@ log = structlog.get_logger()
 
 class Session:
     def __init__(
-        self, broker: Broker, topics: Topics, router: Router, outbox: Outbox, feeds: Feeds
+        self, broker: Broker, topics: Topics, router: Router, outbox: Outbox, feeds: DeviceTracker
     ) -> None:
         self.online_since: float | None = None
-        self.outages = Tally("no broker; will try again")
+        self.outages = ErrorCounter("no broker; will try again")
         self._broker = broker
         self._topics = topics
         self._router = router
         self._outbox = outbox
         self._feeds = feeds
-        self._link: Link | None = None
+        self._link: Connection | None = None
         self._accepted_at: float | None = None
         self._nonce = b""
         self._echoed = asyncio.Event()
@@ -113,7 +113,7 @@ class Session:
                 for chore in chores:
                     chore.cancel()
 
-    async def _catch_up(self, link: Link) -> None:
+    async def _catch_up(self, link: Connection) -> None:
         """Wait until the broker has handed over all that it kept while we were away.
 
         MQTT does not mark such messages, and they may trail the SUBACK. So we join the back of
@@ -128,15 +128,19 @@ class Session:
                 async with asyncio.timeout(1.0):
                     await self._echoed.wait()
 
-    async def _watch_for_freezes(self, link: Link) -> None:
+    async def _watch_for_freezes(self, link: Connection) -> None:
         """A broker that thaws in time keeps the link, and hands over labels that have aged."""
-        patience = self._broker.keepalive / 3
+        max_silence = self._broker.keepalive / 3
         with suppress(LinkError):
             while True:
                 asked = link.unanswered_since
-                await asyncio.sleep(patience / 2)
+                await asyncio.sleep(max_silence / 2)
                 link.read()
-                if asked and asked == link.unanswered_since and time.monotonic() - asked > patience:
+                if (
+                    asked
+                    and asked == link.unanswered_since
+                    and time.monotonic() - asked > max_silence
+                ):
                     self.outages.add("frozen", broker=str(self._broker), reason="it is silent")
                     self._router.labels_waited = True
                     while link.unanswered_since == asked:  # sent now, an echo could overtake them

@@ -1,4 +1,4 @@
-"""When a task is due for review. Only frames and lessons count, so blocks and clocks cannot."""
+"""When a task is due for review. Only frames and examples count, so blocks and clocks cannot."""
 
 from typing import Any
 
@@ -6,18 +6,18 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.schedule import CHECK, CLOCKS, NEVER, SLOWEST, advance
-from iobt_edge.kernels.splits import MAX_CLASSES
+from iobt_edge.kernels.trees.split import MAX_CLASSES
 
 SETTLING = 16  # frames between reviews for sensors that come and go but break no member
-# Lessons between reviews, unless one is of a new class. With many more, the members' wrong guesses
+# Examples between reviews, unless one is of a new class. With many more, the members' wrong guesses
 # at a new class would add up to what looks like an old class under a new name.
 FASTEST = 16
 
 
-class Schedule:
-    """Members learn each lesson at once, so reviews can wait until there is much that is new.
+class RefitSchedule:
+    """Members learn each example at once, so reviews can wait until there is much that is new.
 
-    That is when a class is new or has grown fourfold, or the lessons since the sensors last
+    That is when a class is new or has grown fourfold, or the examples since the sensors last
     changed have trebled. All reviews together then cost a small multiple of the last.
     """
 
@@ -33,7 +33,7 @@ class Schedule:
     def restart(self, class_sizes: Indices) -> None:
         now = self._now
         pace = min(max(2 * int(now["calm"]), FASTEST), SLOWEST)
-        self._news = np.full(MAX_CLASSES, SLOWEST)  # in a lesson, by class
+        self._news = np.full(MAX_CLASSES, SLOWEST)  # in an example, by class
         for code, size in enumerate(class_sizes.tolist()):
             self._news[code] //= min(max(3 * size, FASTEST), pace) if size else 1
         now["frames"] = now["pressure"] = 0
@@ -42,11 +42,11 @@ class Schedule:
     def advance(self, frames: int, places: Indices, targets: Readings) -> int:
         """Count up to `frames`, stopping for a review or a look, and say how many that was.
 
-        Each lesson comes after the frame at its place. With no frames, all are counted at once.
+        Each example comes after the frame at its place. With no frames, all are counted at once.
         """
         return advance(self._clocks, self._news, self._classification, frames, places, targets)
 
-    def supply_changed(self) -> None:
+    def availability_changed(self) -> None:
         self._now["calm"] = 0
         self._now["deadline"] = min(self._now["deadline"], SETTLING)
 

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from iobt_edge.ensemble.ensemble import Ensemble
-from iobt_edge.ensemble.review import Plan, Reviewer
-from iobt_edge.ensemble.schedule import Schedule
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, widened
-from iobt_edge.memory.contradiction import disputes
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
+from iobt_edge.ensemble.refit import RefitResult, Refitter
+from iobt_edge.ensemble.schedule import RefitSchedule
+from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.features.availability import Availability
+from iobt_edge.features.frames import Frames
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.drift import find_drift
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.numeric import pad_columns
 from iobt_edge.selection.tolerance import tolerates
-from iobt_edge.sensing.frames import Frames
-from iobt_edge.sensing.supply import Supply
 from iobt_edge.settings import TaskSettings
 
-PATIENCE = 32  # lessons that may lack a feature before members are grown without it
+PATIENCE = 32  # examples that may lack a feature before members are grown without it
 NEIGHBOURS = 5  # remembered frames that answer when no member can
 STRIDE = 4096  # frames voted on at once, which bounds the room that their answers take
 
@@ -34,12 +35,12 @@ class Model:
     def __init__(self, limits: TaskSettings, classification: bool, seed: int | None) -> None:
         self._rng = np.random.default_rng(seed)
         self._memory = Memory(limits.memory, classification, self._rng)
-        self._reviewer = Reviewer(self._memory, limits, self._rng)
-        self._schedule = Schedule(classification)
-        self._plan = Plan(Ensemble([], self._memory))
-        self._supply = Supply.empty()
-        self._lessons = 0
-        self._last_seen: Indices = np.empty(0, np.int64)  # by column, in lessons
+        self._reviewer = Refitter(self._memory, limits, self._rng)
+        self._schedule = RefitSchedule(classification)
+        self._plan = RefitResult(Ensemble([], self._memory))
+        self._availability = Availability.empty()
+        self._examples = 0
+        self._last_seen: Indices = np.empty(0, np.int64)  # by column, in examples
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(copy.deepcopy(state))  # joblib may load arrays as read-only maps
@@ -50,36 +51,38 @@ class Model:
 
     @property
     def tolerates(self) -> int:
-        members, owners = self._plan.ensemble.members, self._supply.owners
+        members, owners = self._plan.ensemble.members, self._availability.owners
         return tolerates([{*owners[own.columns].tolist()} for own in members if own.beats_guessing])
 
     def fit(self, values: Readings, targets: Readings, owners: Indices) -> None:
         # Memory favours what came last, so rows come shuffled. Their seqs keep the order of time.
         seqs, arrivals = self._rng.permutation(len(values)), np.arange(len(values))
         frames = Frames(seqs, arrivals, seqs.astype(float), values[seqs])
-        self._memory.admit(Lessons(frames, targets[seqs], arrivals))
+        self._memory.admit(ExampleBatch(frames, targets[seqs], arrivals))
         self._offer(np.ones(len(owners), np.bool_), owners)
         self._review()
 
     def learn(self, frame: Readings, target: float, owners: Indices, classes: int) -> None:
         """`frame` is one row, with at least one reading."""
         memory, ensemble, schedule = self._memory, self._plan.ensemble, self._schedule
-        seqs = np.array([self._lessons])
+        seqs = np.array([self._examples])
         frames = Frames(seqs, seqs, seqs.astype(float), frame)
-        lessons, slots = memory.admit(Lessons.of(frames, target, -1))
+        examples, slots = memory.admit(ExampleBatch.of(frames, target, -1))
         _, memory.guesses[slots] = ensemble.predict_and_learn(
-            frame[:0], lessons, slots, lessons.after, classes, doubted=False
+            frame[:0], examples, slots, examples.after, classes, doubted=False
         )
 
-        self._lessons += 1
-        self._last_seen = widened(self._last_seen, len(owners), -PATIENCE)
-        self._last_seen[~np.isnan(frame[0])] = self._lessons
-        usable = self._lessons - self._last_seen < PATIENCE
-        if not np.array_equal(usable, self._supply.usable):
+        self._examples += 1
+        self._last_seen = pad_columns(self._last_seen, len(owners), -PATIENCE)
+        self._last_seen[~np.isnan(frame[0])] = self._examples
+        usable = self._examples - self._last_seen < PATIENCE
+        if not np.array_equal(usable, self._availability.usable):
             self._offer(usable, owners)
-            schedule.supply_changed()
-        schedule.advance(1, np.zeros(1, np.int64), lessons.targets)
-        disputed = schedule.take_look() and disputes(memory, ensemble.held_out, ensemble.tolerance)
+            schedule.availability_changed()
+        schedule.advance(1, np.zeros(1, np.int64), examples.targets)
+        disputed = schedule.take_look() and find_drift(
+            memory, ensemble.held_out, ensemble.tolerance
+        )
         if disputed or schedule.due:
             self._review()
 
@@ -101,7 +104,9 @@ class Model:
 
     def _nearest(self, frame: Readings) -> Indices:
         """The slots most like a frame in its most relevant readings: all, if it has none."""
-        relevance = widened(self._plan.relevance, len(frame), 0)[: len(frame)] * ~np.isnan(frame)
+        relevance = pad_columns(self._plan.relevance, len(frame), 0)[: len(frame)] * ~np.isnan(
+            frame
+        )
         columns = np.argsort(-relevance, kind="stable")[: self._reviewer.limits.features_per_member]
         slots = np.flatnonzero(~np.isnan(self._memory.targets))
         distances = np.zeros(len(slots))
@@ -115,9 +120,9 @@ class Model:
         return np.asarray(slots[distances <= np.partition(distances, last)[last]])
 
     def _offer(self, usable: Mask, owners: Indices) -> None:
-        self._supply = Supply(usable, usable, owners, ())
+        self._availability = Availability(usable, usable, owners, ())
 
     def _review(self) -> None:
         self._schedule.restart(self._memory.class_sizes())
-        self._plan = self._reviewer.review(self._plan.ensemble, self._supply)
+        self._plan = self._reviewer.review(self._plan.ensemble, self._availability)
         self._memory.losses.clear()  # they are for a journal, and there is none

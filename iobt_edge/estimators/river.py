@@ -37,7 +37,7 @@ class _Learner(base.Estimator):
         self.sensors_per_member, self.tolerates, self.memory = sensors_per_member, tolerates, memory
         self.sensors, self.seed = sensors, seed
         self._limits = inputs.limits_of(self)
-        self._model: Model | None = None  # until the first lesson
+        self._model: Model | None = None  # until the first example
         self._columns: dict[Hashable, int] = {}
         self._owners = inputs.numbered(())
         self._codes: dict[Any, int] = {}  # by class; empty for numbers

@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from iobt_edge.estimators import inputs
 from iobt_edge.estimators.model import Model
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, blank
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.numeric import blank
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
-from iobt_edge.planning.loading import LEAST_ROWS, MAX_READINGS
+from iobt_edge.planning.loading import MAX_READINGS, MIN_ROWS
 from iobt_edge.planning.names import DEFAULT_METHOD, STRATEGIES, method_named
 from iobt_edge.planning.strategies import subsets
 from iobt_edge.settings import TaskSettings
@@ -38,7 +39,9 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
-    def _lessons(self, X: ArrayLike, y: ArrayLike, least: int = 1) -> tuple[Readings, NDArray[Any]]:
+    def _examples(
+        self, X: ArrayLike, y: ArrayLike, least: int = 1
+    ) -> tuple[Readings, NDArray[Any]]:
         """The rows that hold a reading, and their labels."""
         X, labels = validate_data(
             self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=least
@@ -107,7 +110,7 @@ class EdgeClassifier(ClassifierMixin, _Predictor):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        values, labels = self._lessons(X, y)
+        values, labels = self._examples(X, y)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         inputs.check_classes(len(self.classes_))
@@ -132,7 +135,7 @@ class EdgeRegressor(RegressorMixin, _Predictor):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        values, labels = self._lessons(X, y)
+        values, labels = self._examples(X, y)
         return self._fit(values, _numbers(labels), classification=False)
 
     def predict(self, X: ArrayLike) -> Reals:
@@ -165,7 +168,7 @@ class EdgeSelector(SelectorMixin, _Estimator):
         self.sensors, self.random_state = sensors, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        values, labels = self._lessons(X, y, LEAST_ROWS)
+        values, labels = self._examples(X, y, MIN_ROWS)
         method, seed, width = method_named(self.method), self._seed(), self.n_features_in_
         check_scalar(self.count, "count", Integral, min_val=1)
         if self.size is not None and check_scalar(self.size, "size", Integral, min_val=1) > width:

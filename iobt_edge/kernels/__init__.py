@@ -53,32 +53,3 @@ def _cached(dispatcher: Any) -> Any:
     """What `cache=True` does, but with our cache."""
     dispatcher._cache = ForgivingCache(dispatcher.py_func)
     return dispatcher
-
-
-def roomy(table: Readings, width: int, rows: int) -> Readings:
-    """`table`, or if it is narrower than `width` a copy of its first `rows`, padded with NaN.
-
-    The copy has room to grow, so that it is seldom made, and its other rows take no memory until
-    they are written.
-    """
-    old = table.shape[1]
-    if old >= width:
-        return table
-    wider = np.zeros((len(table), max(width, old + old // 4)), table.dtype)
-    wider[:rows, :old], wider[:rows, old:] = table[:rows], np.nan
-    return wider
-
-
-def blank(values: Readings) -> Mask:
-    """The rows that hold no reading."""
-    return np.asarray(np.isnan(values).all(axis=1))
-
-
-def widened(array: NDArray[Any], width: int, fill: float) -> NDArray[Any]:
-    """`array`, or a copy of it padded with `fill` if its last axis is shorter than `width`."""
-    old = array.shape[-1]
-    if old >= width:
-        return array
-    wider = np.full((*array.shape[:-1], width), fill, array.dtype)
-    wider[..., :old] = array
-    return wider

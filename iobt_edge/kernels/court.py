@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings
-from iobt_edge.kernels.dice import Dice
-from iobt_edge.kernels.neighbours import Distances, Survey
+from iobt_edge.kernels.rng import RngState
+from iobt_edge.kernels.trust.neighbours import Distances, Survey
 
 NEVER = -(2**62)
 
@@ -78,7 +78,7 @@ class Court(NamedTuple):
     cases: NDArray[Any]
     channel_norms: NDArray[Any]  # by generation and column
     sensor_norms: NDArray[Any]  # by generation and sensor
-    dice: Dice
+    dice: RngState
     distances: Distances  # scratch, by sensor and frame, with two rows more
     sums: Readings  # scratch, by frame
     closest: Readings  # scratch, by column

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
 from iobt_edge.kernels.court import NEVER, Court
-from iobt_edge.kernels.dice import uniform
-from iobt_edge.kernels.evidence import JUDGED, hear
-from iobt_edge.kernels.lanes import LANES
-from iobt_edge.kernels.neighbours import FAR
-from iobt_edge.kernels.reference import Ledger, enrol, hour_of, shun
+from iobt_edge.kernels.rng import uniform
+from iobt_edge.kernels.simd import LANES
+from iobt_edge.kernels.trust.neighbours import FAR
+from iobt_edge.kernels.trust.reference import Ledger, enrol, hour_of, shun
+from iobt_edge.kernels.trust.score import JUDGED, hear
 
 UNHEARD, SILENT, UNPROVEN, SOUND, DOUBTFUL, FAULTY = range(6)
 

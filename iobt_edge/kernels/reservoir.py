@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, inner_kernel, lean_kernel
-from iobt_edge.kernels.dice import Dice, below, uniform
+from iobt_edge.kernels.rng import RngState, below, uniform
 
 SLOT = np.dtype(
     [
         ("arrival", np.int64),  # how many frames were admitted before this one; or FREE
         ("frame", np.int64),
-        ("edition", np.int64),
+        ("reading_version", np.int64),
         ("group", np.int64),  # the class; all numbers are one group
     ],
     align=True,
@@ -20,21 +20,21 @@ SLOT = np.dtype(
 FREE = -1
 REPEAT = -1  # in place of a slot: memory already holds these readings
 NEW = -2  # in place of a slot: memory does not hold this frame
-LEAST_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
+MIN_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
 
 
 @inner_kernel
-def _earlier(book: NDArray[Any], edition: int) -> int:
+def _earlier(book: NDArray[Any], reading_version: int) -> int:
     """The slot that holds these same readings, or NEW."""
     for slot in range(len(book)):
-        if book[slot]["edition"] == edition and book[slot]["arrival"] != FREE:
+        if book[slot]["reading_version"] == reading_version and book[slot]["arrival"] != FREE:
             return slot
     return NEW
 
 
 @inner_kernel
 def _make_room(
-    book: NDArray[Any], senior: int, horizon: int, sizes: Indices, offered: Indices, dice: Dice
+    book: NDArray[Any], senior: int, horizon: int, sizes: Indices, offered: Indices, dice: RngState
 ) -> int:
     """The slot to give up: `senior`, which just left the recent frames, or a settled one."""
     group = 0
@@ -42,7 +42,7 @@ def _make_room(
         group = other if size > sizes[group] else group
     if senior != FREE and sizes[book[senior]["group"]] == sizes[group]:
         group = book[senior]["group"]
-        if uniform(dice) >= max(sizes[group] / offered[group], LEAST_CHANCE):
+        if uniform(dice) >= max(sizes[group] / offered[group], MIN_CHANCE):
             return senior
     while True:
         slot = below(dice, len(book))
@@ -57,9 +57,9 @@ def admit(
     queue: Indices,
     sizes: Indices,
     offered: Indices,
-    dice: Dice,
+    dice: RngState,
     new_frames: Indices,
-    new_editions: Indices,
+    new_reading_versions: Indices,
     new_targets: Readings,
     grouped: bool,
     corrects: bool,
@@ -72,9 +72,9 @@ def admit(
     of all that it was `offered`. Room is always made in a largest class. Readings that memory
     already holds get the new label only if it `corrects`. `queue` and `sizes` are scratch.
     """
-    arrival, newest, free = 0, book[0]["edition"], 0
+    arrival, newest, free = 0, book[0]["reading_version"], 0
     for entry in book:
-        arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["edition"])
+        arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["reading_version"])
     queue[:], sizes[:], recent = FREE, 0, len(queue)
     for slot, entry in enumerate(book):
         if entry["arrival"] >= max(arrival - recent, 0):
@@ -83,9 +83,9 @@ def admit(
             sizes[entry["group"]] += 1
 
     for new, target in enumerate(new_targets):
-        frame, edition = new_frames[new], new_editions[new]
+        frame, reading_version = new_frames[new], new_reading_versions[new]
         group = int(target) if grouped else 0
-        earlier = _earlier(book, edition) if edition <= newest else NEW
+        earlier = _earlier(book, reading_version) if reading_version <= newest else NEW
         if earlier != NEW:
             slot = slots[new] = earlier if corrects and targets[earlier] != target else REPEAT
             if slot != REPEAT:
@@ -106,7 +106,7 @@ def admit(
             slot = _make_room(book, senior, arrival - recent, sizes, offered, dice)
             sizes[book[slot]["group"]] -= 1
         entry = book[slot]
-        entry["arrival"], entry["frame"], entry["edition"] = arrival, frame, edition
+        entry["arrival"], entry["frame"], entry["reading_version"] = arrival, frame, reading_version
         entry["group"], targets[slot] = group, target
         queue[arrival % recent] = slots[new] = slot
-        arrival, newest = arrival + 1, max(newest, edition)
+        arrival, newest = arrival + 1, max(newest, reading_version)

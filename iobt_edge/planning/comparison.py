@@ -9,11 +9,11 @@ from statistics import fmean, median, stdev
 
 import numpy as np
 
-from iobt_edge.analysis.replay_samples import frame_period, windows
 from iobt_edge.kernels import Indices, Mask, Reals
-from iobt_edge.planning.committee import Committee
 from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.fixed_ensemble import FixedEnsemble
 from iobt_edge.planning.strategies import Subsets
+from iobt_edge.replay.windows import frame_period, windows
 from iobt_edge.settings import EngineSettings
 
 FOLDS = 5
@@ -38,7 +38,7 @@ class Split:
     data: Dataset
     rows: Indices  # of the fold
     subsets: Subsets
-    committee: Committee
+    committee: FixedEnsemble
     seconds: float  # that choosing took
 
     @property
@@ -76,7 +76,7 @@ class Fold:
         taught, start = self.data[self.taught], time.perf_counter()
         subsets = choose(taught)
         seconds = time.perf_counter() - start
-        return Split(self.data, self.rows, subsets, Committee(taught, subsets, seed), seconds)
+        return Split(self.data, self.rows, subsets, FixedEnsemble(taught, subsets, seed), seconds)
 
 
 @dataclass(frozen=True)

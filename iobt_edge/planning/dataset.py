@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, blank
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
+from iobt_edge.features.frames import Frames
+from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.numeric import blank
 from iobt_edge.protocol import sensor_name, split_feature
-from iobt_edge.sensing.frames import Frames
 
 MAX_ROWS = 2**16 - 1  # that information tables can count
 BLOCKS = 4  # of time, that each class is cut into for each fold
@@ -66,8 +67,8 @@ class Dataset:
         """The memory that a daemon would have after these frames."""
         memory = Memory(size, bool(self.classes), np.random.default_rng(seed))
         seqs = np.arange(len(self))
-        lessons = Lessons(
+        examples = ExampleBatch(
             Frames(seqs, seqs, seqs.astype(np.float64), self.values), self.targets, seqs
         )
-        memory.admit(lessons.only(~blank(self.values)))
+        memory.admit(examples.only(~blank(self.values)))
         return memory

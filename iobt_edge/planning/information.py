@@ -15,8 +15,8 @@ from iobt_edge.kernels.information import (
     relevances,
 )
 from iobt_edge.planning.dataset import Dataset
+from iobt_edge.selection.contingency import entropies
 from iobt_edge.selection.criteria import Information, Pairs
-from iobt_edge.selection.tables import entropies
 
 SIGNIFICANCE = 2.33  # deviations: a G-test at about 1%
 CACHED_PAIRS = 2**23  # features times the features that they were paired with

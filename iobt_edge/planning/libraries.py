@@ -9,7 +9,7 @@ from sklearn.linear_model import enet_path, lars_path
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from iobt_edge.kernels import Reals
-from iobt_edge.memory.nearness import standardised
+from iobt_edge.numeric import standardised
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import strata
 

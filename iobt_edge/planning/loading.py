@@ -4,17 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from iobt_edge.analysis.replay import Replay
-from iobt_edge.analysis.replay_samples import windows
-from iobt_edge.formats.recording import Recording
-from iobt_edge.journal import Taught
-from iobt_edge.kernels import Readings, blank, widened
+from iobt_edge.formats.recording.reader import Recording
+from iobt_edge.journal import Examples
+from iobt_edge.kernels import Readings
+from iobt_edge.numeric import blank, pad_columns
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
 from iobt_edge.protocol import MAX_MAGNITUDE, Kind, LabelValue, Refusal, split_feature
+from iobt_edge.replay.run import Replay
+from iobt_edge.replay.windows import windows
 from iobt_edge.settings import EngineSettings
 
 MAX_READINGS = 2**25  # held at once; with MAX_ROWS, beyond this a recording is thinned evenly
-LEAST_ROWS = 4
+MIN_ROWS = 4
 MAX_CLASSES = 250
 
 Rows = tuple[Sequence[str], Readings, Sequence[LabelValue]]  # features, values, labels
@@ -41,17 +42,17 @@ def load(
         while len(labels) > min(MAX_ROWS, MAX_READINGS // len(features)):
             values, labels, stride = [_joined(values, features)[::2]], labels[::2], 2 * stride
         progress(recording.progress, seen)
-    if len(labels) < LEAST_ROWS:
+    if len(labels) < MIN_ROWS:
         raise Refusal(
             "too_few_labels",
-            f"choosing features takes at least {LEAST_ROWS} labelled rows with readings, "
+            f"choosing features takes at least {MIN_ROWS} labelled rows with readings, "
             f"and there are {len(labels)}",
         )
     off = {name for name, own in settings.sensors.items() if own.off}
     on = [place for place, name in enumerate(features) if split_feature(name)[0] not in off]
     if not on:
         raise Refusal("bad_config", "every sensor of the recording is switched off")
-    groups = [replay.engine.site.intake.waves.group_of(place) for place in on] if replay else ()
+    groups = [replay.engine.group_of(features[place]) for place in on] if replay else ()
     table = np.ascontiguousarray(_joined(values, features)[:, on])
     targets, classes = _targets(labels, settings.kind_of(task))
     return Dataset([features[place] for place in on], table, targets, classes, groups)
@@ -69,12 +70,12 @@ def _framed(recording: Recording, replay: Replay) -> Iterator[Rows]:
     for block in recording.blocks():
         replay.feed(block)
         for entry in replay.engine.take_entries():
-            if isinstance(entry, Taught) and not entry.source:
-                yield entry.features, entry.values, entry.lessons["label"].tolist()
+            if isinstance(entry, Examples) and not entry.source:
+                yield entry.features, entry.values, entry.examples["label"].tolist()
 
 
 def _joined(blocks: Sequence[Readings], features: Sequence[str]) -> Readings:
-    return np.concatenate([widened(block, len(features), np.nan) for block in blocks])
+    return np.concatenate([pad_columns(block, len(features), np.nan) for block in blocks])
 
 
 def _targets(labels: Sequence[LabelValue], kind: Kind) -> tuple[Readings, list[str]]:

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from iobt_edge.ensemble.member import MAX_FEATURES, Member
+from iobt_edge.ensemble.members.trees import MAX_FEATURES, Member
 from iobt_edge.kernels import Reals
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import information

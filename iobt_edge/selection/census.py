@@ -4,8 +4,8 @@ import numpy as np
 
 from iobt_edge.kernels import Indices
 from iobt_edge.kernels.information import BINS, EMPTY
-from iobt_edge.memory.memory import Memory
-from iobt_edge.selection.tables import Tables, edges_of
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.selection.contingency import Tables, edges_of
 
 
 class Census:
@@ -27,7 +27,7 @@ class Census:
         """Count the frames that have entered and left memory; or say False: it needs new bins.
 
         That is when it has turned over, or a class or a column has twice the frames it had. So
-        the cost of all recounts together stays in proportion to the number of lessons.
+        the cost of all recounts together stays in proportion to the number of examples.
         """
         memory, sizes = self._memory, self._memory.class_sizes()
         if (

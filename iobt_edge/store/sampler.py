@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from iobt_edge.journal import Contradicted, Erased, Taught
+from iobt_edge.journal import Contradicted, Erased, Examples
 
-ROW_BYTES = 100  # that a lesson takes beside its readings
+ROW_BYTES = 100  # that an example takes beside its readings
 
 
-def weight(taught: Taught) -> int:
-    """Roughly the bytes that these lessons take."""
+def weight(taught: Examples) -> int:
+    """Roughly the bytes that these examples take."""
     return taught.values.nbytes + ROW_BYTES * len(taught)
 
 
@@ -21,22 +21,25 @@ class Sampler:
     """A reservoir for each task and class. Room is made in the largest."""
 
     def __init__(self, room: float) -> None:
-        """`room` is in bytes. One lesson of each class is held even if it needs more."""
+        """`room` is in bytes. One example of each class is held even if it needs more."""
         self._room, self._used = room, 0
-        self._held: dict[Hashable, list[Taught]] = defaultdict(list)
+        self._held: dict[Hashable, list[Examples]] = defaultdict(list)
         self._offered: Counter[Hashable] = Counter()
         self._dice = random.Random(0)
 
     def __bool__(self) -> bool:
         return self._used > 0
 
-    def offer(self, taught: Taught) -> None:
-        for row, label in enumerate(taught.lessons["label"]):
-            group, lesson = (taught.task, isinstance(label, str) and label), taught[np.array([row])]
+    def offer(self, taught: Examples) -> None:
+        for row, label in enumerate(taught.examples["label"]):
+            group, example = (
+                (taught.task, isinstance(label, str) and label),
+                taught[np.array([row])],
+            )
             own = self._held[group]
-            own.append(lesson)
+            own.append(example)
             self._offered[group] += 1
-            self._used += weight(lesson)
+            self._used += weight(example)
             while self._used > self._room and len(largest := max(self._held.values(), key=len)) > 1:
                 place = self._dice.randrange(len(largest) - 1)
                 stays = self._dice.randrange(self._offered[group]) < len(own) - 1
@@ -46,24 +49,26 @@ class Sampler:
         """Do to the sample what an entry does to the journal."""
         for own in self._held.values():
             if isinstance(entry, Erased):
-                own[:] = [_without(lesson, set(entry.features)) for lesson in own]
+                own[:] = [_without(example, set(entry.features)) for example in own]
             else:
-                own[:] = [lesson for lesson in own if not _covers(entry, lesson)]
-        self._used = sum(weight(lesson) for own in self._held.values() for lesson in own)
+                own[:] = [example for example in own if not _covers(entry, example)]
+        self._used = sum(weight(example) for own in self._held.values() for example in own)
 
-    def take(self) -> list[Taught]:
-        batch = [lesson for own in self._held.values() for lesson in own]
+    def take(self) -> list[Examples]:
+        batch = [example for own in self._held.values() for example in own]
         self._held.clear()
         self._offered.clear()
         self._used = 0
-        return sorted(batch, key=lambda lesson: (lesson.task, lesson.lessons["seq"][0]))
+        return sorted(batch, key=lambda example: (example.task, example.examples["seq"][0]))
 
 
-def _covers(entry: Contradicted, lesson: Taught) -> bool:
-    return bool(entry.task == lesson.task and entry.first <= lesson.lessons["seq"][0] <= entry.last)
+def _covers(entry: Contradicted, example: Examples) -> bool:
+    return bool(
+        entry.task == example.task and entry.first <= example.examples["seq"][0] <= entry.last
+    )
 
 
-def _without(lesson: Taught, erased: set[str]) -> Taught:
-    if erased.isdisjoint(lesson.features):
-        return lesson
-    return replace(lesson, features=[name * (name not in erased) for name in lesson.features])
+def _without(example: Examples, erased: set[str]) -> Examples:
+    if erased.isdisjoint(example.features):
+        return example
+    return replace(example, features=[name * (name not in erased) for name in example.features])

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iobt_edge.protocol import Refusal
-from iobt_edge.store.database import check_whole
+from iobt_edge.store.schema import check_whole
 from iobt_edge.store.store import Store
 
 DAY = 86_400
@@ -30,7 +30,7 @@ _NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d{6}Z)-([a-z]+)-(\d+)-(\d+)\.db")
 
 class Cause(StrEnum):
     ROUTINE = "routine"
-    FULL = "full"  # the journal was about to give up lessons, for the first time in a day
+    FULL = "full"  # the journal was about to give up examples, for the first time in a day
     CHANGED = "changed"  # by a command, which the fallback for a damaged store must not undo
     ASKED = "asked"
     UNDO = "undo"  # a command was about to delete something
@@ -87,8 +87,8 @@ class Snapshots:
         return snapshots[-1]
 
 
-def copy_lessons(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dict[str, int]:
-    """Replace these tasks' lessons with the snapshot's. Returns how many each now has."""
+def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dict[str, int]:
+    """Replace these tasks' examples with the snapshot's. Returns how many each now has."""
     with closing(Store.frozen(snapshot.path)) as old:
         try:
             check_whole(old.db)

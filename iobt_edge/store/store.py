@@ -13,11 +13,11 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from iobt_edge.journal import EVER, Dossier, Masked, Saved, Taught
-from iobt_edge.store.database import Damaged, check_format, connect, create
-from iobt_edge.store.journal import Journal
+from iobt_edge.journal import EVER, Checkpoint, Examples, Masked, SensorRecord
+from iobt_edge.store.examples import Journal
+from iobt_edge.store.schema import Damaged, check_format, connect, create
 
-_DOSSIER = TypeAdapter(Dossier)
+_DOSSIER = TypeAdapter(SensorRecord)
 
 
 class Store:
@@ -66,32 +66,34 @@ class Store:
             [(name, orjson.dumps(value).decode()) for name, value in facts.items()],
         )
 
-    def saved(self) -> Saved:
+    def saved(self) -> Checkpoint:
         facts = self.facts()
-        return Saved(facts.get("seq", 0), facts.get("edition", 0), self.dossiers(), self._arrays())
+        return Checkpoint(
+            facts.get("seq", 0), facts.get("edition", 0), self.dossiers(), self._arrays()
+        )
 
-    def dossiers(self) -> list[Dossier]:
+    def dossiers(self) -> list[SensorRecord]:
         rows = self.db.execute("SELECT dossier FROM sensors ORDER BY rowid").fetchall()
         with _parsing():
             return [_DOSSIER.validate_json(text) for (text,) in rows]
 
-    def write_saved(self, saved: Saved) -> None:
+    def write_saved(self, saved: Checkpoint) -> None:
         """Only what has changed reaches the disk."""
-        self.write_facts({"seq": saved.seq, "edition": saved.edition})
+        self.write_facts({"seq": saved.seq, "edition": saved.reading_version})
         if saved.sensors is not None:
             self._write_dossiers(saved.sensors)
         if saved.reference:
             np.savez(arrays := io.BytesIO(), allow_pickle=False, **saved.reference)
             self.db.execute("REPLACE INTO reference VALUES (0, ?)", [arrays.getbuffer()])
 
-    def sound_lessons(self, task: str) -> Iterator[Taught]:
-        """A task's lessons, less the readings of sensors that are still accused."""
+    def sound_examples(self, task: str) -> Iterator[Examples]:
+        """A task's examples, less the readings of sensors that are still accused."""
         accused = [Masked(d.name, d.onset, -EVER) for d in self.dossiers() if d.charge is not None]
         latest = "SELECT source FROM lessons WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
         return self.journal.read(task, source, accused)
 
-    def _write_dossiers(self, dossiers: Sequence[Dossier]) -> None:
+    def _write_dossiers(self, dossiers: Sequence[SensorRecord]) -> None:
         old = dict(self.db.execute("SELECT name, dossier FROM sensors"))
         new = {dossier.name: _DOSSIER.dump_json(dossier).decode() for dossier in dossiers}
         self.db.executemany("DELETE FROM sensors WHERE name = ?", zip(old.keys() - new.keys()))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices
-from iobt_edge.trust.peers import Peers
+from iobt_edge.trust.peer.detector import Peers
 
 Arrays = Mapping[str, NDArray[Any]]
 Names = Mapping[str, Sequence[str]]  # what the places on each kind of axis are called

@@ -1,31 +1,31 @@
 """Each sensor's standing, written out by name and taken up again."""
 
 from iobt_edge.events import SensorChange
-from iobt_edge.journal import Dossier
+from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.journal import SensorRecord
 from iobt_edge.kernels import Mask
-from iobt_edge.sensing.catalogue import Catalogue
-from iobt_edge.trust.docket import Charge, Record
-from iobt_edge.trust.roster import Roster
+from iobt_edge.trust.monitor import TrustMonitor
+from iobt_edge.trust.state import Charge, Record
 from iobt_edge.trust.states import SERVING, trust_of
 
 
 def write_dossiers(
-    catalogue: Catalogue, roster: Roster, established: Mask, offset: float
-) -> list[Dossier]:
+    registry: FeatureRegistry, roster: TrustMonitor, established: Mask, offset: float
+) -> list[SensorRecord]:
     """Of the sensors that were ever trusted or accused. `offset` is added to each time."""
     docket, dossiers = roster.docket, []
-    for entry in catalogue.entries.values():
+    for entry in registry.entries.values():
         record, charge = docket.records[entry.number], docket.charges.get(entry.number)
         if not (said := record.announced) or not (record.restored or charge or record.decision):
             continue
         dossiers.append(
-            Dossier(
+            SensorRecord(
                 said.sensor,
                 list(entry.columns),
                 said.state,
                 said.reason,
                 said.time + offset,
-                entry.manner.patience,
+                entry.mode.max_silence,
                 bool(established[list(entry.columns.values())].any()),
                 record.lapses,
                 record.decision,
@@ -40,7 +40,9 @@ def write_dossiers(
     return dossiers
 
 
-def take_up(dossier: Dossier, sensor: int, roster: Roster, seq: int, offset: float) -> None:
+def take_up(
+    dossier: SensorRecord, sensor: int, roster: TrustMonitor, seq: int, offset: float
+) -> None:
     """Give a sensor the standing that it had. `offset` is added to each time."""
     docket, peers = roster.docket, roster.peers
     standing, onset = docket.standings[sensor], None

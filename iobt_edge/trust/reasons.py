@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from iobt_edge.kernels.screen import STUCK
+from iobt_edge.kernels.trust.channel_checks import STUCK
 from iobt_edge.settings import Range
 
 LEANING = 0.75  # from 0, as often high as low, to 1

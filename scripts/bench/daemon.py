@@ -24,12 +24,12 @@ from bench.processes import HOST, PATIENCE, free_port, mosquitto, running
 from bench.run import Spoilt
 from iobt_edge.control.keys import KEY_FILE, read_key
 from iobt_edge.control.requests import encode_request
-from iobt_edge.daemon.reporter import clock_offset
+from iobt_edge.daemon.publish.events import clock_offset
 from iobt_edge.engine import Engine
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import EngineSettings, TaskSettings
 from iobt_edge.store.folder import claim
-from iobt_edge.store.vault import Vault
+from iobt_edge.store.writer import StoreWriter
 
 SENSORS = 100
 MEMORY = TaskSettings().memory
@@ -125,7 +125,11 @@ def _taught_folder(scratch: Path, channels: int) -> Path:
     values, labels = plant.frames(MEMORY)
     times = time.monotonic() + PERIOD * np.arange(-MEMORY, 0)
     engine.feed(plant.features, times, values, {DEFAULT_TASK: labels})
-    with claim(folder), closing(Vault(folder, settings)) as vault, vault.transaction() as store:
+    with (
+        claim(folder),
+        closing(StoreWriter(folder, settings)) as vault,
+        vault.transaction() as store,
+    ):
         vault.add(store, engine.take_entries())
         store.write_saved(engine.save(clock_offset(), reference=True))
     return folder

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from iobt_edge.cli import ctl_client
+from iobt_edge.cli.ctl import client as ctl_client
 from tests.support.daemon import NODE, ROOT
 from tests.support.requests import Ctl
 

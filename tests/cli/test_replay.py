@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from iobt_edge.formats.recording import BLOCK_ROWS
+from iobt_edge.formats.recording.reader import BLOCK_ROWS
 
 ROWS = BLOCK_ROWS + 200
 LEVEL = np.random.default_rng(0).normal(size=ROWS)

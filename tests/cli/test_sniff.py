@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.cli.main import main
-from iobt_edge.formats.recording import Recording
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.protocol import split_feature
 from iobt_edge.settings import Settings
 

@@ -8,13 +8,13 @@ import random
 import orjson
 import pytest
 
-from iobt_edge.control.commands import COMMANDS
 from iobt_edge.control.requests import (
     MAX_REQUEST_BYTES,
     decode_request,
     encode_request,
     salvage_id,
 )
+from iobt_edge.control.schema import COMMANDS
 from iobt_edge.protocol import Refusal
 from tests.support.requests import mutate, odd_fields
 

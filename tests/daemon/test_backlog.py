@@ -2,8 +2,8 @@
 
 import pytest
 
-from iobt_edge.daemon.backlog import MAX_LABELS, MAX_WEIGHT, PATIENCE, Backlog
-from iobt_edge.daemon.shedding import WaitingLabel
+from iobt_edge.daemon.ingest.queue import MAX_LABELS, MAX_WEIGHT, PATIENCE, IngestQueue
+from iobt_edge.daemon.ingest.shedding import WaitingLabel
 
 HONEST = ["a", "b", "c"]
 ROUND = 0.01  # seconds
@@ -15,7 +15,7 @@ class Gateway:
     def __init__(self, cost, max_rate=10**9):
         self.now, self.cost = 0.0, cost
         self.sensors, self.latest, self.taken, self.lags, self.labels = {}, {}, [], [], []
-        self.backlog = Backlog(self, max_rate, clock=lambda: self.now)
+        self.backlog = IngestQueue(self, max_rate, clock=lambda: self.now)
 
     def take_readings(self, topic, payload, arrival, unix_now, old):
         self.now += self.cost

@@ -1,6 +1,6 @@
 import pytest
 
-from iobt_edge.daemon.clocks import PayloadClock
+from iobt_edge.daemon.ingest.timestamps import PayloadClock
 from iobt_edge.formats.devices import Report
 from iobt_edge.protocol import Refusal
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from iobt_edge.control.commands import COMMANDS
 from iobt_edge.control.keys import read_key
-from iobt_edge.daemon.control import BUSY_BURST
+from iobt_edge.control.schema import COMMANDS
+from iobt_edge.daemon.commands.server import BUSY_BURST
 from tests.support.broker import MOSQUITTO
 from tests.support.daemon import NODE, ROOT
 from tests.support.requests import Caller, Ctl, mutate, odd_fields

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from iobt_edge.control.gate import Lane
+from iobt_edge.control.auth import Priority
 from iobt_edge.control.keys import read_key
 from iobt_edge.control.requests import encode_request
-from iobt_edge.daemon.control import BUSY_BURST, MAX_WAITING, Control
+from iobt_edge.daemon.commands.server import BUSY_BURST, MAX_WAITING, RequestServer
 from iobt_edge.settings import Settings
 
 
@@ -13,7 +13,7 @@ class Desk:
     def __init__(self, folder):
         self.responses, self.taught = [], []
         self._folder = folder
-        self.control = Control(
+        self.control = RequestServer(
             Settings(node="hall", state_dir=folder),
             load=None,
             steward=None,
@@ -48,13 +48,13 @@ def test_a_flood_is_refused_within_bounds_and_signed_requests_go_first(tmp_path)
     (nonce,) = desk.nonces(1)
     overheard = desk.signed("nonce", id=0)
     desk.responses.clear()
-    flood = 3 * MAX_WAITING[Lane.OPEN]
+    flood = 3 * MAX_WAITING[Priority.OPEN]
     for number in range(flood):
         desk.control.take("nonce", overheard if number % 2 else b'{"id": 0}', False)
     assert {response["cause"] for response in desk.responses} == {"busy"}
-    assert BUSY_BURST - 1 <= len(desk.responses) < flood - MAX_WAITING[Lane.OPEN]
-    assert desk.control.health()["queued"] == MAX_WAITING[Lane.OPEN]
-    assert desk.control.health()["refused"] == {"busy": flood - MAX_WAITING[Lane.OPEN]}
+    assert BUSY_BURST - 1 <= len(desk.responses) < flood - MAX_WAITING[Priority.OPEN]
+    assert desk.control.health()["queued"] == MAX_WAITING[Priority.OPEN]
+    assert desk.control.health()["refused"] == {"busy": flood - MAX_WAITING[Priority.OPEN]}
 
     desk.control.take("nonce", desk.signed("nonce", id="next"), False)
     desk.control.take("label", desk.signed("label", id="mine", nonce=nonce, value="open"), False)

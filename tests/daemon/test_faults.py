@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from numba.core.caching import UserProvidedCacheLocator
 
-from iobt_edge.daemon.backlog import MAX_LABELS
-from iobt_edge.daemon.wire import MAX_PACKET
-from iobt_edge.kernels import liveness
+from iobt_edge.daemon.ingest.queue import MAX_LABELS
+from iobt_edge.kernels import staleness
+from iobt_edge.mqtt.publish_parser import MAX_PACKET
 from tests.support.broker import needs_mosquitto
 from tests.support.client import Probe
 from tests.support.daemon import ROOT
@@ -166,11 +166,11 @@ def test_a_step_of_the_clock_either_way_changes_only_the_times_shown(online, pro
 
 def test_it_starts_on_a_kernel_cache_that_is_damaged_and_cannot_be_written(online, probe, tmp_path):
     online().stop()  # which fills the usual cache
-    cache = tmp_path / UserProvidedCacheLocator.get_suitable_cache_subpath(liveness.__file__)
-    shutil.copytree(liveness.any_by_sensor.stats.cache_path, cache)
-    for index in cache.glob("liveness.any_by_sensor*.nbi"):
+    cache = tmp_path / UserProvidedCacheLocator.get_suitable_cache_subpath(staleness.__file__)
+    shutil.copytree(staleness.any_by_sensor.stats.cache_path, cache)
+    for index in cache.glob("staleness.any_by_sensor*.nbi"):
         index.write_bytes(b"")
-    for code in cache.glob("liveness.any_by_sensor*.nbc"):
+    for code in cache.glob("staleness.any_by_sensor*.nbc"):
         code.unlink()
         code.mkdir()  # nobody can write over that, not even root
     daemon = online(env={"NUMBA_CACHE_DIR": str(tmp_path)})

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from iobt_edge.daemon.feeds import NO_SOURCE, OWN_OUTPUT, Feeds, sources_of
-from iobt_edge.protocol import Manner, Refusal
+from iobt_edge.daemon.ingest.devices import NO_SOURCE, OWN_OUTPUT, DeviceTracker, sources_of
+from iobt_edge.protocol import Refusal, ReportingMode
 from iobt_edge.settings import Settings
 from iobt_edge.sources import Source
 
@@ -18,8 +18,10 @@ class Site:
     """Feeds, and a note of what they tell the engine."""
 
     def __init__(self, *sources):
-        self.feeds = Feeds([Source(**source) for source in sources], self, "iobt/hall/", period=1)
-        self.seen, self.manners, self.lost = [], {}, []
+        self.feeds = DeviceTracker(
+            [Source(**source) for source in sources], self, "iobt/hall/", period=1
+        )
+        self.seen, self.modes, self.lost = [], {}, []
 
     def send(self, topic, payload, now=0, retained=False):
         """The causes for which the message was not taken."""
@@ -30,13 +32,13 @@ class Site:
     def stamped(self, stamp, now, **readings):
         return self.send(DATA, {"ts": UNIX + stamp, **(readings or {"flow": stamp})}, now)
 
-    def observe(self, sensor, readings, time, manner, size):
+    def observe(self, sensor, readings, time, mode, size):
         if sensor == "surplus":
             raise Refusal("too_many_sensors", "no room")
         self.seen.append((sensor, readings, time))
-        self.manners[sensor], self.size = manner, size
+        self.modes[sensor], self.size = mode, size
 
-    def observe_samples(self, sensor, channels, rate, time, manner, size):
+    def observe_samples(self, sensor, channels, rate, time, mode, size):
         self.seen.append((sensor, {name: list(block) for name, block in channels.items()}, rate))
 
     def lose(self, sensor):
@@ -72,12 +74,12 @@ def test_our_own_output_and_unmatched_topics_are_never_input():
 
 
 @pytest.mark.parametrize(
-    ("liveness", "patience"), [("periodic", None), ("on_change", 500), ("sleeping", 500)]
+    ("liveness", "max_silence"), [("periodic", None), ("on_change", 500), ("sleeping", 500)]
 )
-def test_patience_and_window_follow_the_source(liveness, patience):
+def test_patience_and_window_follow_the_source(liveness, max_silence):
     site = Site(PLANT | {"liveness": liveness, "max_silence": 500, "window": 2})
     site.send(DATA, {"flow": 1})
-    assert site.manners == {"pump": Manner(patience, 2)}
+    assert site.modes == {"pump": ReportingMode(max_silence, 2)}
 
 
 def test_a_block_of_samples_is_passed_with_its_rate():
@@ -106,7 +108,7 @@ def test_a_device_that_says_it_is_going_to_sleep_is_given_patience():
     site = Site({"preset": "homie-4"})
     site.send("homie/vent/intake/co2", "742")
     site.send("homie/vent/$state", "sleeping")
-    assert site.manners["vent"].patience
+    assert site.modes["vent"].max_silence
     assert not site.lost
 
 

@@ -2,7 +2,7 @@ from itertools import product
 
 from paho.mqtt.client import topic_matches_sub
 
-from iobt_edge.daemon.filters import Copies, widest
+from iobt_edge.mqtt.filters import Copies, widest
 
 
 def test_a_filter_that_another_covers_is_dropped():

@@ -8,8 +8,12 @@ import pytest
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
-from iobt_edge.daemon.home_assistant import MAX_INDICATORS, REPEAT_BURST, HomeAssistant
-from iobt_edge.daemon.outbox import Outbox
+from iobt_edge.daemon.publish.home_assistant.discovery import (
+    MAX_INDICATORS,
+    REPEAT_BURST,
+    HomeAssistant,
+)
+from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.protocol import State, sensor_name

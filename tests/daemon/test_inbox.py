@@ -2,10 +2,10 @@ from unittest.mock import ANY, Mock, call
 
 import pytest
 
-from iobt_edge.daemon.feeds import Feeds
-from iobt_edge.daemon.inbox import Inbox
-from iobt_edge.daemon.outbox import Outbox
-from iobt_edge.daemon.shedding import WaitingLabel
+from iobt_edge.daemon.ingest.devices import DeviceTracker
+from iobt_edge.daemon.ingest.handler import MessageHandler
+from iobt_edge.daemon.ingest.shedding import WaitingLabel
+from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.sources import Source
@@ -31,8 +31,8 @@ class NotingEngine:
 def inbox_of(engine, source=NATIVE, link=None, check_room=lambda: None):
     outbox, topics = Outbox(), Topics("hall", "sensors")
     outbox.attach(link)
-    feeds = Feeds([source], engine, topics.own_prefix, period=1)
-    return Inbox(engine, feeds, outbox, topics, {"home/mode": ["door"]}, list, check_room)
+    feeds = DeviceTracker([source], engine, topics.own_prefix, period=1)
+    return MessageHandler(engine, feeds, outbox, topics, {"home/mode": ["door"]}, list, check_room)
 
 
 def test_a_defect_in_handling_a_message_is_counted_and_goes_no_further():

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from iobt_edge.daemon.broker import Tls
-from iobt_edge.daemon.link import MAX_QUEUED, Broker, LinkError, Will, connect
+from iobt_edge.mqtt.broker import Tls
+from iobt_edge.mqtt.connection import MAX_QUEUED, Broker, LinkError, Will, connect
 from iobt_edge.protocol import Refusal
 
 

@@ -3,7 +3,7 @@ from argparse import Namespace
 import pytest
 
 from iobt_edge.cli.config import load_settings
-from iobt_edge.daemon.reload import differences, reread, with_live_changes
+from iobt_edge.daemon.commands.reload import differences, reread, with_live_changes
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 

@@ -2,8 +2,8 @@ import asyncio
 
 from structlog.testing import capture_logs
 
-from iobt_edge.daemon.outbox import Outbox
-from iobt_edge.daemon.reporter import Reporter
+from iobt_edge.daemon.publish.events import EventPublisher
+from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange, SensorExpiry
 from iobt_edge.protocol import State
@@ -16,7 +16,7 @@ def selection(*sensors, shortfall=None):
 
 def logged(*events):
     with capture_logs() as lines:
-        Reporter(Outbox(), Topics("hall", "sensors"), forget=print).report(events)
+        EventPublisher(Outbox(), Topics("hall", "sensors"), forget=print).report(events)
     return [line["event"] for line in lines]
 
 
@@ -47,7 +47,7 @@ def test_an_expired_sensor_is_forgotten_and_its_retained_topic_is_cleared_once()
             published.append((topic, payload, retain))
 
     published, forgotten, outbox = [], [], Outbox()
-    reporter = Reporter(outbox, Topics("hall", "sensors"), forgotten.append)
+    reporter = EventPublisher(outbox, Topics("hall", "sensors"), forgotten.append)
     reporter.report([SensorChange(0, "a%2Eb", State.ABSENT, 0, "silent"), SensorExpiry(9, "a%2Eb")])
     asyncio.run(outbox.flush(Link()))
     outbox.attach(None)

@@ -1,6 +1,6 @@
 from unittest.mock import Mock
 
-from iobt_edge.daemon.router import Router
+from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.topics import Topics
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from iobt_edge.daemon.link import Broker, LinkError, connect
+from iobt_edge.mqtt.connection import Broker, LinkError, connect
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from tests.support.broker import free_port, needs_mosquitto

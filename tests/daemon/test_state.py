@@ -12,7 +12,7 @@ from tests.support.site import Site
 HEALTH = f"{ROOT}/health"
 
 
-def lessons(daemon):
+def examples(daemon):
     with closing(sqlite3.connect(daemon.state_dir / "state.db")) as db:
         return db.execute("SELECT count(*) FROM lessons").fetchone()[0]
 
@@ -22,7 +22,7 @@ def test_labels_outlive_a_kill_and_a_damaged_store(online, launch, broker, probe
     site.teach(80)
     time.sleep(2)  # the promise is about labels this old
     daemon.restart(signal.SIGKILL)
-    assert lessons(daemon) == 80
+    assert examples(daemon) == 80
     site.show_until(lambda prediction: prediction["members"] == 10)
     assert site.accuracy() > 0.95
 
@@ -34,7 +34,7 @@ def test_labels_outlive_a_kill_and_a_damaged_store(online, launch, broker, probe
     daemon.wait_for_log("snapshot taken")
     site.teach(5)
     assert daemon.stop() == 0
-    assert lessons(daemon) == 90
+    assert examples(daemon) == 90
 
     (daemon.state_dir / "state.db").write_bytes(b"damaged")
     daemon.start()
@@ -56,7 +56,7 @@ def test_a_disk_that_takes_no_more_stops_no_prediction_and_loses_no_label(online
 
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, unlimited)
     daemon.wait_for_log("being saved again")
-    assert lessons(daemon) == 80
+    assert examples(daemon) == 80
 
 
 def test_a_newer_format_stops_the_daemon_with_its_name(online):

@@ -1,11 +1,11 @@
 from structlog.testing import capture_logs
 
-from iobt_edge.daemon.tally import LOG_BURST, LOG_INTERVAL, Tally
+from iobt_edge.daemon.counters import LOG_BURST, LOG_INTERVAL, ErrorCounter
 
 
 def test_a_flood_is_counted_in_full_and_logged_sparingly_without_hiding_other_causes():
     now = 0.0
-    tally = Tally("reading refused", clock=lambda: now)
+    tally = ErrorCounter("reading refused", clock=lambda: now)
     with capture_logs() as lines:
         for _ in range(1000):
             tally.add("malformed")

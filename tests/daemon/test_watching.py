@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from iobt_edge.daemon.metrics import FIGURES
-from iobt_edge.daemon.web import MAX_CONNECTIONS
+from iobt_edge.daemon.web.metrics import FIGURES
+from iobt_edge.daemon.web.server import MAX_CONNECTIONS
 from tests.support.daemon import ROOT
 from tests.support.site import LABEL, PREDICTION
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from iobt_edge.daemon.wire import MAX_PACKET, Wire
+from iobt_edge.mqtt.publish_parser import MAX_PACKET, PublishParser
 
 PINGRESP, PUBACK = b"\xd0\x00", b"\x40\x02\x00\x07"
 
@@ -41,14 +41,14 @@ def test_a_stream_gives_the_same_however_it_is_cut(mqtt5, longest):
         mids += [mid] if mid else []
         others += other
 
-    wire = Wire(mqtt5)
+    wire = PublishParser(mqtt5)
     assert split_at_random(wire, stream, rng, longest) == sent
     assert (wire.unacknowledged, wire.others) == (mids, others)
 
 
 def test_only_the_start_of_a_huge_message_is_kept_and_the_next_is_whole():
     stream = publish("big", bytes(3 * MAX_PACKET), mid=9) + publish("small", b"1")
-    wire = Wire(mqtt5=False)
+    wire = PublishParser(mqtt5=False)
     (_, start, _), after = split_at_random(wire, stream, random.Random(0), 2**18)
     assert MAX_PACKET - 10 < len(start) <= MAX_PACKET
     assert (after, wire.unacknowledged) == (("small", b"1", False), [9])
@@ -56,4 +56,4 @@ def test_only_the_start_of_a_huge_message_is_kept_and_the_next_is_whole():
 
 def test_what_is_not_mqtt_is_an_error():
     with pytest.raises(ValueError, match="length"):
-        Wire(mqtt5=False).split(b"\xff" * 8)
+        PublishParser(mqtt5=False).split(b"\xff" * 8)

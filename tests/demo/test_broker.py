@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from iobt_edge.daemon.link import Broker, connect
 from iobt_edge.demo.broker import LOOPBACK, embedded_broker
+from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.protocol import Refusal
 
 

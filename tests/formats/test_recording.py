@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from iobt_edge.formats.recording import Block, Recording
-from iobt_edge.formats.recording_table import MAX_LINE_LENGTH
+from iobt_edge.formats.recording.reader import Block, Recording
+from iobt_edge.formats.recording.table import MAX_LINE_LENGTH
 from iobt_edge.protocol import Kind, Refusal
 
 NAN = np.nan

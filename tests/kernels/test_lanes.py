@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from iobt_edge.kernels.lanes import (
+from iobt_edge.kernels.simd import (
     above,
     add_rows,
     dot8,

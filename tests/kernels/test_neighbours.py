@@ -1,9 +1,9 @@
 import numba
 import numpy as np
 
-from iobt_edge.kernels.neighbours import FAR, WHOLE, measure, nearest
-from iobt_edge.memory.nearness import standardised_rows
-from iobt_edge.trust.survey import take_survey
+from iobt_edge.kernels.trust.neighbours import FAR, WHOLE, measure, nearest
+from iobt_edge.numeric import standardised_rows
+from iobt_edge.trust.peer.graph import take_survey
 
 
 def survey_of(reference, owners):

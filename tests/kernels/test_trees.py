@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.kernels import vote
-from iobt_edge.kernels.forest import NOWHERE, SLANTED, new_forest
-from iobt_edge.kernels.trees import plant, predict_and_learn
+from iobt_edge.kernels.trees.fit import plant, predict_and_learn
+from iobt_edge.kernels.trees.layout import NOWHERE, SLANTED, new_forest
 
 SLOTS, FEATURES = 200, 3
 STYLES = np.array([(3, 0), (3, 3)])
@@ -25,8 +25,8 @@ def learn(values, targets, slots, classes, after=None):
     forest.values[:] = np.nan
     answers = np.full((2 * len(values), len(STYLES)), np.nan, np.float32)
     after = np.full(len(values), -1) if after is None else after
-    lessons = values, targets.astype(np.float32), slots, after
-    predict_and_learn(forest, np.arange(values.shape[1]), classes, values, *lessons, answers)
+    examples = values, targets.astype(np.float32), slots, after
+    predict_and_learn(forest, np.arange(values.shape[1]), classes, values, *examples, answers)
     return forest, answers[: len(values)]
 
 
@@ -56,7 +56,7 @@ def test_trees_agree_with_a_plain_descent_after_slots_are_overwritten(classes, f
             np.testing.assert_equal(answer, np.float32(np.nan if np.isnan(row).any() else expected))
 
 
-def test_a_frame_is_answered_by_the_trees_as_the_lessons_before_it_left_them():
+def test_a_frame_is_answered_by_the_trees_as_the_examples_before_it_left_them():
     rng = np.random.default_rng(5)
     values, targets = rng.random((SLOTS, FEATURES), np.float32), rng.integers(3, size=SLOTS)
     slots = np.arange(SLOTS)

@@ -1,16 +1,16 @@
 import numpy as np
 
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
-from iobt_edge.sensing.frames import Frames
+from iobt_edge.features.frames import Frames
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.reservoir import Memory
 
 
-def teach(memory, seqs, targets, editions=None, corrects=False):
+def teach(memory, seqs, targets, reading_versions=None, corrects=False):
     """Each frame's one reading is its own number."""
     seqs = np.array(seqs)
-    editions = seqs if editions is None else np.array(editions)
-    frames = Frames(seqs, editions, seqs * 1.0, seqs[:, None].astype(np.float32))
-    memory.admit(Lessons(frames, np.array(targets, np.float32), seqs, corrects))
+    reading_versions = seqs if reading_versions is None else np.array(reading_versions)
+    frames = Frames(seqs, reading_versions, seqs * 1.0, seqs[:, None].astype(np.float32))
+    memory.admit(ExampleBatch(frames, np.array(targets, np.float32), seqs, corrects))
 
 
 def new_memory():
@@ -46,7 +46,7 @@ def test_memory_keeps_turning_over_however_many_labels_came_before():
 
 def test_frames_that_only_repeat_held_readings_are_thinned():
     memory = new_memory()
-    teach(memory, range(30), [0] * 30, editions=np.arange(30) // 10)
+    teach(memory, range(30), [0] * 30, reading_versions=np.arange(30) // 10)
     assert held(memory)[0].tolist() == [0, 10, 20]
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iobt_edge.planning.committee import Committee
 from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.fixed_ensemble import FixedEnsemble
 from iobt_edge.planning.information import binned
 from iobt_edge.planning.names import CRITERIA, METHODS
 from iobt_edge.planning.selectors import selector
@@ -115,9 +115,7 @@ def test_each_criterion_heals_live_within_the_limits(method):
 
 
 def test_the_daemon_and_the_default_method_do_without_scikit_learn():
-    program = (
-        "import sys, iobt_edge.daemon.service, iobt_edge.planning.strategies; print(*sys.modules)"
-    )
+    program = "import sys, iobt_edge.daemon.app, iobt_edge.planning.strategies; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert b"iobt_edge.selection.criteria" in loaded.stdout
     assert b"sklearn" not in loaded.stdout
@@ -139,13 +137,13 @@ class TestStrategies:
         data.values[-20:, 8] = data.targets[-20:]
         chosen = subsets(data, "osfsmi-k", count=10)
         assert all(TELLING & set(subset) and not {0, 8, 9} & set(subset) for subset in chosen)
-        assert Committee(data, chosen).tolerates >= 1
+        assert FixedEnsemble(data, chosen).tolerates >= 1
 
     def test_disjoint_subsets_share_no_sensor_and_end_when_none_is_left(self, make):
         data = make()
         chosen = subsets(data, "mim", 1, 10, "disjoint")
         assert sorted(data.sensors[feature] for (feature,) in chosen) == sorted(set(data.sensors))
-        assert Committee(data, chosen).tolerates == 2  # three tell, and the rest only guess
+        assert FixedEnsemble(data, chosen).tolerates == 2  # three tell, and the rest only guess
 
     def test_bootstrap_subsets_differ_where_the_data_leave_doubt(self, make):
         chosen = [set(subset) for subset in subsets(make(1000), "mim", 4, 8, "bootstrap")]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from iobt_edge.kernels.information import BINS, EMPTY, MISSING
-from iobt_edge.selection.tables import Tables, edges_of
+from iobt_edge.selection.contingency import Tables, edges_of
 
 CLASSES = 3
 

@@ -105,7 +105,7 @@ def test_a_forgotten_sensor_comes_back_as_new_with_none_of_its_readings(gateway)
     assert gateway.state("best")["state"] == "probation"
     assert gateway.accuracy(doors=THREE) > 0.95
     engine = gateway.restarted().engine
-    memory, features = engine.task("default")._learners[0].memory, engine.site.catalogue.features
+    memory, features = engine.task("default")._learners[0].memory, engine._site.registry.features
     held = np.count_nonzero(~np.isnan(memory.values[memory.slots()]), axis=0)
     assert dict(zip(features, held, strict=False)) == {
         **dict.fromkeys(["b.level", "c.level", "d.level"], 303),

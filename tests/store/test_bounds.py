@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from iobt_edge.daemon import keeper, photographer
+from iobt_edge.daemon.persistence import snapshots as photographer
+from iobt_edge.daemon.persistence import writer as keeper
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
-from iobt_edge.store import backlog
+from iobt_edge.store import write_buffer
+from iobt_edge.store.retention import HOUR, Held, surplus
 from iobt_edge.store.snapshots import DAY, Cause, Snapshot, next_due, worth_keeping
-from iobt_edge.store.thinning import HOUR, Held, surplus
 from tests.support.gateway import Gateway
 
 
@@ -42,11 +43,11 @@ def files(folder):
 def test_a_flood_thins_itself_and_spares_rare_classes_and_quiet_hours():
     runs = [("rare", 0, 300), ("common", 0, 40), ("common", 5, 3000), ("wrong", 6, 100)]
     said = [(label, hour) for label, hour, count in runs for _ in range(count)]
-    lessons = [
+    examples = [
         Held(id, hour * HOUR, label, False, label == "wrong")
         for id, (label, hour) in enumerate(said)
     ]
-    gone = set(surplus(lessons, 1000, sheltered=len(lessons)))
+    gone = set(surplus(examples, 1000, sheltered=len(examples)))
     left = Counter(own for id, own in enumerate(said) if id not in gone)
     assert left == {("rare", 0): 300, ("common", 0): 40, ("common", 5): 660}
     assert gone.isdisjoint(range(3340 - 125, 3340))
@@ -132,7 +133,7 @@ def test_labels_from_a_sensor_are_saved_in_batches_within_the_budget(tmp_path, c
 
 
 def test_labels_are_refused_once_too_many_wait_for_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_WAITING", 2000)
+    monkeypatch.setattr(write_buffer, "MAX_WAITING", 2000)
     gateway = Gateway(tmp_path)
     gateway.live(20, labels=True)
     with pytest.raises(Refusal, match="faster than the disk"):

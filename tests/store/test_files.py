@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from iobt_edge.daemon.photographer import PAUSE
+from iobt_edge.daemon.persistence.snapshots import PAUSE
 from iobt_edge.protocol import Decision, Refusal
 from iobt_edge.store.folder import claim
 from tests.support.gateway import Gateway

@@ -21,7 +21,7 @@ def gateway(tmp_path):
 def readings_of(gateway, sensor):
     """In memory, oldest first."""
     memory = gateway.engine.task("default")._learners[0].memory
-    column = gateway.engine.site.catalogue.features.index(f"{sensor}.level")
+    column = gateway.engine._site.registry.features.index(f"{sensor}.level")
     return memory.values[memory.slots(), column]
 
 
@@ -93,8 +93,8 @@ def test_a_reference_of_another_layout_is_left_out(gateway):
     saved.reference["habits"] = np.zeros(4, [("other", np.int8)])
     fresh = Gateway(gateway.folder / "other").engine
     fresh.restore(saved, lambda task: ())
-    assert fresh.site.roster.peers.age == 0
-    assert len(fresh.site.standings()) == 4
+    assert fresh._site.roster.peers.age == 0
+    assert len(fresh._site.standings()) == 4
 
 
 def test_what_was_contradicted_stays_forgotten(gateway):
@@ -120,7 +120,7 @@ def test_decisions_outlive_a_crash(gateway):
         gateway.show("open", "open")
 
 
-def test_each_context_gets_its_own_lessons_back(tmp_path):
+def test_each_context_gets_its_own_examples_back(tmp_path):
     tasks = {"default": TaskSettings(context="mode", contexts=("day", "night"))}
     gateway = Gateway(tmp_path, tasks=tasks)
     for context, labels in [("day", True), ("night", SWAPPED)] * 2:
@@ -138,7 +138,7 @@ def test_windowed_features_resume(tmp_path):
     before = gateway.accuracy()
     gateway = gateway.restarted()
     assert gateway.accuracy() >= before - 0.1 > 0.6
-    assert (gateway.engine.site.layout.parents >= 0).any()
+    assert (gateway.engine._site.layout.parents >= 0).any()
 
 
 def test_numeric_classes_serve_a_task_that_became_regression(tmp_path):

@@ -6,8 +6,8 @@ import sqlite3
 import time
 from contextlib import closing
 
-from iobt_edge.daemon.keeper import Keeper
-from iobt_edge.daemon.steward import Steward
+from iobt_edge.daemon.commands.handlers import Steward
+from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
 from iobt_edge.protocol import Label
@@ -28,7 +28,7 @@ class Gateway:
         self._loop = asyncio.new_event_loop()
         own = Settings(state_dir=folder, **settings)
         self.engine = Engine(own, background, journal=True)
-        self.keeper = Keeper(own, self.engine, self.events.extend)
+        self.keeper = StateWriter(own, self.engine, self.events.extend)
         self.steward = Steward(own, self.engine, self.keeper, self.events.extend)
 
     def do(self, work):

@@ -2,6 +2,7 @@
 
 from iobt_edge.formats.devices import presets
 from iobt_edge.formats.devices.decoder import Decoder
+from iobt_edge.formats.devices.field_filter import MISSING
 from iobt_edge.formats.devices.gateways import GatewayDecoder
 from iobt_edge.formats.devices.homie import HomieDecoder
 from iobt_edge.formats.devices.influx import InfluxDecoder
@@ -9,7 +10,6 @@ from iobt_edge.formats.devices.mapping import MappingDecoder, own_mapping
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Reply, Report
 from iobt_edge.formats.devices.native import NativeDecoder
 from iobt_edge.formats.devices.senml import SenmlDecoder
-from iobt_edge.formats.devices.sieve import MISSING
 from iobt_edge.protocol import Refusal
 from iobt_edge.sources import Liveness, Source
 

@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from iobt_edge.formats.devices.field_filter import USUAL, FieldFilter, Rule
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Report
-from iobt_edge.formats.devices.sieve import USUAL, Rule, Sieve
 from iobt_edge.formats.payloads import MAX_READINGS_BYTES, check_size, flatten
 from iobt_edge.protocol import DEFAULT_CHANNEL, Refusal, check_name
 from iobt_edge.sources import Liveness, Source
@@ -39,7 +39,7 @@ class Decoder(ABC):
     def __init__(self, source: Source, liveness: Liveness, rules: Iterable[Rule] = USUAL) -> None:
         self.source = source
         self._liveness = source.liveness or liveness
-        self._sieve = Sieve(source, rules)
+        self._sieve = FieldFilter(source, rules)
 
     def decode(self, topic: str, payload: bytes, retain: bool = False) -> list[Decoded]:
         """What a message says, with reports oldest first. Raises `Refusal` if it is malformed."""

@@ -3,9 +3,9 @@
 from hashlib import blake2s
 
 from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, stamped
+from iobt_edge.formats.devices.field_filter import Rule
 from iobt_edge.formats.devices.mapping import is_online
 from iobt_edge.formats.devices.messages import Decoded, Report
-from iobt_edge.formats.devices.sieve import Rule
 from iobt_edge.formats.payloads import as_time, parse
 from iobt_edge.protocol import Refusal, class_name
 from iobt_edge.sources import Liveness, Source

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, Recent, by_channel, stamped
+from iobt_edge.formats.devices.field_filter import CLOCK, ID, USUAL, Rule, take_rate
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence
-from iobt_edge.formats.devices.sieve import CLOCK, ID, USUAL, Rule, take_rate
 from iobt_edge.formats.payloads import as_number, as_time, parse
 from iobt_edge.protocol import Refusal, check_name
 from iobt_edge.sources import FIELD, NAMED_LEVEL, Liveness, Source, level_names, topic_filter

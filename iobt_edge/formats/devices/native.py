@@ -1,8 +1,8 @@
 """Our own format: `<base>/<sensor>[/<channel>]`, with a map or one value."""
 
 from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, by_channel
+from iobt_edge.formats.devices.field_filter import CLOCK, take_rate
 from iobt_edge.formats.devices.messages import Decoded, Report
-from iobt_edge.formats.devices.sieve import CLOCK, take_rate
 from iobt_edge.formats.payloads import as_time, is_flat, parse
 from iobt_edge.protocol import Refusal
 from iobt_edge.sources import Liveness, Source

@@ -1,9 +1,7 @@
 """The presets that are data for the general mapping."""
 
 from iobt_edge.formats.devices.decoder import COMMAND
-from iobt_edge.formats.devices.mapping import Mapping, Online, Readings, Unwanted
-from iobt_edge.formats.devices.messages import Ignored
-from iobt_edge.formats.devices.sieve import (
+from iobt_edge.formats.devices.field_filter import (
     BATTERY,
     CLOCK,
     COUNTER,
@@ -13,6 +11,8 @@ from iobt_edge.formats.devices.sieve import (
     TWIN,
     Rule,
 )
+from iobt_edge.formats.devices.mapping import Mapping, Online, Readings, Unwanted
+from iobt_edge.formats.devices.messages import Ignored
 from iobt_edge.sources import Liveness
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 from iobt_edge.formats.devices.decoder import Decoder, check_records, stamped
+from iobt_edge.formats.devices.field_filter import COUNTER
 from iobt_edge.formats.devices.messages import Decoded, Ignored
-from iobt_edge.formats.devices.sieve import COUNTER
 from iobt_edge.formats.payloads import as_number, as_time, parse
 from iobt_edge.protocol import DEFAULT_CHANNEL, Refusal, check_name
 from iobt_edge.sources import Liveness, Source

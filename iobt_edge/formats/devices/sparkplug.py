@@ -19,8 +19,8 @@ from iobt_edge.formats.devices.decoder import (
     oldest_first,
     stamped,
 )
+from iobt_edge.formats.devices.field_filter import HOUSEKEEPING, USUAL, Rule
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Reply
-from iobt_edge.formats.devices.sieve import HOUSEKEEPING, USUAL, Rule
 from iobt_edge.formats.devices.sparkplug_schema import Payload, parse_payload
 from iobt_edge.formats.payloads import as_text, as_time
 from iobt_edge.protocol import check_name

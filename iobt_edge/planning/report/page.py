@@ -14,13 +14,13 @@ from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import information, strata
 from iobt_edge.planning.report import VIEWS, plots, traffic
 from iobt_edge.planning.report.config import config
-from iobt_edge.planning.report.study import BEARABLE, LEAST_GAP, Study
+from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
 from iobt_edge.planning.report.views import projected
 from iobt_edge.settings import EngineSettings
 
 DOTS = 1200  # in one plot
 COMPARED_SENSORS = 16  # for relevance and redundancy
-LEAST_SKILL = 0.1  # of the way from guessing to perfect, for a plan to be worth following
+MIN_SKILL = 0.1  # of the way from guessing to perfect, for a plan to be worth following
 
 
 def page(
@@ -34,7 +34,7 @@ def page(
 ) -> str:
     off = [name for name in dict.fromkeys(data.sensors) if name not in study.kept]
     guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
-    useful = score.value - guessing > max(LEAST_SKILL * (1 - guessing), score.spread)
+    useful = score.value - guessing > max(MIN_SKILL * (1 - guessing), score.spread)
     templates = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -55,7 +55,7 @@ def page(
         study=study,
         off=off,
         sent=sent,
-        limits={"bearable": BEARABLE, "gap": LEAST_GAP, "number": traffic.NUMBER_BYTES},
+        limits={"bearable": BEARABLE, "gap": MIN_GAP, "number": traffic.NUMBER_BYTES},
         trade_off=plots.trade_off,
         # With no better than a guess, nothing shows which sensors can go.
         config=config(settings, task, len(data.classes), off if useful else ()),

@@ -10,18 +10,18 @@ from typing import TypeVar
 import numpy as np
 
 from iobt_edge.kernels import Reals
-from iobt_edge.planning.committee import MEMORY
 from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
 from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.fixed_ensemble import MEMORY
 from iobt_edge.planning.information import information
 from iobt_edge.planning.strategies import Subsets
-from iobt_edge.selection.selector import Selector
+from iobt_edge.selection.shortlist import Shortlister
 from iobt_edge.selection.subsets import diverse_subsets
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 SENSOR_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 MEMBER_COUNTS = (1, 2, 3, 5, 10, 20)
-LEAST_GAP = 0.01  # between two scores, for the better to be worth another sensor
+MIN_GAP = 0.01  # between two scores, for the better to be worth another sensor
 BEARABLE = 0.02  # of score, that a sensor which may fail can take with it
 REPEAT_COST = 0.5  # under 1, so that a sensor's twin, which can stand in for it, outranks noise
 TIMINGS = 30  # of one frame; the least counts, as other programs only add to it
@@ -104,7 +104,7 @@ def study(
 
 def _like_the_best(options: Sequence[Option]) -> list[Option]:
     best = max((option.result.score for option in options), key=lambda score: score.value)
-    least = best.value - max(best.spread / len(best.folds) ** 0.5, LEAST_GAP)
+    least = best.value - max(best.spread / len(best.folds) ** 0.5, MIN_GAP)
     return [option for option in options if option.result.score.value >= least]
 
 
@@ -126,7 +126,7 @@ class _Chooser:
 
     def __init__(self, data: Dataset, seed: int) -> None:
         self._sensors, self._owners = data.sensors, data.owners
-        self._selector = Selector(data.remembered(MEMORY, seed), np.random.default_rng(seed))
+        self._selector = Shortlister(data.remembered(MEMORY, seed), np.random.default_rng(seed))
         self.ranking = _ranking(data)
 
     def subsets(self, sensors: Collection[str], task: TaskSettings) -> Subsets:

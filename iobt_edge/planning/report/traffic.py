@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iobt_edge.formats.recording import Recording
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.protocol import sensor_name, split_feature
 
 MESSAGE_BYTES = 4 + len("sensors/") + len("{")  # MQTT's header, and all but the sensor's name

@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.manifold import Isomap, LocallyLinearEmbedding
 
 from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.memory.nearness import standardised
+from iobt_edge.numeric import standardised
 
 NEIGHBOURS = 15
 FARTHEST = 4  # deviations: a few wild readings would leave the rest in one dot

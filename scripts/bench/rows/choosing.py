@@ -9,13 +9,13 @@ from fast_select import mRMR
 from bench.recordings import Rows, read
 from bench.run import Run
 from bench.table import Faster, Row
+from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Indices
 from iobt_edge.kernels.information import encode
-from iobt_edge.memory.lessons import Lessons
-from iobt_edge.memory.memory import Memory
-from iobt_edge.selection.selector import Selector
-from iobt_edge.selection.tables import edges_of
-from iobt_edge.sensing.frames import Frames
+from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.selection.contingency import edges_of
+from iobt_edge.selection.shortlist import Shortlister
 from iobt_edge.settings import TaskSettings
 
 SIZE = 20
@@ -31,7 +31,7 @@ def choose(run: Run) -> Iterator[Row]:
 
     def ours() -> Indices:
         """It has to place the bins and fill them too."""
-        selector, columns = Selector(memory, np.random.default_rng(0)), np.arange(width)
+        selector, columns = Shortlister(memory, np.random.default_rng(0)), np.arange(width)
         candidates = selector.candidates(np.ones(width, bool), owners=columns, keep=columns[:0])
         return candidates.columns[candidates.choose(np.ones(len(candidates.columns)), LIMITS)]
 
@@ -55,7 +55,9 @@ def _remembered(rows: Rows) -> Memory:
     labels = [label for block in rows.blocks for label in block.labels]
     seqs, targets = np.arange(len(values)), np.unique(labels, return_inverse=True)[1]
     memory = Memory(LIMITS.memory, True, np.random.default_rng(0))
-    memory.admit(Lessons(Frames(seqs, seqs, 1.0 * seqs, values), targets.astype(np.float32), seqs))
+    memory.admit(
+        ExampleBatch(Frames(seqs, seqs, 1.0 * seqs, values), targets.astype(np.float32), seqs)
+    )
     return memory
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from iobt_edge.formats.recording import Recording
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.planning.report.traffic import traffic
 
 

@@ -1,1 +1,0 @@
-"""Judging the engine on recordings."""

@@ -1,0 +1,168 @@
+"""Inspect and command a running daemon, through its broker."""
+
+import argparse
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic.fields import FieldInfo
+
+from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
+from iobt_edge.cli.ctl.client import PATIENCE, Declined, ask, list_nodes
+from iobt_edge.cli.ctl.keys import export_key, find_key, rotate_key
+from iobt_edge.cli.ctl.render import readable
+from iobt_edge.control.schema import AS_TIME, COMMANDS, Command, LimitsArgs
+from iobt_edge.control.times import read_age, read_duration, read_time
+from iobt_edge.control.token import page_link
+from iobt_edge.mqtt.connection import Broker
+from iobt_edge.protocol import Refusal, printable
+from iobt_edge.settings import http_address
+
+# Causes for which the same command may work later. Any other is the user's to mend.
+PASSING = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
+METAVARS = (
+    {"for": "DURATION", "label_id": "ID"}
+    | dict.fromkeys(LimitsArgs.model_fields, "N")
+    | {"task": "NAME"}
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_common(parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS.values():
+        own = _add_command(commands, command.name, command.help, _request)
+        own.set_defaults(command=command)
+        for name, field in command.fields.items():
+            _add_field(own, name, field)
+    _add_command(commands, "nodes", "List every node on the broker", _list_nodes)
+    page = _add_command(commands, "page", "Print the link to the live page", _print_link)
+    page.add_argument("--http", metavar="HOST:PORT", help="where it is served, as for `run`")
+    key = _add_command(commands, "key", "Export or rotate the key, on the gateway itself", None)
+    actions = key.add_subparsers(title="actions", metavar="ACTION", required=True)
+    export = _add_command(actions, "export", "Print the key, or save it for --key-file", export_key)
+    export.add_argument("file", nargs="?", type=Path, default=None, help="a new, private file")
+    _add_command(actions, "rotate", "Replace the key; the old one stops working", rotate_key)
+
+
+def execute(args: argparse.Namespace) -> None:
+    args.action(args)
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--key-file", type=Path, metavar="FILE", help="the key (default: the state folder's)"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=_timeout,
+        metavar="SECONDS",
+        help=f"how long to wait for an answer (default: {PATIENCE:g})",
+    )
+    add_settings(parser, *BROKER_FLAGS, "node", "state_dir")
+
+
+def _add_command(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    name: str,
+    summary: str,
+    action: Callable[[argparse.Namespace], None] | None,
+) -> argparse.ArgumentParser:
+    # With no defaults of its own, it leaves alone the flags that came before it.
+    parser = commands.add_parser(
+        name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+    )
+    parser.set_defaults(action=action)
+    _add_common(parser)
+    return parser
+
+
+def _add_field(parser: argparse.ArgumentParser, key: str, field: FieldInfo) -> None:
+    flag = "--" + key.replace("_", "-")
+    options: dict[str, Any] = {"help": field.description}
+    if field.annotation is bool:
+        parser.add_argument(flag, action="store_true", **options)
+        return
+    options |= {"type": _reader(field), "metavar": METAVARS.get(key, key.upper())}
+    if field.is_required() and key != "task":  # which is a flag in every command
+        parser.add_argument(key, **options)
+    else:
+        parser.add_argument(flag, required=field.is_required(), **options)
+
+
+def _reader(field: FieldInfo) -> Callable[[str], object]:
+    """What turns the typed text into the argument's JSON value."""
+    kinds = get_args(field.annotation) or (field.annotation,)
+
+    def read(text: str) -> object:
+        if text.lower() == "null" and type(None) in kinds:
+            return None
+        if AS_TIME in field.metadata:
+            return _time(text)
+        if field.metadata or not {int, float} & set(kinds):  # the command's own model reads it
+            return text
+        try:
+            return int(text) if int in kinds else float(text)
+        except ValueError:
+            number = "a whole number" if int in kinds else "a number"
+            raise argparse.ArgumentTypeError(f"{text!r} should be {number}, or null") from None
+
+    return read
+
+
+def _time(text: str) -> str | float:
+    """A date is read in this machine's zone. An age is left to the gateway, whose clock counts."""
+    try:
+        return text if read_age(text) is not None else read_time(text, time.time())
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
+
+
+def _timeout(text: str) -> float:
+    try:
+        return read_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
+
+
+def _request(args: argparse.Namespace) -> None:
+    command: Command = args.command
+    arguments = {key: getattr(args, key) for key in command.fields if key in args}
+    command.validate(arguments)
+    settings = load_settings(args)
+    broker = Broker.of(settings)
+    key, why_no_key = find_key(args.key_file, settings)
+    try:
+        result = asyncio.run(ask(broker, settings.node, command, arguments, key, args.timeout))
+    except Declined as declined:
+        message = printable(str(declined))
+        if declined.cause in PASSING:
+            raise OSError(message) from None
+        if declined.cause == "unsigned" and why_no_key:
+            message = f"{command.name} must be signed, but {why_no_key}"
+        raise Refusal(declined.cause, message) from None
+    _show(result, args.json)
+
+
+def _list_nodes(args: argparse.Namespace) -> None:
+    states = asyncio.run(list_nodes(Broker.of(load_settings(args)), args.timeout))
+    _show([{"node": node, "state": states[node]} for node in sorted(states)], args.json)
+
+
+def _print_link(args: argparse.Namespace) -> None:
+    settings = load_settings(args)
+    if not (address := http_address(settings.http)):
+        raise Refusal("bad_config", "there is no page while the setting http is off")
+    key, why_no_key = find_key(args.key_file, settings)
+    if key is None:
+        raise Refusal("no_key", f"the link is made from the daemon's key, but {why_no_key}")
+    link = page_link(*address, key)
+    print(json.dumps({"link": link}) if args.json else link)
+
+
+def _show(result: object, as_json: bool) -> None:
+    print(json.dumps(result) if as_json else readable(result))

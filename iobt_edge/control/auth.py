@@ -1,0 +1,80 @@
+"""Which requests may run, and in what turn."""
+
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+
+from iobt_edge.control.keys import read_key
+from iobt_edge.control.nonces import Nonces
+from iobt_edge.control.requests import Request
+from iobt_edge.control.schema import Command
+from iobt_edge.protocol import Refusal
+
+MAX_SEEN = 4096  # signatures of requests that change nothing
+
+
+class Priority(Enum):
+    """Each has its own queue, and is served before the next."""
+
+    CHANGE = auto()
+    SIGNED = auto()  # changes nothing, but is from a holder of the key, who may need a nonce
+    OPEN = auto()
+
+
+class Authorizer:
+    """The key is read for each signature, so a new one counts at once."""
+
+    def __init__(self, node: str, key_file: Path, nonces: Nonces, needs_signature: bool) -> None:
+        self._node = node
+        self._key_file = key_file
+        self._nonces = nonces
+        self._needs_signature = needs_signature
+        self._seen: dict[str | None, None] = {}  # oldest first
+
+    def admit(self, command: Command, request: Request) -> Priority:
+        """Raises Refusal. A change that is admitted has spent its nonce, whether it runs or not."""
+        if not command.changes:
+            return Priority.SIGNED if self._is_newly_signed(command, request) else Priority.OPEN
+        if self._needs_signature:
+            self._check_signature(command, request)
+        if request.nonce is None:
+            raise Refusal(
+                "no_nonce",
+                f'{command.name} needs a "nonce", so that it runs only once: use `iobt-edge ctl`, '
+                "or get one from request/nonce",
+            )
+        self._nonces.spend(request.nonce)
+        return Priority.CHANGE
+
+    def _check_signature(self, command: Command, request: Request) -> None:
+        if request.signature is None:
+            raise Refusal(
+                "unsigned",
+                f"{command.name} must be signed: use `iobt-edge ctl {command.name}` on the "
+                'gateway, or with --key-file. Other clients add a "nonce" from request/nonce and '
+                'an HMAC-SHA256 "signature", as docs/security.md shows',
+            )
+        try:
+            key = read_key(self._key_file)
+        except Refusal:
+            raise Refusal(
+                "no_key", "the daemon has no usable key; run `iobt-edge ctl key rotate` beside it"
+            ) from None
+        if not request.is_signed_with(key, self._node, command.name):
+            raise Refusal(
+                "bad_signature",
+                f"the signature is wrong: the key is not {self._node}'s or has been rotated, or "
+                "other bytes were signed. `iobt-edge ctl key export` on the gateway gives the key",
+            )
+
+    def _is_newly_signed(self, command: Command, request: Request) -> bool:
+        """Such a request has no nonce and anyone can copy it, so only the first goes ahead."""
+        if request.signature is None or request.signature in self._seen:
+            return False
+        with suppress(Refusal):
+            self._check_signature(command, request)
+            self._seen[request.signature] = None
+            if len(self._seen) > MAX_SEEN:
+                del self._seen[next(iter(self._seen))]
+            return True
+        return False

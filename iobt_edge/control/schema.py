@@ -1,0 +1,175 @@
+"""Every command and its arguments. The daemon validates by this table, and `ctl` is made of it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from iobt_edge.control.times import TIME_FORMS, read_duration, read_time
+from iobt_edge.protocol import DEFAULT_TASK, MAX_NAME_LENGTH, LabelValue, Refusal, class_name
+
+
+def _as_class(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError("should be text, a number or a boolean")
+    return class_name(value)
+
+
+def _as_label(value: object) -> object:
+    if value is not None:
+        _as_class(value)  # a number that is fit for regression passes too
+    return value
+
+
+AS_TIME = BeforeValidator(lambda v: read_time(v, time.time()) if isinstance(v, str) else v)
+AS_DURATION = BeforeValidator(lambda v: read_duration(v) if isinstance(v, str) else v)
+
+Name = Annotated[str, Field(min_length=1, max_length=3 * MAX_NAME_LENGTH)]  # percent-encoded
+ClassName = Annotated[str, BeforeValidator(_as_class)]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class TaskArgs(Arguments):
+    task: Name = Field(DEFAULT_TASK, description=f"the task (default: {DEFAULT_TASK})")
+
+
+class NamedTaskArgs(Arguments):
+    task: Name = Field(description="the task")
+
+
+class SensorArgs(Arguments):
+    sensor: Name = Field(description="the sensor, as it sends its name or as outputs show it")
+
+
+class SensorNoteArgs(SensorArgs):
+    note: str = Field("", max_length=MAX_NAME_LENGTH, description="why; shown in its reason")
+
+
+class LabelArgs(TaskArgs):
+    value: Annotated[LabelValue | int | None, BeforeValidator(_as_label)] = Field(
+        description="the class or number; null stops a running label"
+    )
+    duration: Annotated[float | None, AS_DURATION] = Field(
+        None, alias="for", description="label the coming frames for this long, such as 90 or 10m"
+    )
+    start: Annotated[float | None, AS_TIME] = Field(
+        None, description=f"label past frames from this time: {TIME_FORMS}"
+    )
+    end: Annotated[float | None, AS_TIME] = Field(None, description="...until this time")
+    label_id: Name | None = Field(None, description="makes a repeat of this label harmless")
+
+
+class TimeRangeArgs(TaskArgs):
+    start: Annotated[float, AS_TIME] = Field(description=TIME_FORMS)
+    end: Annotated[float, AS_TIME] = Field(description="likewise")
+    undo: bool = Field(False, description="let labels that were taken back count again")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("end is before start")
+        return self
+
+
+class RenameArgs(TaskArgs):
+    old: ClassName = Field(description="the class's name now")
+    new: ClassName = Field(description="its new name")
+
+
+class ClassArgs(TaskArgs):
+    name: ClassName = Field(description="the class")
+
+
+class LimitsArgs(TaskArgs):
+    """Those that are left out stay as they are. Null goes back to the config's."""
+
+    members: int | None = Field(None, description="how many members vote")
+    features_per_member: int | None = Field(None, description="the most features in a member")
+    sensors_per_member: int | None = Field(None, description="the most sensors in a member")
+    tolerates: int | None = Field(None, description="how many lost sensors to be ready for")
+    budget_sensors: int | None = Field(None, description="the most sensors in use")
+    budget_bytes: float | None = Field(None, description="the most bytes a second that they send")
+
+
+class SnapshotArgs(Arguments):
+    name: Name = Field(description="the snapshot, as `snapshots` lists it")
+    task: Name | None = Field(None, description="restore only this task (default: all)")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    arguments: type[Arguments]
+    changes: bool  # if so, it needs a nonce and a signature
+    help: str
+
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        """The arguments, by their keys in a request."""
+        return {field.alias or name: field for name, field in self.arguments.model_fields.items()}
+
+    def validate(self, fields: Mapping[str, Any]) -> Arguments:
+        try:
+            return self.arguments.model_validate(fields)
+        except ValidationError as invalid:
+            raise Refusal("bad_arguments", self._explain(invalid.errors()[0])) from None
+
+    def _explain(self, error: ErrorDetails) -> str:
+        key = error["loc"][0] if error["loc"] else None
+        if error["type"] == "extra_forbidden":
+            known = ", ".join(self.fields) or "none"
+            return f"{self.name} has no argument {key!r:.30}; it takes {known}"
+        if error["type"] == "missing":
+            return f'{self.name} needs "{key}"'
+        advice = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        return f"{key}: {advice}" if key else advice
+
+
+NONCE = Command("nonce", Arguments, False, "Get a nonce, which one changing command can use")
+
+COMMANDS = {
+    command.name: command
+    for command in [
+        Command("status", Arguments, False, "Show the node's tasks and health"),
+        Command("sensors", Arguments, False, "List the sensors, with their states and trust"),
+        Command("members", TaskArgs, False, "List a task's members"),
+        Command("explain", TaskArgs, False, "Show how the members voted on the last prediction"),
+        Command(
+            "quarantine", SensorNoteArgs, True, "Keep a sensor out of use until it is released"
+        ),
+        Command(
+            "pin", SensorNoteArgs, True, "Trust a sensor whatever the checks say, until released"
+        ),
+        Command("release", SensorArgs, True, "Lift a sensor's quarantine or pin"),
+        Command("forget-sensor", SensorArgs, True, "Forget a sensor that is gone for good"),
+        Command("pause", TaskArgs, True, "Stop learning; predictions go on"),
+        Command("resume", TaskArgs, True, "Learn again"),
+        Command("label", LabelArgs, True, "Teach a label"),
+        Command("take-back", TimeRangeArgs, True, "Take back the labels of a time range"),
+        Command("rename-class", RenameArgs, True, "Give a class another name"),
+        Command("forget-class", ClassArgs, True, "Forget a class"),
+        Command("reselect", TaskArgs, True, "Choose a task's members afresh"),
+        Command("reset", NamedTaskArgs, True, "Forget all that a task was taught"),
+        Command(
+            "limits", LimitsArgs, True, "Change a task's limits; null goes back to the config's"
+        ),
+        Command("reload", Arguments, True, "Read the config again"),
+        Command("snapshots", Arguments, False, "List the snapshots of what was taught"),
+        Command("snapshot", Arguments, True, "Take a snapshot now"),
+        Command("restore", SnapshotArgs, True, "Go back to what was taught at a snapshot"),
+        NONCE,
+    ]
+}
+
+
+def find_command(name: str) -> Command:
+    if name not in COMMANDS:
+        raise Refusal("unknown_command", f"no such command; there are {', '.join(COMMANDS)}")
+    return COMMANDS[name]

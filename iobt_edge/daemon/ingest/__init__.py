@@ -1,0 +1,1 @@
+"""From incoming messages to calls on the engine."""

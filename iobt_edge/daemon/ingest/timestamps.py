@@ -1,0 +1,90 @@
+"""Whether a reading that carries a time is about the present. Each clock is one device's."""
+
+import math
+from dataclasses import replace
+
+from iobt_edge.formats.devices import Report
+from iobt_edge.protocol import Refusal
+
+DRIFT = 0.001  # seconds a second that a device's clock may lose: ten times a poor crystal's
+MAX_CHANNELS = 4096  # of one device, whose order is watched
+
+
+class PayloadClock:
+    """For a device whose clock agrees with ours to within `max_age` seconds."""
+
+    def __init__(self, max_age: float) -> None:
+        self._max_age = max_age
+        self._newest: dict[str, float] = {}  # by channel
+        self._latest = -math.inf  # of them all
+
+    def age(self, stamp: float, unix_now: float) -> float:
+        """The seconds by which a reading precedes its arrival. Refused beyond the bound."""
+        age = unix_now - stamp
+        if age > self._max_age:
+            raise Refusal(
+                "too_old", f"the reading is {age:.0f} s old, and max_age is {self._max_age:g}"
+            )
+        if age < -self._max_age:
+            raise Refusal(
+                "future",
+                f"the reading's time is {-age:.0f} s ahead of this gateway's; set both clocks, "
+                'or use clock = "arrival"',
+            )
+        return max(age, 0.0)
+
+    def in_order(self, stamp: float, report: Report) -> Report:
+        """The report less the channels that have had a newer reading. Refused if all have."""
+        # Two stamps that both passed `age` are this far apart only if the clocks were set back.
+        if len(self._newest) > MAX_CHANNELS or stamp < self._latest - 2 * self._max_age:
+            self._newest, self._latest = {}, stamp
+        self._latest = max(self._latest, stamp)
+        channels = [*report.readings, *report.waves]
+        kept = {name for name in channels if self._newest.get(name, stamp) <= stamp}
+        self._newest |= dict.fromkeys(kept, stamp)
+        if len(kept) == len(channels):
+            return report
+        if not kept:
+            raise Refusal("out_of_order", "a newer reading came before it")
+        return replace(
+            report,
+            readings={name: value for name, value in report.readings.items() if name in kept},
+            waves={name: block for name, block in report.waves.items() if name in kept},
+        )
+
+
+class LagCheck:
+    """For a device whose clock may be wrong by any amount, but runs at the right speed.
+
+    Its readings trail their arrival by a usual lag. One that trails by over `max_age` more has
+    waited somewhere, or the device's clock was set back. The two differ in what follows: a backlog
+    catches up, and the lag of a clock that was set back stays as it is.
+    """
+
+    def __init__(self, max_age: float) -> None:
+        self._max_age = max_age
+        self._usual = math.inf
+        self._stamp, self._arrival = math.nan, 0.0  # of the last reading taken
+        self._doubt: tuple[float, float] | None = None  # a longer lag, and since when it has held
+
+    def check(self, stamp: float, now: float) -> None:
+        """Refuse a backlog. `now` is monotonic, so a step of our own clock changes nothing."""
+        lag, usual = now - stamp, self._usual + DRIFT * (now - self._arrival)
+        if lag <= usual + self._max_age:
+            self._usual = min(usual, lag)
+        elif stamp == self._stamp:  # a clock that stands still says nothing
+            self._usual = usual
+        elif self._has_held(lag, now):
+            self._usual = lag
+        else:
+            raise Refusal(
+                "backlog",
+                f"by its own time, the reading came {lag - usual:.0f} s later than this device's "
+                f"usually do, and max_age is {self._max_age:g}",
+            )
+        self._stamp, self._arrival, self._doubt = stamp, now, None
+
+    def _has_held(self, lag: float, now: float) -> bool:
+        if self._doubt is None or lag < self._doubt[0] - self._max_age / 2:
+            self._doubt = lag, now
+        return now - self._doubt[1] >= self._max_age

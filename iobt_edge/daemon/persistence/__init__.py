@@ -1,0 +1,1 @@
+"""When the state is written, and when snapshots are taken."""

@@ -1,0 +1,118 @@
+"""Tasks and sensors as Home Assistant's entities, which read the topics that we publish anyway.
+
+Templates are constants: a user's name is only ever a value, or part of an id.
+"""
+
+import math
+import re
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import unquote
+
+from iobt_edge.daemon.publish.events import WORRYING
+from iobt_edge.daemon.topics import Topics
+from iobt_edge.mqtt.filters import Filters
+from iobt_edge.protocol import Kind
+from iobt_edge.settings import Settings
+
+PROGRAM = "iobt-edge"
+STALE_FRAMES, STALE_SECONDS = 3, 60  # a prediction expires once it is older than both
+
+# A null renders as None, which Home Assistant shows as unknown. A class that is spelt like one of
+# its own words for "no answer" is put in quotes.
+CLASS = (
+    "{% set name = value_json.prediction %}"
+    "{{ name | to_json if name in ['None', 'unknown', 'unavailable'] else name }}"
+)
+NUMBER = "{{ value_json.prediction }}"
+PERCENT = "{{ (100 * value_json.confidence) | round | int }}"
+REASON = "{{ {'reason': value_json.get('reason')} | to_json }}"
+# A forgotten sensor's topic is emptied just before its entity is removed.
+PROBLEM = (
+    "{% if not value %}None"
+    f"{{% elif value_json.state in {[state.value for state in WORRYING]} %}}ON"
+    "{% else %}OFF{% endif %}"
+)
+STANDING = (  # Home Assistant drops an attribute that is called "state"
+    "{{ ({'sensor_state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
+    " if value else {}) | to_json }}"
+)
+
+Config = dict[str, Any]
+
+
+def as_id(name: str) -> str:
+    """In the letters that discovery allows. No two names give one id, and no id holds `__`."""
+    return re.sub(r"[^A-Za-z0-9-]", lambda other: "_" + other[0].encode().hex("_"), name)
+
+
+def _indicator(sensor: str) -> tuple[str, str]:
+    return "binary_sensor", f"problem-{as_id(sensor)}"
+
+
+class Entities:
+    """Each entity's config, by its discovery topic."""
+
+    def __init__(self, settings: Settings, topics: Topics) -> None:
+        self._settings, self._topics = settings, topics
+        self._node = f"iobt-{as_id(topics.node)}"
+        self.filter = self._topic("+", "+")
+        self._matcher = Filters([self.filter])
+        software = {"sw_version": version(PROGRAM)}
+        self._shared = {
+            "device": {"identifiers": [self._node], "name": topics.node, "model": PROGRAM}
+            | software,
+            "origin": {"name": PROGRAM} | software,
+            "availability_topic": topics.status,
+            "availability_template": "{{ value_json.state }}",
+        }
+
+    def of_task(self, task: str) -> dict[str, Config]:
+        """The kind is part of the id: a history of classes cannot go on as one of numbers."""
+        kind, source = self._settings.kind_of(task), self._topics.prediction(task)
+        lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
+        live = {"state_topic": source, "expire_after": lifetime}
+        numeric = {"value_template": NUMBER, "state_class": "measurement"}
+        prediction = {
+            "name": f"{task} prediction",
+            "json_attributes_topic": source,
+            "json_attributes_template": REASON,
+        } | (numeric if kind is Kind.REGRESSION else {"value_template": CLASS})
+        confidence = {
+            "name": f"{task} confidence",
+            "value_template": PERCENT,
+            "unit_of_measurement": "%",
+            "state_class": "measurement",
+        }
+        return dict(
+            [
+                self._entity("sensor", f"{kind}-{as_id(task)}", live | prediction),
+                self._entity("sensor", f"confidence-{as_id(task)}", live | confidence),
+            ]
+        )
+
+    def of_sensor(self, sensor: str) -> tuple[str, Config]:
+        source = self._topics.sensor(sensor)
+        problem = {
+            "name": f"{unquote(sensor)} problem",
+            "device_class": "problem",
+            "entity_category": "diagnostic",
+            "state_topic": source,
+            "value_template": PROBLEM,
+            "json_attributes_topic": source,
+            "json_attributes_template": STANDING,
+        }
+        return self._entity(*_indicator(sensor), problem)
+
+    def sensor_topic(self, sensor: str) -> str:
+        return self._topic(*_indicator(sensor))
+
+    def is_ours(self, topic: str) -> bool:
+        return bool(self._matcher.matches(topic))
+
+    def _entity(self, component: str, object_id: str, own: Config) -> tuple[str, Config]:
+        config = own | {"unique_id": f"{self._node}__{object_id}"} | self._shared
+        return self._topic(component, object_id), config
+
+    def _topic(self, component: str, object_id: str) -> str:
+        return f"{self._settings.home_assistant_prefix}/{component}/{self._node}/{object_id}/config"

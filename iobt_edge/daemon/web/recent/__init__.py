@@ -1,0 +1,1 @@
+"""The recent past that the page shows."""

@@ -1,0 +1,78 @@
+"""From votes to the events that report them."""
+
+import math
+from collections.abc import Sequence
+from itertools import repeat
+from statistics import fmean, mode
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.events import Explanation, Prediction, Vote
+from iobt_edge.features.frames import Frames
+from iobt_edge.kernels import Readings
+
+UNFAMILIAR = 0.5
+
+
+class VoteDetail(NamedTuple):
+    """What lay behind one prediction."""
+
+    prediction: Prediction
+    ensemble: Ensemble
+    values: Readings  # by column
+    answers: Readings  # by member and tree
+
+    def explain(self, features: Sequence[str], classes: Sequence[str]) -> Explanation:
+        weights, votes = self.ensemble.weights, []
+        for member, weight, trees in zip(
+            self.ensemble.members,
+            weights / (weights.sum() or 1),
+            self.answers.tolist(),
+            strict=True,
+        ):
+            vote: str | float | None = None
+            if not math.isnan(trees[0]):
+                vote = classes[int(mode(trees))] if classes else fmean(trees)
+            readings = {features[column]: float(self.values[column]) for column in member.subset}
+            votes.append(Vote(vote, float(weight), readings))
+        return Explanation(self.prediction, tuple(votes))
+
+
+def predictions(
+    task: str,
+    frames: Frames,
+    votes: Votes,
+    classes: Sequence[str],
+    distrusted: tuple[str, ...],
+    doubt: str | None,
+    silence: str,
+) -> list[Prediction]:
+    """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
+    outcomes: list[Any] = votes.outcomes.tolist()
+    intervals: list[Any] = [None] * len(frames)
+    silent = np.flatnonzero(np.isnan(votes.outcomes)).tolist()
+    if classes:
+        outcomes = [classes[code] for code in np.fmax(votes.outcomes, 0).astype(int).tolist()]
+    else:
+        bounds = votes.outcomes - votes.margins, votes.outcomes + votes.margins
+        intervals = list(zip(*(bound.tolist() for bound in bounds), strict=True))
+    confidences, reasons = votes.confidences.tolist(), [doubt] * len(frames)
+    for frame in np.flatnonzero(votes.familiarities < UNFAMILIAR).tolist():
+        reasons[frame] = "the readings are unlike anything taught"
+    for frame in silent:
+        outcomes[frame], confidences[frame], intervals[frame] = None, 0.0, None
+        reasons[frame] = silence
+    fields = zip(
+        frames.times.tolist(),
+        frames.seqs.tolist(),
+        repeat(task),
+        outcomes,
+        confidences,
+        intervals,
+        votes.members.tolist(),
+        repeat(distrusted),
+        reasons,
+    )
+    return list(map(tuple.__new__, repeat(Prediction), fields))  # with no Python call for each

@@ -1,0 +1,1 @@
+"""From readings to frames of features."""

@@ -1,0 +1,1 @@
+"""Features computed over a window of samples."""

@@ -1,0 +1,164 @@
+"""Which of a message's values are readings, and why the others are not."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import translate
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iobt_edge.formats.devices.messages import Report
+from iobt_edge.formats.payloads import as_number, check_channels
+from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, check_name
+from iobt_edge.sources import Source
+
+LINK, BATTERY, COUNTER, ID, CLOCK = "link quality", "battery", "a counter", "an id", "a clock"
+TWIN, HOUSEKEEPING = "the same in another unit", "housekeeping"
+MISSING = "no value now"
+
+MAX_LIST = 16  # values that are read as numbered channels, such as a meter's phases
+MIN_RATE, MAX_RATE = 1e-3, 1e7  # samples a second
+
+
+class Rule(NamedTuple):
+    """Leave out channels that end in one of `names`, which are patterns parted by spaces.
+
+    With `beside`, only if the message also has the channel that this replacement makes of it.
+    """
+
+    why: str
+    names: str
+    beside: tuple[str, str] | None = None
+
+
+# These follow the calendar or the radio, so a model that uses them looks right until they move on.
+USUAL = (
+    Rule(LINK, "linkquality link_quality lqi rssi *_rssi snr wifi_signal* signal_strength"),
+    Rule(BATTERY, "battery* *_battery *_battery_* batt batt_* bat bat_* batv vbat vbatt vdd"),
+    Rule(COUNTER, "counter *_counter seq sequence fcnt f_cnt msg_count boot_count"),
+    Rule(COUNTER, "total *_total energy *_energy energy_* kwh *_kwh"),
+    Rule(ID, "id *_id deviceid endpoint uuid mac serial serial_number version *_version firmware"),
+    Rule(CLOCK, "time timestamp ts *_ts *_at date epoch unixtime last_seen uptime* *_uptime*"),
+    Rule(TWIN, "tf temp*f *_f", beside=("f$", "c")),
+    Rule(TWIN, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
+)
+
+_NO_VALUE = ("", "nan", "none", "null", "unknown", "unavailable")
+
+
+class FieldFilter:
+    """Applies a source's `skip`, `take` and `only`, in that order, and then a preset's rules."""
+
+    def __init__(self, source: Source, rules: Iterable[Rule]) -> None:
+        self._skip, self._take, self._only = (
+            _any_of(pattern + below for pattern in patterns for below in ("", ".*", "/*"))
+            for patterns in (source.skip, source.take, source.only)
+        )
+        self._restricted = bool(source.only)
+        self._rules = [(_any_of(rule.names.split()), rule) for rule in rules]
+        self._rule_for = lru_cache(maxsize=4096)(self._find_rule)
+
+    def sift(
+        self, report: Report, values: Mapping[str, Any], spent: Mapping[str, str] | None = None
+    ) -> Report:
+        """Sort `values` into the report. Those `spent` on its name or time are not readings."""
+        if report.rate is None:
+            values = _number_short_lists(values)
+        present = {_plain(path) for path in values}
+        for path, value in values.items():
+            check_name("the channel", path)
+            rule = self._rule_for(path, spent.get(path) if spent else None)
+            if rule and (not rule.beside or re.sub(*rule.beside, _plain(path)) in present):
+                report.skipped[path] = rule.why
+            elif isinstance(value, list):
+                _take_list(report, path, value)
+            else:
+                _take_value(report, path, value)
+        check_channels(len(report.readings))
+        if not report.waves:
+            report.rate = None
+        elif len({len(samples) for samples in report.waves.values()}) > 1:
+            raise Refusal("bad_block", "a block's channels must be of one length; skip other lists")
+        return report
+
+    def _find_rule(self, path: str, spent_as: str | None) -> Rule | None:
+        name = re.sub(r"(\.\d+)+$", "", plain := _plain(path))
+        starts = [0, *(separator.end() for separator in re.finditer("[./]", name))]
+        endings = {whole[start:] for start in starts for whole in (name, plain)}
+
+        def named(patterns: re.Pattern[str]) -> bool:
+            return any(map(patterns.match, endings))
+
+        if named(self._skip):
+            return Rule("named in skip", path)
+        if named(self._take) or named(self._only):
+            return None
+        if self._restricted:
+            return Rule("not named in only", path)
+        if spent_as:
+            return Rule(spent_as, path)
+        return next((rule for patterns, rule in self._rules if named(patterns)), None)
+
+
+def take_rate(values: dict[str, Any], path: str) -> float | None:
+    """Remove and return the rate of a block. Beside no list, it is a channel like any other."""
+    if path not in values or not any(map(_is_samples, values.values())):
+        return None
+    rate = as_number(values.pop(path))
+    if rate is None or not MIN_RATE <= rate <= MAX_RATE:
+        raise Refusal("bad_block", f"{path} must be {MIN_RATE:g} to {MAX_RATE:g} samples a second")
+    return rate
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "_").replace(" ", "_")
+
+
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    literal = (re.sub(r"([\[?])", r"[\1]", _plain(pattern)) for pattern in patterns)
+    return re.compile("|".join(map(translate, literal)) or "(?!)")
+
+
+def _is_samples(value: object) -> bool:
+    if not isinstance(value, list):
+        return False
+    first = next((item for item in value if item is not None), None)
+    return isinstance(first, int | float) or as_number(first) is not None
+
+
+def _number_short_lists(values: Mapping[str, Any]) -> dict[str, Any]:
+    numbered: dict[str, Any] = {}
+    for path, value in values.items():
+        if _is_samples(value) and len(value) <= MAX_LIST:
+            numbered |= {f"{path}.{index}": item for index, item in enumerate(value)}
+        else:
+            numbered[path] = value
+    return numbered
+
+
+def _take_value(report: Report, path: str, value: object) -> None:
+    if (number := as_number(value)) is not None:
+        report.readings[path] = number
+    elif isinstance(value, int | float | None) or _is_blank(value):
+        report.skipped[path] = MISSING
+    else:
+        report.skipped[path] = "not a number"
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() in _NO_VALUE
+
+
+def _take_list(report: Report, path: str, values: list[Any]) -> None:
+    if not _is_samples(values):
+        report.skipped[path] = "not a list of numbers"
+    elif report.rate is not None:
+        try:
+            samples = np.array(values, np.float64)
+        except (TypeError, ValueError, OverflowError):
+            raise Refusal("bad_block", f"the samples of {path} must be numbers or null") from None
+        samples[~(np.abs(samples) <= MAX_MAGNITUDE)] = np.nan
+        report.waves[path] = samples
+    else:
+        report.skipped[path] = f"a list of over {MAX_LIST} values, and no rate to make it a block"

@@ -1,0 +1,1 @@
+"""Recordings: tables of readings, with times and labels."""

@@ -1,0 +1,118 @@
+"""A recording's time column as Unix seconds. A time that cannot be read raises a ValueError."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from functools import cached_property, lru_cache
+
+from iobt_edge.formats.recording.cells import read_number
+
+MAX_SECONDS = 1e11  # beyond the year 5000, so a larger number is in another unit
+_THIS_CENTURY = (1e9, 4.1e9)  # Unix seconds
+
+_DAY_AND_CLOCK = re.compile(r"(.+?)(?:[ ,T_]+(\d{1,2}:\d\d.*))?", re.DOTALL)
+_EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)(?:[/-]\d{4}|/\d\d)\b")
+_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d %Y", "%B %d %Y"),
+)
+_CLOCKS = ("%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p")
+
+
+class TimeReader:
+    """Reads one column from top to bottom. `column` gives a fresh pass over all of its cells."""
+
+    def __init__(self, column: Callable[[], Iterable[str]], decimal_commas: bool) -> None:
+        self._column = column
+        self._decimal_commas = decimal_commas
+        self._latest = -math.inf
+        self._latest_text = ""
+        self._has_dates: bool | None = None
+
+    def read(self, text: str) -> float:
+        try:
+            number = read_number(text, self._decimal_commas)
+        except ValueError:
+            seconds, is_date = self._date(text), True
+        else:
+            seconds, is_date = _seconds(number, text), False
+        if self._has_dates not in (None, is_date):
+            raise ValueError(
+                f"{text!r:.40} follows {self._latest_text!r:.40}; use dates or seconds, not both"
+            )
+        if seconds < self._latest:
+            raise ValueError(
+                f"time goes backwards, from {self._latest_text!r:.40} to {text!r:.40}; sort the "
+                "rows, oldest first, and if the clocks changed, give times in UTC or with an offset"
+            )
+        self._latest, self._latest_text, self._has_dates = seconds, text, is_date
+        return seconds
+
+    def _date(self, text: str) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = self._spelled_date(text)
+        # Not the local zone: a recording must read the same on every machine.
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+    def _spelled_date(self, text: str) -> datetime:
+        formats: tuple[str, ...] | None = _DAYS
+        if either := _EITHER_ORDER.match(text):
+            formats = _DAY_FIRST if int(either[1]) == int(either[2]) else self._order
+        if formats is None:
+            raise ValueError(
+                f"{text!r:.40} is ambiguous: no date in the file shows whether the day or the "
+                "month comes first; write dates like 2024-01-31"
+            )
+        with suppress(ValueError):
+            if parts := _DAY_AND_CLOCK.fullmatch(text):
+                return datetime.combine(_day(parts[1], formats), _clock(parts[2] or "00:00"))
+        raise ValueError(
+            f"{text!r:.40} is not a time; write seconds, or a date like 2024-01-31 14:30:00, "
+            "in one spelling throughout and with any zone as an offset like +01:00"
+        )
+
+    @cached_property
+    def _order(self) -> tuple[str, ...] | None:
+        """The first day after the 12th, however far down, shows the order of day and month."""
+        for either in filter(None, map(_EITHER_ORDER.match, self._column())):
+            if int(either[1]) > 12:
+                return _DAY_FIRST
+            if int(either[2]) > 12:
+                return _MONTH_FIRST
+        return None
+
+
+def _seconds(number: float, text: str) -> float:
+    if math.isnan(number):
+        raise ValueError("the time is missing; fill it in, or remove the row")
+    if abs(number) < MAX_SECONDS:
+        return number
+    for per_second in (1e3, 1e6, 1e9):
+        if _THIS_CENTURY[0] <= number / per_second < _THIS_CENTURY[1]:
+            return number / per_second
+    raise ValueError(f"{text!r:.40} is too large for a time in seconds")
+
+
+@lru_cache(maxsize=16)  # a day's rows share one
+def _day(text: str, formats: tuple[str, ...]) -> date:
+    return _parse(text.replace(",", ""), formats).date()
+
+
+def _clock(text: str) -> time:
+    text = re.sub(r"\s", "", text).upper().removesuffix("UTC").removesuffix("GMT")
+    if text.endswith(("AM", "PM")):
+        return _parse(text, _CLOCKS).time()
+    return time.fromisoformat("0" + text if text[1] == ":" else text)
+
+
+def _parse(text: str, formats: Iterable[str]) -> datetime:
+    for spelling in formats:
+        with suppress(ValueError):
+            return datetime.strptime(text, spelling)
+    raise ValueError(text)

@@ -1,0 +1,1 @@
+"""Channel checks, sensor states, and the peer detector's arithmetic."""

@@ -1,0 +1,1 @@
+"""From labels, in all their forms, to labelled frames."""

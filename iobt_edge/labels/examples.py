@@ -1,0 +1,52 @@
+"""Labelled frames on their way into memory."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from iobt_edge.features.frames import Frames
+from iobt_edge.kernels import Indices, Mask, Readings
+
+
+@dataclass(frozen=True, slots=True)
+class ExampleBatch:
+    frames: Frames
+    targets: Readings  # the number, or the class's code
+    after: Indices  # the seq of the frame that was predicted just before each label arrived
+    corrects: bool = False  # replaces an earlier label for the same readings
+    id: str | None = None  # of the label
+
+    @classmethod
+    def of(
+        cls,
+        frames: Frames,
+        target: float,
+        after: int | Indices,
+        corrects: bool = False,
+        id: str | None = None,
+    ) -> Self:
+        targets = np.full(len(frames), target, np.float32)
+        return cls(frames, targets, np.full(len(frames), after), corrects, id)
+
+    def arriving(self, start: int, end: int) -> Self:
+        """Those that come after the frames from `start` up to `end`."""
+        return self[self.after.searchsorted(start) : self.after.searchsorted(end)]
+
+    def only(self, kept: Mask) -> Self:
+        return self if kept.all() else self[kept]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, which: slice | Indices | Mask) -> Self:
+        parts = self.frames[which], self.targets[which], self.after[which]
+        return type(self)(*parts, self.corrects, self.id)
+
+
+class Forgotten(NamedTuple):
+    """What was forgotten, in terms that extend to the journal's frames that were not sampled."""
+
+    first: int
+    last: int
+    classes: list[int]  # empty: any

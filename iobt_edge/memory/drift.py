@@ -1,0 +1,103 @@
+"""Finding remembered frames whose labels no longer hold.
+
+Time alone never makes a frame wrong: labels come in long runs, and a class not seen for a month
+is still a class. Nor does one run of labels, which may be a slip, or a class that the sensors can
+hardly tell from another. It takes guesses from older frames, which used to be right, going on
+being wrong in the same way.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.numeric import squared_distances, standardised
+
+WINDOW = 1024  # latest examples that are weighed
+EVIDENCE = 48  # wrong guesses, less those that right ones cancel, for two classes to have swapped
+EACH_WAY = 16  # of those, at least
+SWAP_ODDS = 2  # wrong guesses that a right one cancels
+ONE_WAY_EVIDENCE, ONE_WAY_ODDS, ONE_WAY_RUNS = 64, 6, 3  # when one class only has a new name
+ONE_WAY_MISSED = 0.75  # of the frames with that name
+REACH = 1.5  # how far a contradiction extends, in gaps between the contradicting frames
+WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames go too
+
+
+class LabelDrift(NamedTuple):
+    old: Indices  # the slots of the frames that are in doubt
+    witnesses: Indices  # those of the examples that contradict them
+    local: bool  # only frames near the witnesses are in doubt
+
+
+def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[LabelDrift]:
+    """What recent labels contradict. `held_out` is the vote on each slot by trees that lack it."""
+    recent = memory.latest(WINDOW)
+    guesses, targets = memory.guesses[recent], memory.targets[recent]
+    wrong = np.abs(guesses - targets) > tolerance
+    if wrong.sum() < EVIDENCE:
+        return []
+    if not memory.classification:
+        evidence, length = _lead(wrong, ~wrong, SWAP_ODDS)
+        witnesses = recent[-length:][wrong[-length:]]
+        rescaled = evidence >= EVIDENCE and _in_step(memory, witnesses[:EVIDENCE])
+        return (
+            [LabelDrift(memory.before(recent[-length]), witnesses, local=True)] if rescaled else []
+        )
+
+    found = []
+    classes = int(max(guesses[wrong].max(), targets[wrong].max())) + 1
+    codes = (guesses[wrong] * classes + targets[wrong]).astype(np.int64)
+    counts = np.bincount(codes, minlength=classes**2).reshape(classes, classes)
+    for was, now in np.argwhere((counts >= EACH_WAY) & (counts + counts.T >= EVIDENCE)).tolist():
+        there, back = (guesses == was) & (targets == now), (guesses == now) & (targets == was)
+        right = (guesses == targets) & ((targets == was) | (targets == now))
+        evidence, length = _lead(there | back, right, SWAP_ODDS)
+        lesser = min(there[-length:].sum(), back[-length:].sum())
+        swapped = evidence >= EVIDENCE and lesser >= EACH_WAY
+        if not swapped:
+            evidence, length = _lead(there, right & (targets == was), ONE_WAY_ODDS)
+            named = targets[-length:] == now
+            runs = np.count_nonzero(np.diff(1 * named, prepend=0) > 0)
+            missed = there[-length:].sum() / max(named.sum(), 1)
+            if evidence < ONE_WAY_EVIDENCE or runs < ONE_WAY_RUNS or missed < ONE_WAY_MISSED:
+                continue
+        old = memory.before(recent[-length])
+        earlier = held_out[old[memory.targets[old] == now]]
+        if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart
+            witnesses = recent[-length:][there[-length:]]
+            found.append(LabelDrift(old[memory.targets[old] == was], witnesses, local=not swapped))
+    return found
+
+
+def contradicted(memory: Memory, found: list[LabelDrift], columns: Indices) -> Indices:
+    """The slots to forget. Nearness to the witnesses is measured in `columns`."""
+    stale = [np.empty(0, np.int64)]
+    for old, witnesses, local in found:
+        if local:
+            near = _near(memory.values[np.ix_(np.r_[old, witnesses], columns)], len(witnesses))
+            old = old if near.sum() >= WHOLESALE * len(old) else old[near]
+        stale.append(old)
+    return np.unique(np.concatenate(stale))
+
+
+def _lead(wrong: Mask, right: Mask, odds: int) -> tuple[int, int]:
+    """The most by which wrong leads in any stretch up to now, and the length of that stretch."""
+    lead = np.cumsum((wrong - odds * right)[::-1])
+    return int(lead.max()), int(lead.argmax()) + 1
+
+
+def _in_step(memory: Memory, slots: Indices) -> bool:
+    """Whether labels still rise and fall with the guesses, as after a change of unit."""
+    pairs = memory.guesses[slots], memory.targets[slots]
+    guess_high, target_high = (values > np.median(values) for values in pairs)
+    alike = np.mean(guess_high == target_high)
+    return bool(guess_high.any() and target_high.any() and abs(alike - 0.5) >= 0.2)
+
+
+def _near(old_then_witnesses: Readings, witnesses: int) -> Mask:
+    points = standardised(old_then_witnesses)
+    distances = squared_distances(points, points[-witnesses:])
+    np.fill_diagonal(distances[-witnesses:], np.inf)
+    nearest = distances.min(axis=1)
+    return np.asarray(nearest[:-witnesses] <= REACH**2 * np.quantile(nearest[-witnesses:], 0.95))

@@ -1,0 +1,95 @@
+"""A paho client that has reached its broker, and reads only what the wire leaves it."""
+
+import ssl
+from secrets import token_hex
+from typing import NamedTuple
+
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from iobt_edge.mqtt.broker import Broker
+from iobt_edge.mqtt.publish_parser import PublishParser
+from iobt_edge.protocol import Refusal
+
+SESSION_EXPIRY = 30 * 86_400  # seconds. Unless told, MQTT 5 ends a session with its connection
+
+
+class LinkError(ConnectionError):
+    """The broker cannot be reached, turned us down, or is gone."""
+
+
+class Will(NamedTuple):
+    """A retained message that is published when a link ends, however it ends."""
+
+    topic: str
+    payload: bytes
+
+
+class WiredClient(Client):
+    """All that we know of paho's private parts is here."""
+
+    wire: PublishParser
+
+    def limit_in_flight(self, messages: int) -> None:
+        """paho ignores MQTT 5's Receive Maximum, and has no way to set it once connected."""
+        self._max_inflight_messages = messages
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if not (packets := self.wire.others):
+            raise BlockingIOError
+        taken = bytes(packets[:bufsize])
+        del packets[:bufsize]
+        return taken
+
+
+def dial(broker: Broker, client_id: str | None, lasting: bool, will: Will | None) -> WiredClient:
+    """Send CONNECT, or raise `LinkError`. It blocks. A `lasting` session outlives the link."""
+    client = WiredClient(
+        CallbackAPIVersion.VERSION2,
+        client_id=client_id or f"iobt{token_hex(8)}",
+        clean_session=None if broker.mqtt5 else not lasting,
+        protocol=MQTTv5 if broker.mqtt5 else MQTTv311,
+        reconnect_on_failure=False,  # or paho would fall back to MQTT 3.1, blocking the loop
+        manual_ack=True,
+    )
+    client.wire = PublishParser(broker.mqtt5)
+    client.max_inflight_messages = 0  # no second queue inside paho: the link bounds its own
+    if will:
+        client.will_set(*will, qos=1, retain=True)
+    address = broker.host, broker.port, broker.keepalive
+    try:
+        client.username_pw_set(*broker.login())
+        if broker.tls:
+            client.tls_set_context(broker.tls.context())
+        if broker.mqtt5:
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.SessionExpiryInterval = SESSION_EXPIRY if lasting else 0
+            client.connect(*address, clean_start=not lasting, properties=properties)
+        else:
+            client.connect(*address)
+    except Refusal as unusable_file:
+        raise LinkError(str(unusable_file)) from None
+    except ssl.SSLCertVerificationError as error:
+        raise LinkError(
+            f"the certificate of {broker} is not trusted: {error.verify_message.rstrip('.')}. "
+            "Check tls_ca, the host's name in broker, and this machine's clock"
+        ) from None
+    except OSError as error:
+        raise LinkError(f"cannot reach {broker}: {explain(error)}") from None
+    if client.socket() is None:
+        raise LinkError(unwelcome(broker))
+    return client
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError) and error.reason:
+        return f"TLS failed: {error.reason.lower().replace('_', ' ')}"
+    return error.strerror or str(error)
+
+
+def unwelcome(broker: Broker) -> str:
+    """Why a broker may hang up without a word."""
+    guess = "a client certificate (tls_cert)" if broker.tls else "TLS (mqtts://)"
+    return f"{broker} closed the connection before accepting it; it may want {guess}"

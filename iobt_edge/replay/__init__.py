@@ -1,0 +1,1 @@
+"""Running a recording through the engine, and scoring the predictions."""

@@ -1,1 +1,0 @@
-"""From readings to frames."""

@@ -15,8 +15,7 @@ import structlog
 from rich.console import Console
 
 from iobt_edge.cli.logs import configure_logging
-from iobt_edge.control.keys import KEY_FILE, read_key
-from iobt_edge.control.token import page_link
+from iobt_edge.control.keys import KEY_FILE, page_link, read_key
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.demo.broker import LOOPBACK, claim_port, embedded_broker
 from iobt_edge.demo.screen import Screen
@@ -26,7 +25,7 @@ from iobt_edge.demo.story import Story
 from iobt_edge.mqtt.connection import Broker, LinkError, connect
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import Settings
-from iobt_edge.store.folder import state_folder
+from iobt_edge.store.schema import state_folder
 
 PERIOD = 0.05  # seconds: twenty times the usual pace, so that the story fits in half a minute
 KEPT_ANSWERS = 100  # for the live line, once the story is over

@@ -68,12 +68,12 @@ def execute(args: argparse.Namespace) -> None:
     )
 
     from iobt_edge.replay.run import Replay  # imports Numba
-    from iobt_edge.store.importing import teaching
+    from iobt_edge.store.importing import import_examples
 
     replay = Replay(settings, task, recording.features, args.label_delay, bool(args.taught_dir))
     with ExitStack() as stack:
         keep = args.taught_dir and stack.enter_context(
-            teaching(args.taught_dir.expanduser(), settings, replay.engine)
+            import_examples(args.taught_dir.expanduser(), settings, replay.engine)
         )
         out = args.out and stack.enter_context(_create(args.out))
         summary = args.summary and stack.enter_context(_create(args.summary))

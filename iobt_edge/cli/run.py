@@ -17,7 +17,8 @@ from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.settings import Settings
-from iobt_edge.store.folder import claim, state_folder
+from iobt_edge.store.recovery import claim
+from iobt_edge.store.schema import state_folder
 
 log = structlog.get_logger()
 

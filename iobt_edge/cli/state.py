@@ -1,4 +1,4 @@
-"""Back up a daemon's state, or export its labelled frames. It may be running."""
+"""Back up a daemon's state, or export its labelled frames, even while it runs."""
 
 import argparse
 import sqlite3
@@ -8,8 +8,7 @@ from pathlib import Path
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.formats.recording.writer import write_recording
 from iobt_edge.protocol import DEFAULT_TASK, Refusal
-from iobt_edge.store.folder import state_folder
-from iobt_edge.store.schema import STATE_FILE, check_whole, is_damage
+from iobt_edge.store.schema import STATE_FILE, is_damage, state_folder
 from iobt_edge.store.store import Store
 
 
@@ -34,26 +33,24 @@ def execute(args: argparse.Namespace) -> None:
         raise Refusal("bad_usage", f"there is no folder {args.file.parent}")
     try:
         with closing(Store.frozen(path)) as store:
-            check_whole(store.db)
-            frames = _back_up(store, args) if args.action == "backup" else _export(store, args)
+            store.verify()
+            if args.action == "backup":
+                store.copy_to(args.file)
+                frames = sum(store.journal.counts().values())
+            else:
+                frames = write_recording(args.file, list(store.export(_task(store, args.task))))
     except sqlite3.Error as error:
         if is_damage(error):
-            raise Refusal(
-                "damaged", f"{path} is damaged. Restart the daemon, which goes on from a snapshot"
-            ) from None
+            message = f"{path} is damaged. Restart the daemon, which goes on from a snapshot"
+            raise Refusal("damaged", message) from None
         raise OSError(f"cannot copy {path} to {args.file}: {error}") from None
     print(f"Wrote {frames:,} labelled frames to {args.file}")
 
 
-def _back_up(store: Store, args: argparse.Namespace) -> int:
-    store.copy_to(args.file)
-    return sum(store.journal.counts().values())
-
-
-def _export(store: Store, args: argparse.Namespace) -> int:
+def _task(store: Store, given: str | None) -> str:
     tasks = [task for task, frames in store.journal.counts().items() if frames]
-    task = args.task or (tasks[0] if len(tasks) == 1 else DEFAULT_TASK)
+    task = given or (tasks[0] if len(tasks) == 1 else DEFAULT_TASK)
     if task not in tasks:
         others = f"; choose a --task from {', '.join(tasks)}" if tasks else ""
         raise Refusal("bad_usage", f"there are no labels for {task[:64]!r}{others}")
-    return write_recording(args.file, list(store.sound_examples(task)))
+    return task

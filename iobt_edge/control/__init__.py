@@ -1,1 +1,1 @@
-"""What an operator may ask of a daemon, and how a request proves its right. No Numba."""
+"""Operators' commands: their arguments, wire format and authentication. It needs no Numba."""

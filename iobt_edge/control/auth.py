@@ -1,4 +1,4 @@
-"""Which requests may run, and in what turn."""
+"""Decides whether a request may run, and at what priority."""
 
 from contextlib import suppress
 from enum import Enum, auto
@@ -10,29 +10,27 @@ from iobt_edge.control.requests import Request
 from iobt_edge.control.schema import Command
 from iobt_edge.protocol import Refusal
 
-MAX_SEEN = 4096  # signatures of requests that change nothing
+MAX_SEEN = 4096  # signatures of read-only requests that are remembered, to detect copies
 
 
 class Priority(Enum):
-    """Each has its own queue, and is served before the next."""
+    """Each priority has a queue, which is served before the queues below it."""
 
     CHANGE = auto()
-    SIGNED = auto()  # changes nothing, but is from a holder of the key, who may need a nonce
+    SIGNED = auto()  # read-only, but from a holder of the key, who may be asking for a nonce
     OPEN = auto()
 
 
 class Authorizer:
-    """The key is read for each signature, so a new one counts at once."""
+    """Reads the key file for every signature, so that a rotated key takes effect at once."""
 
     def __init__(self, node: str, key_file: Path, nonces: Nonces, needs_signature: bool) -> None:
-        self._node = node
-        self._key_file = key_file
-        self._nonces = nonces
+        self._node, self._key_file, self._nonces = node, key_file, nonces
         self._needs_signature = needs_signature
         self._seen: dict[str | None, None] = {}  # oldest first
 
     def admit(self, command: Command, request: Request) -> Priority:
-        """Raises Refusal. A change that is admitted has spent its nonce, whether it runs or not."""
+        """Return the priority, or raise Refusal. Admitting a change spends its nonce."""
         if not command.changes:
             return Priority.SIGNED if self._is_newly_signed(command, request) else Priority.OPEN
         if self._needs_signature:
@@ -57,9 +55,8 @@ class Authorizer:
         try:
             key = read_key(self._key_file)
         except Refusal:
-            raise Refusal(
-                "no_key", "the daemon has no usable key; run `iobt-edge ctl key rotate` beside it"
-            ) from None
+            message = "the daemon has no usable key; run `iobt-edge ctl key rotate` beside it"
+            raise Refusal("no_key", message) from None
         if not request.is_signed_with(key, self._node, command.name):
             raise Refusal(
                 "bad_signature",
@@ -68,7 +65,7 @@ class Authorizer:
             )
 
     def _is_newly_signed(self, command: Command, request: Request) -> bool:
-        """Such a request has no nonce and anyone can copy it, so only the first goes ahead."""
+        """A read-only request has no nonce and can be replayed, so its signature counts once."""
         if request.signature is None or request.signature in self._seen:
             return False
         with suppress(Refusal):

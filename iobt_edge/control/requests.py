@@ -1,7 +1,7 @@
-"""A request on the wire: a JSON map with an `id`, and perhaps a `signature` as its last key.
+"""A request's wire format: a JSON map with an `id`, and optionally a `signature` as its last key.
 
-The signature is over the body, which is the same bytes without that key. So nothing has to be
-put in a canonical form, and what is signed is exactly what is parsed.
+The signature covers the body, which is the request's bytes without that key. So the JSON needs no
+canonical form, and the bytes that are verified are the bytes that are parsed.
 """
 
 import hmac
@@ -44,9 +44,8 @@ def encode_request(node: str, command: str, fields: Mapping[str, Any], key: byte
 
 def decode_request(payload: bytes) -> Request:
     if len(payload) > MAX_REQUEST_BYTES:
-        raise Refusal(
-            "too_large", f"the request has {len(payload)} bytes; the limit is {MAX_REQUEST_BYTES}"
-        )
+        message = f"the request has {len(payload)} bytes; the limit is {MAX_REQUEST_BYTES}"
+        raise Refusal("too_large", message)
     signed = _SIGNATURE.search(payload)
     body = payload[: signed.start()] + b"}" if signed else payload
     try:
@@ -69,7 +68,7 @@ def decode_request(payload: bytes) -> Request:
 
 
 def salvage_id(payload: bytes) -> RequestId | None:
-    """The id of a request that may be broken or too large, if it comes before the trouble."""
+    """Read the id of a malformed or oversized request, if it comes before the error."""
     with suppress(ValueError):
         return _id_in(from_json(payload[:MAX_REQUEST_BYTES], allow_partial=True))
     return None
@@ -81,7 +80,7 @@ def _id_in(fields: object) -> RequestId | None:
             return None
         case {"id": str(text)} if len(text) <= MAX_NAME_LENGTH:
             return text
-        case {"id": int(number) | float(number)} if -(2**63) <= number < 2**64:  # JSON can echo it
+        case {"id": int(number) | float(number)} if -(2**63) <= number < 2**64:  # orjson's limits
             return number
     return None
 

@@ -1,4 +1,4 @@
-"""Every command and its arguments. The daemon validates by this table, and `ctl` is made of it."""
+"""Every command and its arguments. The daemon validates against it, and `ctl` is built from it."""
 
 import time
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def _as_class(value: object) -> str:
 
 def _as_label(value: object) -> object:
     if value is not None:
-        _as_class(value)  # a number that is fit for regression passes too
+        _as_class(value)  # only to validate it; any number that is valid for regression passes
     return value
 
 
@@ -68,7 +68,7 @@ class LabelArgs(TaskArgs):
 
 class TimeRangeArgs(TaskArgs):
     start: Annotated[float, AS_TIME] = Field(description=TIME_FORMS)
-    end: Annotated[float, AS_TIME] = Field(description="likewise")
+    end: Annotated[float, AS_TIME] = Field(description="a time, in the same forms")
     undo: bool = Field(False, description="let labels that were taken back count again")
 
     @model_validator(mode="after")
@@ -88,7 +88,7 @@ class ClassArgs(TaskArgs):
 
 
 class LimitsArgs(TaskArgs):
-    """Those that are left out stay as they are. Null goes back to the config's."""
+    """A limit that is left out is unchanged. Null restores the config's value."""
 
     members: int | None = Field(None, description="how many members vote")
     features_per_member: int | None = Field(None, description="the most features in a member")
@@ -107,12 +107,12 @@ class SnapshotArgs(Arguments):
 class Command:
     name: str
     arguments: type[Arguments]
-    changes: bool  # if so, it needs a nonce and a signature
+    changes: bool  # whether it changes state, and so needs a nonce and a signature
     help: str
 
     @property
     def fields(self) -> dict[str, FieldInfo]:
-        """The arguments, by their keys in a request."""
+        """The arguments, keyed by their names in a request."""
         return {field.alias or name: field for name, field in self.arguments.model_fields.items()}
 
     def validate(self, fields: Mapping[str, Any]) -> Arguments:
@@ -128,45 +128,37 @@ class Command:
             return f"{self.name} has no argument {key!r:.30}; it takes {known}"
         if error["type"] == "missing":
             return f'{self.name} needs "{key}"'
-        advice = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        advice = str(error.get("ctx", {}).get("error") or error["msg"].removeprefix("Input "))
         return f"{key}: {advice}" if key else advice
 
 
 NONCE = Command("nonce", Arguments, False, "Get a nonce, which one changing command can use")
 
-COMMANDS = {
-    command.name: command
-    for command in [
-        Command("status", Arguments, False, "Show the node's tasks and health"),
-        Command("sensors", Arguments, False, "List the sensors, with their states and trust"),
-        Command("members", TaskArgs, False, "List a task's members"),
-        Command("explain", TaskArgs, False, "Show how the members voted on the last prediction"),
-        Command(
-            "quarantine", SensorNoteArgs, True, "Keep a sensor out of use until it is released"
-        ),
-        Command(
-            "pin", SensorNoteArgs, True, "Trust a sensor whatever the checks say, until released"
-        ),
-        Command("release", SensorArgs, True, "Lift a sensor's quarantine or pin"),
-        Command("forget-sensor", SensorArgs, True, "Forget a sensor that is gone for good"),
-        Command("pause", TaskArgs, True, "Stop learning; predictions go on"),
-        Command("resume", TaskArgs, True, "Learn again"),
-        Command("label", LabelArgs, True, "Teach a label"),
-        Command("take-back", TimeRangeArgs, True, "Take back the labels of a time range"),
-        Command("rename-class", RenameArgs, True, "Give a class another name"),
-        Command("forget-class", ClassArgs, True, "Forget a class"),
-        Command("reselect", TaskArgs, True, "Choose a task's members afresh"),
-        Command("reset", NamedTaskArgs, True, "Forget all that a task was taught"),
-        Command(
-            "limits", LimitsArgs, True, "Change a task's limits; null goes back to the config's"
-        ),
-        Command("reload", Arguments, True, "Read the config again"),
-        Command("snapshots", Arguments, False, "List the snapshots of what was taught"),
-        Command("snapshot", Arguments, True, "Take a snapshot now"),
-        Command("restore", SnapshotArgs, True, "Go back to what was taught at a snapshot"),
-        NONCE,
-    ]
-}
+_ALL = [
+    Command("status", Arguments, False, "Show the node's tasks and health"),
+    Command("sensors", Arguments, False, "List the sensors, with their states and trust"),
+    Command("members", TaskArgs, False, "List a task's members"),
+    Command("explain", TaskArgs, False, "Show how the members voted on the last prediction"),
+    Command("quarantine", SensorNoteArgs, True, "Keep a sensor out of use until it is released"),
+    Command("pin", SensorNoteArgs, True, "Trust a sensor whatever the checks say, until released"),
+    Command("release", SensorArgs, True, "Lift a sensor's quarantine or pin"),
+    Command("forget-sensor", SensorArgs, True, "Forget a sensor that is gone for good"),
+    Command("pause", TaskArgs, True, "Stop learning; predictions go on"),
+    Command("resume", TaskArgs, True, "Learn again"),
+    Command("label", LabelArgs, True, "Teach a label"),
+    Command("take-back", TimeRangeArgs, True, "Take back the labels of a time range"),
+    Command("rename-class", RenameArgs, True, "Give a class another name"),
+    Command("forget-class", ClassArgs, True, "Forget a class"),
+    Command("reselect", TaskArgs, True, "Choose a task's members afresh"),
+    Command("reset", NamedTaskArgs, True, "Delete all of a task's labels"),
+    Command("limits", LimitsArgs, True, "Change a task's limits; null goes back to the config's"),
+    Command("reload", Arguments, True, "Read the config again"),
+    Command("snapshots", Arguments, False, "List the snapshots of the state"),
+    Command("snapshot", Arguments, True, "Take a snapshot now"),
+    Command("restore", SnapshotArgs, True, "Go back to the labels that a snapshot holds"),
+    NONCE,
+]
+COMMANDS = {command.name: command for command in _ALL}
 
 
 def find_command(name: str) -> Command:

@@ -1,4 +1,4 @@
-"""Times and durations, as people type them."""
+"""Parsing times and durations in the forms that people type."""
 
 import re
 from contextlib import suppress
@@ -6,17 +6,13 @@ from datetime import date, datetime, time
 
 TIME_FORMS = 'Unix seconds, a date such as "2026-01-31 14:30", an age such as 10m, or now'
 UNITS = {
-    spelling: seconds
-    for spellings, seconds in {
-        ("s", "sec", "secs", "second", "seconds"): 1,
-        ("m", "min", "mins", "minute", "minutes"): 60,
-        ("h", "hr", "hrs", "hour", "hours"): 3600,
-        ("d", "day", "days"): 86_400,
-        ("w", "week", "weeks"): 604_800,
-    }.items()
-    for spelling in spellings
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86_400),
+    **dict.fromkeys(["w", "week", "weeks"], 604_800),
 }
-# Below this, a typed number more likely lacks its unit; above it, it is in milliseconds.
+# Valid Unix times. A smaller number is probably an age with no unit; a larger one, milliseconds.
 UNIX_SECONDS = (1e8, 1e11)
 
 _NUMBER = r"\d+(?:\.\d+)?"
@@ -24,11 +20,7 @@ _PART = re.compile(rf"({_NUMBER}) *([a-z]+) *")
 
 
 def read_duration(text: str) -> float:
-    """Seconds.
-
-    >>> [read_duration(text) for text in ("90", "1.5m", "1 min 30 s")]
-    [90.0, 90.0, 90.0]
-    """
+    """Parse a duration such as "90", "1.5m" or "1 min 30 s" into seconds."""
     seconds = float(text) if re.fullmatch(_NUMBER, text.strip()) else _with_units(text)
     if seconds is None:
         raise ValueError("should be a duration such as 90, 10m or 1h30m")
@@ -36,17 +28,13 @@ def read_duration(text: str) -> float:
 
 
 def read_age(text: str) -> float | None:
-    """How many seconds ago, if the text is of that kind.
-
-    >>> [read_age(text) for text in ("now", "10m", "2 hours ago", "2026-01-31")]
-    [0.0, 600.0, 7200.0, None]
-    """
+    """Parse "now", "10m" or "2 hours ago" into seconds ago. Returns None for other text."""
     words = text.strip().lower()
     return 0.0 if words == "now" else _with_units(words.removesuffix("ago"))
 
 
 def read_time(text: str, now: float) -> float:
-    """Unix seconds. A time with no zone is local, and one with no date is today's."""
+    """Parse a time into Unix seconds. With no zone it is local, and with no date it is today."""
     if (age := read_age(text)) is not None:
         return now - age
     text = text.strip().upper()

@@ -33,7 +33,7 @@ from iobt_edge.events import Event
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings, http_address
-from iobt_edge.store.folder import state_folder
+from iobt_edge.store.schema import state_folder
 from iobt_edge.threads import in_thread
 
 log = structlog.get_logger()

@@ -1,1 +1,1 @@
-"""What outlives the daemon: the journal, sensor states and decisions, in SQLite."""
+"""The state that outlives the daemon, in SQLite. docs/state.md explains the design."""

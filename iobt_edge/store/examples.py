@@ -1,10 +1,14 @@
-"""The journal's tables: writing entries, marking examples, and reading back those that teach."""
+"""The journal's tables: writing examples and their marks, and reading back the active ones.
+
+An example is active unless it was taken back or contradicted. Its readings are one blob of floats,
+in which each feature has a fixed position, called its slot.
+"""
 
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import orjson
@@ -12,32 +16,32 @@ from numpy.typing import NDArray
 
 from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Erased, Examples, Masked
 from iobt_edge.protocol import MAX_MAGNITUDE
-from iobt_edge.store.retention import Held, surplus
+from iobt_edge.store.retention import StoredExample, surplus
 
 READING = np.dtype("<f4")
-BLOCK_CELLS = 1 << 19  # readings read at once
-SPARE_MASKS = 1024  # the latest are kept although they cover no example: a late label may come
-SLACK = 16  # a journal is thinned to this part below its size, so that thinning is rare
+BLOCK_CELLS = 1 << 19  # readings that are loaded at once, which bounds the memory used
+SPARE_MASKS = 1024  # this many recent masks are kept even if unused, for labels that arrive late
+SLACK = 1 / 16  # a journal is thinned to this share below its limit, so that thinning is rare
 
 _CONTRADICTED = (
-    "EXISTS (SELECT 1 FROM contradictions WHERE lesson = id AND in_context = {} AND NOT lifted)"
+    "EXISTS (SELECT 1 FROM contradictions WHERE example_id = id AND in_context = {} AND NOT lifted)"
 )
-_EVERY = """
-    SELECT id, seq, edition, time, label, label_id, context, 1 FROM lessons
+_ALL = """
+    SELECT id, seq, reading_version, time, label, label_id, context, 1 FROM examples
     WHERE task = ? AND source IS ?
 """
-_TEACHING = f"""
+_ACTIVE = f"""
     SELECT * FROM (
-        SELECT id, seq, edition, time, label, label_id,
+        SELECT id, seq, reading_version, time, label, label_id,
             CASE WHEN NOT {_CONTRADICTED.format(1)} THEN context END AS context,
             NOT {_CONTRADICTED.format(0)} AS general
-        FROM lessons WHERE task = ? AND NOT taken_back AND source IS ?
+        FROM examples WHERE task = ? AND NOT taken_back AND source IS ?
     ) WHERE general OR context IS NOT NULL
 """
 
 
 class Journal:
-    """The caller commits."""
+    """The examples of every task. No method commits: the caller does."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -51,111 +55,104 @@ class Journal:
             case Masked():
                 self._mask(entry)
             case Erased():
-                self._db.execute(
-                    "DELETE FROM features WHERE name IN (SELECT value FROM json_each(?))",
-                    [_json(entry.features)],
-                )
+                self._db.executemany("DELETE FROM features WHERE name = ?", zip(entry.features))
 
     def read(
-        self, task: str, source: str | None, hidden: Sequence[Masked] = ()
+        self, task: str, source: str | None, extra_masks: Sequence[Masked] = ()
     ) -> Iterator[Examples]:
-        """The examples that teach, in blocks, less the readings that are masked or `hidden`.
+        """Yield blocks of active examples, with NaN in place of masked readings.
 
-        Only those from this `source`: a task that was pointed at another feature starts afresh.
+        Only labels from `source` count, so a task whose `label_from` changes starts untrained.
         """
-        return (taught for _, taught in self._blocks(_TEACHING, task, source, hidden))
+        return (batch for _, batch in self._blocks(_ACTIVE, task, source, extra_masks))
 
     def last_id(self) -> int:
-        last = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'lessons'").fetchone()
-        return int(last[0]) if last else 0
+        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'examples'").fetchone()
+        return int(row[0]) if row else 0
 
     def copy(self, other: Self, task: str, seq_shift: int, reading_version_shift: int) -> None:
         """Add all of a task's examples from another journal, with their marks."""
-        ids: dict[int, int] = {}
-        sources = "SELECT DISTINCT source FROM lessons WHERE task = ?"
+        new_ids: dict[int, int] = {}
+        sources = "SELECT DISTINCT source FROM examples WHERE task = ?"
         for (source,) in other._db.execute(sources, [task]).fetchall():
-            for old, taught in other._blocks(_EVERY, task, source, ()):
-                ids.update(zip(old, count(self.last_id() + 1)))
-                taught.examples["seq"] += seq_shift
-                taught.examples["reading_version"] += reading_version_shift
-                self._add(taught)
-        taken_back = other._db.execute("SELECT id FROM lessons WHERE taken_back")
+            for old_ids, batch in other._blocks(_ALL, task, source, ()):
+                batch.examples["seq"] += seq_shift
+                batch.examples["reading_version"] += reading_version_shift
+                new_ids.update(zip(old_ids, self._add(batch), strict=True))
+        taken_back = other._db.execute("SELECT id FROM examples WHERE taken_back")
         self._db.executemany(
-            "UPDATE lessons SET taken_back = 1 WHERE id = ?",
-            [(ids[id],) for (id,) in taken_back if id in ids],
+            "UPDATE examples SET taken_back = 1 WHERE id = ?",
+            [(new_ids[id],) for (id,) in taken_back if id in new_ids],
         )
         marks = other._db.execute("SELECT * FROM contradictions")
         self._db.executemany(
             "INSERT INTO contradictions VALUES (?, ?, ?, ?)",
-            [(ids[id], *mark) for id, *mark in marks if id in ids],
+            [(new_ids[id], *mark) for id, *mark in marks if id in new_ids],
         )
 
     def counts(self) -> dict[str, int]:
-        """By task, the examples that have not been taken back."""
-        return dict(self._db.execute("SELECT task, sum(NOT taken_back) FROM lessons GROUP BY task"))
+        """The number of examples that have not been taken back, by task."""
+        query = "SELECT task, sum(NOT taken_back) FROM examples GROUP BY task"
+        return dict(self._db.execute(query))
 
     def sizes(self) -> dict[str, int]:
-        return dict(self._db.execute("SELECT task, count(*) FROM lessons GROUP BY task"))
+        return dict(self._db.execute("SELECT task, count(*) FROM examples GROUP BY task"))
 
-    def thin(self, task: str, size: int, sheltered: float) -> int:
-        """Bring a journal that has outgrown `size` below it. Returns how many examples are left."""
-        rows = self._db.execute(
-            f"SELECT id, time, label, {_CONTRADICTED.format(0)}, taken_back "
-            "FROM lessons WHERE task = ? ORDER BY id",
-            [task],
-        ).fetchall()
-        gone = surplus([Held(*row) for row in rows], size - size // SLACK, sheltered)
-        self._db.executemany("DELETE FROM lessons WHERE id = ?", [(id,) for id in sorted(gone)])
-        return len(rows) - len(gone)
+    def thin(self, task: str, limit: int, last_snapshotted_id: float) -> int:
+        """Delete examples until the task has fewer than `limit`. Returns how many are left."""
+        columns = f"id, time, label, {_CONTRADICTED.format(0)}, taken_back"
+        query = f"SELECT {columns} FROM examples WHERE task = ? ORDER BY id"
+        examples = [StoredExample(*row) for row in self._db.execute(query, [task])]
+        ids = surplus(examples, limit - int(limit * SLACK), last_snapshotted_id)
+        self._db.executemany("DELETE FROM examples WHERE id = ?", zip(sorted(ids)))
+        return len(examples) - len(ids)
 
     def take_back(self, task: str, start: float, end: float, undo: bool) -> int:
-        """Mark the examples of a time range, and lift the contradictions that they brought."""
+        """Mark the examples in a time range, and lift the contradictions that they caused."""
         span = {"task": task, "start": start, "end": end, "mark": not undo}
         self._db.execute(
             "UPDATE contradictions SET lifted = :mark WHERE time BETWEEN :start AND :end "
-            "AND lesson IN (SELECT id FROM lessons WHERE task = :task)",
+            "AND example_id IN (SELECT id FROM examples WHERE task = :task)",
             span,
         )
         return self._db.execute(
-            "UPDATE lessons SET taken_back = :mark "
+            "UPDATE examples SET taken_back = :mark "
             "WHERE task = :task AND time BETWEEN :start AND :end AND taken_back != :mark",
             span,
         ).rowcount
 
     def rename(self, task: str, old: str, new: str) -> int:
-        return self._db.execute(
-            "UPDATE lessons SET label = ? WHERE task = ? AND label = ?", [new, task, old]
-        ).rowcount
+        query = "UPDATE examples SET label = ? WHERE task = ? AND label = ?"
+        return self._db.execute(query, [new, task, old]).rowcount
 
     def delete(self, task: str, label: str | None = None) -> int:
-        """Those of one class, or all."""
-        return self._db.execute(
-            "DELETE FROM lessons WHERE task = :task AND (:label IS NULL OR label = :label)",
-            {"task": task, "label": label},
-        ).rowcount
+        """Delete a task's examples of one class, or all of them. Returns how many."""
+        query = "DELETE FROM examples WHERE task = :task AND (:label IS NULL OR label = :label)"
+        return self._db.execute(query, {"task": task, "label": label}).rowcount
 
     def _blocks(
-        self, query: str, task: str, source: str | None, hidden: Sequence[Masked]
+        self, query: str, task: str, source: str | None, extra_masks: Sequence[Masked]
     ) -> Iterator[tuple[list[int], Examples]]:
+        """Yield the ids and the examples that `query` selects, a block at a time."""
         features = self._db.execute("SELECT slot, name, after FROM features").fetchall()
         width = 1 + max((slot for slot, _, _ in features), default=-1)
-        names, owned_after = [""] * width, np.full(width, 2**62)
+        names, valid_after = [""] * width, np.full(width, 2**62)
         by_sensor: dict[str, list[int]] = defaultdict(list)
         for slot, name, after in features:
-            names[slot], owned_after[slot] = name, after
+            names[slot], valid_after[slot] = name, after
             by_sensor[name.partition(".")[0]].append(slot)
-        masks = [*hidden, *(Masked(*row) for row in self._db.execute("SELECT * FROM masks"))]
+        masks = [*extra_masks, *(Masked(*row) for row in self._db.execute("SELECT * FROM masks"))]
 
         cursor = self._db.execute(
             f"SELECT chosen.*, slots FROM ({query}) AS chosen "
-            "JOIN readings ON lesson = id ORDER BY id",
+            "JOIN readings ON example_id = id ORDER BY id",
             [task, source],
         )
         while rows := cursor.fetchmany(1 + BLOCK_CELLS // max(width, 128)):
             examples = np.array([row[1:-1] for row in rows], EXAMPLE)
             values = _unpack([row[-1] for row in rows], width)
             ids = [row[0] for row in rows]
-            values[np.array(ids)[:, None] <= owned_after] = np.nan
+            values[np.array(ids)[:, None] <= valid_after] = np.nan
             seqs, first, last = examples["seq"], examples["seq"].min(), examples["seq"].max()
             for mask in masks:
                 if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
@@ -163,59 +160,59 @@ class Journal:
                     values[covered[:, None], by_sensor[mask.sensor]] = np.nan
             yield ids, Examples(task, source, names, examples, values)
 
-    def _add(self, taught: Examples) -> None:
+    def _add(self, batch: Examples) -> range:
+        """Insert examples, and return their ids."""
         last_id = self.last_id()
-        blank = np.asarray(np.isnan(taught.values).all(axis=0))
-        held = [column for column, name in enumerate(taught.features) if name and not blank[column]]
-        slots = self._slots([taught.features[column] for column in held], last_id)
-        values = np.full((len(taught), max(slots, default=-1) + 1), np.nan, READING)
-        values[:, slots] = taught.values[:, held]
-        ids = range(last_id + 1, last_id + 1 + len(taught))
+        blank = np.asarray(np.isnan(batch.values).all(axis=0))
+        used = [column for column, name in enumerate(batch.features) if name and not blank[column]]
+        slots = self._slots([batch.features[column] for column in used], last_id)
+        values = np.full((len(batch), max(slots, default=-1) + 1), np.nan, READING)
+        values[:, slots] = batch.values[:, used]
+        ids = range(last_id + 1, last_id + 1 + len(batch))
+        rows = zip(ids, batch.examples.tolist(), strict=True)
         self._db.executemany(
-            "INSERT INTO lessons (id, task, source, seq, edition, time, label, label_id, context) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (id, taught.task, taught.source, *row)
-                for id, (*row, _general) in zip(ids, taught.examples.tolist(), strict=True)
-            ],
+            "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+            [(id, batch.task, batch.source, *row) for id, (*row, _general) in rows],
         )
-        self._db.executemany(
-            "INSERT INTO readings VALUES (?, ?)",
-            zip(ids, (row.data for row in values), strict=True),
-        )
+        blobs = zip(ids, (row.data for row in values), strict=True)
+        self._db.executemany("INSERT INTO readings VALUES (?, ?)", blobs)
+        return ids
 
     def _slots(self, features: Sequence[str], last_id: int) -> list[int]:
+        """The slot of each feature. A new feature gets the lowest free one."""
         slots: dict[str, int] = dict(self._db.execute("SELECT name, slot FROM features"))
         taken = set(slots.values())
         free = (slot for slot in count() if slot not in taken)
-        new = {name: next(free) for name in features if name not in slots}
-        self._db.executemany(
-            "INSERT INTO features VALUES (?, ?, ?)", [(new[name], name, last_id) for name in new]
-        )
-        return [slots[name] if name in slots else new[name] for name in features]
+        new = [(next(free), name, last_id) for name in features if name not in slots]
+        self._db.executemany("INSERT INTO features VALUES (?, ?, ?)", new)
+        slots.update((name, slot) for slot, name, _ in new)
+        return [slots[name] for name in features]
 
     def _contradict(self, entry: Contradicted) -> None:
         self._db.execute(
-            """INSERT INTO contradictions (lesson, in_context, time)
-            SELECT id, :context IS NOT NULL, :time FROM lessons
+            """INSERT INTO contradictions (example_id, in_context, time)
+            SELECT id, :context IS NOT NULL, :time FROM examples
             WHERE task = :task AND (:context IS NULL OR context = :context)
                 AND seq BETWEEN :first AND :last
                 AND (:classes IS NULL OR label IN (SELECT value FROM json_each(:classes)))
-                AND edition NOT IN (SELECT value FROM json_each(:kept))
-            ON CONFLICT (lesson, in_context) DO UPDATE SET time = :time, lifted = 0
+                AND reading_version NOT IN (SELECT value FROM json_each(:kept))
+            ON CONFLICT (example_id, in_context) DO UPDATE SET time = :time, lifted = 0
             WHERE lifted""",
             {name: getattr(entry, name) for name in ("task", "context", "time", "first", "last")}
-            | {"classes": entry.classes and _json(entry.classes), "kept": _json(entry.kept)},
+            | {
+                "classes": entry.classes and _json(entry.classes),
+                "kept": _json(entry.kept),
+            },
         )
 
     def _mask(self, mask: Masked) -> None:
-        newest = self._db.execute(
-            "INSERT INTO masks VALUES (?, ?, ?)", [mask.sensor, mask.since, mask.until]
-        ).lastrowid
+        """Insert a mask, and now and then delete old masks that cover no example."""
+        row = [mask.sensor, mask.since, mask.until]
+        newest = self._db.execute("INSERT INTO masks VALUES (?, ?, ?)", row).lastrowid
         if newest and newest % SPARE_MASKS == 0:
             self._db.execute(
                 "DELETE FROM masks WHERE rowid <= ? AND NOT EXISTS "
-                "(SELECT 1 FROM lessons WHERE since <= seq AND seq < until)",
+                "(SELECT 1 FROM examples WHERE since <= seq AND seq < until)",
                 [newest - SPARE_MASKS],
             )
 
@@ -223,11 +220,11 @@ class Journal:
 def _unpack(blobs: Sequence[bytes], width: int) -> NDArray[np.float32]:
     values = np.full((len(blobs), width), np.nan, np.float32)
     for row, blob in zip(values, blobs, strict=True):
-        held = min(len(blob) // READING.itemsize, width)
-        row[:held] = np.frombuffer(blob, READING, held)
+        stored = min(len(blob) // READING.itemsize, width)
+        row[:stored] = np.frombuffer(blob, READING, stored)
     values[abs(values) > MAX_MAGNITUDE] = np.nan  # SQLite does not notice a flipped bit
     return values
 
 
-def _json(items: Sequence[Any]) -> str:
+def _json(items: Sequence[object]) -> str:
     return orjson.dumps(items).decode()

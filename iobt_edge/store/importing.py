@@ -1,4 +1,4 @@
-"""Teaching a state folder from a recording, with no daemon."""
+"""Adding a recording's examples to a state folder, for `replay --state-dir`."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -6,34 +6,30 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from iobt_edge.engine import Engine
-from iobt_edge.journal import Checkpoint, Masked
+from iobt_edge.journal import Checkpoint
 from iobt_edge.settings import EngineSettings
-from iobt_edge.store.folder import claim
+from iobt_edge.store.recovery import claim
 from iobt_edge.store.snapshots import Cause, Snapshots
+from iobt_edge.store.store import fault_masks
 from iobt_edge.store.writer import StoreWriter
 
 
 @contextmanager
-def teaching(
+def import_examples(
     folder: Path, settings: EngineSettings, engine: Engine
 ) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each block. The folder gets all of the examples, or none.
+    """Yield a function to call after each block of frames. All examples are added, or none.
 
-    They are added to any that it has. What trust made of the recording's sensors is not kept,
-    beyond masking the readings of those that it accused: the live ones may have been mended.
+    Faulty readings are masked, but sensor states are not saved: the live sensors may be repaired.
     """
-    with claim(folder), closing(StoreWriter(folder, settings, inspect=True)) as vault:
+    with claim(folder), closing(StoreWriter(folder, settings, verify=True)) as writer:
         try:
-            with vault.transaction() as store:
-                facts = store.facts()
-                engine.restore(
-                    Checkpoint(facts.get("seq", 0), facts.get("edition", 0)), lambda _: ()
-                )
-                yield lambda: vault.add(store, engine.take_entries())
+            with writer.transaction() as store:
+                engine.restore(store.position(), lambda _: ())
+                yield lambda: writer.add(store, engine.take_entries())
                 saved = engine.save()
-                accused = [dossier for dossier in saved.sensors or () if dossier.charge is not None]
-                vault.add(store, [Masked(own.name, own.onset, saved.seq) for own in accused])
-                store.write_saved(Checkpoint(saved.seq, saved.reading_version, sensors=None))
-            Snapshots(folder).take(store, Cause.ROUTINE, facts.get("age", 0))
+                writer.add(store, fault_masks(saved.sensors or (), until=saved.seq))
+                store.write_saved(Checkpoint(saved.seq, saved.reading_version))
+            Snapshots(folder).take(store, Cause.ROUTINE, store.facts().get("uptime", 0))
         except sqlite3.Error as error:
             raise OSError(f"cannot write the state in {folder}: {error}") from None

@@ -1,105 +1,126 @@
-"""Opening a folder's store, whatever has befallen it."""
+"""Opening a state folder for writing: locking it, upgrading old formats, recovering from damage."""
 
+import fcntl
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import structlog
 
 from iobt_edge.protocol import Refusal
-from iobt_edge.store.schema import (
-    STATE_FILE,
-    check_format,
-    check_whole,
-    connect,
-    create,
-    is_damage,
-    with_companions,
-)
+from iobt_edge.store import schema
 from iobt_edge.store.snapshots import Snapshots
 from iobt_edge.store.store import Store
 
 log = structlog.get_logger()
 
 
-def open_store(folder: Path, inspect: bool = True, alone: bool = False) -> Store:
-    """For the holder of the folder's claim. To `inspect` is to read the whole file for damage.
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Lock the folder against other writers. The kernel unlocks it however the process ends."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((folder / "lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            message = f"another iobt-edge is using {folder}; stop it, or choose another state_dir"
+            raise Refusal("state_in_use", message) from None
+        except OSError as error:
+            message = f"state_dir: cannot write in {folder}: {error.strerror}"
+            raise Refusal("bad_config", message) from None
+        yield
 
-    A damaged store is set aside. The newest sound snapshot takes its place, or a missing one's.
+
+def open_store(folder: Path, verify: bool = True, exclusive: bool = False) -> Store:
+    """Open a claimed folder's store. If it is damaged or missing, a snapshot replaces it.
+
+    `verify` reads the whole file to look for damage. `exclusive` locks readers out, and in return
+    needs no free disk space.
     """
-    try:
-        return _open(folder, inspect, alone)
-    except sqlite3.Error as error:
-        if not is_damage(error):
-            raise
-    return _open(folder, inspect, alone)
-
-
-def _open(folder: Path, inspect: bool, alone: bool) -> Store:
-    path = folder / STATE_FILE
-    if not path.exists():
-        if any(file.exists() for file in with_companions(path)):
-            _set_aside(path, "only its write-ahead log was there")  # or the new file would take it
-        _revive(folder)
-    store = Store(connect(path, alone))
-    try:
-        check_format(store.db, path)
-        if inspect:
-            _inspect(store)
-        store.db.execute("PRAGMA journal_mode = WAL")  # a backup that was put in place has none
-    except Exception as error:
-        with closing(store):  # only after the move, or SQLite would write its log into the file
-            if is_damage(error):
-                _set_aside(path, str(error))
-        raise
-    return store
+    with suppress(schema.Damaged):  # it has been set aside, so the second call recreates it
+        return _open(folder / schema.STATE_FILE, verify, exclusive)
+    return _open(folder / schema.STATE_FILE, verify, exclusive)
 
 
 def read_store(folder: Path, read: Callable[[Store], None]) -> None:
-    """Inspect and read a folder's store, even on a disk that has no byte to spare."""
+    """Verify a claimed folder's store and pass it to `read`. This works on a full disk too."""
     try:
         store = open_store(folder)
     except sqlite3.OperationalError:
-        store = open_store(folder, alone=True)
+        store = open_store(folder, exclusive=True)
     with closing(store):
         read(store)
 
 
 def count_set_aside(folder: Path) -> int:
-    return sum(1 for _ in folder.glob("damaged-*"))
+    return len(list(folder.glob("damaged-*")))
 
 
-def _inspect(store: Store) -> None:
-    check_whole(store.db)
-    store.facts()
-    store.dossiers()
+def _open(path: Path, verify: bool, exclusive: bool) -> Store:
+    if not path.exists():
+        if schema.database_files(path):  # SQLite would apply a leftover log to the new file
+            _set_aside(path, "only its write-ahead log was there")
+        _recreate(path)
+    store = Store(db := schema.connect(path, "rw"))
+    try:
+        db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
+        version = schema.format_version(db, path)
+        schema.configure(db)
+        if version < schema.VERSION:
+            _upgrade(store, path, version)
+        elif verify:
+            store.verify()
+        db.execute("PRAGMA journal_mode = WAL")  # a backup that was put in place has no log
+    except Exception as error:
+        with closing(store):  # close after the move, or SQLite would write its log into the file
+            if not schema.is_damage(error):
+                raise
+            _set_aside(path, str(error))
+        raise schema.Damaged(error) from error
+    return store
 
 
-def _set_aside(path: Path, why: str) -> None:
-    aside = next(own for n in count(1) if not (own := path.with_name(f"damaged-{n}")).exists())
+def _upgrade(store: Store, path: Path, version: int) -> None:
+    """Keep a copy of a store that has an older format, and then migrate the store in place."""
+    schema.check_integrity(store.db)
+    try:
+        store.check_disk_space(path.parent)
+        store.copy_to(copy := path.with_name(f"state.version-{version}.db"))
+        with store.db:
+            schema.migrate(store.db, version)
+            store.verify()
+    except (sqlite3.OperationalError, OSError) as error:
+        raise OSError(
+            f"the upgrade from format version {version} failed, and the store is unchanged: {error}"
+        ) from None
+    log.info("the store was upgraded", version=schema.VERSION, old_copy=str(copy))
+
+
+def _set_aside(path: Path, reason: str) -> None:
+    candidates = (path.with_name(f"damaged-{number}") for number in count(1))
+    aside = next(folder for folder in candidates if not folder.exists())
     aside.mkdir(0o700)
-    for file in with_companions(path):
-        if file.exists():
-            file.rename(aside / file.name)
-    log.error("the store is damaged, and was set aside", kept_in=str(aside), reason=why[:200])
+    for file in schema.database_files(path):
+        file.rename(aside / file.name)
+    log.error("the store is damaged, and was set aside", kept_in=str(aside), reason=reason[:200])
 
 
-def _revive(folder: Path) -> None:
-    for snapshot in reversed(Snapshots(folder).all()):
+def _recreate(path: Path) -> None:
+    """Create the store from the newest readable snapshot, or empty if there is none."""
+    for snapshot in reversed(Snapshots(path.parent).all()):
+        name = snapshot.path.stem
         try:
             with closing(Store.frozen(snapshot.path)) as store:
-                _inspect(store)
-                create(folder / STATE_FILE, store.db)
+                store.verify()
+                schema.create(path, store.db)
         except (sqlite3.Error, Refusal) as error:
-            if not (is_damage(error) or isinstance(error, Refusal)):
+            if not (schema.is_damage(error) or isinstance(error, Refusal)):
                 raise
-            log.warning("a snapshot cannot be read", name=snapshot.path.stem, reason=str(error))
+            log.warning("a snapshot cannot be read", name=name, reason=str(error))
         else:
-            log.error(
-                "going on from a snapshot; later labels and decisions are lost",
-                name=snapshot.path.stem,
-            )
+            log.error("going on from a snapshot; later labels and decisions are lost", name=name)
             return
-    create(folder / STATE_FILE)
+    schema.create(path)

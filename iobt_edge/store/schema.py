@@ -1,4 +1,4 @@
-"""A state file: its format, and opening, making and copying one."""
+"""The state file: its location, format and migrations, and how one is opened or created."""
 
 import os
 import sqlite3
@@ -6,23 +6,25 @@ from contextlib import closing
 from pathlib import Path
 
 from iobt_edge.protocol import Refusal
+from iobt_edge.settings import Settings
+from iobt_edge.store import migration_1_to_2
 
 STATE_FILE = "state.db"
-APPLICATION = int.from_bytes(b"iobt")
-VERSION = 1
-BUSY_TIMEOUT = 5.0  # seconds
+APPLICATION_ID = int.from_bytes(b"iobt")
+MIGRATIONS = [migration_1_to_2.migrate]  # in order: each converts a format version to the next
+VERSION = 1 + len(MIGRATIONS)
+BUSY_TIMEOUT = 5.0  # seconds to wait for another connection's lock
 
 SCHEMA = f"""
-PRAGMA application_id = {APPLICATION};
+PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
-PRAGMA journal_mode = WAL;
 
-CREATE TABLE lessons (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the order in which labels came
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the order in which the labels arrived
     task TEXT NOT NULL,
-    source TEXT,  -- the feature that supplied the label; NULL if it was sent
+    source TEXT,  -- the feature that supplied the label; NULL if it was sent as a message
     seq INTEGER NOT NULL,
-    edition INTEGER NOT NULL,
+    reading_version INTEGER NOT NULL,
     time REAL NOT NULL,
     label NOT NULL,  -- text for a class, a real for a number
     label_id TEXT,
@@ -30,78 +32,94 @@ CREATE TABLE lessons (
     taken_back INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE readings (
-    lesson INTEGER PRIMARY KEY REFERENCES lessons ON DELETE CASCADE,
+    example_id INTEGER PRIMARY KEY REFERENCES examples ON DELETE CASCADE,
     slots BLOB NOT NULL  -- little-endian 32-bit floats; NaN, or past the end, where missing
 );
 CREATE TABLE features (
     slot INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    after INTEGER NOT NULL  -- up to this lesson, the slot was another feature's
+    after INTEGER NOT NULL  -- up to this example id, the slot belonged to another feature
 );
 CREATE TABLE contradictions (
-    lesson INTEGER REFERENCES lessons ON DELETE CASCADE,
-    in_context INTEGER,  -- it no longer teaches its context; else, no longer the task in general
+    example_id INTEGER REFERENCES examples ON DELETE CASCADE,
+    in_context INTEGER,  -- 1: left out of its context's model; 0: left out of the general one
     time REAL NOT NULL,
     lifted INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (lesson, in_context)
+    PRIMARY KEY (example_id, in_context)
 ) WITHOUT ROWID;
 CREATE TABLE masks (sensor TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL);
-CREATE TABLE sensors (name TEXT PRIMARY KEY, dossier TEXT NOT NULL);  -- JSON
+CREATE TABLE sensors (name TEXT PRIMARY KEY, record TEXT NOT NULL);  -- JSON
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- JSON
 CREATE TABLE reference (id INTEGER PRIMARY KEY, arrays BLOB NOT NULL);  -- one .npz, with no pickles
 """
 
 
 class Damaged(sqlite3.DatabaseError):
-    """The file is not a whole store."""
+    """The file is corrupt, or is not a state file."""
 
 
 def is_damage(error: Exception) -> bool:
-    """As against a disk that is full, or a file that is locked or out of reach."""
+    """True for a corrupt file; false for a full disk, a lock or a missing permission."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def connect(path: Path, alone: bool = False) -> sqlite3.Connection:
-    """To a file that exists. `alone` locks others out, and so needs no room on the disk."""
-    db = sqlite3.connect(
-        f"{path.absolute().as_uri()}?mode=rw",
-        BUSY_TIMEOUT,
-        check_same_thread=False,
-        uri=True,
-        cached_statements=0,  # a cached one keeps a copy of the last blob that it was given
+def state_folder(settings: Settings) -> Path:
+    if given := settings.state_dir or os.environ.get("STATE_DIRECTORY"):
+        return Path(given).expanduser()
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(home, "iobt-edge", settings.node)
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Open an existing file. `mode` is SQLite's "ro" or "rw"."""
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    # A cached statement would keep a copy of the last blob that it was given.
+    return sqlite3.connect(
+        uri, BUSY_TIMEOUT, check_same_thread=False, cached_statements=0, uri=True
     )
-    if alone:
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-    return db
 
 
-def check_format(db: sqlite3.Connection, path: Path) -> None:
-    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
+def format_version(db: sqlite3.Connection, path: Path) -> int:
+    """Raises Damaged if this is not a state file, and Refusal if its format is too new."""
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version < 1 or db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise Damaged("it is empty, or is not iobt-edge's")
-    if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+    if version > VERSION:
         raise Refusal(
             "newer_format",
             f"{path} has format version {version}, and this iobt-edge reads up to version "
             f"{VERSION}; upgrade it, or put an older backup in the file's place",
         )
-    db.execute("PRAGMA foreign_keys = ON")
+    return version
+
+
+def configure(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = FULL")  # a commit survives a power cut
+    db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA cache_size = -256")  # kB; the kernel caches the file anyway
     db.execute("PRAGMA temp_store = MEMORY")
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
 
 
-def check_whole(db: sqlite3.Connection) -> None:
-    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise Damaged(verdict)
+def migrate(db: sqlite3.Connection, version: int) -> None:
+    """Convert from `version` to the current format, in one transaction that the caller commits."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        for migration in MIGRATIONS[version - 1 :]:
+            migration(db)
+    except ValueError as error:
+        raise Damaged("a record cannot be converted") from error
+    db.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def create(path: Path, original: sqlite3.Connection | None = None, live: bool = True) -> None:
-    """Make a new store, or a copy. The file appears whole or not at all.
+def check_integrity(db: sqlite3.Connection) -> None:
+    if (result := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise Damaged(result)
 
-    One that is not to be `live` has no write-ahead log, so that reading it writes nothing.
-    """
+
+def create(path: Path, original: sqlite3.Connection | None = None, wal: bool = True) -> None:
+    """Atomically create an empty store, or a copy of `original`."""
     draft = path.with_name(f".{path.name}.part")
     try:
         remove(draft)
@@ -110,8 +128,8 @@ def create(path: Path, original: sqlite3.Connection | None = None, live: bool = 
             if original:
                 original.backup(db)
             else:
-                db.executescript(SCHEMA)
-            db.execute(f"PRAGMA journal_mode = {'WAL' if live else 'DELETE'}")
+                db.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+            db.execute(f"PRAGMA journal_mode = {'WAL' if wal else 'DELETE'}")
         _sync(draft)
         draft.replace(path)
         _sync(path.parent)
@@ -119,14 +137,15 @@ def create(path: Path, original: sqlite3.Connection | None = None, live: bool = 
         remove(draft)
 
 
-def with_companions(path: Path) -> list[Path]:
-    """The file, and those that SQLite may keep beside it."""
-    return [path.with_name(path.name + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
+def database_files(path: Path) -> list[Path]:
+    """Those that exist of a database file and the files that SQLite keeps beside it."""
+    files = (path.with_name(path.name + suffix) for suffix in ("", "-wal", "-shm", "-journal"))
+    return [file for file in files if file.exists()]
 
 
 def remove(path: Path) -> None:
-    for file in with_companions(path):
-        file.unlink(missing_ok=True)
+    for file in database_files(path):
+        file.unlink()
 
 
 def _sync(path: Path) -> None:

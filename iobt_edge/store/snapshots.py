@@ -1,12 +1,9 @@
-"""Dated copies of the store, and which of them are kept.
+"""Snapshots: dated copies of the store, and the rules for when they are due and which are kept.
 
-Their age is the daemon's own running time, so neither a wrong clock nor any number of labels can
-make one old.
+They expire by the daemon's uptime, so neither a wrong clock nor a flood of labels can evict them.
 """
 
-import errno
 import re
-import shutil
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -17,31 +14,29 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iobt_edge.protocol import Refusal
-from iobt_edge.store.schema import check_whole
 from iobt_edge.store.store import Store
 
 DAY = 86_400
-FIRST_GAP, GAP_GROWTH = 60, 8  # seconds between routine snapshots, growing to a day
-FOUNDING = 3  # the first automatic snapshots, kept for good
-SPANS = (7 * DAY, 90 * DAY)  # the first automatic snapshot of the last two of each is kept
-
-_NAME = re.compile(r"(\d{4}-\d\d-\d\dT\d{6}Z)-([a-z]+)-(\d+)-(\d+)\.db")
+FIRST_GAP, GAP_GROWTH = 60, 8  # seconds between routine snapshots, and its factor, up to a day
+PERMANENT = 3  # this many of the first automatic snapshots are never deleted
+PERIODS = (7 * DAY, 90 * DAY)  # keep the first automatic snapshot of the last two of each
 
 
 class Cause(StrEnum):
     ROUTINE = "routine"
-    FULL = "full"  # the journal was about to give up examples, for the first time in a day
-    CHANGED = "changed"  # by a command, which the fallback for a damaged store must not undo
+    FULL = "full"  # the journal was about to be thinned, for the first time in a day
+    CHANGED = "changed"  # taken after a command, so that recovery from damage does not undo it
     ASKED = "asked"
     UNDO = "undo"  # a command was about to delete something
 
 
 AUTOMATIC = (Cause.ROUTINE, Cause.FULL)
+_NAME = re.compile(rf"(\d{{4}}-\d\d-\d\dT\d{{6}}Z)-({'|'.join(Cause)})-(\d+)-(\d+)\.db")
 
 
 class Snapshot(NamedTuple):
     serial: int
-    age: int  # the daemon's running time when it was taken, in seconds
+    uptime: int  # the daemon's total running time when it was taken, in seconds
     cause: Cause
     time: float
     path: Path
@@ -52,37 +47,35 @@ class Snapshots:
         self._folder = state_folder / "snapshots"
 
     def all(self) -> list[Snapshot]:
-        """Oldest first."""
+        """The snapshots on disk, oldest first."""
         found = []
         for path in self._folder.glob("*.db"):
-            if (named := _NAME.fullmatch(path.name)) and named[2] in list(Cause):
-                date, cause, age, serial = named.groups()
+            if parts := _NAME.fullmatch(path.name):
+                date, cause, uptime, serial = parts.groups()
                 taken = datetime.fromisoformat(date.replace("-", "")).timestamp()
-                found.append(Snapshot(int(serial), int(age), Cause(cause), taken, path))
+                found.append(Snapshot(int(serial), int(uptime), Cause(cause), taken, path))
         return sorted(found)
 
     def find(self, name: str) -> Snapshot:
-        """By its name, or by the number at the end of that."""
+        """Look a snapshot up by its name, or by the serial number at the end of the name."""
         for snapshot in self.all():
             if name in (snapshot.path.name, snapshot.path.stem, str(snapshot.serial)):
                 return snapshot
         raise Refusal("unknown_snapshot", f"there is no snapshot {name[:60]!r}; see `snapshots`")
 
-    def take(self, store: Store, cause: Cause, age: float, spared: Path | None = None) -> Snapshot:
-        """Copy the store, and delete the snapshots that have had their time, but for `spared`."""
+    def take(self, store: Store, cause: Cause, uptime: float, keep: Path | None = None) -> Snapshot:
+        """Copy the store, and delete the snapshots that have expired, except the one to `keep`."""
         self._folder.mkdir(0o700, exist_ok=True)
-        for draft in self._folder.glob(".*.part*"):  # of a run that was killed
+        for draft in self._folder.glob(".*.part*"):  # left by a process that was killed
             draft.unlink()
-        if shutil.disk_usage(self._folder).free < 2 * store.size():
-            raise OSError(errno.ENOSPC, "too little room for a snapshot")
+        store.check_disk_space(self._folder)
         earlier = self.all()
         serial, now = earlier[-1].serial + 1 if earlier else 1, int(time.time())
         date = f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H%M%SZ}"
-        path = self._folder / f"{date}-{cause}-{int(age)}-{serial}.db"
-        store.copy_to(path)
-        snapshots = [*earlier, Snapshot(serial, int(age), cause, now, path)]
+        store.copy_to(path := self._folder / f"{date}-{cause}-{int(uptime)}-{serial}.db")
+        snapshots = [*earlier, Snapshot(serial, int(uptime), cause, now, path)]
         for snapshot in set(snapshots) - worth_keeping(snapshots):
-            if snapshot.path != spared:
+            if snapshot.path != keep:
                 snapshot.path.unlink()
         return snapshots[-1]
 
@@ -91,37 +84,35 @@ def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dic
     """Replace these tasks' examples with the snapshot's. Returns how many each now has."""
     with closing(Store.frozen(snapshot.path)) as old:
         try:
-            check_whole(old.db)
+            old.verify()
         except sqlite3.Error:
             raise Refusal("bad_snapshot", f"{snapshot.path.stem} is damaged") from None
-        then, now = old.facts(), store.facts()
+        then, now = old.position(), store.position()
+        # If the store's counters were reset since, the snapshot's seqs would clash with new frames.
+        seq_shift = -then.seq if then.seq > now.seq else 0
         for task in tasks:
             store.journal.delete(task)
-            # If the store has begun afresh since, its numbers now stand for other frames.
-            seq_shift = -then["seq"] * (then["seq"] > now["seq"])
-            store.journal.copy(old.journal, task, seq_shift, -then["edition"] - 1)
+            store.journal.copy(old.journal, task, seq_shift, -then.reading_version - 1)
     counts = store.journal.counts()
     return {task: counts.get(task, 0) for task in tasks}
 
 
 def next_due(snapshots: Sequence[Snapshot]) -> float:
-    """The running time from which a routine snapshot may be taken."""
-    automatic = [own for own in snapshots if own.cause in AUTOMATIC]
-    if not automatic:
-        return 0
-    return float(automatic[-1].age + min(FIRST_GAP * GAP_GROWTH ** (len(automatic) - 1), DAY))
+    """The uptime from which the next routine snapshot may be taken."""
+    uptimes = [snapshot.uptime for snapshot in snapshots if snapshot.cause in AUTOMATIC]
+    return uptimes[-1] + min(FIRST_GAP * GAP_GROWTH ** (len(uptimes) - 1), DAY) if uptimes else 0
 
 
 def worth_keeping(snapshots: Sequence[Snapshot]) -> set[Snapshot]:
-    """Of snapshots that are oldest first."""
-    automatic = [own for own in snapshots if own.cause in AUTOMATIC]
-    kept = set(automatic[:FOUNDING])
+    """Apply the rotation in docs/state.md to a list of snapshots, oldest first."""
+    automatic = [snapshot for snapshot in snapshots if snapshot.cause in AUTOMATIC]
+    kept = set(automatic[:PERMANENT])
     for cause in Cause:
-        latest = [own for own in snapshots if own.cause is cause]
-        kept.update(latest[-2:] if cause in (Cause.ASKED, Cause.UNDO) else latest[-1:])
-        if cause is Cause.UNDO:  # where a day of trying one thing after another began
-            kept.update([own for own in latest if own.age > latest[-1].age - DAY][:1])
-    for span in SPANS:
-        firsts = {own.age // span: own for own in reversed(automatic)}
-        kept.update(firsts[period] for period in sorted(firsts)[-2:])
+        group = [snapshot for snapshot in snapshots if snapshot.cause is cause]
+        kept.update(group[-2:] if cause in (Cause.ASKED, Cause.UNDO) else group[-1:])
+        if cause is Cause.UNDO:  # also the state from before a day of trial and error
+            kept.update([undo for undo in group if undo.uptime > group[-1].uptime - DAY][:1])
+    for period in PERIODS:
+        firsts = {snapshot.uptime // period: snapshot for snapshot in reversed(automatic)}
+        kept.update(firsts[index] for index in sorted(firsts)[-2:])
     return kept

@@ -1,10 +1,12 @@
-"""One open state file."""
+"""An open state file: its journal, sensor records, facts and trust reference."""
 
 import io
+import shutil
 import sqlite3
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,50 +16,67 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from iobt_edge.journal import EVER, Checkpoint, Examples, Masked, SensorRecord
+from iobt_edge.store import schema
 from iobt_edge.store.examples import Journal
-from iobt_edge.store.schema import Damaged, check_format, connect, create
 
-_DOSSIER = TypeAdapter(SensorRecord)
+_RECORD = TypeAdapter(SensorRecord)
 
 
 class Store:
-    """Use it from one thread at a time. The caller commits."""
+    """Use it from one thread at a time. No method commits: the caller does."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db, self.journal = db, Journal(db)
 
     @classmethod
     def frozen(cls, path: Path) -> Self:
-        """The file as it is now, whatever a daemon goes on to write."""
-        db = connect(path)
-        try:
-            check_format(db, path)
-            db.execute("BEGIN")
-            db.execute("SELECT count(*) FROM facts").fetchone()
-        except BaseException:
-            db.close()
-            raise
-        return cls(db)
+        """Open a read-only view of the file as it is now, unaffected by later writes.
+
+        The file is never changed: an older format is migrated in a copy, in memory.
+        """
+        with ExitStack() as cleanup:
+            file = cleanup.enter_context(closing(schema.connect(path, "ro")))
+            schema.configure(file)
+            file.execute("BEGIN")  # the first read, just below, fixes what this transaction sees
+            if (version := schema.format_version(file, path)) == schema.VERSION:
+                cleanup.pop_all()
+                return cls(file)
+            schema.check_integrity(file)
+            file.backup(copy := sqlite3.connect(":memory:", check_same_thread=False))
+        schema.configure(copy)
+        with copy:
+            schema.migrate(copy, version)
+        return cls(copy)
 
     def close(self) -> None:
         self.db.close()
 
-    def settle(self) -> int:
-        """Move the write-ahead log into the file. Returns the bytes that both have cost."""
+    def verify(self) -> None:
+        """Read the whole file, and raise Damaged if it is corrupt."""
+        schema.check_integrity(self.db)
+        try:
+            self.facts()
+            self.sensor_records()
+        except ValueError as error:
+            raise schema.Damaged("a record cannot be read") from error
+
+    def flush_log(self) -> int:
+        """Checkpoint the write-ahead log. Returns the bytes written: each page is written twice."""
         _, pages, _ = self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         return int(2 * pages * self.db.execute("PRAGMA page_size").fetchone()[0])
 
-    def size(self) -> int:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        return int(self.db.execute(query).fetchone()[0])
+    def check_disk_space(self, folder: Path) -> None:
+        """Raise OSError unless a copy in `folder` would leave as much free space as it takes."""
+        query = "SELECT 2 * page_count * page_size FROM pragma_page_count, pragma_page_size"
+        if shutil.disk_usage(folder).free < (needed := self.db.execute(query).fetchone()[0]):
+            raise OSError(f"too little room for a copy: {needed:,} bytes must be free in {folder}")
 
     def copy_to(self, path: Path) -> None:
-        create(path, self.db, live=False)
+        schema.create(path, self.db, wal=False)  # so that the copy is a single file
 
     def facts(self) -> dict[str, Any]:
-        rows = self.db.execute("SELECT name, value FROM facts").fetchall()
-        with _parsing():
-            return {name: orjson.loads(value) for name, value in rows}
+        """Small named values: frame counters, uptime, and each task's pause and limits."""
+        return {name: orjson.loads(text) for name, text in self.db.execute("SELECT * FROM facts")}
 
     def write_facts(self, facts: Mapping[str, Any]) -> None:
         self.db.executemany(
@@ -66,45 +85,42 @@ class Store:
             [(name, orjson.dumps(value).decode()) for name, value in facts.items()],
         )
 
-    def saved(self) -> Checkpoint:
+    def position(self) -> Checkpoint:
+        """The frame counters alone, without the sensor records and the trust reference."""
         facts = self.facts()
-        return Checkpoint(
-            facts.get("seq", 0), facts.get("edition", 0), self.dossiers(), self._arrays()
-        )
+        return Checkpoint(facts.get("seq", 0), facts.get("reading_version", 0))
 
-    def dossiers(self) -> list[SensorRecord]:
-        rows = self.db.execute("SELECT dossier FROM sensors ORDER BY rowid").fetchall()
-        with _parsing():
-            return [_DOSSIER.validate_json(text) for (text,) in rows]
+    def saved(self) -> Checkpoint:
+        return replace(self.position(), sensors=self.sensor_records(), reference=self._reference())
+
+    def sensor_records(self) -> list[SensorRecord]:
+        rows = self.db.execute("SELECT record FROM sensors ORDER BY rowid")
+        return [_RECORD.validate_json(text) for (text,) in rows]
 
     def write_saved(self, saved: Checkpoint) -> None:
-        """Only what has changed reaches the disk."""
-        self.write_facts({"seq": saved.seq, "edition": saved.reading_version})
+        """Write a checkpoint. Facts and sensor records that are unchanged cause no disk write."""
+        self.write_facts({"seq": saved.seq, "reading_version": saved.reading_version})
         if saved.sensors is not None:
-            self._write_dossiers(saved.sensors)
+            old = dict(self.db.execute("SELECT name, record FROM sensors"))
+            new = {record.name: _RECORD.dump_json(record).decode() for record in saved.sensors}
+            self.db.executemany("DELETE FROM sensors WHERE name = ?", zip(old.keys() - new.keys()))
+            self.db.executemany(
+                "INSERT INTO sensors VALUES (?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET record = excluded.record",
+                [(name, text) for name, text in new.items() if old.get(name) != text],
+            )
         if saved.reference:
             np.savez(arrays := io.BytesIO(), allow_pickle=False, **saved.reference)
             self.db.execute("REPLACE INTO reference VALUES (0, ?)", [arrays.getbuffer()])
 
-    def sound_examples(self, task: str) -> Iterator[Examples]:
-        """A task's examples, less the readings of sensors that are still accused."""
-        accused = [Masked(d.name, d.onset, -EVER) for d in self.dossiers() if d.charge is not None]
-        latest = "SELECT source FROM lessons WHERE task = ? ORDER BY id DESC LIMIT 1"
+    def export(self, task: str) -> Iterator[Examples]:
+        """A task's active examples, without the readings of sensors that are flagged as faulty."""
+        latest = "SELECT source FROM examples WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
-        return self.journal.read(task, source, accused)
+        return self.journal.read(task, source, fault_masks(self.sensor_records(), until=-EVER))
 
-    def _write_dossiers(self, dossiers: Sequence[SensorRecord]) -> None:
-        old = dict(self.db.execute("SELECT name, dossier FROM sensors"))
-        new = {dossier.name: _DOSSIER.dump_json(dossier).decode() for dossier in dossiers}
-        self.db.executemany("DELETE FROM sensors WHERE name = ?", zip(old.keys() - new.keys()))
-        self.db.executemany(
-            "INSERT INTO sensors VALUES (?, ?) ON CONFLICT (name) "
-            "DO UPDATE SET dossier = excluded.dossier",
-            [(name, text) for name, text in new.items() if old.get(name) != text],
-        )
-
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        """Nothing, if they fail their checksum: trust can learn them again."""
+    def _reference(self) -> dict[str, NDArray[Any]]:
+        """The trust reference. One that fails its checksum is left out, to be learned again."""
         (blob,) = self.db.execute("SELECT arrays FROM reference").fetchone() or (b"",)
         try:
             with np.load(io.BytesIO(blob), allow_pickle=False) as arrays:
@@ -113,9 +129,7 @@ class Store:
             return {}
 
 
-@contextmanager
-def _parsing() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise Damaged("a record cannot be read") from error
+def fault_masks(records: Sequence[SensorRecord], until: int) -> list[Masked]:
+    """A mask for each sensor that is flagged as faulty, from the fault's onset to frame `until`."""
+    faulty = (record for record in records if record.charge is not None)
+    return [Masked(record.name, record.onset, until) for record in faulty]

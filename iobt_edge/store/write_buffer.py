@@ -1,31 +1,35 @@
-"""What waits for the disk, and what the disk can afford. No I/O, and no clock."""
+"""Journal entries that wait to be written, and the budget that limits disk wear. It does no I/O."""
 
-from collections.abc import Iterable
+import random
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from iobt_edge.journal import Contradicted, Entry, Erased, Examples
-from iobt_edge.store.sampler import Sampler, weight
 from iobt_edge.store.snapshots import DAY
 
-MAX_WAITING = 64 << 20  # bytes, at which labels are refused
-MAX_MARKS = 65_536  # entries of every kind; beyond this, only labels that were sent are kept
-FIRST_BATCH, BATCH = 60.0, 900.0  # seconds between batches, which double from the one to the other
-# Shares of a day's budget. The last quarter is for the write that overdraws it.
+MAX_WAITING = 64 << 20  # bytes of waiting examples, at which labels are refused
+MAX_ENTRIES = 65_536  # waiting entries, beyond which only examples are kept
+ROW_BYTES = 100  # that an example takes in addition to its readings
+FIRST_BATCH, BATCH = 60.0, 900.0  # seconds between batches: it doubles from the first to the second
+# Shares of the daily budget. The remaining quarter covers the write that overdraws it.
 BURST, STEADY = 1 / 4, 1 / 2
-SUPPLIED = STEADY / 4  # in examples: each byte is written twice, and thinning costs as much again
+SAMPLED = STEADY / 4  # for sampled examples: each byte is written twice, and thinning doubles that
 
 
 class WriteBudget:
-    """Bytes that may be written unasked. A write may overdraw it, and then the next must wait."""
+    """A token bucket of bytes. One write may overdraw it, and the next must then wait."""
 
     def __init__(self, daily: float, now: float) -> None:
         self.spent = 0
-        self._most, self._rate = BURST * daily, STEADY * daily / DAY
-        self._left, self._then = self._most, now
+        self._capacity, self._rate = BURST * daily, STEADY * daily / DAY
+        self._left, self._updated = self._capacity, now
 
     def left(self, now: float) -> float:
-        self._left = min(self._left + self._rate * (now - self._then), self._most)
-        self._then = now
+        self._left = min(self._left + self._rate * (now - self._updated), self._capacity)
+        self._updated = now
         return self._left
 
     def spend(self, size: int) -> None:
@@ -34,39 +38,39 @@ class WriteBudget:
 
 
 class WriteBuffer:
+    """Queues journal entries in order. Examples that a sensor labels are sampled in batches."""
+
     def __init__(self, daily_budget: float, now: float) -> None:
-        self.entries: list[Entry] = []  # in order; the writer deletes those that it has saved
-        self.lost = 0  # examples for which there was no room
+        self.entries: list[Entry] = []
+        self.lost = 0  # examples that were dropped because the buffer was full
         self._bytes = 0
-        self._sampler = Sampler(daily_budget * SUPPLIED * BATCH / DAY)
-        self._pause, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
+        self._sample = _StratifiedSample(daily_budget * SAMPLED * BATCH / DAY)
+        self._interval, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
 
     def take(self, entries: Iterable[Entry], offset: float) -> None:
-        """`offset` turns the engine's times into Unix times."""
+        """Accept entries from the engine. Adding `offset` turns its times into Unix times."""
         for entry in entries:
             if isinstance(entry, Examples):
                 entry.examples["time"] += offset
-                if entry.source:
-                    self._sampler.offer(entry)
-                else:
-                    self._hold(entry)
+                (self._sample.add if entry.source else self._queue)(entry)
                 continue
             if isinstance(entry, Contradicted):
                 entry = replace(entry, time=entry.time + offset)
             if isinstance(entry, Contradicted | Erased):
-                self._sampler.amend(entry)
-            if len(self.entries) < MAX_MARKS:
+                self._sample.apply(entry)
+            if len(self.entries) < MAX_ENTRIES:
                 self.entries.append(entry)
 
     def close_batch(self, now: float) -> None:
-        """Queue the sample of what sensors have supplied."""
-        for taught in self._sampler.take():
-            self._hold(taught)
-        self._pause = min(2 * self._pause, BATCH)
-        self.batch_due = now + self._pause
+        """Queue the current sample for writing, and start a new one."""
+        for example in self._sample.drain():
+            self._queue(example)
+        self._interval = min(2 * self._interval, BATCH)
+        self.batch_due = now + self._interval
 
     def done(self, count: int) -> None:
-        self._bytes -= sum(weight(e) for e in self.entries[:count] if isinstance(e, Examples))
+        """Drop the first `count` entries, which have been written."""
+        self._bytes -= sum(_size(e) for e in self.entries[:count] if isinstance(e, Examples))
         del self.entries[:count]
 
     def examples(self) -> list[Examples]:
@@ -76,9 +80,64 @@ class WriteBuffer:
     def is_full(self) -> bool:
         return self._bytes >= MAX_WAITING
 
-    def _hold(self, taught: Examples) -> None:
-        if self._bytes >= 2 * MAX_WAITING:  # a running label cannot be refused any more
-            self.lost += len(taught)
+    def _queue(self, batch: Examples) -> None:
+        if self._bytes >= 2 * MAX_WAITING:  # a running label goes on after new ones are refused
+            self.lost += len(batch)
         else:
-            self._bytes += weight(taught)
-            self.entries.append(taught)
+            self._bytes += _size(batch)
+            self.entries.append(batch)
+
+
+class _StratifiedSample:
+    """Reservoir sampling for each task and class. The largest reservoir shrinks to make room."""
+
+    def __init__(self, capacity: float) -> None:
+        self._capacity, self._used = capacity, 0  # bytes; but each class keeps at least one example
+        self._reservoirs: dict[Hashable, list[Examples]] = defaultdict(list)
+        self._seen: Counter[Hashable] = Counter()
+        self._rng = random.Random(0)
+
+    def add(self, batch: Examples) -> None:
+        for row, label in enumerate(batch.examples["label"]):
+            stratum = batch.task, isinstance(label, str) and label
+            reservoir = self._reservoirs[stratum]
+            reservoir.append(batch[np.array([row])])
+            self._seen[stratum] += 1
+            self._used += _size(reservoir[-1])
+            while self._used > self._capacity:
+                if len(largest := max(self._reservoirs.values(), key=len)) <= 1:
+                    break
+                index = self._rng.randrange(len(largest) - 1)
+                admitted = self._rng.randrange(self._seen[stratum]) < len(reservoir) - 1
+                evicted = largest.pop(-1 if largest is reservoir and not admitted else index)
+                self._used -= _size(evicted)
+
+    def apply(self, entry: Contradicted | Erased) -> None:
+        """Change the sampled examples as the entry changes those in the journal."""
+        for reservoir in self._reservoirs.values():
+            if isinstance(entry, Erased):
+                reservoir[:] = [_without(example, set(entry.features)) for example in reservoir]
+            elif reservoir and reservoir[0].task == entry.task:
+                reservoir[:] = [e for e in reservoir if not entry.first <= _seq(e) <= entry.last]
+        self._used = sum(_size(e) for reservoir in self._reservoirs.values() for e in reservoir)
+
+    def drain(self) -> list[Examples]:
+        sample = [example for reservoir in self._reservoirs.values() for example in reservoir]
+        self._reservoirs.clear()
+        self._seen.clear()
+        self._used = 0
+        return sorted(sample, key=lambda example: (example.task, _seq(example)))
+
+
+def _size(batch: Examples) -> int:
+    return batch.values.nbytes + ROW_BYTES * len(batch)
+
+
+def _seq(example: Examples) -> int:
+    return int(example.examples["seq"][0])
+
+
+def _without(example: Examples, erased: set[str]) -> Examples:
+    if erased.isdisjoint(example.features):
+        return example
+    return replace(example, features=["" if name in erased else name for name in example.features])

@@ -28,7 +28,7 @@ from iobt_edge.daemon.publish.events import clock_offset
 from iobt_edge.engine import Engine
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import EngineSettings, TaskSettings
-from iobt_edge.store.folder import claim
+from iobt_edge.store.recovery import claim
 from iobt_edge.store.writer import StoreWriter
 
 SENSORS = 100

@@ -9,8 +9,7 @@ from http.client import HTTPConnection, HTTPException
 from bench.daemon import Daemon
 from bench.processes import HOST, PATIENCE, is_listening, wait_for
 from bench.run import Spoilt
-from iobt_edge.control.keys import KEY_FILE, read_key
-from iobt_edge.control.token import page_token
+from iobt_edge.control.keys import KEY_FILE, page_token, read_key
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def test_an_export_teaches_another_gateway_the_same(gateway, tmp_path, name):
     assert run("replay", tmp_path / name, "--state-dir", tmp_path / "new") == 0
     taught = Gateway(tmp_path / "new")
     assert taught.accuracy({"shut": "=1+1", "open": "NA", "ajar": "-5"}, THREE) == 1
-    readings = "SELECT slots FROM readings ORDER BY lesson"
+    readings = "SELECT slots FROM readings ORDER BY example_id"
     ours, theirs = (
         np.sort([np.frombuffer(row, "<f4") for (row,) in own.sql(readings)])
         for own in (gateway, taught)
@@ -64,7 +64,7 @@ def test_a_recording_that_fails_half_way_teaches_nothing(tmp_path):
     rows = "".join(f"{row % 2},{row % 2}\n" for row in range(5000))
     (tmp_path / "bad.csv").write_text(f"a.x,label\n{rows}broken,1\n")
     assert run("replay", tmp_path / "bad.csv", "--state-dir", tmp_path / "new") == 2
-    assert Gateway(tmp_path / "new").sql("SELECT count(*) FROM lessons") == [(0,)]
+    assert Gateway(tmp_path / "new").sql("SELECT count(*) FROM examples") == [(0,)]
 
 
 def test_replay_leaves_the_configured_state_folder_alone(tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ def test_a_nonce_works_once_within_its_lifetime_and_only_in_its_own_run():
         assert outcome(table, renewed) == "unknown_nonce"
 
 
-def test_a_flood_of_nonces_displaces_none():
+def test_a_flood_of_nonces_evicts_none():
     table = Nonces(lambda: SECOND)
     mine = table.issue()
     assert len({table.issue() for _ in range(5 * MAX_SPENT)}) == 5 * MAX_SPENT

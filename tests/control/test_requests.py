@@ -1,4 +1,4 @@
-"""Whatever bytes come, a request is read or refused; and only the signed bytes pass."""
+"""Any payload is either decoded or refused, and a signature verifies only the signed bytes."""
 
 import hashlib
 import hmac
@@ -39,9 +39,9 @@ def test_a_signed_request_is_json_and_is_signed_as_the_docs_say():
 def test_no_change_to_a_signed_request_passes_with_another_body():
     rng = random.Random(1)
     caught = 0
-    for turn in range(3000):
+    for number in range(3000):
         note = rng.choice(["", 'x","signature":"' + "0" * 64 + '"}', "é\n"])
-        fields = {"id": turn, "sensor": "pump", "note": note, "nonce": "1f"}
+        fields = {"id": number, "sensor": "pump", "note": note, "nonce": "1f"}
         payload = encode_request("hall", "pin", fields, KEY)
         assert decode_request(payload).is_signed_with(KEY, "hall", "pin")
         try:

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from iobt_edge.control.times import read_time
+from iobt_edge.control.times import read_age, read_duration, read_time
 
 NOW = 1_769_869_800  # 2026-01-31 14:30 UTC
 
@@ -43,3 +43,12 @@ def test_a_time_may_be_typed_in_many_ways(text, ago):
 def test_a_time_that_could_be_misread_is_refused(text):
     with pytest.raises(ValueError, match="should be Unix seconds"):
         read_time(text, NOW)
+
+
+@pytest.mark.parametrize("text", ["90", "1.5m", "1 min 30 s"])
+def test_a_duration_is_seconds_or_has_units(text):
+    assert read_duration(text) == 90
+
+
+def test_a_date_is_not_an_age():
+    assert [read_age(text) for text in ("now", "2 hours ago", "2026-01-31")] == [0, 7200, None]

@@ -14,7 +14,7 @@ HEALTH = f"{ROOT}/health"
 
 def examples(daemon):
     with closing(sqlite3.connect(daemon.state_dir / "state.db")) as db:
-        return db.execute("SELECT count(*) FROM lessons").fetchone()[0]
+        return db.execute("SELECT count(*) FROM examples").fetchone()[0]
 
 
 def test_labels_outlive_a_kill_and_a_damaged_store(online, launch, broker, probe):
@@ -63,7 +63,7 @@ def test_a_newer_format_stops_the_daemon_with_its_name(online):
     daemon = online()
     daemon.stop()
     with closing(sqlite3.connect(daemon.state_dir / "state.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     daemon.start()
     assert daemon.exit_status() == 2
-    assert "format version 2" in daemon.lines[-1]
+    assert "format version 99" in daemon.lines[-1]

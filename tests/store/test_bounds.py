@@ -11,7 +11,7 @@ from iobt_edge.daemon.persistence import writer as keeper
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
 from iobt_edge.store import write_buffer
-from iobt_edge.store.retention import HOUR, Held, surplus
+from iobt_edge.store.retention import HOUR, StoredExample, surplus
 from iobt_edge.store.snapshots import DAY, Cause, Snapshot, next_due, worth_keeping
 from tests.support.gateway import Gateway
 
@@ -44,10 +44,10 @@ def test_a_flood_thins_itself_and_spares_rare_classes_and_quiet_hours():
     runs = [("rare", 0, 300), ("common", 0, 40), ("common", 5, 3000), ("wrong", 6, 100)]
     said = [(label, hour) for label, hour, count in runs for _ in range(count)]
     examples = [
-        Held(id, hour * HOUR, label, False, label == "wrong")
+        StoredExample(id, hour * HOUR, label, False, label == "wrong")
         for id, (label, hour) in enumerate(said)
     ]
-    gone = set(surplus(examples, 1000, sheltered=len(examples)))
+    gone = set(surplus(examples, 1000, last_snapshotted_id=len(examples)))
     left = Counter(own for id, own in enumerate(said) if id not in gone)
     assert left == {("rare", 0): 300, ("common", 0): 40, ("common", 5): 660}
     assert gone.isdisjoint(range(3340 - 125, 3340))
@@ -61,7 +61,7 @@ def test_snapshots_stay_few_with_old_ones_among_them_however_often_labels_come()
             kept = sorted(worth_keeping([*kept, Snapshot(serial, age, cause, 0, Path())]))
         assert len(kept) <= 9
     assert [own.serial for own in kept[:4]] == [1, 2, 3, 51]
-    days = [(age - own.age) / DAY for own in kept]
+    days = [(age - own.uptime) / DAY for own in kept]
     for newer, older in (0, 1), (7, 14), (90, 180):
         assert any(newer <= day <= older for day in days)
 

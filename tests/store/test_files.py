@@ -1,4 +1,4 @@
-"""Stores that are old, new, damaged or in use."""
+"""Opening a state file that is old, too new, damaged, missing or in use."""
 
 import shutil
 import sqlite3
@@ -9,7 +9,7 @@ import pytest
 
 from iobt_edge.daemon.persistence.snapshots import PAUSE
 from iobt_edge.protocol import Decision, Refusal
-from iobt_edge.store.folder import claim
+from iobt_edge.store.recovery import claim
 from tests.support.gateway import Gateway
 
 DAMAGE = {
@@ -34,7 +34,7 @@ def test_a_version_1_store_opens_whole(tmp_path):
     gateway = Gateway(tmp_path)
     task = gateway.steward.tasks()["default"]
     assert (task["classes"], task["paused"]) == ({"shut": 50, "open": 50}, True)
-    assert gateway.sql("SELECT count(*) FROM lessons WHERE taken_back") == [(20,)]
+    assert gateway.sql("SELECT count(*) FROM examples WHERE taken_back") == [(20,)]
     assert gateway.state("b")["reason"] == "quarantined by an operator: loose"
     assert gateway.state("c")["decision"] == "pin"
     assert gateway.accuracy() == 1
@@ -92,7 +92,7 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(tmp_path):
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 7")
     before = path.read_bytes()
-    with pytest.raises(Refusal, match=r"state\.db has format version 7.*up to version 1"):
+    with pytest.raises(Refusal, match=r"state\.db has format version 7.*up to version 2"):
         Gateway(tmp_path)
     assert path.read_bytes() == before
 

@@ -1,4 +1,4 @@
-"""Messages that a daemon has to refuse, each and every one."""
+"""Random malformed messages, all of which a daemon must refuse."""
 
 import json
 
@@ -19,9 +19,9 @@ def malformed_message(rng, root, commands):
             return f"{root}/request/{rng.choice([*commands, word])}", _request(rng, word)
 
 
-def _broken(rng, sound):
-    """Bytes that are neither JSON, MessagePack nor text, some of them made from `sound`."""
-    text, packed = json.dumps(sound).encode(), msgpack.packb(sound)
+def _broken(rng, valid):
+    """Bytes that are neither JSON, MessagePack nor text, some of them made from `valid`."""
+    text, packed = json.dumps(valid).encode(), msgpack.packb(valid)
     return rng.choice(
         [
             text[: rng.randrange(1, len(text))],
@@ -46,7 +46,7 @@ def _readings(rng, word):
 def _label(rng, word):
     if rng.random() < 0.5:
         return _broken(rng, {"value": word, "for": 10})
-    senseless = [
+    invalid = [
         {word: 1},
         {"value": [word]},
         {"value": word * 1000},
@@ -57,19 +57,19 @@ def _label(rng, word):
         {"value": word, "start": 2, "end": 1},
         {"value": word, "start": 1},
     ]
-    return json.dumps(rng.choice(senseless))
+    return json.dumps(rng.choice(invalid))
 
 
 def _request(rng, word):
-    sound = {"id": word, "task": "default", "nonce": rng.randbytes(24).hex()}
+    valid = {"id": word, "task": "default", "nonce": rng.randbytes(24).hex()}
     if rng.random() < 0.5:
-        return _broken(rng, sound)
+        return _broken(rng, valid)
     wrong = [
         {"task": "default"},
         {"id": [word]},
         {"id": word, "task": word * 5000},
-        sound | {word: 1},
-        sound | {word: 1, "signature": rng.randbytes(32).hex()},
-        sound | {"signature": word},
+        valid | {word: 1},
+        valid | {word: 1, "signature": rng.randbytes(32).hex()},
+        valid | {"signature": word},
     ]
     return json.dumps(rng.choice(wrong))

@@ -14,9 +14,9 @@ from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.ctl.client import PATIENCE, Declined, ask, list_nodes
 from iobt_edge.cli.ctl.keys import export_key, find_key, rotate_key
 from iobt_edge.cli.ctl.render import readable
+from iobt_edge.control.keys import page_link
 from iobt_edge.control.schema import AS_TIME, COMMANDS, Command, LimitsArgs
 from iobt_edge.control.times import read_age, read_duration, read_time
-from iobt_edge.control.token import page_link
 from iobt_edge.mqtt.connection import Broker
 from iobt_edge.protocol import Refusal, printable
 from iobt_edge.settings import http_address

@@ -8,7 +8,7 @@ from iobt_edge.cli.config import load_settings
 from iobt_edge.control.keys import KEY_FILE, KEY_PATTERN, make_key, read_key
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
-from iobt_edge.store.folder import state_folder
+from iobt_edge.store.schema import state_folder
 
 ADVICE = "Run this as root or the daemon's user, with the daemon's --config or --state-dir"
 

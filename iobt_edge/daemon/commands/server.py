@@ -21,7 +21,7 @@ from iobt_edge.daemon.ingest.handler import WAITED
 from iobt_edge.daemon.topics import ROOT
 from iobt_edge.protocol import MAX_NAME_LENGTH, Label, Refusal, topic_level
 from iobt_edge.settings import Settings
-from iobt_edge.store.folder import state_folder
+from iobt_edge.store.schema import state_folder
 
 MAX_WAITING = {Priority.CHANGE: 256, Priority.SIGNED: 256, Priority.OPEN: 1024}
 # Anyone may send requests, so answering them must not take the loop or the link from predictions.

@@ -50,7 +50,7 @@ class SnapshotScheduler:
     @property
     def sheltered(self) -> int:
         """The last example that an automatic snapshot holds."""
-        return int(self._facts.get("sheltered", 0))
+        return int(self._facts.get("last_snapshotted_id", 0))
 
     def note_labels(self, just_now: bool = True) -> None:
         self._exposed = self._age() if self._exposed is None else self._exposed
@@ -72,9 +72,9 @@ class SnapshotScheduler:
     def _cause(self, now: float, writing: bool, overflowing: bool) -> Cause | None:
         if paused := not writing and now - self._labelled >= PAUSE:
             self._labelled = math.inf
-        onset = overflowing and now - self._facts.get("overflowed", -DAY) >= DAY
+        onset = overflowing and now - self._facts.get("overflowed_at", -DAY) >= DAY
         if overflowing:  # so a flood, however long, makes one such snapshot
-            self._facts["overflowed"] = int(now)
+            self._facts["overflowed_at"] = int(now)
         if self._exposed is not None:
             if onset:
                 return Cause.FULL
@@ -102,7 +102,7 @@ class SnapshotScheduler:
 
             snapshot, last_id = await in_thread(copy)
             if cause in AUTOMATIC:
-                self._facts["sheltered"] = last_id
+                self._facts["last_snapshotted_id"] = last_id
             self.known, self.error = self.snapshots.all(), None
         log.info("snapshot taken", name=snapshot.path.stem)
         return snapshot

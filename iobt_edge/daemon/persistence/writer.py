@@ -24,9 +24,8 @@ from iobt_edge.events import Event
 from iobt_edge.journal import Checkpoint, Erased, Examples
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
-from iobt_edge.store.folder import state_folder
 from iobt_edge.store.recovery import count_set_aside, read_store
-from iobt_edge.store.schema import STATE_FILE
+from iobt_edge.store.schema import STATE_FILE, state_folder
 from iobt_edge.store.snapshots import DAY, Cause, Snapshot
 from iobt_edge.store.store import Store
 from iobt_edge.store.write_buffer import WriteBudget, WriteBuffer
@@ -66,9 +65,9 @@ class StateWriter:
         self.photographer = SnapshotScheduler(
             self._folder, lambda: time.monotonic() - self._born, self.facts
         )
-        ages = [self.facts.get("age", 0), *(own.age for own in self.photographer.known)]
+        ages = [self.facts.get("uptime", 0), *(own.uptime for own in self.photographer.known)]
         self._born = now - max(ages)
-        if self.facts.get("labelled", -1) >= max(ages[1:], default=0):
+        if self.facts.get("labelled_at", -1) >= max(ages[1:], default=0):
             self.photographer.note_labels(just_now=False)
         progress = engine.progress()
         self._saved_revision, self._saved_verdicts = progress.sensor_revision, progress.faulty
@@ -151,7 +150,7 @@ class StateWriter:
         return outcome
 
     def _restore(self, store: Store) -> None:
-        self.facts = {k: v for k, v in store.facts().items() if k not in ("seq", "edition")}
+        self.facts = {k: v for k, v in store.facts().items() if k not in ("seq", "reading_version")}
         self._engine.restore(store.saved(), lambda t: self._examples(store, t), -clock_offset())
         self._vault.sizes = Counter(store.journal.sizes())
         log.info("state opened", folder=str(self._folder), frames=store.journal.counts())
@@ -201,10 +200,10 @@ class StateWriter:
         examples = self._backlog.examples()
         labelled = any(not taught.source for taught in examples)
         metered = reference or not asked or any(taught.source for taught in examples)
-        self.facts["age"] = age = int(time.monotonic() - self._born)
+        self.facts["uptime"] = age = int(time.monotonic() - self._born)
         if labelled:
-            self.facts["labelled"] = age
-        facts, self._vault.sheltered = self.facts.copy(), self.photographer.sheltered
+            self.facts["labelled_at"] = age
+        facts, self._vault.last_snapshotted_id = self.facts.copy(), self.photographer.sheltered
 
         try:
             self._budget.spend(

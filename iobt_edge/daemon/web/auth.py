@@ -7,8 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from iobt_edge.control.keys import read_key
-from iobt_edge.control.token import page_token
+from iobt_edge.control.keys import page_token, read_key
 from iobt_edge.protocol import Refusal
 
 HEADERS = {

@@ -11,8 +11,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from iobt_edge.control.keys import make_key, read_key
-from iobt_edge.control.token import page_token
+from iobt_edge.control.keys import make_key, page_token, read_key
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.web import routes
 from iobt_edge.daemon.web import stream as live

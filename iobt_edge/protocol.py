@@ -1,4 +1,4 @@
-"""The contract's vocabulary: names, kinds, sensor states, labels and refusals."""
+"""Types and naming rules that all layers share: task kinds, sensor states, labels and refusals."""
 
 import math
 import re
@@ -31,7 +31,7 @@ class State(StrEnum):
 
 
 class Decision(StrEnum):
-    """An operator's word on a sensor, which overrides the checks until it is released."""
+    """An operator's decision on a sensor, which overrides the detectors until it is released."""
 
     QUARANTINE = "quarantine"
     PIN = "pin"  # trusted for as long as it reports
@@ -39,7 +39,7 @@ class Decision(StrEnum):
 
 
 class Criterion(StrEnum):
-    """The selectors that work from information tables, and so can run live."""
+    """The feature selectors that need only contingency tables, and so can run in the daemon."""
 
     OSFSMI_K = "osfsmi-k"
     OSFSMI = "osfsmi"
@@ -53,7 +53,7 @@ class Criterion(StrEnum):
 
 
 class Group(StrEnum):
-    """Features computed over a window of samples."""
+    """A group of features that are computed over a window of samples."""
 
     STATISTICAL = "statistical"
     FREQUENCY = "frequency"
@@ -65,8 +65,9 @@ class Group(StrEnum):
 class ReportingMode:
     """How a sensor reports.
 
-    One that reports on change, or sleeps, may be silent for `patience` seconds; any other for a
-    few of its usual intervals. With a `window`, in seconds, its readings are samples.
+    A sensor that reports on change, or sleeps, may be silent for `max_silence` seconds. If that is
+    None, it is periodic and may miss a few intervals. With a `window`, in seconds, its readings are
+    samples of a waveform.
     """
 
     max_silence: float | None = None
@@ -74,23 +75,23 @@ class ReportingMode:
 
 
 class Refusal(ValueError):
-    """Input that was not taken. `cause` is one of a fixed set of words, to count refusals by."""
+    """Input was rejected. `cause` is one of a fixed set of codes, by which refusals are counted."""
 
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
 
     def __reduce__(self) -> tuple[type["Refusal"], tuple[str, str]]:
-        """So that it reaches the caller from a parallel search's worker."""
+        """Support pickling, so that a refusal in a worker process reaches the caller."""
         return type(self), (self.cause, str(self))
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """What a task's answer is or was.
+    """The true value of a task's target.
 
-    Alone, `value` labels the latest readings, and None stops a running label. With `duration`
-    it labels the coming frames; with `start` and `end`, past ones. A repeated `id` is ignored.
+    Alone, `value` labels the latest readings, and None stops a running label. With `duration` it
+    labels the coming frames; with `start` and `end`, past ones. A repeated `id` is ignored.
     """
 
     value: LabelValue | None
@@ -121,23 +122,23 @@ class Label:
 
 
 def sensor_name(raw: str) -> str:
-    """The name that a sensor goes by in every output. It has no dot, so features split cleanly."""
+    """Encode a sensor's name for output. Without dots, `sensor.channel` splits in one way only."""
     return raw.replace("%", "%25").replace(".", "%2E")
 
 
 def split_feature(feature: str) -> tuple[str, str]:
-    """The sensor, as it calls itself, and the channel. A name with no dot is its own sensor."""
+    """Split a feature into its decoded sensor name and its channel, which may be the default."""
     sensor, _, channel = feature.partition(".")
     return unquote(sensor), channel or DEFAULT_CHANNEL
 
 
 def topic_level(name: str) -> str:
-    """A `sensor_name` as it stands in a topic that we publish: without wildcards."""
+    """Encode the MQTT wildcards in a `sensor_name`, for use in a published topic."""
     return name.replace("+", "%2B").replace("#", "%23")
 
 
 def printable(text: str) -> str:
-    """With no control codes, which a terminal would obey."""
+    """Escape control characters, which a terminal would otherwise interpret."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
@@ -150,7 +151,7 @@ def check_name(what: str, name: str) -> None:
 
 
 def class_name(value: LabelValue) -> str:
-    """A class is text: 73, 73.0, "73.0" and "73" are all "73"."""
+    """Normalise a label to a class name: 73, 73.0, "73.0" and "73" all become "73"."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) and not math.isfinite(value):
@@ -162,7 +163,7 @@ def class_name(value: LabelValue) -> str:
 
 
 def label_number(value: LabelValue) -> float:
-    """The number that a regression label stands for."""
+    """Convert a regression label to a number, or raise a `Refusal`."""
     try:
         number = float(value)
     except (ValueError, OverflowError):

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-# Each preset's topics, as its devices send them out of the box.
+# The topics on which each preset's devices publish by default.
 PRESETS: dict[str, tuple[str, ...]] = {
     "native": ("sensors/#",),
     "zigbee2mqtt": ("zigbee2mqtt/#",),
@@ -33,21 +33,21 @@ PRESETS: dict[str, tuple[str, ...]] = {
     "sparkplug-b": ("spBv1.0/#",),
     "iobt-edge": ("iobt/+/prediction/+", "iobt/+/status", "iobt/+/link"),
 }
-OWN_MAPPING = "mapping"  # the preset of a source that names none
+CUSTOM_MAPPING = "mapping"  # the `preset` of a source that describes its own format
 
-# The keys that only some presets have a use for.
+# Keys that apply only to some presets.
 _ONLY_FOR = {
-    "name": (OWN_MAPPING, "telegraf"),
-    "root": (OWN_MAPPING,),
-    "time": (OWN_MAPPING, "native"),
-    "unique": (OWN_MAPPING,),
-    "rate": (OWN_MAPPING, "native"),
-    "online": (OWN_MAPPING,),
+    "name": (CUSTOM_MAPPING, "telegraf"),
+    "root": (CUSTOM_MAPPING,),
+    "time": (CUSTOM_MAPPING, "native"),
+    "unique": (CUSTOM_MAPPING,),
+    "rate": (CUSTOM_MAPPING, "native"),
+    "online": (CUSTOM_MAPPING,),
     "base": ("native", "zigbee2mqtt", "homie-4"),
     "rebirth": ("sparkplug-b",),
 }
 
-FIELD = re.compile(r"\{([^{}]+)\}")  # in a sensor's name
+FIELD = re.compile(r"\{([^{}]+)\}")  # a placeholder in a sensor's name template
 NAMED_LEVEL = re.compile(r"\{(\w+)(\.\.\.)?\}", re.ASCII)  # in a topic
 
 
@@ -63,7 +63,7 @@ def topic_filter(topic: str) -> str:
 
 
 def level_names(topic: str) -> list[str]:
-    """What each wildcard of a topic is called. Those without a name count from 1."""
+    """The name of each wildcard level in a topic. An unnamed one gets its position, from 1."""
     wild = [level for level in topic.split("/") if topic_filter(level) in ("+", "#")]
     return [level.strip("{.}+#") or str(number) for number, level in enumerate(wild, 1)]
 
@@ -108,16 +108,16 @@ Paths = Annotated[tuple[Text, ...], Field(max_length=256), BeforeValidator(_list
 
 
 class Source(BaseModel):
-    """Subscribe to `filters`, and read what comes with `formats.devices.decoder_for`."""
+    """One `[[sources]]` table. Subscribe to `filters`; decode with `decoder_for(source)`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    preset: str = OWN_MAPPING
+    preset: str = CUSTOM_MAPPING
     topic: Topic | None = None  # None: the preset's, of which there may be several
     base: Text | None = None  # the levels before a sensor's name; None: see `base_topic`
 
-    liveness: Liveness | None = None  # None: what the preset says for that device
-    max_silence: float = Field(90_000.0, gt=0)  # seconds: a daily check-in, and an hour's grace
+    liveness: Liveness | None = None  # None: the preset's default for that device
+    max_silence: float = Field(90_000.0, gt=0)  # seconds: a daily report plus one hour
     clock: Literal["arrival", "payload"] = "arrival"
     max_age: float = Field(60.0, gt=0)  # seconds that a reading may be late by its payload's time
     window: float | None = Field(None, gt=0, le=86_400)
@@ -144,7 +144,7 @@ class Source(BaseModel):
 
     @property
     def base_topic(self) -> str:
-        """`base`, or the preset's if `topic` lies under it, or else the fixed start of `topic`."""
+        """The topic levels before a sensor's name: `base`, the preset's, or `topic`'s start."""
         if self.base:
             return self.base.rstrip("/")
         usual = PRESETS[self.preset][0].removesuffix("/#")
@@ -168,47 +168,42 @@ class Source(BaseModel):
     @field_validator("preset")
     @classmethod
     def _known_preset(cls, preset: str) -> str:
-        if preset.lower() not in (*PRESETS, OWN_MAPPING):
+        if preset.lower() not in (*PRESETS, CUSTOM_MAPPING):
             raise ValueError(f"there is no preset {preset!r:.40}; {_nearest(preset, PRESETS)}")
         return preset.lower()
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if problem := self._misplaced_key() or self._missing_key() or self._topic_problem():
-            raise ValueError(problem)
+    def _keys_suit_preset(self) -> Self:
+        for key, presets in _ONLY_FOR.items():
+            is_set = getattr(self, key) != Source.model_fields[key].default
+            if is_set and self.preset not in presets:
+                users = " or ".join(presets).replace(CUSTOM_MAPPING, "a source without a preset")
+                raise ValueError(f"{key} is only for {users}; remove {key}, or change preset")
         return self
 
-    def _misplaced_key(self) -> str | None:
-        for key, presets in _ONLY_FOR.items():
-            if (
-                self.preset not in presets
-                and getattr(self, key) != Source.model_fields[key].default
-            ):
-                users = " or ".join(presets).replace(OWN_MAPPING, "a source without a preset")
-                return f"{key} is only for {users}; remove {key}, or change preset"
-        return None
-
-    def _missing_key(self) -> str | None:
+    @model_validator(mode="after")
+    def _has_needed_keys(self) -> Self:
         if self.topic is None and not PRESETS.get(self.preset):
-            other = ', or a preset, such as "zigbee2mqtt"' if self.preset == OWN_MAPPING else ""
-            return f'this source needs a topic, such as topic = "plant/+/data"{other}'
+            other = ', or a preset, such as "zigbee2mqtt"' if self.preset == CUSTOM_MAPPING else ""
+            raise ValueError(f'this source needs a topic, such as topic = "plant/+/data"{other}')
         if self.clock == "payload" and self.preset in _ONLY_FOR["time"] and self.time is None:
-            return 'clock = "payload" needs the path of the timestamp, such as time = "ts"'
+            raise ValueError(
+                'clock = "payload" needs the path of the timestamp, such as time = "ts"'
+            )
         if self.clock == "payload" and self.preset in ("esphome", "homie-4"):
-            return f"{self.preset} messages carry no time; remove clock"
-        return None
+            raise ValueError(f"{self.preset} messages carry no time; remove clock")
+        return self
 
-    def _topic_problem(self) -> str | None:
-        if self.topic is None:
-            return None
-        if self.base and not self.topic.startswith(f"{self.base_topic}/"):
-            return f"topic must lie under base, as {self.base_topic}/# does"
-        if unknown := set(level_names(self.online or "")) - set(level_names(self.topic)):
-            return (
+    @model_validator(mode="after")
+    def _topics_agree(self) -> Self:
+        if self.topic and self.base and not self.topic.startswith(f"{self.base_topic}/"):
+            raise ValueError(f"topic must lie under base, as {self.base_topic}/# does")
+        if unknown := set(level_names(self.online or "")) - set(level_names(self.topic or "")):
+            raise ValueError(
                 f"online has the wildcard {{{min(unknown)}}}, and topic has not; name them alike, "
                 'as in topic = "plant/{machine}/data" and online = "plant/{machine}/status"'
             )
-        return None
+        return self
 
 
 def _tables(value: object) -> object:

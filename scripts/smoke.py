@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from iobt_edge.demo.broker import LOOPBACK, embedded_broker
+from iobt_edge.demo.client import SiteClient
 from iobt_edge.demo.site import simulate
-from iobt_edge.demo.stage import Stage
 from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.settings import Settings
 
@@ -19,36 +19,34 @@ ROWS = 400
 
 def check_replay(command: str, folder: Path) -> None:
     recording, out = folder / "site.csv", folder / "predictions.jsonl"
-    moments = list(islice(simulate(), ROWS))
+    steps = list(islice(simulate(), ROWS))
     rows = [
         f"{readings['flow_meter']['litres_per_second']},{readings['drive']['amps']},{condition}\n"
-        for condition, readings in moments
+        for condition, readings in steps
     ]
     recording.write_text("flow,amps,label\n" + "".join(rows))
     subprocess.run([command, "replay", recording, "--out", out], check=True, stdout=subprocess.PIPE)
     predictions = [json.loads(line)["prediction"] for line in out.read_text().splitlines()]
-    right = sum(p == moment.condition for p, moment in zip(predictions, moments, strict=True))
+    right = sum(p == step.condition for p, step in zip(predictions, steps, strict=True))
     assert right > ROWS / 2, f"replay got only {right} of {ROWS} rows right"
 
 
 async def check_run(command: str, folder: Path) -> None:
-    stage = Stage(Settings(node="smoke", period=0.05))
-    stage.labelling = True
+    site = SiteClient(Settings(node="smoke", period=0.05))
+    site.labelling = True
     async with (
         embedded_broker() as port,
-        connect(
-            Broker(LOOPBACK, port), on_message=lambda m: stage.hear(m.topic, m.payload)
-        ) as link,
+        connect(Broker(LOOPBACK, port), on_message=site.on_message) as link,
     ):
-        await link.subscribe({f"{stage.root}/#": 0})
+        await link.subscribe({f"{site.root}/#": 0})
         flags = f"--broker mqtt://{LOOPBACK}:{port} --node smoke --period 0.05".split()
         daemon = await asyncio.create_subprocess_exec(command, "run", *flags, "--state-dir", folder)
-        site = asyncio.create_task(stage.play(simulate(), link.publish_nowait))
+        playing = asyncio.create_task(site.play(simulate(), link.publish_nowait))
         try:
-            await stage.until("come online", lambda: stage.status == "online", patience=180)
-            await stage.until("predict", lambda: any(a.prediction for a in stage.answers))
+            await site.until("come online", lambda: site.status == "online", timeout=180)
+            await site.until("predict", lambda: any(a.prediction for a in site.predictions))
         finally:
-            site.cancel()
+            playing.cancel()
             daemon.terminate()
             status = await daemon.wait()
     assert status == 0, f"run ended with status {status}"

@@ -1,10 +1,8 @@
 """Score several ways to choose features on a recording, side by side."""
 
-from __future__ import annotations
-
 import argparse
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -16,11 +14,11 @@ from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 
 if TYPE_CHECKING:
-    from iobt_edge.planning.comparison import Result
     from iobt_edge.planning.dataset import Dataset
 
 _ROW = "{:<16}  {:>14}  {:>14}  {:>9}  {:>7}  {:>8}  {:>7}"
-_KEY = """\
+_COLUMNS = ("method", "score", "worst loss", "tolerates", "sensors", "features", "seconds")
+_LEGEND = """\
 ±           the standard deviation between folds: take a smaller gap for noise
 worst loss  the score without the sensor that is missed most, before any regrowth
 seconds     to choose the subsets once"""
@@ -36,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"(default: the first {len(CRITERIA)}, which the daemon can run)",
     )
     add_subsets(parser)
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -55,23 +52,24 @@ def execute(args: argparse.Namespace) -> None:
             file=sys.stderr,
         )
 
-    results: dict[str, Result] = {}
-    refusals: dict[str, Refusal] = {}
+    rows, refusals = [], {}
     for place, method in enumerate(methods, 1):
         try:
             title = f"{method} ({place} of {len(methods)})"
-            results[method] = _try(data, method, args, settings, title)
+            rows.append(_cross_validate(data, method, args, settings, title))
         except Refusal as refusal:
             refusals[method] = refusal
-    results = dict(sorted(results.items(), key=lambda row: -row[1].score.value))
+    rows.sort(key=lambda row: -row["score"])
     if args.json:
-        rows = [*_json_rows(results, refusals)]
-        whole = {"measure": measure(data), "strategy": args.strategy, "methods": rows}
-        print(orjson.dumps(whole).decode())
+        refused = [{"method": method, "refused": str(why)} for method, why in refusals.items()]
+        result = {"measure": measure(data), "strategy": args.strategy, "methods": rows + refused}
+        print(orjson.dumps(result).decode())
     else:
         print(f"{len(data):,} frames, {measure(data)} on held-out blocks of time")
-        print(*_table(results, refusals), "", _KEY, sep="\n")
-    if not results:
+        print(_ROW.format(*_COLUMNS))
+        refused_lines = (f"{method:<16}   refused: {why}" for method, why in refusals.items())
+        print(*map(_table_line, rows), *refused_lines, "", _LEGEND, sep="\n")
+    if not rows:
         raise next(iter(refusals.values()))
 
 
@@ -82,14 +80,15 @@ def _methods(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(methods))
 
 
-def _try(
-    data: Dataset, method: str, args: argparse.Namespace, settings: Settings, title: str
-) -> Result:
+def _cross_validate(
+    data: "Dataset", method: str, args: argparse.Namespace, settings: Settings, title: str
+) -> dict[str, Any]:
+    """Score one method, and return its row of the JSON output."""
     from iobt_edge.planning.comparison import folds, overlap, result
     from iobt_edge.planning.strategies import Subsets, subsets
 
-    def choose(taught: Dataset) -> Subsets:
-        return subsets(taught, method, args.size, args.count, args.strategy, settings.seed)
+    def choose(training: "Dataset") -> Subsets:
+        return subsets(training, method, args.size, args.count, args.strategy, settings.seed)
 
     done, rows = [], 0
     with progress_bar(title) as progress:
@@ -97,36 +96,23 @@ def _try(
             done.append(fold.split(choose, settings.seed))
             rows += len(fold.rows)
             progress(rows / len(data), rows)
-        return result(done)
+        outcome = result(done)
+    return {
+        "method": method,
+        "score": outcome.score.value,
+        "spread": outcome.score.spread,
+        "folds": outcome.score.folds,
+        "worst_loss": outcome.worst_loss.value,
+        "worst_loss_spread": outcome.worst_loss.spread,
+        "tolerates": outcome.tolerates,
+        "sensors": outcome.sensors,
+        "features": outcome.features,
+        "seconds": outcome.seconds,
+    }
 
 
-def _table(results: Mapping[str, Result], refusals: Mapping[str, Refusal]) -> Iterator[str]:
-    yield _ROW.format(
-        "method", "score", "worst loss", "tolerates", "sensors", "features", "seconds"
-    )
-    for method, own in results.items():
-        scores = (f"{it.value:.3f} ± {it.spread:.3f}" for it in (own.score, own.worst_loss))
-        sizes = f"{own.sensors:.1f}", f"{own.features:.1f}", f"{own.seconds:.2f}"
-        yield _ROW.format(method, *scores, own.tolerates, *sizes)
-    for method, refusal in refusals.items():
-        yield f"{method:<16}   refused: {refusal}"
-
-
-def _json_rows(
-    results: Mapping[str, Result], refusals: Mapping[str, Refusal]
-) -> Iterator[dict[str, Any]]:
-    for method, own in results.items():
-        yield {
-            "method": method,
-            "score": own.score.value,
-            "spread": own.score.spread,
-            "folds": own.score.folds,
-            "worst_loss": own.worst_loss.value,
-            "worst_loss_spread": own.worst_loss.spread,
-            "tolerates": own.tolerates,
-            "sensors": own.sensors,
-            "features": own.features,
-            "seconds": own.seconds,
-        }
-    for method, refusal in refusals.items():
-        yield {"method": method, "refused": str(refusal)}
+def _table_line(row: dict[str, Any]) -> str:
+    score = f"{row['score']:.3f} ± {row['spread']:.3f}"
+    worst_loss = f"{row['worst_loss']:.3f} ± {row['worst_loss_spread']:.3f}"
+    costs = f"{row['sensors']:.1f}", f"{row['features']:.1f}", f"{row['seconds']:.2f}"
+    return _ROW.format(row["method"], score, worst_loss, row["tolerates"], *costs)

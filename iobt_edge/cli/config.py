@@ -34,7 +34,10 @@ _FLAGS = {
     "tls_key": ("FILE", "the client certificate's private key"),
     "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
-    "state_dir": ("DIR", "the folder for what was taught (default: ~/.local/state/iobt-edge/NODE)"),
+    "state_dir": (
+        "DIR",
+        "the folder for learned state (default: ~/.local/state/iobt-edge/NODE)",
+    ),
     "http": ("HOST:PORT", "where to serve the page, /metrics and /healthz, or off"),
     "period": ("SECONDS", "the time between frames"),
     "window": ("SECONDS", "treat readings as samples, and compute features over this long"),
@@ -42,8 +45,8 @@ _FLAGS = {
     "seed": ("N", "the seed of every random choice"),
 }
 
-# Pydantic's own words, where they speak of Python rather than of what the user typed.
-_PLAINER = {
+# Replacements for those of Pydantic's messages that speak of Python types rather than of TOML.
+_ADVICE_BY_ERROR_TYPE = {
     "string_type": "should be text, in quotes",
     "path_type": "should be a path, in quotes",
     "float_parsing": "should be a number such as 0.5, with no unit",
@@ -54,7 +57,7 @@ _PLAINER = {
     "too_short": "should not be empty",
 }
 
-# Each kind of table, by the key that it is under: its settings, and where they go.
+# For each kind of TOML table, by its parent key: its settings, and where in the file they go.
 _TABLES = {
     "": (Settings.model_fields, "at the top of the file, above any [table]"),
     "tasks": (TaskSettings.model_fields, "under a task's table, such as [tasks.default]"),
@@ -64,7 +67,7 @@ _TABLES = {
 Key = tuple[str, ...]
 
 
-class _Entry(NamedTuple):
+class _GivenValue(NamedTuple):
     key: Key
     value: object
     origin: str
@@ -85,12 +88,12 @@ def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
 
 
 def load_settings(args: argparse.Namespace) -> Settings:
-    """The settings in force. Raises a Refusal that lists every mistake."""
+    """Merge the file, variables and flags. Raises a Refusal that lists every mistake."""
     path = args.config or os.environ.get(CONFIG_VARIABLE)
     entries = list(_flatten(_read_toml(Path(path)), (), str(path))) if path else []
     entries += _variables(known=[part for entry in entries for part in entry.key])
     entries += [
-        _Entry((name,), value, _flag(name))
+        _GivenValue((name,), value, _flag(name))
         for name in _FLAGS
         if (value := getattr(args, name, None)) is not None
     ]
@@ -133,32 +136,33 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _key_at(error: tomllib.TOMLDecodeError, text: str) -> str:
-    """The key on the line that `error` is about. The rest of the line may be a password."""
-    number = re.search(r"at line (\d+)", str(error))
+    """The key on the line that `error` is about. The value is not shown: it may be a password."""
+    number = re.search(r"at line (\d+)", str(error))  # there is no `lineno` before Python 3.14
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     key = re.match(r"\s*([\w.-]+)\s*=", line)
     return f"{key[1]}: " if key else ""
 
 
-def _flatten(table: Mapping[str, object], prefix: Key, origin: str) -> Iterator[_Entry]:
+def _flatten(table: Mapping[str, object], prefix: Key, origin: str) -> Iterator[_GivenValue]:
     for name, value in table.items():
         if isinstance(value, dict) and value:
             yield from _flatten(value, (*prefix, name), origin)
         else:
-            yield _Entry((*prefix, name), value, origin)
+            yield _GivenValue((*prefix, name), value, origin)
 
 
-def _variables(known: Iterable[str]) -> Iterator[_Entry]:
-    """Variables are upper case, so a task takes its spelling from the `known` names."""
+def _variables(known: Iterable[str]) -> Iterator[_GivenValue]:
+    """Read the environment. Names there are upper case, so `known` supplies a task's spelling."""
     spelling = {name.lower(): name for name in known}
     for variable, value in sorted(os.environ.items()):
-        foreign = NESTING not in variable and _KUBERNETES.fullmatch(variable)
-        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE and value and not foreign:
+        from_kubernetes = NESTING not in variable and _KUBERNETES.fullmatch(variable)
+        is_setting = variable.startswith(PREFIX) and variable != CONFIG_VARIABLE
+        if is_setting and value and not from_kubernetes:
             parts = variable.removeprefix(PREFIX).lower().split(NESTING)
-            yield _Entry(tuple(spelling.get(part, part) for part in parts), value, variable)
+            yield _GivenValue(tuple(spelling.get(part, part) for part in parts), value, variable)
 
 
-def _merge(entries: Iterable[_Entry]) -> dict[str, Any]:
+def _merge(entries: Iterable[_GivenValue]) -> dict[str, Any]:
     """Nest the entries into tables. A later entry overrides an earlier one."""
     root: dict[str, Any] = {}
     for (*parents, name), value, _ in entries:
@@ -171,20 +175,17 @@ def _merge(entries: Iterable[_Entry]) -> dict[str, Any]:
     return root
 
 
-def _explain(error: ErrorDetails, entries: list[_Entry]) -> str:
-    key = tuple(str(part) for part in error["loc"] if part != "[key]")
-    shown = "".join(
-        f" #{part + 1}" if isinstance(part, int) else f".{part}"
-        for part in error["loc"]
-        if part != "[key]"
-    )
+def _explain(error: ErrorDetails, entries: list[_GivenValue]) -> str:
+    parts = [part for part in error["loc"] if part != "[key]"]
+    key = tuple(map(str, parts))
+    shown = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in parts)
     return f"{_origins(key, entries)}: {hide_passwords(shown[1:])}: {_advice(error, key)}"
 
 
-def _origins(key: Key, entries: list[_Entry]) -> str:
-    """Where the value in force came from. A table's values may come from several places."""
+def _origins(key: Key, entries: list[_GivenValue]) -> str:
+    """The file, variable or flag that set `key`. A table's values may come from several."""
     origins = {entry.key: entry.origin for entry in entries if entry.key[: len(key)] == key}
-    if key and not origins:  # an item of a list came with the list
+    if key and not origins:  # a list item has the origin of its list
         return _origins(key[:-1], entries)
     return ", ".join(dict.fromkeys(origins.values()))
 
@@ -203,7 +204,7 @@ def _advice(error: ErrorDetails, key: Key) -> str:
         case "string_pattern_mismatch":
             advice = "should be 1 to 64 letters, digits, '_', '-' or '.'"
         case kind:
-            advice = _PLAINER.get(kind, error["msg"].removeprefix("Input "))
+            advice = _ADVICE_BY_ERROR_TYPE.get(kind, error["msg"].removeprefix("Input "))
     value = error["input"]
     if key[0] == "broker" or isinstance(value, dict | list):  # either may hold a password
         return advice

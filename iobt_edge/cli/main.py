@@ -1,4 +1,4 @@
-"""The `iobt-edge` command: picks a subcommand, and turns how it ends into an exit status."""
+"""The `iobt-edge` command: runs a subcommand, and maps its outcome to an exit status."""
 
 import argparse
 import os
@@ -29,7 +29,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Before NumPy loads. Our matrices are small, and idle BLAS threads spin on the other cores.
+    # Set before NumPy loads. The matrices are small, and idle BLAS threads would burn CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     argv = sys.argv[1:] if argv is None else argv
     try:
@@ -38,14 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.execute(args)
         sys.stdout.flush()
     except Refusal as refusal:
-        _complain(str(refusal))
+        _print_error(str(refusal))
         return REFUSED
     except BrokenPipeError:
-        # The reader left, as `head` does. Python's own last flush would complain about it.
+        # The reader closed the pipe, as `head` does. Keep Python's flush at exit from failing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except OSError as error:
-        _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -55,16 +55,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-class _Parser(argparse.ArgumentParser):
+class _PasswordHidingParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        super().error(hide_passwords(message))  # it quotes the arguments that it did not know
+        super().error(hide_passwords(message))  # argparse echoes unknown arguments
 
 
 def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
-    parser = _Parser(prog=PROGRAM, description=iobt_edge.__doc__)
+    parser = _PasswordHidingParser(prog=PROGRAM, description=iobt_edge.__doc__)
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {version(PROGRAM)}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    # A command does not pay, in memory or start-up time, for the others' imports.
+    # Import only the chosen command, to save memory and start-up time.
     for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
         module = import_module(f"iobt_edge.cli.{name}")
         summary = (module.__doc__ or "").partition("\n")[0]
@@ -74,5 +74,5 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     print(f"{PROGRAM}: error: {message}", file=sys.stderr)

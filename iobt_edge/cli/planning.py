@@ -1,15 +1,12 @@
-"""What the commands that plan a site share."""
-
-from __future__ import annotations
+"""Arguments and data loading shared by `select`, `compare` and `report`."""
 
 import argparse
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.cli.recordings import add_recording, progress_bar, taught_task
-from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.planning.names import STRATEGIES
 from iobt_edge.protocol import printable
 from iobt_edge.settings import Settings
@@ -17,12 +14,12 @@ from iobt_edge.settings import Settings
 if TYPE_CHECKING:
     from iobt_edge.planning.dataset import Dataset
 
-MAX_NAMED = 10
-MAX_SIZE, MAX_COUNT = 1000, 20  # `tolerates` is exact, at a cost exponential in the count
+MAX_NAMES_SHOWN = 10
+MAX_SIZE, MAX_COUNT = 1000, 20  # computing `tolerates` takes time exponential in the count
 
 
 def add_dataset(parser: argparse.ArgumentParser) -> None:
-    add_recording(parser)
+    recordings.add_recording(parser)
     add_settings(parser, "kind", "period", "window", "seed")
 
 
@@ -40,31 +37,29 @@ def add_subsets(parser: argparse.ArgumentParser) -> None:
         "--strategy",
         choices=STRATEGIES,
         default=STRATEGIES[0],
-        help="how they come to differ (default: %(default)s)",
+        help="how the subsets are made to differ (default: %(default)s)",
     )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def load_dataset(args: argparse.Namespace) -> tuple[Dataset, Settings]:
+def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:
     settings = load_settings(args)
-    task, kind = taught_task(settings)
-    recording = Recording(args.file, args.label or LABEL_COLUMN, kind, settings.period)
+    recording = recordings.open_labelled(args, settings)
 
     from iobt_edge.planning.loading import load  # imports Numba
 
-    with progress_bar("Reading") as progress:
-        data = load(recording, settings, task, progress)
+    with recordings.progress_bar("Reading") as progress:
+        data = load(recording, settings, recordings.labelled_task(settings), progress)
     if idle := [name for name, fit in zip(data.features, data.serviceable, strict=True) if not fit]:
-        names = ", ".join(idle[:MAX_NAMED]) + f" and {len(idle) - MAX_NAMED} more" * (
-            len(idle) > MAX_NAMED
-        )
+        names = recordings.name_list(idle, MAX_NAMES_SHOWN)
         print(printable(f"Constant, or mostly missing: {names}"), file=sys.stderr)
     return data, settings
 
 
-def _up_to(most: int) -> Callable[[str], int]:
+def _up_to(limit: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not (text.isdecimal() and 1 <= int(text) <= most):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {most}")
+        if not (text.isdecimal() and 1 <= int(text) <= limit):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {limit}")
         return int(text)
 
     return parse

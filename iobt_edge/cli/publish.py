@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import numpy as np
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.cli.recordings import add_recording, progress_bar, row_count, taught_task
-from iobt_edge.formats.recording.messages import Messages
+from iobt_edge.cli.recordings import add_recording, labelled_task, progress_bar, row_count
+from iobt_edge.formats.recording.messages import RowEncoder
 from iobt_edge.formats.recording.reader import Block, Recording
 from iobt_edge.mqtt.connection import Broker, Connection, connect
 from iobt_edge.protocol import LabelValue
@@ -20,7 +20,7 @@ from iobt_edge.protocol import LabelValue
 BLOCK_ROWS = 32  # reading more at once would show as a pause in the messages
 GAP_STEPS = 10  # a step this many times the usual one is a gap in the recording...
 GAP_WAIT = 2.0  # ...and is skipped if it would take more seconds than this to play
-LABEL_GAP = 0.002  # seconds, on average: a daemon refuses labels that come faster than it learns
+MIN_LABEL_INTERVAL = 0.002  # seconds on average, since a daemon refuses labels that come too fast
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,28 +53,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     broker = Broker.of(settings)
-    task, _ = taught_task(settings)
+    task = labelled_task(settings)
     # Labels go as text: only the daemon knows whether they are classes or numbers.
     recording = Recording(args.file, args.label, period=settings.period)
     label_topic = f"iobt/{settings.node}/label/{task}"
-    messages = Messages(
+    encoder = RowEncoder(
         recording.features, settings.sensor_root, label_topic, args.stop_labels, dict(args.silence)
     )
-    rows, sent = asyncio.run(_play(recording, messages, broker, args.speed))
+    rows, sent = asyncio.run(_play(recording, encoder, broker, args.speed))
     print(f"Published {rows:,} rows as {sent:,} messages to {broker}, with labels on {label_topic}")
 
 
 def schedule(
     blocks: Iterable[Block], speed: float
 ) -> Iterator[tuple[float, list[float], LabelValue | None]]:
-    """Each row's readings and label, after the seconds from the start at which it is due."""
+    """For each row: when it is due in seconds from the start, its readings, and its label."""
     due = 0.0
     previous = usual = None
     for times, values, labels in blocks:
-        waits = (
-            np.diff(times, prepend=times[0] if previous is None else previous) / speed
-        ).tolist()
-        previous = times[-1]
+        steps = np.diff(times, prepend=times[0] if previous is None else previous)
+        waits, previous = (steps / speed).tolist(), times[-1]
         if usual is None and any(waits):
             usual = median_low(filter(None, waits))
         for wait, readings, label in zip(waits, values.tolist(), labels, strict=True):
@@ -83,9 +81,9 @@ def schedule(
 
 
 async def _play(
-    recording: Recording, messages: Messages, broker: Broker, speed: float
+    recording: Recording, encoder: RowEncoder, broker: Broker, speed: float
 ) -> tuple[int, int]:
-    """Returns the rows and the messages that the broker has acknowledged."""
+    """Publish the recording. Returns how many rows and messages the broker has acknowledged."""
     rows = sent = 0
     async with connect(broker) as link:
         with progress_bar("Publishing") as show_progress:
@@ -93,9 +91,9 @@ async def _play(
             label_due = 0.0
             for due, readings, label in schedule(recording.blocks(BLOCK_ROWS), speed):
                 if label is not None:
-                    due = label_due = max(due, label_due + LABEL_GAP)
+                    due = label_due = max(due, label_due + MIN_LABEL_INTERVAL)
                 await _wait_until(start + due, link)
-                for topic, payload in messages.of_row(rows, readings, label):
+                for topic, payload in encoder.encode(rows, readings, label):
                     # Readings go at QoS 1 too: MQTT keeps order only within one QoS.
                     await link.publish(topic, payload, qos=1)
                     sent += 1
@@ -106,7 +104,7 @@ async def _play(
 
 
 async def _wait_until(deadline: float, link: Connection) -> None:
-    """Gives the loop a turn even when late, and raises at once if the link is lost."""
+    """Sleep, but raise at once if the connection is lost. Yields to the loop even when late."""
     with suppress(TimeoutError):
         async with asyncio.timeout_at(deadline):
             await link.watch()

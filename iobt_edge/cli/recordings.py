@@ -1,14 +1,15 @@
-"""What the commands that read a recording share."""
+"""Arguments and helpers shared by the commands that read or write a recording."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-from iobt_edge.protocol import DEFAULT_TASK, Kind, Refusal
+from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
+from iobt_edge.protocol import DEFAULT_TASK, Refusal
 from iobt_edge.settings import EngineSettings
 
 
@@ -23,22 +24,39 @@ def row_count(text: str) -> int:
     return int(text)
 
 
-def taught_task(settings: EngineSettings) -> tuple[str, Kind]:
+def labelled_task(settings: EngineSettings) -> str:
     """The task that a recording's labels are for."""
-    tasks = [name for name, own in settings.tasks.items() if not own.label_from]
+    tasks = [name for name, task in settings.tasks.items() if not task.label_from]
     if not tasks:
         raise Refusal(
             "bad_config",
             "every task has label_from, so none takes a recording's labels; to try a virtual "
             "sensor on one, leave label_from out and give --label FEATURE --kind regression",
         )
-    task = DEFAULT_TASK if DEFAULT_TASK in tasks else tasks[0]
-    return task, settings.kind_of(task)
+    return DEFAULT_TASK if DEFAULT_TASK in tasks else tasks[0]
+
+
+def open_labelled(args: argparse.Namespace, settings: EngineSettings) -> Recording:
+    """Open the recording that the arguments name. It must have a label column."""
+    kind = settings.kind_of(labelled_task(settings))
+    return Recording(args.file, args.label or LABEL_COLUMN, kind, settings.period)
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    """Whether two paths lead to one regular file, which need not exist yet."""
+    if one.exists() and other.exists():
+        return one.is_file() and one.samefile(other)
+    return one.resolve() == other.resolve()
+
+
+def name_list(names: Sequence[str], limit: int) -> str:
+    shown = ", ".join(names[:limit]) or "none"
+    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, int], None]]:
-    """Yields a function of the share done and the rows done. Draws only on a terminal."""
+    """Yield a function that takes the fraction and the rows done. Only a terminal shows the bar."""
     console = Console(stderr=True)
     with Progress(
         title,

@@ -1,10 +1,8 @@
 """Run a recording through the engine and score its predictions."""
 
-from __future__ import annotations
-
 import argparse
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -12,11 +10,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import orjson
 
+from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.cli.recordings import add_recording, progress_bar, row_count, taught_task
-from iobt_edge.events import Prediction
 from iobt_edge.formats.outputs import payload
-from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.protocol import Refusal
 from iobt_edge.replay.metrics import BalancedAccuracy
 
@@ -28,7 +24,7 @@ MAX_NAMES_SHOWN = 30  # in one list of the closing summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_recording(parser)
+    recordings.add_recording(parser)
     parser.add_argument(
         "--out", type=Path, metavar="LINES", help="write each row's prediction as a JSON line"
     )
@@ -37,17 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--label-delay",
-        type=row_count,
+        type=recordings.row_count,
         default=0,
         metavar="ROWS",
         help="let each label arrive this many rows late (default: 0)",
     )
     parser.add_argument(
         "--state-dir",
-        dest="taught_dir",  # never the config's: to try a recording is not to teach the daemon
+        dest="import_dir",  # not `state_dir`: a replay must never write to the configured one
         type=Path,
         metavar="DIR",
-        help="add the labelled frames to this state folder, so that a daemon starts out taught",
+        help="add the labelled frames to this state folder, so that a daemon starts out trained",
     )
     add_settings(parser, "kind", "period", "window", "seed")
 
@@ -56,51 +52,38 @@ def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     if args.label_delay > MAX_LABEL_DELAY:
         raise Refusal("bad_usage", f"--label-delay must be at most {MAX_LABEL_DELAY}")
-    task, kind = taught_task(settings)
-    recording = Recording(args.file, args.label or LABEL_COLUMN, kind, settings.period)
-    _refuse_to_overwrite(
-        {
-            "the recording": args.file,
-            "--config": args.config,
-            "--out": args.out,
-            "--summary": args.summary,
-        }
-    )
+    task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
+    inputs = {"the recording": args.file, "--config": args.config}
+    paths = inputs | {"--out": args.out, "--summary": args.summary}
+    for first, second in combinations(filter(paths.get, paths), 2):
+        if recordings.is_same_file(paths[first], paths[second]):
+            raise Refusal("bad_usage", f"{second} would overwrite {first}; choose another file")
 
     from iobt_edge.replay.run import Replay  # imports Numba
     from iobt_edge.store.importing import teaching
 
-    replay = Replay(settings, task, recording.features, args.label_delay, bool(args.taught_dir))
+    replay = Replay(settings, task, recording.features, args.label_delay, bool(args.import_dir))
     with ExitStack() as stack:
-        keep = args.taught_dir and stack.enter_context(
-            teaching(args.taught_dir.expanduser(), settings, replay.engine)
+        store_examples = args.import_dir and stack.enter_context(
+            teaching(args.import_dir.expanduser(), settings, replay.engine)
         )
         out = args.out and stack.enter_context(_create(args.out))
         summary = args.summary and stack.enter_context(_create(args.summary))
-        show_progress = stack.enter_context(progress_bar("Replaying"))
+        show_progress = stack.enter_context(recordings.progress_bar("Replaying"))
         for block in recording.blocks():
-            first_row = replay.rows
-            predictions = replay.feed(block)
+            first_row, predictions = replay.rows, replay.feed(block)
             if out:
-                out.writelines(_json_lines(predictions, first_row))
-            if keep:
-                keep()
+                for row, prediction in enumerate(predictions, first_row):
+                    out.write(orjson.dumps({"row": row, **payload(prediction)}) + b"\n")
+            if store_examples:
+                store_examples()
             show_progress(recording.progress, replay.rows)
         if summary:
-            summary.write(_json_summary(replay))
+            scores = {"score": replay.score.value(), "repeat_score": replay.repeat_score.value()}
+            fields = payload(replay.engine.selection(task)) | scores
+            summary.write(orjson.dumps(fields, option=orjson.OPT_INDENT_2) + b"\n")
     text = "\n".join(_closing_summary(replay))
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
-
-
-def _refuse_to_overwrite(paths: Mapping[str, Path | None]) -> None:
-    given = [(name, path) for name, path in paths.items() if path]
-    for (first, one), (second, other) in combinations(given, 2):
-        if one.exists() and other.exists():
-            same = one.is_file() and one.samefile(other)
-        else:
-            same = one.resolve() == other.resolve()
-        if same:
-            raise Refusal("bad_usage", f"{second} would overwrite {first}; choose another file")
 
 
 def _create(path: Path) -> BinaryIO:
@@ -110,30 +93,16 @@ def _create(path: Path) -> BinaryIO:
         raise Refusal("bad_usage", f"cannot write {path}: {error.strerror}") from None
 
 
-def _json_lines(predictions: Iterable[Prediction], first_row: int) -> Iterator[bytes]:
-    for row, prediction in enumerate(predictions, first_row):
-        yield orjson.dumps({"row": row, **payload(prediction)}, option=orjson.OPT_APPEND_NEWLINE)
-
-
-def _json_summary(replay: Replay) -> bytes:
-    scores = {"score": replay.score.value(), "repeat_score": replay.repeat_score.value()}
-    return orjson.dumps(
-        payload(replay.selection()) | scores,
-        option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE,
-    )
-
-
-def _closing_summary(replay: Replay) -> Iterator[str]:
-    selection = replay.selection()
+def _closing_summary(replay: "Replay") -> Iterator[str]:
+    selection = replay.engine.selection(replay.task)
     yield f"Rows: {replay.rows:,}, of which {replay.labelled:,} labelled"
     if isinstance(replay.score, BalancedAccuracy) and replay.labelled:
-        counts = replay.score.classes.most_common()
-        yield "Classes: " + _some([f"{name} ({count:,})" for name, count in counts])
+        classes = [f"{name} ({count:,})" for name, count in replay.score.classes.most_common()]
+        yield f"Classes: {recordings.name_list(classes, MAX_NAMES_SHOWN)}"
     score, repeat_score = replay.score.value(), replay.repeat_score.value()
     if score is None or repeat_score is None:
-        yield "Score: none, as " + (
-            "the labels never vary" if replay.labelled else "no row has a label"
-        )
+        why = "the labels never vary" if replay.labelled else "no row has a label"
+        yield f"Score: none, as {why}"
     else:
         yield f"Score ({replay.score.name}): {score:.3f}"
         yield f"Repeating the last label: {repeat_score:.3f}"
@@ -142,11 +111,5 @@ def _closing_summary(replay: Replay) -> Iterator[str]:
         yield f"  {member.weight:4.0%}  {', '.join(member.features)}"
     shortfall = f" ({selection.shortfall})" if selection.shortfall else ""
     yield f"Sensor losses tolerated: {selection.tolerates}{shortfall}"
-    yield f"Sensors in reserve: {_some(selection.reserve)}"
-    yield f"Sensors not needed: {_some(selection.unneeded)}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - MAX_NAMES_SHOWN
-    shown = ", ".join(names[:MAX_NAMES_SHOWN]) or "none"
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    yield f"Sensors in reserve: {recordings.name_list(selection.reserve, MAX_NAMES_SHOWN)}"
+    yield f"Sensors not needed: {recordings.name_list(selection.unneeded, MAX_NAMES_SHOWN)}"

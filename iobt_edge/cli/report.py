@@ -4,14 +4,12 @@ import argparse
 from pathlib import Path
 
 from iobt_edge.cli.planning import add_dataset, load_dataset
-from iobt_edge.cli.recordings import progress_bar, taught_task
-from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
+from iobt_edge.cli.recordings import is_same_file, labelled_task, open_labelled, progress_bar
 from iobt_edge.planning.names import CRITERIA, DEFAULT_METHOD, method_named
 from iobt_edge.planning.report import VIEWS
 from iobt_edge.protocol import Criterion, Refusal, printable
-from iobt_edge.settings import Settings
 
-SHORTEST_PERIOD, LONGEST_PERIOD = 0.001, 604_800  # seconds, that the settings allow
+MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings allow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    method = _live(args.method) if args.method else None
+    method = _daemon_method(args.method) if args.method else None
     _check_out(args.out, {"the recording": args.file, "the config": args.config})
     try:
         from iobt_edge.planning.report.page import page
@@ -50,14 +48,14 @@ def execute(args: argparse.Namespace) -> None:
     from iobt_edge.planning.report.traffic import traffic
 
     data, settings = load_dataset(args)
-    task, kind = taught_task(settings)
-    recording = Recording(args.file, args.label or LABEL_COLUMN, kind, settings.period)
-    sent = traffic(recording, settings.period)
-    if not data.groups:  # a row is a frame
-        settings = _paced(settings, sent.step)
+    task, sent = labelled_task(settings), traffic(open_labelled(args, settings), settings.period)
+    if not data.groups and "period" not in settings.model_fields_set:
+        # Each row is a frame, so the period is the recording's time step.
+        period = min(max(float(f"{sent.step:.3g}"), MIN_PERIOD), MAX_PERIOD)
+        settings = settings.model_copy(update={"period": period})
     if method:
-        own = settings.tasks[task].model_copy(update={"method": method})
-        settings = settings.model_copy(update={"tasks": {task: own}})
+        with_method = settings.tasks[task].model_copy(update={"method": method})
+        settings = settings.model_copy(update={"tasks": {task: with_method}})
     with progress_bar("Planning") as progress:
         found = study(data, settings, settings.tasks[task], sent.rates, progress)
     html = page(printable(args.file.name), data, settings, task, sent, found, args.view)
@@ -65,7 +63,7 @@ def execute(args: argparse.Namespace) -> None:
     print(f"Wrote {printable(str(args.out))}")
 
 
-def _live(text: str) -> Criterion:
+def _daemon_method(text: str) -> Criterion:
     if (method := method_named(text)) not in CRITERIA:
         raise Refusal(
             "bad_usage",
@@ -76,17 +74,9 @@ def _live(text: str) -> Criterion:
 
 
 def _check_out(out: Path, inputs: dict[str, Path | None]) -> None:
-    """Before the work, which can take minutes."""
+    """Check the output path before the work starts, since that can take minutes."""
     if out.is_dir() or not out.parent.is_dir():
         raise Refusal("bad_usage", f"cannot write {out}: name a file in a folder that exists")
     for name, path in inputs.items():
-        if path and path.exists() and out.exists() and out.samefile(path):
+        if path and out.exists() and is_same_file(out, path):
             raise Refusal("bad_usage", f"--out would overwrite {name}; choose another file")
-
-
-def _paced(settings: Settings, step: float) -> Settings:
-    """With the recording's own period, unless one was given."""
-    if "period" in settings.model_fields_set:
-        return settings
-    period = min(max(float(f"{step:.3g}"), SHORTEST_PERIOD), LONGEST_PERIOD)
-    return settings.model_copy(update={"period": period})

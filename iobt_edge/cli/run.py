@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the loop takes it to mean "reload"
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the event loop handles it as "reload"
     settings = load_settings(args)
     verify(settings)
     with claim(state_folder(settings)):
@@ -41,14 +41,15 @@ def execute(args: argparse.Namespace) -> None:
             loop.run_until_complete(daemon)
         log.info("stopped")
         if threading.active_count() > 1:
-            # A compile, job or connect was abandoned. Unloading LLVM under it could crash.
+            # A thread is still compiling, training or connecting. A normal exit would unload
+            # LLVM while the thread uses it, which could crash.
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(0)
 
 
 def verify(settings: Settings) -> None:
-    """Raise a Refusal, before the slow imports, for an unusable file, topic or source."""
+    """Raise a Refusal for an unusable file, topic or source, before the slow imports start."""
     Broker.of(settings)
     Topics(settings.node, settings.sensor_root)
     for source in settings.sources:
@@ -58,7 +59,7 @@ def verify(settings: Settings) -> None:
 async def _serve(settings: Settings, load: Callable[[], Settings], hangup: asyncio.Event) -> None:
     folder = str(state_folder(settings))
     log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
-    # No kernel uses SciPy, but Numba loads it and a second BLAS wherever they are installed.
+    # Block SciPy. No kernel uses it, but Numba would load it and a second BLAS if installed.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     share_one_heap()
     with lasting():

@@ -23,7 +23,7 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
         ) from None
 
     logging.getLogger("amqtt").setLevel(logging.ERROR)  # it warns whenever a client leaves
-    port = claim_port(port)
+    port = free_port(port)
     broker = Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
@@ -39,7 +39,7 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
         await broker.shutdown()
 
 
-def claim_port(port: int) -> int:
-    """Check that the port is free, or choose one for 0: amqtt would not tell which it got."""
+def free_port(port: int) -> int:
+    """Check that a port is free, or find one for port 0. amqtt does not report what it binds."""
     with socket.create_server((LOOPBACK, port)) as probe:
         return int(probe.getsockname()[1])

@@ -1,22 +1,20 @@
-"""The ways in which a simulated sensor can break."""
+"""Faults that can be injected into the simulated sensors."""
 
 from collections import deque
 from enum import StrEnum
-from functools import cache
 from random import Random
 
-from iobt_edge.demo.site import spreads
+from iobt_edge.demo.site import standard_deviations
 
-SIZE = 2.0  # of an offset or of noise, in standard deviations of the channel
-DRIFT_MOMENTS = 100  # that a drift takes to grow as large
-MOST_DRIFT = 5.0  # times that size
-RECORDING = 230  # moments that a replay loops over: out of step with the pump's rounds
+ERROR_SIZE = 2.0  # of an offset or of noise, in standard deviations of the channel
+DRIFT_STEPS = 100  # time steps that a drift takes to reach ERROR_SIZE
+MAX_DRIFT = 5.0  # in multiples of ERROR_SIZE
+REPLAY_STEPS = 230  # the loop that a replay fault repeats; not a multiple of the pump's cycle
 
 Channels = dict[str, float]
-_spreads = cache(spreads)
 
 
-class Fault(StrEnum):
+class FaultKind(StrEnum):
     GONE = "gone"
     STUCK = "stuck"
     NOISE = "noise"
@@ -25,49 +23,47 @@ class Fault(StrEnum):
     REPLAY = "replay"
 
 
-class Faults:
+class FaultInjector:
     def __init__(self) -> None:
-        self._faults: dict[str, tuple[Fault, int]] = {}  # with the moment at which each began
-        self._past: dict[str, deque[Channels]] = {}  # what each sent while it was sound
-        self._moment = 0
+        self._faults: dict[str, tuple[FaultKind, int]] = {}  # with the step it began at
+        self._past: dict[str, deque[Channels]] = {}  # what each sent while it was healthy
+        self._step = 0
         self._random = Random(0)
 
-    def of(self, sensor: str) -> Fault | None:
+    def of(self, sensor: str) -> FaultKind | None:
         return self._faults[sensor][0] if sensor in self._faults else None
 
-    def set(self, sensor: str, fault: Fault | None) -> None:
-        """None mends it."""
+    def set(self, sensor: str, fault: FaultKind | None) -> None:
+        """Start a fault, or repair the sensor if `fault` is None."""
         if fault is None:
             self._faults.pop(sensor, None)
         else:
-            self._faults[sensor] = fault, self._moment
+            self._faults[sensor] = fault, self._step
 
-    def spoil(self, readings: dict[str, Channels]) -> dict[str, Channels]:
-        """What the sensors send of the next moment."""
-        self._moment += 1
+    def apply(self, readings: dict[str, Channels]) -> dict[str, Channels]:
+        """Advance one time step, and turn the true readings into what the sensors send."""
+        self._step += 1
         return {
             sensor: self._send(sensor, channels)
             for sensor, channels in readings.items()
-            if self.of(sensor) is not Fault.GONE
+            if self.of(sensor) is not FaultKind.GONE
         }
 
     def _send(self, sensor: str, true: Channels) -> Channels:
-        past = self._past.setdefault(sensor, deque([true], RECORDING))
+        past = self._past.setdefault(sensor, deque([true], REPLAY_STEPS))
         if sensor not in self._faults:
             past.append(true)
             return true
         fault, began = self._faults[sensor]
-        age = self._moment - began
-        if fault is Fault.STUCK:
+        age = self._step - began
+        if fault is FaultKind.STUCK:
             return past[-1]
-        if fault is Fault.REPLAY:
+        if fault is FaultKind.REPLAY:
             return past[age % len(past)]
-        return {
-            name: value + SIZE * _spreads(sensor)[name] * self._error(fault, age)
-            for name, value in true.items()
-        }
+        scales = standard_deviations(sensor)
+        return {c: true[c] + ERROR_SIZE * scales[c] * self._error(fault, age) for c in true}
 
-    def _error(self, fault: Fault, age: int) -> float:
-        if fault is Fault.NOISE:
+    def _error(self, fault: FaultKind, age: int) -> float:
+        if fault is FaultKind.NOISE:
             return self._random.gauss()
-        return min(age / DRIFT_MOMENTS, MOST_DRIFT) if fault is Fault.DRIFT else 1.0
+        return min(age / DRIFT_STEPS, MAX_DRIFT) if fault is FaultKind.DRIFT else 1.0

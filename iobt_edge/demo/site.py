@@ -1,10 +1,10 @@
 """A simulated pump station with a dozen noisy, partly redundant sensors. Seeded, and without I/O.
 
-No sensor sees the pump's condition. Each measures something that follows from it through one
-shared plant, so sensors agree with each other as real ones do, and none tells the whole story.
+The readings follow from one physical model, so they are correlated as real ones are. No sensor
+measures the pump's condition directly, and no single sensor is enough to determine it.
 
-    >>> moment = next(simulate(seed=0))
-    >>> sorted(moment.readings["drive"])
+    >>> step = next(simulate(seed=0))
+    >>> sorted(step.readings["drive"])
     ['amps', 'hertz']
 """
 
@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from itertools import islice
 from random import Random
 from statistics import pstdev
@@ -25,17 +26,17 @@ class Condition(StrEnum):
     CAVITATING = "cavitating"  # the inlet is starved: bubbles collapse on the impeller
 
 
-SHORTEST_SPELL, LONGEST_SPELL = 14, 26  # moments that a condition lasts
+MIN_CONDITION_STEPS, MAX_CONDITION_STEPS = 14, 26  # how long a condition lasts
 
 
-class Moment(NamedTuple):
+class TimeStep(NamedTuple):
     condition: Condition
     readings: dict[str, dict[str, float]]  # by sensor, then channel
 
 
 @dataclass(frozen=True, slots=True)
-class Plant:
-    """The true state of the station. The pump's own quantities are fractions of their rating."""
+class Station:
+    """The true state of the station. The pump's quantities are fractions of their rating."""
 
     speed: float
     flow: float
@@ -49,72 +50,73 @@ class Plant:
     mains: float  # volts
 
 
-class Channel(NamedTuple):
-    measure: Callable[[Plant], float]
+class Signal(NamedTuple):
+    measure: Callable[[Station], float]
     noise: float  # standard deviation
 
 
-SENSORS: dict[str, dict[str, Channel]] = {
-    "flow_meter": {"litres_per_second": Channel(lambda p: 42 * p.flow, 1.5)},
+SENSORS: dict[str, dict[str, Signal]] = {
+    "flow_meter": {"litres_per_second": Signal(lambda p: 42 * p.flow, 1.5)},
     "inlet_pressure": {
-        "bar": Channel(lambda p: 0.098 * p.level - 0.12 * p.flow**2 - 0.25 * p.bubbles, 0.07)
+        "bar": Signal(lambda p: 0.098 * p.level - 0.12 * p.flow**2 - 0.25 * p.bubbles, 0.07)
     },
-    "outlet_pressure": {"bar": Channel(lambda p: 0.6 + 3.2 * p.head, 0.3)},
+    "outlet_pressure": {"bar": Signal(lambda p: 0.6 + 3.2 * p.head, 0.3)},
     "drive": {
-        "hertz": Channel(lambda p: 50 * p.speed, 0.2),
-        "amps": Channel(lambda p: 14_000 * p.power / p.mains, 2.5),
+        "hertz": Signal(lambda p: 50 * p.speed, 0.2),
+        "amps": Signal(lambda p: 14_000 * p.power / p.mains, 2.5),
     },
     "power_meter": {
-        "kilowatts": Channel(lambda p: 0.4 + 20 * p.power, 1.2),
-        "volts": Channel(lambda p: p.mains, 0.5),
+        "kilowatts": Signal(lambda p: 0.4 + 20 * p.power, 1.2),
+        "volts": Signal(lambda p: p.mains, 0.5),
     },
     "pump_vibration": {
-        "rms": Channel(lambda p: 0.3 + 4 * p.shaking, 0.5),
-        "kurtosis": Channel(lambda p: 3 + 2.5 * p.bubbles, 0.6),
+        "rms": Signal(lambda p: 0.3 + 4 * p.shaking, 0.5),
+        "kurtosis": Signal(lambda p: 3 + 2.5 * p.bubbles, 0.6),
     },
-    "motor_vibration": {"rms": Channel(lambda p: 0.2 + 1.2 * p.speed + 1.5 * p.shaking, 0.4)},
+    "motor_vibration": {"rms": Signal(lambda p: 0.2 + 1.2 * p.speed + 1.5 * p.shaking, 0.4)},
     "microphone": {
-        "decibels": Channel(lambda p: 48 + 20 * p.speed + 9 * p.shaking, 2.5),
-        "hiss": Channel(lambda p: 0.1 + 0.15 * p.flow + 0.4 * p.bubbles, 0.11),
+        "decibels": Signal(lambda p: 48 + 20 * p.speed + 9 * p.shaking, 2.5),
+        "hiss": Signal(lambda p: 0.1 + 0.15 * p.flow + 0.4 * p.bubbles, 0.11),
     },
-    "winding": {"celsius": Channel(lambda p: p.air + 55 * p.heat, 0.4)},
-    "wet_well": {"metres": Channel(lambda p: p.level, 0.03)},
-    "cabinet": {"celsius": Channel(lambda p: p.air + 6 + 4 * p.heat, 0.3)},
+    "winding": {"celsius": Signal(lambda p: p.air + 55 * p.heat, 0.4)},
+    "wet_well": {"metres": Signal(lambda p: p.level, 0.03)},
+    "cabinet": {"celsius": Signal(lambda p: p.air + 6 + 4 * p.heat, 0.3)},
     "weather": {
-        "celsius": Channel(lambda p: p.air, 0.2),
-        "humidity": Channel(lambda p: 95 - 2 * p.air, 1.5),
+        "celsius": Signal(lambda p: p.air, 0.2),
+        "humidity": Signal(lambda p: 95 - 2 * p.air, 1.5),
     },
 }
 
 _OUTLET_OPENING = {Condition.BLOCKED: 0.3, Condition.CAVITATING: 0.75}  # 1 is a free pipe
-_HEATING_RATE = 0.01  # the motor takes about a hundred moments to warm or cool
+_HEATING_RATE = 0.01  # the motor takes about a hundred steps to warm or cool
 
 
-def simulate(seed: int = 0) -> Iterator[Moment]:
-    """The station's life, without end. The same seed gives the same moments."""
+def simulate(seed: int = 0) -> Iterator[TimeStep]:
+    """Generate time steps without end. The same seed gives the same steps."""
     random = Random(seed)
-    for condition, plant in _operate(random):
+    for condition, station in _operate(random):
         readings = {
             sensor: {
-                name: round(random.gauss(measure(plant), noise), 3)
+                name: round(random.gauss(measure(station), noise), 3)
                 for name, (measure, noise) in channels.items()
             }
             for sensor, channels in SENSORS.items()
         }
-        yield Moment(condition, readings)
+        yield TimeStep(condition, readings)
 
 
-def spreads(sensor: str) -> dict[str, float]:
-    """The standard deviation of each of a sensor's channels, over the station's life."""
-    readings = [moment.readings[sensor] for moment in islice(simulate(), 1000)]
-    return {name: pstdev(own[name] for own in readings) for name in SENSORS[sensor]}
+@cache
+def standard_deviations(sensor: str) -> dict[str, float]:
+    """The long-run standard deviation of each of a sensor's channels."""
+    readings = [step.readings[sensor] for step in islice(simulate(), 1000)]
+    return {name: pstdev(channels[name] for channels in readings) for name in SENSORS[sensor]}
 
 
-def _operate(random: Random) -> Iterator[tuple[Condition, Plant]]:
-    demand = _wander(random, mean=0.92, spread=0.03, moments=10)
-    levels = _wander(random, mean=2.5, spread=0.3, moments=80)
-    weather = _wander(random, mean=14, spread=2, moments=600)
-    supply = _wander(random, mean=400, spread=4, moments=30)
+def _operate(random: Random) -> Iterator[tuple[Condition, Station]]:
+    demand = _autoregressive(random, mean=0.92, std=0.03, steps=10)
+    levels = _autoregressive(random, mean=2.5, std=0.3, steps=80)
+    weather = _autoregressive(random, mean=14, std=2, steps=600)
+    supply = _autoregressive(random, mean=400, std=4, steps=30)
     heat = 0.45
     for condition in _conditions(random):
         speed = 0.0 if condition is Condition.IDLE else next(demand)
@@ -127,20 +129,20 @@ def _operate(random: Random) -> Iterator[tuple[Condition, Plant]]:
         shaking = speed * (0.4 + 0.5 * (1 - opening) + 0.5 * bubbles)
         heat += _HEATING_RATE * (power - heat)
         surroundings = next(levels), next(weather), next(supply)
-        yield condition, Plant(speed, flow, head, power, bubbles, shaking, heat, *surroundings)
+        yield condition, Station(speed, flow, head, power, bubbles, shaking, heat, *surroundings)
 
 
 def _conditions(random: Random) -> Iterator[Condition]:
-    """Round after round, each with one spell of every condition in a fresh order."""
+    """Cycle through all the conditions for ever, in a new random order each time."""
     while True:
         for condition in random.sample(list(Condition), len(Condition)):
-            yield from [condition] * random.randint(SHORTEST_SPELL, LONGEST_SPELL)
+            yield from [condition] * random.randint(MIN_CONDITION_STEPS, MAX_CONDITION_STEPS)
 
 
-def _wander(random: Random, mean: float, spread: float, moments: float) -> Iterator[float]:
-    """A signal that strays `spread` from `mean`, and forgets where it was within `moments`."""
-    keep = math.exp(-1 / moments)
+def _autoregressive(random: Random, mean: float, std: float, steps: float) -> Iterator[float]:
+    """An AR(1) process with this mean and standard deviation, and a time constant in steps."""
+    correlation = math.exp(-1 / steps)
     offset = 0.0
     while True:
-        offset = random.gauss(keep * offset, spread * math.sqrt(1 - keep**2))
+        offset = random.gauss(correlation * offset, std * math.sqrt(1 - correlation**2))
         yield mean + offset

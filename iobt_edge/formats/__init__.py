@@ -1,1 +1,1 @@
-"""Payloads and recordings: bytes to values, and back."""
+"""Converting MQTT payloads and recording files to Python values, and back."""

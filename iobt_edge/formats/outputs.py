@@ -1,4 +1,4 @@
-"""The payloads that we publish and write, made from the engine's events."""
+"""JSON payloads for the engine's events, as they are published and written to files."""
 
 import math
 from typing import Any
@@ -33,7 +33,7 @@ def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
             "vote": vote,
             "weight": _score(weight),
             "readings": {
-                feature: None if math.isnan(value) else float(f"{value:.7g}")  # of a 32-bit float
+                feature: None if math.isnan(value) else float(f"{value:.7g}")  # float32 digits
                 for feature, value in readings.items()
             },
         }

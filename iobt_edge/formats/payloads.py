@@ -1,4 +1,4 @@
-"""The values in inbound payloads, and labels. What cannot be read raises `Refusal`."""
+"""Parsing of inbound payloads and labels. Input that cannot be read raises `Refusal`."""
 
 import math
 import re
@@ -15,22 +15,23 @@ Bytes = bytes | bytearray
 MAX_READINGS_BYTES = 2**21  # a second of three axes at 25 kHz, as JSON with every digit
 MAX_LABEL_BYTES = 4096
 MAX_CHANNELS = 1024  # in one message
+MAX_RECORDS = 10_000  # lines, records or metrics in one message
 MAX_DEPTH = 8  # of maps within maps
 LABEL_KEYS = ("value", "for", "start", "end", "id")
 
-# A clock that has not been set says 1970, 2000 or the like. The span is under a factor of 1000,
-# so a number's size tells its unit.
+# The range of plausible timestamps; an unset clock says 1970 or 2000. The range spans less than a
+# factor of 1000, so a number's magnitude shows whether it is in s, ms, µs or ns.
 EARLIEST, LATEST = 1_577_836_800, 4_102_444_800  # 2020 and 2100
 
-# The first bytes of MessagePack's maps and floats. No JSON starts with one. Its small integers
-# cannot be told from text: the byte that is 53 there is the text "5".
+# The first bytes of MessagePack maps and floats, with which no JSON starts. MessagePack's small
+# integers are not accepted, since they look like text: the integer 53 is the byte of "5".
 _MESSAGEPACK = frozenset([*range(0x80, 0x90), 0xDE, 0xDF, 0xCA, 0xCB])
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 
 
 def parse(payload: Bytes) -> Any:
-    """MessagePack, JSON, or else bare text such as ON."""
+    """Parse a payload as MessagePack or JSON, or else return it as bare text such as ON."""
     if payload and payload[0] in _MESSAGEPACK:
         return _unpack(payload)
     try:
@@ -47,7 +48,7 @@ def as_text(payload: Bytes) -> str:
 
 
 def as_number(value: object) -> float | None:
-    """The reading that a value stands for, if any.
+    """Convert a JSON value to a reading, or to None if it is not one.
 
     >>> [as_number(value) for value in (True, "OFF", " 21.5", "warm", math.nan)]
     [1.0, 0.0, 21.5, None, None]
@@ -55,7 +56,7 @@ def as_number(value: object) -> float | None:
     if isinstance(value, str):
         word = value.strip().lower()
         value = float(word) if _DECIMAL.fullmatch(word) else _SWITCH.get(word)
-    if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # so not NaN
+    if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # false for NaN
         return float(value)
     return None
 
@@ -75,9 +76,9 @@ def as_time(value: object) -> float | None:
 
 
 def is_flat(message: dict[str, Any]) -> bool:
-    """Whether a map is fit to use as it is: nearly every message is, so this has to be cheap.
+    """Whether a map holds only usable numbers. Nearly every message does, so this must be fast.
 
-    `hypot` checks the type, finiteness and size of all the values in one call into C.
+    `hypot` checks the type, finiteness and magnitude of all the values in one C call.
     """
     try:
         return 0 < len(message) <= MAX_CHANNELS and math.hypot(*message.values()) <= MAX_MAGNITUDE
@@ -86,7 +87,7 @@ def is_flat(message: dict[str, Any]) -> bool:
 
 
 def flatten(message: dict[str, Any]) -> dict[str, Any]:
-    """The values in nested maps, by path.
+    """Flatten nested maps, joining their keys with dots.
 
     >>> flatten({"accel": {"x": 0.5}, "unit": "g"})
     {'accel.x': 0.5, 'unit': 'g'}
@@ -106,8 +107,13 @@ def check_channels(count: int) -> None:
         raise Refusal("too_many_channels", f"a message may hold {MAX_CHANNELS} channels at most")
 
 
+def check_records(count: int) -> None:
+    if count > MAX_RECORDS:
+        raise Refusal("too_large", f"a message may hold {MAX_RECORDS} records at most")
+
+
 def decode_label(payload: Bytes) -> Label:
-    """A label in any of its forms. `start` and `end` stay Unix seconds.
+    """Parse a label in any of its forms. `start` and `end` stay in Unix seconds.
 
     >>> decode_label(b"open") == decode_label(b'"open"') == decode_label(b'{"value": "open"}')
     True
@@ -130,30 +136,24 @@ def decode_label(payload: Bytes) -> Label:
         raise _bad_label(f"a label's number must be within ±{MAX_MAGNITUDE:g}")
 
     duration, start, end = (_seconds(fields, key) for key in ("for", "start", "end"))
-    return Label(value, duration, start, end, _label_id(fields.get("id")))
+    if (label_id := fields.get("id")) is not None and type(label_id) not in (str, int):
+        raise _bad_label('"id" must be text or a whole number')
+    return Label(value, duration, start, end, None if label_id is None else str(label_id))
 
 
-def _parse_json(document: str) -> Any:
+def _parse_text(payload: Bytes) -> Any:
+    """Parse JSON that has a byte-order mark, or else return bare text."""
+    text = as_text(payload)
     try:
-        return from_json(document)
-    except ValueError as error:
+        return from_json(text)
+    except ValueError as error:  # the parser has no error codes, so only its wording tells why
         if "recursion limit" in str(error):
             raise _too_deep() from None
         if "number out of range" in str(error):
             raise Refusal("out_of_range", "a number has too many digits") from None
-        raise Refusal("malformed", f"the message is not valid JSON: {error}") from None
-
-
-def _parse_text(payload: Bytes) -> Any:
-    """JSON, or else bare text."""
-    text = as_text(payload)
-    try:
-        return _parse_json(text)
-    except Refusal as refusal:
-        # Broken JSON must not pass for a word.
-        if refusal.cause != "malformed" or text.startswith(("{", "[", '"', "'{")):
-            raise
-        return text
+        if text.startswith(("{", "[", '"', "'{")):  # broken JSON must not be accepted as text
+            raise Refusal("malformed", f"the message is not valid JSON: {error}") from None
+    return text
 
 
 def _unpack(payload: Bytes) -> Any:
@@ -166,7 +166,7 @@ def _unpack(payload: Bytes) -> Any:
 
 
 def _with_text_keys(fields: dict[Any, Any]) -> dict[str, Any]:
-    if bytes in map(type, fields):  # the only other kind that `unpackb` lets through
+    if bytes in map(type, fields):  # the only other key type that `unpackb` allows
         raise ValueError
     return fields
 
@@ -191,14 +191,6 @@ def _seconds(fields: dict[str, Any], key: str) -> float | None:
     if type(value) not in (int, float) or not abs(value) <= MAX_MAGNITUDE:
         raise _bad_label(f'"{key}" must be a number of seconds, not {value!r:.40}')
     return float(value)
-
-
-def _label_id(value: Any) -> str | None:
-    if value is None:
-        return None
-    if type(value) not in (str, int):
-        raise _bad_label('"id" must be text or a whole number')
-    return str(value)
 
 
 def _bad_label(message: str) -> Refusal:

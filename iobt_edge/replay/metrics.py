@@ -1,4 +1,4 @@
-"""Scores that take one row at a time and keep none."""
+"""Streaming scores, which take one row at a time in constant memory."""
 
 from collections import Counter
 from statistics import fmean
@@ -7,7 +7,7 @@ from iobt_edge.protocol import Kind, LabelValue
 
 
 class BalancedAccuracy:
-    """The mean, over classes, of the share predicted right. No prediction is a wrong one."""
+    """The mean recall over classes. A missing prediction counts as wrong."""
 
     name = "balanced accuracy"
 
@@ -25,7 +25,7 @@ class BalancedAccuracy:
 
 
 class RSquared:
-    """The share of the labels' variance explained. No prediction counts as their mean."""
+    """The coefficient of determination. A missing prediction counts as the mean label."""
 
     name = "R²"
 
@@ -49,15 +49,12 @@ class RSquared:
         return 1 - error / spread if spread else None
 
 
-Score = BalancedAccuracy | RSquared
-
-
-def score_for(kind: Kind) -> Score:
+def score_for(kind: Kind) -> BalancedAccuracy | RSquared:
     return RSquared() if kind is Kind.REGRESSION else BalancedAccuracy()
 
 
 class _Moments:
-    """Welford's method: plain sums of squares lose a small spread around a large mean."""
+    """A running mean and variance by Welford's method, which stays accurate at a large mean."""
 
     def __init__(self) -> None:
         self.mean = 0.0

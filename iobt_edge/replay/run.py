@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from iobt_edge.engine import Engine
-from iobt_edge.events import Event, Prediction, Selection
+from iobt_edge.events import Event, Prediction
 from iobt_edge.formats.recording.reader import Block
 from iobt_edge.protocol import LabelValue
 from iobt_edge.replay.metrics import score_for
-from iobt_edge.replay.windows import Framer, frame_period, windows
+from iobt_edge.replay.windows import SampleFramer, frame_period, windows
 from iobt_edge.settings import EngineSettings
 
 
 class Replay:
-    """Teaches one task. Row r's label arrives after row r + `label_delay` is predicted."""
+    """Trains and scores a task. Row r's label arrives after row r + `label_delay` is predicted."""
 
     def __init__(
         self,
@@ -27,17 +27,15 @@ class Replay:
     ) -> None:
         history = max(settings.history, label_delay + 1)
         period = frame_period(settings, features)
-        self.engine = Engine(
-            settings.model_copy(update={"history": history, "period": period}), journal=journal
-        )
-        self._framer = (
-            Framer(settings, task, features, label_delay) if windows(settings, features) else None
-        )
-        self._latest: list[Prediction] = []  # the last frame's, for the rows until the next
-        self._task = task
+        engine_settings = settings.model_copy(update={"history": history, "period": period})
+        self.engine = Engine(engine_settings, journal=journal)
+        has_windows = bool(windows(settings, features))
+        self._framer = SampleFramer(settings, task, features, label_delay) if has_windows else None
+        self._latest: list[Prediction] = []  # the last frame's, repeated until the next closes
+        self.task = task
         self._features = features
         self._label_delay = label_delay
-        self._waiting: deque[LabelValue | None] = deque([None] * label_delay)
+        self._pending: deque[LabelValue | None] = deque([None] * label_delay)
         self._last_arrived: LabelValue | None = None
         self.rows = 0
         self.labelled = 0
@@ -45,9 +43,9 @@ class Replay:
         self.repeat_score = score_for(self.engine.kind(task))  # of repeating the last label
 
     def feed(self, block: Block) -> list[Prediction]:
-        """The task's prediction for each row."""
-        self._waiting.extend(block.labels)
-        arriving = [self._waiting.popleft() for _ in block.labels]
+        """Run a block of rows, and return the task's prediction for each."""
+        self._pending.extend(block.labels)
+        arriving = [self._pending.popleft() for _ in block.labels]
         predictions = self._predict(block, arriving)
         for label, predicted, arrived in zip(block.labels, predictions, arriving, strict=True):
             if label is not None:
@@ -59,18 +57,15 @@ class Replay:
         self.rows += len(predictions)
         return predictions
 
-    def selection(self) -> Selection:
-        return self.engine.selection(self._task)
-
     def _predict(self, block: Block, arriving: list[LabelValue | None]) -> list[Prediction]:
         if not self._framer:
-            rows = self._features, block.times, block.values
-            return self._own(self.engine.feed(*rows, {self._task: arriving}, self._label_delay))
+            rows, labels = (self._features, block.times, block.values), {self.task: arriving}
+            return self._predictions_in(self.engine.feed(*rows, labels, self._label_delay))
         events, closing = self._framer.feed(self.engine, block)
-        frames = self._latest + self._own(events)
+        frames = self._latest + self._predictions_in(events)
         latest = np.cumsum(closing) + len(self._latest) - 1
         self._latest = frames[-1:]
         return [frames[frame] for frame in latest.tolist()]
 
-    def _own(self, events: list[Event]) -> list[Prediction]:
-        return [e for e in events if isinstance(e, Prediction) and e.task == self._task]
+    def _predictions_in(self, events: list[Event]) -> list[Prediction]:
+        return [e for e in events if isinstance(e, Prediction) and e.task == self.task]

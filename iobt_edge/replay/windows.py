@@ -1,4 +1,4 @@
-"""Frames over a recording whose rows are samples."""
+"""Forms frames from a recording whose rows are samples of waveforms."""
 
 import math
 from collections import deque
@@ -18,7 +18,7 @@ FRAMES_PER_WINDOW = 8  # closer frames would mostly repeat each other's samples
 
 
 def windows(settings: EngineSettings, features: Sequence[str]) -> dict[str, float]:
-    """The window of each feature that has one."""
+    """The window length, in seconds, of each feature that has a window."""
     found = {}
     for feature in features:
         sensor, _ = split_feature(feature)
@@ -33,17 +33,17 @@ def frame_period(settings: EngineSettings, features: Sequence[str]) -> float:
     return min(settings.period, shortest / FRAMES_PER_WINDOW)
 
 
-class _Waiting(NamedTuple):
+class _PendingLabel(NamedTuple):
     label: LabelValue
     frame: int
     due: int  # the row after which it arrives
 
 
-class Framer:
+class SampleFramer:
     """Feeds rows to the engine as samples, and closes a frame on the first row of each period.
 
-    A frame's label is the latest among its rows. It is taught after the first frame that closes
-    on or after its arrival, and waits its turn, since a frame brings one label at most.
+    A frame's label is the latest among its rows. It is learned after the first frame that closes on
+    or after its arrival. Labels queue up, since at most one can be learned after each frame.
     """
 
     def __init__(
@@ -59,11 +59,11 @@ class Framer:
         self._origin = math.nan
         self._last_time = self._last_period = -math.inf
         self._readings = np.full(len(self._plain), np.nan)  # since the last frame
-        self._label: _Waiting | None = None  # since the last frame
-        self._waiting: deque[_Waiting] = deque()
+        self._label: _PendingLabel | None = None  # since the last frame
+        self._pending: deque[_PendingLabel] = deque()
 
     def feed(self, engine: Engine, block: Block) -> tuple[list[Event], Mask]:
-        """The engine's events, and the rows on which a frame closed."""
+        """Return the engine's events, and a mask of the rows on which a frame closed."""
         times = np.fromiter(self._distinct(block.times), float)
         closing = self._closing(block.times)
         engine.add_samples(self._sampled, times, block.values[:, self._is_sampled])
@@ -76,7 +76,7 @@ class Framer:
         return events, closing
 
     def _distinct(self, times: Reals) -> Iterator[float]:
-        """Set repeated times a hair apart, so that no frame sees a row below its own."""
+        """Make times strictly increasing, so that no frame's window includes a later row."""
         for time in times.tolist():
             self._last_time = max(time, math.nextafter(self._last_time, math.inf))
             yield self._last_time
@@ -95,26 +95,26 @@ class Framer:
         values = np.vstack([self._readings, values])
         rows = np.arange(len(values))[:, None]
         latest = np.maximum.accumulate(np.where(np.isnan(values), -1, rows))
-        lasts = np.append(np.flatnonzero(closing) + 1, len(closing))  # and the unfinished frame's
-        befores = np.append(-1, lasts[:-1])
-        held = np.take_along_axis(values, latest[lasts], axis=0)
-        readings = np.where(latest[lasts] > befores[:, None], held, np.nan)
+        ends = np.append(np.flatnonzero(closing) + 1, len(closing))  # including the open frame's
+        previous_ends = np.append(-1, ends[:-1])
+        held = np.take_along_axis(values, latest[ends], axis=0)
+        readings = np.where(latest[ends] > previous_ends[:, None], held, np.nan)
         self._readings = readings[-1]
         return readings[:-1]
 
     def _arriving(
         self, labels: Sequence[LabelValue | None], closing: Mask
     ) -> Iterator[tuple[LabelValue | None, int]]:
-        """For each frame, the label to teach after it, and how many frames back that one is."""
+        """For each frame, the label to learn after it, and how many frames back it belongs."""
         for label, closes in zip(labels, closing.tolist(), strict=True):
             if label is not None:
-                self._label = _Waiting(label, self._frames, self._rows + self._label_delay)
+                self._label = _PendingLabel(label, self._frames, self._rows + self._label_delay)
             if closes:
                 if self._label:
-                    self._waiting.append(self._label)
+                    self._pending.append(self._label)
                     self._label = None
-                if self._waiting and self._waiting[0].due <= self._rows:
-                    arrived = self._waiting.popleft()
+                if self._pending and self._pending[0].due <= self._rows:
+                    arrived = self._pending.popleft()
                     yield arrived.label, self._frames - arrived.frame
                 else:
                     yield None, 0

@@ -1,33 +1,26 @@
-"""Messages for `sniff`, from a file or from a broker."""
+"""The messages that `sniff` examines, read from a file or from a broker."""
 
 import asyncio
 import base64
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import orjson
-from paho.mqtt.client import MQTTMessage
 
 from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.mqtt.filters import Copies
+from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.protocol import Refusal
 
 MAX_LINE_LENGTH = 16_000_000  # characters
 
 
-class Message(NamedTuple):
-    topic: str
-    payload: bytes
-    retain: bool
-
-
 def read_messages(path: Path) -> Iterator[Message]:
-    """The JSON lines of a file. The first mistake raises a Refusal."""
+    """Read a file of JSON lines. The first invalid line raises a Refusal."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
@@ -58,11 +51,11 @@ def _message(line: str) -> Message:
         raise ValueError('"retain" must be true or false')
     if encoding is None:
         data = payload.encode() if isinstance(payload, str) else orjson.dumps(payload)
-        return Message(topic, b"" if payload is None else data, bool(retain))
+        return topic, b"" if payload is None else data, bool(retain)
     if encoding != "base64":
         raise ValueError('"encoding" must be "base64", or left out')
     try:
-        return Message(topic, base64.b64decode(payload, validate=True), bool(retain))
+        return topic, base64.b64decode(payload, validate=True), bool(retain)
     except (ValueError, TypeError):
         raise ValueError('"payload" is not base64') from None
 
@@ -71,36 +64,29 @@ async def listen(
     broker: Broker,
     filters: Sequence[str],
     duration: float | None,
-    on_ready: Callable[[], None],
-    hear: Callable[[Message], None],
+    on_message: Callable[[Message], None],
 ) -> None:
-    """Listen until the time is up, or SIGINT or SIGTERM comes. Nothing is published."""
+    """Listen until `duration` has passed, or until SIGINT or SIGTERM. Nothing is published."""
     loop, copies = asyncio.get_running_loop(), Copies(filters)
     done: asyncio.Future[None] = loop.create_future()
 
-    def on_message(message: MQTTMessage) -> None:
-        if done.done():
-            return
+    def on_messages(messages: list[Message]) -> None:
         try:
-            topic, payload = message.topic, bytes(message.payload)
-            if not copies.is_copy(topic, payload, time.monotonic()):
-                hear(Message(topic, payload, message.retain))
-        except Exception as error:  # such as a closed pipe, which is no fault of the link's
+            for topic, payload, retained in messages:
+                if not done.done() and not copies.is_copy(topic, payload, time.monotonic()):
+                    on_message((topic, payload, retained))
+        except Exception as error:  # such as a closed pipe, which must not become a `LinkError`
             done.set_exception(error)
 
-    def stop() -> None:
-        with suppress(asyncio.InvalidStateError):
-            done.set_result(None)
-
-    async with connect(broker, on_message=on_message) as link:
+    async with connect(broker, on_messages=on_messages) as link:
         await link.subscribe(dict.fromkeys(filters, 0))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stop)
-        on_ready()
         lost: asyncio.Future[None] = asyncio.create_task(link.watch())
-        ended, _ = await asyncio.wait(
-            [done, lost], timeout=duration, return_when=asyncio.FIRST_COMPLETED
-        )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, done.cancel)
+        until = f"for {duration:g} s" if duration else "until Ctrl-C"
+        print(f"Listening to {', '.join(filters)} at {broker} {until}", file=sys.stderr)
+        ended, _ = await asyncio.wait([done, lost], timeout=duration, return_when="FIRST_COMPLETED")
         lost.cancel()
-        for cause in ended:
-            cause.result()
+        for future in ended:
+            if not future.cancelled():
+                future.result()

@@ -1,4 +1,4 @@
-"""What was heard, as a recording."""
+"""Builds a recording from the readings that `sniff` receives."""
 
 import csv
 import math
@@ -11,28 +11,24 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iobt_edge.formats.recording.cells import as_heading
 from iobt_edge.protocol import ReportingMode, sensor_name
 
-_FORMULA_STARTS = "=+-@ "  # a spreadsheet would compute a cell that starts with one
 
+class RecordingBuilder:
+    """Each row is a frame, except that each sample of a waveform has a row at its own time.
 
-class Recorder:
-    """A row is a frame, except that each sample of a waveform has a row at its own time.
-
-    The header is known only at the end, and blocks of samples reach back in time, so the cells
-    wait in a temporary database on disk.
+    The header is known only at the end, and blocks of samples reach back in time, so the cells are
+    collected in a temporary SQLite database on disk.
     """
 
     def __init__(self, period: float) -> None:
         self.has_samples = False
         self._period = period
-        self._columns: dict[tuple[str, str], int] = {}
+        self.columns: dict[tuple[str, str], int] = {}  # by sensor and channel
         self._ends: dict[int, float] = {}  # by column, the time of its last sample
         self._cells = sqlite3.connect("")
         self._cells.execute("CREATE TABLE cells (time, place, value, held_for)")
-
-    def __bool__(self) -> bool:
-        return bool(self._columns)
 
     def observe(
         self, sensor: str, readings: Mapping[str, float], time: float, mode: ReportingMode
@@ -52,7 +48,7 @@ class Recorder:
         self.has_samples = True
         for channel, samples in channels.items():
             column, values = self._column(sensor, channel), np.asarray(samples, float).tolist()
-            # Jitter in arrival must not shuffle two blocks together, nor part them.
+            # Join a block to the previous one if it arrives about on time, to remove jitter.
             length = len(values) / rate
             adjoining = self._ends.get(column, -math.inf) + length
             end = self._ends[column] = adjoining if time < adjoining + length / 2 else time
@@ -63,13 +59,14 @@ class Recorder:
     def lose(self, sensor: str, time: float) -> None:
         self._add(
             (self._frame_end(time), column, None, 0.0)
-            for (owner, _), column in self._columns.items()
+            for (owner, _), column in self.columns.items()
             if owner == sensor
         )
 
     def write(self, file: TextIO, clock_offset: float) -> int:
-        """Returns the number of rows. `clock_offset` makes the times Unix seconds."""
-        header = ["time", *(_column_name(*feature) for feature in self._columns), "label"]
+        """Write the CSV and return its row count. Adding `clock_offset` gives Unix seconds."""
+        features = (f"{sensor_name(sensor)}.{channel}" for sensor, channel in self.columns)
+        header = ["time", *map(as_heading, features), "label"]
         csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(header)
         writer, count = csv.writer(file, lineterminator="\n"), 0
         for time, cells in self._rows():
@@ -81,11 +78,11 @@ class Recorder:
         self._cells.close()
 
     def _rows(self) -> Iterator[tuple[float, list[float | None]]]:
-        """A recording cannot say that a device reports on change, so its value is repeated."""
+        """Yield the rows. A CSV cannot mark a sensor as on-change, so its value is repeated."""
         held: dict[int, tuple[float | None, float]] = {}  # by column: the value, and until when
         cells = self._cells.execute("SELECT * FROM cells ORDER BY time, rowid")
         for time, arrivals in groupby(cells, key=itemgetter(0)):
-            row: list[float | None] = [None] * len(self._columns)
+            row: list[float | None] = [None] * len(self.columns)
             for column, (value, until) in held.items():
                 row[column] = value if time <= until else None
             for _, column, value, held_for in arrivals:
@@ -98,13 +95,7 @@ class Recorder:
         self._cells.executemany("INSERT INTO cells VALUES (round(?, 6), ?, ?, ?)", cells)
 
     def _column(self, sensor: str, channel: str) -> int:
-        return self._columns.setdefault((sensor, channel), len(self._columns))
+        return self.columns.setdefault((sensor, channel), len(self.columns))
 
     def _frame_end(self, time: float) -> float:
         return math.ceil(round(time / self._period, 6)) * self._period
-
-
-def _column_name(sensor: str, channel: str) -> str:
-    """Percent-encoding keeps the name text, and a recording's reader undoes it."""
-    name = f"{sensor_name(sensor)}.{channel}"
-    return f"%{ord(name[0]):02X}{name[1:]}" if name[0] in _FORMULA_STARTS else name

@@ -10,7 +10,7 @@ def check(url, *flags, python=()):
     return subprocess.run([*command, *flags], capture_output=True, text=True, timeout=60)
 
 
-def test_it_tries_each_filter_without_numba_and_leaves_a_daemon_alone(online, broker, probe):
+def test_check_tries_each_filter_without_numba_and_leaves_a_daemon_alone(online, broker, probe):
     daemon = online(period=0.1)
     probe.publish("sensors/door", "1", retain=True)
     config = daemon.state_dir / "site.toml"
@@ -26,7 +26,7 @@ def test_it_tries_each_filter_without_numba_and_leaves_a_daemon_alone(online, br
 
 
 @needs_mosquitto
-def test_it_finds_an_acl_that_grants_a_subscription_and_never_serves_it(broker, tmp_path):
+def test_check_finds_an_acl_that_grants_a_subscription_and_never_serves_it(broker, tmp_path):
     (acl := tmp_path / "acl").write_text("topic read sensors/#\ntopic write iobt/#\n")
     broker.restart(f"allow_anonymous true\nacl_file {acl}")
     done = check(broker.url)

@@ -35,13 +35,13 @@ def load(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def complaint(load):
-    def complaint(*args, **variables):
+def refusal_text(load):
+    def refusal_text(*args, **variables):
         with pytest.raises(Refusal) as refusal:
             load(*args, **variables)
         return str(refusal.value)
 
-    return complaint
+    return refusal_text
 
 
 def test_flags_override_variables_which_override_the_file(load):
@@ -122,14 +122,14 @@ def test_the_example_shows_every_setting_with_a_valid_value(load):
         ("node = gateway", "node", "straight quotes"),
     ],
 )
-def test_a_mistake_in_the_file_names_the_file_the_key_and_the_fix(complaint, file, key, fix):
-    message = complaint(file)
+def test_a_mistake_in_the_file_names_the_file_the_key_and_the_fix(refusal_text, file, key, fix):
+    message = refusal_text(file)
     assert re.match(rf"site\.toml: {re.escape(key)}[: ]", message)
     assert fix in message
 
 
-def test_every_mistake_is_listed_with_the_source_that_is_in_force(complaint):
-    lines = complaint("period = 1\nseed = 1\nhistory = 0", "--seed x", PERIOD="2s", NOED="a")
+def test_every_mistake_is_listed_with_the_source_that_is_in_force(refusal_text):
+    lines = refusal_text("period = 1\nseed = 1\nhistory = 0", "--seed x", PERIOD="2s", NOED="a")
     assert {line.strip().rsplit(": ", 1)[0] for line in lines.splitlines()} == {
         "site.toml: history",
         "--seed: seed",
@@ -138,9 +138,9 @@ def test_every_mistake_is_listed_with_the_source_that_is_in_force(complaint):
     }
 
 
-def test_an_unreadable_file_is_refused_by_name(complaint):
-    assert complaint(flags="--config gone.toml").startswith("gone.toml: cannot read")
-    assert "save it as UTF-8" in complaint("period = 1".encode("utf-16"))
+def test_an_unreadable_file_is_refused_by_name(refusal_text):
+    assert refusal_text(flags="--config gone.toml").startswith("gone.toml: cannot read")
+    assert "save it as UTF-8" in refusal_text("period = 1".encode("utf-16"))
 
 
 @pytest.mark.parametrize(
@@ -156,5 +156,5 @@ def test_an_unreadable_file_is_refused_by_name(complaint):
         "node = 'mqtt://me:hunter2@host'",
     ],
 )
-def test_no_message_shows_a_password(complaint, file):
-    assert "hunter2" not in complaint(file)
+def test_no_message_shows_a_password(refusal_text, file):
+    assert "hunter2" not in refusal_text(file)

@@ -29,8 +29,8 @@ def test_the_demo_learns_loses_a_sensor_heals_takes_it_back_and_catches_it_lying
     assert re.search(r"drops [1-9]\d* of \d+ members", lost)
     assert f"without {best}" in healed
     assert re.search(r"[1-9]\d* of \d+ members use it", back)
-    for act in unlabelled, healed, back:
-        assert int(re.search(r"Right: (\d+)%", act)[1]) >= 70  # guessing gets 25
+    for section in unlabelled, healed, back:
+        assert int(re.search(r"Right: (\d+)%", section)[1]) >= 70  # guessing gets 25
 
 
 def test_a_visitor_takes_over_breaks_a_sensor_and_watches_the_ensemble_heal():
@@ -68,7 +68,7 @@ def has_session(broker, client_id):
 
 @pytest.fixture
 def demo(broker, probe):
-    """A demo on `broker` that has begun its first act, and its node's name."""
+    """A demo on `broker` that has begun its first step, and its node's name."""
     command = [*DEMO, "--broker", broker.url]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

@@ -92,11 +92,11 @@ def test_without_labels_the_scores_are_null(replay):
     assert (result.summary["score"], result.summary["repeat_score"]) == (None, None)
 
 
-@pytest.mark.parametrize(("second", "taught"), [("default", "default"), ("door", "room")])
-def test_labels_teach_the_default_task_or_else_the_first(replay, tmp_path, second, taught):
+@pytest.mark.parametrize(("second", "trained"), [("default", "default"), ("door", "room")])
+def test_labels_train_the_default_task_or_else_the_first(replay, tmp_path, second, trained):
     (tmp_path / "site.toml").write_text(f"[tasks.room]\n[tasks.{second}]\n")
     result = replay(site(CLASSES[:300]), "--config", "site.toml")
-    assert [line["task"] for line in result.lines] == [taught] * 300
+    assert [line["task"] for line in result.lines] == [trained] * 300
     assert result.summary["members"]
 
 

@@ -97,10 +97,10 @@ def test_a_number_from_windows_gets_a_config_with_the_given_settings_but_no_pass
     )
     assert (settings.groups, settings.ranges) == (given.groups, given.ranges)
     assert settings.tasks["tank.level"].members == 3
-    assert {name for name, own in settings.sensors.items() if own.off} == {"idle", "spare"}
+    assert {name for name, sensor in settings.sensors.items() if sensor.off} == {"idle", "spare"}
 
 
-def test_a_recording_that_tells_nothing_says_so_and_switches_nothing_off():
+def test_an_uninformative_recording_says_so_and_switches_nothing_off():
     record(a=[1] * 40, b=[2] * 40, label=["on", "off"] * 20)
     page = report()
     assert "does not support a plan" in page

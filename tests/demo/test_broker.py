@@ -22,7 +22,7 @@ async def echo(port=0):
         return (await heard.get()).payload, port
 
 
-def test_it_carries_messages_and_frees_its_port():
+def test_the_broker_carries_messages_and_frees_its_port():
     payload, port = asyncio.run(echo())
     assert payload == b"hello"
     assert asyncio.run(echo(port)) == (b"hello", port)

@@ -6,12 +6,12 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from iobt_edge.demo.site import SENSORS, Condition, simulate
 
-MOMENTS = list(islice(simulate(seed=1), 1000))
-CONDITIONS = [moment.condition for moment in MOMENTS]
+STEPS = list(islice(simulate(seed=1), 1000))
+CONDITIONS = [step.condition for step in STEPS]
 
 
 def table(*sensors):
-    return np.array([[v for s in sensors for v in m.readings[s].values()] for m in MOMENTS])
+    return np.array([[v for s in sensors for v in m.readings[s].values()] for m in STEPS])
 
 
 def accuracy(*sensors):
@@ -21,8 +21,8 @@ def accuracy(*sensors):
 
 
 def test_the_seed_decides_every_reading():
-    assert list(islice(simulate(seed=1), 1000)) == MOMENTS
-    assert next(simulate(seed=2)) != MOMENTS[0]
+    assert list(islice(simulate(seed=1), 1000)) == STEPS
+    assert next(simulate(seed=2)) != STEPS[0]
 
 
 def test_every_condition_has_its_share():

@@ -106,17 +106,17 @@ def test_a_hub_daemon_learns_from_gateways_and_drops_one_that_is_lost(fleet, lau
     launch(fleet.hub.url, "--config", HUB_CONFIG, node="hub").wait_for_log('"online"')
     speaking = set(nodes)
 
-    def show(teach=False):
+    def show(labelled=False):
         """Have the gateways predict a new truth. Returns whether the hub does, and its payload."""
         truth, now = rng.choice(["calm", "busy", "alarm"]), time.time()
         for node in speaking:
             local[node].publish(predictions(node), {"time": now, "prediction": truth})
         for node in speaking:
-            hub.wait(predictions(node), lambda said: said["time"] == now)
-        if teach:
+            hub.wait(predictions(node), lambda message: message["time"] == now)
+        if labelled:
             hub.publish("iobt/hub/label/default", truth)
         sent = time.time()
-        answer = hub.wait(predictions("hub"), lambda said: said["time"] > sent)
+        answer = hub.wait(predictions("hub"), lambda message: message["time"] > sent)
         return answer["prediction"] == truth, answer
 
     def show_until_right_without(*distrusted):
@@ -127,7 +127,7 @@ def test_a_hub_daemon_learns_from_gateways_and_drops_one_that_is_lost(fleet, lau
             assert time.monotonic() < deadline, answer
 
     for _ in range(100):
-        show(teach=True)
+        show(labelled=True)
     show_until_right_without()
 
     hub.skip("iobt/hub/sensor/north")

@@ -188,7 +188,7 @@ def test_a_closed_frame_never_sees_a_block_that_came_after_it():
 
 def test_only_the_wanted_features_are_computed(monkeypatch):
     site = Site(window=9).add(range(9), x=noise(9), y=noise(9))
-    for kernel in "analyse", "filter_octaves", "relate":
+    for kernel in "spectral_features", "filter_octaves", "cross_features":
         monkeypatch.delattr(recipes, kernel)
     features = site.recall(8, only=["s.x.mean", "s.y.max"])
     assert [name for name, value in features.items() if not np.isnan(value)] == ["s.y.max"]

@@ -14,10 +14,10 @@ ROOT = Path(__file__).parents[2]
 PYTHON = """#!/bin/sh
 case "$*" in
     --version) echo "Python 3.9.2" ;;
-    *version_info*) [ "$FLAW" != old ] ;;
-    *ensurepip*) [ "$FLAW" != no-venv ] ;;
+    *version_info*) [ "$PROBLEM" != old ] ;;
+    *ensurepip*) [ "$PROBLEM" != no-venv ] ;;
     "-m venv"*) mkdir -p .venv/bin && cp "$0" .venv/bin/python && cp "$0" .venv/bin/pip ;;
-    "-m pip"*) [ "$FLAW" != offline ] ;;
+    "-m pip"*) [ "$PROBLEM" != offline ] ;;
     *) echo "ran $*" ;;
 esac
 """
@@ -33,11 +33,11 @@ def project(tmp_path):
     return copy
 
 
-def run(project, script, *arguments, flaw=""):
+def run(project, script, *arguments, problem=""):
     return subprocess.run(
         [project / "scripts" / script, *arguments],
         cwd=project.parent,
-        env=os.environ | {"PYTHON": str(project / "python"), "FLAW": flaw},
+        env=os.environ | {"PYTHON": str(project / "python"), "PROBLEM": problem},
         capture_output=True,
         text=True,
     )
@@ -61,15 +61,15 @@ def test_it_installs_again_only_after_a_change(project, changed):
 
 
 def test_a_failed_install_is_tried_again(project):
-    assert run(project, "demo", flaw="offline").returncode == 1
+    assert run(project, "demo", problem="offline").returncode == 1
     assert "Installing" in run(project, "demo").stderr
 
 
 @pytest.mark.parametrize(
-    ("flaw", "advice"), [("old", "needs Python 3.11 or newer"), ("no-venv", "python3-venv")]
+    ("problem", "advice"), [("old", "needs Python 3.11 or newer"), ("no-venv", "python3-venv")]
 )
-def test_an_unfit_python_gets_advice(project, flaw, advice):
-    done = run(project, "demo", flaw=flaw)
+def test_an_unfit_python_gets_advice(project, problem, advice):
+    done = run(project, "demo", problem=problem)
     assert (done.returncode, done.stdout) == (1, "")
     assert advice in done.stderr
 

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.cli.ctl.client import PATIENCE, Declined, ask, list_nodes
+from iobt_edge.cli.ctl.client import TIMEOUT, NodeClient, RequestDeclined, list_nodes
 from iobt_edge.cli.ctl.keys import export_key, find_key, rotate_key
 from iobt_edge.cli.ctl.render import readable
 from iobt_edge.control.schema import AS_TIME, COMMANDS, Command, LimitsArgs
@@ -21,8 +21,8 @@ from iobt_edge.mqtt.connection import Broker
 from iobt_edge.protocol import Refusal, printable
 from iobt_edge.settings import http_address
 
-# Causes for which the same command may work later. Any other is the user's to mend.
-PASSING = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
+# Causes for which the same command may succeed later. Any other is a mistake in the input.
+TEMPORARY_CAUSES = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
 METAVARS = (
     {"for": "DURATION", "label_id": "ID"}
     | dict.fromkeys(LimitsArgs.model_fields, "N")
@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS.values():
-        own = _add_command(commands, command.name, command.help, _request)
-        own.set_defaults(command=command)
+        subparser = _add_command(commands, command.name, command.help, _request)
+        subparser.set_defaults(command=command)
         for name, field in command.fields.items():
-            _add_field(own, name, field)
+            _add_field(subparser, name, field)
     _add_command(commands, "nodes", "List every node on the broker", _list_nodes)
     page = _add_command(commands, "page", "Print the link to the live page", _print_link)
     page.add_argument("--http", metavar="HOST:PORT", help="where it is served, as for `run`")
@@ -59,9 +59,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--timeout",
-        type=_timeout,
+        type=lambda text: _parse(read_duration, text),
         metavar="SECONDS",
-        help=f"how long to wait for an answer (default: {PATIENCE:g})",
+        help=f"how long to wait for an answer (default: {TIMEOUT:g})",
     )
     add_settings(parser, *BROKER_FLAGS, "node", "state_dir")
 
@@ -72,7 +72,7 @@ def _add_command(
     summary: str,
     action: Callable[[argparse.Namespace], None] | None,
 ) -> argparse.ArgumentParser:
-    # With no defaults of its own, it leaves alone the flags that came before it.
+    # Suppressing defaults keeps the subcommand from resetting flags that were given before it.
     parser = commands.add_parser(
         name, help=summary, description=summary, argument_default=argparse.SUPPRESS
     )
@@ -88,22 +88,22 @@ def _add_field(parser: argparse.ArgumentParser, key: str, field: FieldInfo) -> N
         parser.add_argument(flag, action="store_true", **options)
         return
     options |= {"type": _reader(field), "metavar": METAVARS.get(key, key.upper())}
-    if field.is_required() and key != "task":  # which is a flag in every command
+    if field.is_required() and key != "task":  # --task is a flag in every command
         parser.add_argument(key, **options)
     else:
         parser.add_argument(flag, required=field.is_required(), **options)
 
 
 def _reader(field: FieldInfo) -> Callable[[str], object]:
-    """What turns the typed text into the argument's JSON value."""
+    """A function that converts command-line text to the argument's JSON value."""
     kinds = get_args(field.annotation) or (field.annotation,)
 
     def read(text: str) -> object:
         if text.lower() == "null" and type(None) in kinds:
             return None
         if AS_TIME in field.metadata:
-            return _time(text)
-        if field.metadata or not {int, float} & set(kinds):  # the command's own model reads it
+            return _parse(_time, text)
+        if field.metadata or not {int, float} & set(kinds):  # the command's schema parses it
             return text
         try:
             return int(text) if int in kinds else float(text)
@@ -115,16 +115,14 @@ def _reader(field: FieldInfo) -> Callable[[str], object]:
 
 
 def _time(text: str) -> str | float:
-    """A date is read in this machine's zone. An age is left to the gateway, whose clock counts."""
-    try:
-        return text if read_age(text) is not None else read_time(text, time.time())
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
+    """Parse a date in the local zone. Pass an age on as text, for the gateway to resolve."""
+    return text if read_age(text) is not None else read_time(text, time.time())
 
 
-def _timeout(text: str) -> float:
+def _parse(parser: Callable[[str], object], text: str) -> object:
+    """Call `parser`, and make argparse show the reason if it fails."""
     try:
-        return read_duration(text)
+        return parser(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} {error}") from None
 
@@ -136,11 +134,12 @@ def _request(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     broker = Broker.of(settings)
     key, why_no_key = find_key(args.key_file, settings)
+    client = NodeClient(broker, settings.node, key, args.timeout)
     try:
-        result = asyncio.run(ask(broker, settings.node, command, arguments, key, args.timeout))
-    except Declined as declined:
+        result = asyncio.run(client.ask(command, arguments))
+    except RequestDeclined as declined:
         message = printable(str(declined))
-        if declined.cause in PASSING:
+        if declined.cause in TEMPORARY_CAUSES:
             raise OSError(message) from None
         if declined.cause == "unsigned" and why_no_key:
             message = f"{command.name} must be signed, but {why_no_key}"

@@ -1,7 +1,6 @@
-"""The asking side of `request/<command>` and `response/<command>`."""
+"""The client side of the `request/<command>` and `response/<command>` topics."""
 
 import asyncio
-from collections.abc import Mapping
 from contextlib import suppress
 from secrets import token_hex
 from typing import Any
@@ -14,52 +13,25 @@ from iobt_edge.control.requests import encode_request
 from iobt_edge.control.schema import NONCE, Command
 from iobt_edge.daemon.topics import ROOT
 from iobt_edge.mqtt.connection import Broker, Connection, connect
+from iobt_edge.protocol import Refusal
 
-PATIENCE = 15.0  # seconds to wait for a response
-DOUBT = 3.0  # the same, unless the node's status says online. That may be wrong, so we still ask
-QUIET = 0.5  # seconds without a retained status, after which the broker has sent them all
+TIMEOUT = 15.0  # seconds to wait for a response
+SHORT_TIMEOUT = 3.0  # seconds, if the node's status (which may be stale) is not online
+RETAINED_TIMEOUT = 0.5  # seconds without a retained message, after which all have arrived
 MAX_NODES = 100_000
 
 
-class Declined(Exception):
-    """The node answered with an error. Its text is off the network."""
-
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(message)
-        self.cause = cause
-
-
-async def ask(
-    broker: Broker,
-    node: str,
-    command: Command,
-    arguments: Mapping[str, Any],
-    key: bytes | None,
-    timeout: float | None,
-) -> Any:
-    """The command's result. Raises Declined, or TimeoutError with the likely cause.
-
-    Nothing is sent twice: responses are not signed, so a forged error could make us repeat a
-    command that did run.
-    """
-    talk = _Talk(broker, node, key, timeout)
-    async with connect(broker, on_message=talk.hear) as link:
-        responses = {talk.topic(f"response/{each.name}"): 1 for each in (command, NONCE)}
-        await link.subscribe({talk.topic("status"): 1} | responses)
-        if command.changes:
-            match await talk.exchange(link, NONCE, {}):
-                case {"nonce": str(nonce)}:
-                    arguments = {**arguments, "nonce": nonce}
-        return await talk.exchange(link, command, arguments)
+class RequestDeclined(Refusal):
+    """The node answered with an error. The text came from the network, so escape it for display."""
 
 
 async def list_nodes(broker: Broker, timeout: float | None) -> dict[str, str]:
-    """Each node's state, by its retained status. That is stale while its bridge is down."""
+    """Each node's state, from its retained status, or "cut off" if its bridge is down."""
     states: dict[str, str] = {}
     cut_off: set[str] = set()
-    news = asyncio.Event()
+    got_retained = asyncio.Event()
 
-    def hear(message: MQTTMessage) -> None:
+    def on_message(message: MQTTMessage) -> None:
         _, node, kind = message.topic.split("/")
         if kind == "link" and message.payload == b"0" and len(cut_off) < MAX_NODES:
             cut_off.add(node)
@@ -68,20 +40,20 @@ async def list_nodes(broker: Broker, timeout: float | None) -> dict[str, str]:
         else:
             return
         if message.retain:
-            news.set()
+            got_retained.set()
 
-    async with connect(broker, on_message=hear) as link:
+    async with connect(broker, on_message=on_message) as link:
         await link.subscribe({f"{ROOT}/+/status": 0, f"{ROOT}/+/link": 0})
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout or PATIENCE):
+            async with asyncio.timeout(timeout or TIMEOUT):
                 while True:
-                    news.clear()
-                    await asyncio.wait_for(news.wait(), QUIET)
+                    got_retained.clear()
+                    await asyncio.wait_for(got_retained.wait(), RETAINED_TIMEOUT)
     return states | dict.fromkeys(cut_off & states.keys(), "cut off")
 
 
-class _Talk:
-    """Exchanges with one node, one at a time."""
+class NodeClient:
+    """Sends requests to one node, one at a time."""
 
     def __init__(self, broker: Broker, node: str, key: bytes | None, timeout: float | None) -> None:
         self._broker = broker
@@ -90,40 +62,48 @@ class _Talk:
         self._timeout = timeout
         self._state: str | None = None
         self._id = ""
-        self._response: dict[str, Any] = {}
-        self._answered = asyncio.Event()
+        self._response: asyncio.Future[dict[str, Any]] | None = None
 
-    def topic(self, rest: str) -> str:
+    async def ask(self, command: Command, arguments: dict[str, Any]) -> Any:
+        """Return the result, or raise RequestDeclined, or TimeoutError with the likely cause.
+
+        There are no retries: responses are not signed, so a forged error could otherwise cause
+        a command to run twice.
+        """
+        async with connect(self._broker, on_message=self._on_message) as link:
+            topics = ["status", f"response/{command.name}", f"response/{NONCE.name}"]
+            await link.subscribe(dict.fromkeys(map(self._topic, topics), 1))
+            if command.changes:
+                match await self._exchange(link, NONCE, {}):
+                    case {"nonce": str(nonce)}:
+                        arguments = {**arguments, "nonce": nonce}
+            return await self._exchange(link, command, arguments)
+
+    def _topic(self, rest: str) -> str:
         return f"{ROOT}/{self._node}/{rest}"
 
-    def hear(self, message: MQTTMessage) -> None:
-        if message.topic == self.topic("status"):
+    def _on_message(self, message: MQTTMessage) -> None:
+        if message.topic == self._topic("status"):
             self._state = _state_in(message)
-        elif (fields := _fields_in(message)).get("id") == self._id and not self._answered.is_set():
-            self._state, self._response = "online", fields
-            self._answered.set()
+        elif self._response and (fields := _fields_in(message)).get("id") == self._id:
+            self._state = "online"
+            with suppress(asyncio.InvalidStateError):  # only the first response counts
+                self._response.set_result(fields)
 
-    async def exchange(
-        self, link: Connection, command: Command, arguments: Mapping[str, Any]
-    ) -> Any:
-        self._id = token_hex(8)
-        self._answered.clear()
+    async def _exchange(self, link: Connection, command: Command, arguments: dict[str, Any]) -> Any:
+        self._id, self._response = token_hex(8), asyncio.Future()
         request = encode_request(self._node, command.name, {"id": self._id, **arguments}, self._key)
-        await link.publish(self.topic(f"request/{command.name}"), request, qos=1)
-        answered = await self._answered_within(self._timeout or DOUBT)
-        if not answered and not self._timeout and self._state == "online":
-            answered = await self._answered_within(PATIENCE - DOUBT)
-        if not answered:
-            await link.drain()  # which raises if it is the broker that was lost
+        await link.publish(self._topic(f"request/{command.name}"), request, qos=1)
+        await asyncio.wait([self._response], timeout=self._timeout or SHORT_TIMEOUT)
+        if not self._timeout and self._state == "online":
+            await asyncio.wait([self._response], timeout=TIMEOUT - SHORT_TIMEOUT)
+        if not self._response.done():
+            await link.drain()  # raises if the cause is a lost connection to the broker
             raise TimeoutError(self._why_silent(command))
-        if self._response.get("ok") is not True:
-            raise Declined(str(self._response.get("cause")), str(self._response.get("error")))
-        return self._response.get("result")
-
-    async def _answered_within(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._answered.wait(), seconds)
-        return self._answered.is_set()
+        response = self._response.result()
+        if response.get("ok") is not True:
+            raise RequestDeclined(str(response.get("cause")), str(response.get("error")))
+        return response.get("result")
 
     def _why_silent(self, command: Command) -> str:
         node, broker = self._node, self._broker
@@ -140,7 +120,7 @@ class _Talk:
             return f"{node} is offline: its daemon is stopped, or cannot reach {broker}"
         return (
             f"no answer from {node}, whose status says online. Check the link to it, and that "
-            f"ACLs and bridges pass {self.topic('request/#')} and {self.topic('response/#')}"
+            f"ACLs and bridges pass {self._topic('request/#')} and {self._topic('response/#')}"
         )
 
 

@@ -1,4 +1,4 @@
-"""`ctl`'s dealings with the key. They are with the file alone, and need no broker."""
+"""Finding, exporting and rotating the signing key. These use only its file, and need no broker."""
 
 import argparse
 import os
@@ -14,7 +14,7 @@ ADVICE = "Run this as root or the daemon's user, with the daemon's --config or -
 
 
 def find_key(given: Path | None, settings: Settings) -> tuple[bytes | None, str | None]:
-    """The key, or why there is none. Many requests need none, unless one is `given`."""
+    """The key, or None and the reason. Many requests need none, but a `given` file must exist."""
     if given and KEY_PATTERN.fullmatch(str(given)):
         raise Refusal("no_key", "--key-file takes the name of a file, not the key itself")
     if given:
@@ -27,7 +27,7 @@ def find_key(given: Path | None, settings: Settings) -> tuple[bytes | None, str 
 
 def export_key(args: argparse.Namespace) -> None:
     try:
-        key = read_key(path := _own_key_file(args)).decode()
+        key = read_key(path := _daemon_key_file(args)).decode()
     except Refusal as refusal:
         raise Refusal(refusal.cause, f"{refusal}. {ADVICE}") from None
     if args.file is None:
@@ -39,7 +39,7 @@ def export_key(args: argparse.Namespace) -> None:
 
 
 def rotate_key(args: argparse.Namespace) -> None:
-    path = _own_key_file(args)
+    path = _daemon_key_file(args)
     try:
         make_key(path)
     except (FileNotFoundError, PermissionError) as error:
@@ -47,7 +47,7 @@ def rotate_key(args: argparse.Namespace) -> None:
     print(f"Made a new key in {path}. The daemon uses it from now on; export it to other machines")
 
 
-def _own_key_file(args: argparse.Namespace) -> Path:
+def _daemon_key_file(args: argparse.Namespace) -> Path:
     if args.key_file:
         raise Refusal("bad_usage", "`key` works on the daemon's own key, and takes no --key-file")
     return state_folder(load_settings(args)) / KEY_FILE

@@ -1,4 +1,4 @@
-"""A command's result, for a person to read. All of it comes off the network."""
+"""Formats a command's result as text. It came from the network, so control codes are escaped."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,9 +7,9 @@ from typing import Any
 
 from iobt_edge.protocol import printable
 
-TIMES = ("time", "since", "onset", "start", "end")  # keys that hold Unix seconds
-WIDEST = 40  # a cell beyond this does not widen its column
-DEEPEST = 6
+TIME_KEYS = ("time", "since", "onset", "start", "end")  # keys that hold Unix seconds
+MAX_WIDTH = 40  # a cell beyond this does not widen its column
+MAX_DEPTH = 6
 
 
 def readable(result: object) -> str:
@@ -30,7 +30,7 @@ def _lines(value: Any, depth: int) -> Iterator[str]:
         yield from (indent + line for line in _table(value))
     elif isinstance(value, dict) and value:
         for key, item in value.items():
-            if depth < DEEPEST and (_is_table(item) or (isinstance(item, dict) and item)):
+            if depth < MAX_DEPTH and (_is_table(item) or (isinstance(item, dict) and item)):
                 yield f"{indent}{printable(key)}:"
                 yield from _lines(item, depth + 1)
             else:
@@ -48,9 +48,9 @@ def _table(rows: list[dict[str, Any]]) -> Iterator[str]:
         [printable(key).upper(), *(_cell(row.get(key), key) for row in rows)]
         for key in dict.fromkeys(key for row in rows for key in row)
     ]
-    # After the first, which names the row, long columns go last so that the others line up.
-    columns[1:] = sorted(columns[1:], key=lambda cells: max(WIDEST, *map(len, cells)))
-    widths = [min(WIDEST, max(map(len, cells))) for cells in columns]
+    # The first column names the row. Wide columns move to the end, so that the others line up.
+    columns[1:] = sorted(columns[1:], key=lambda cells: max(MAX_WIDTH, *map(len, cells)))
+    widths = [min(MAX_WIDTH, max(map(len, cells))) for cells in columns]
     for cells in zip(*columns, strict=True):
         yield "  ".join(map(str.ljust, cells, widths)).rstrip()
 
@@ -59,12 +59,12 @@ def _cell(value: Any, key: str = "", depth: int = 0) -> str:
     match value:
         case bool():
             return "yes" if value else "no"
-        case int() | float() if key in TIMES:
+        case int() | float() if key in TIME_KEYS:
             with suppress(ValueError, OverflowError, OSError):
                 return datetime.fromtimestamp(value).isoformat(" ", "seconds")
         case float():
             return f"{value:.8g}"
-        case list() | dict() if depth > DEEPEST:
+        case list() | dict() if depth > MAX_DEPTH:
             return "..."
         case list():
             return ", ".join(_cell(item, depth=depth + 1) for item in value) or "-"

@@ -10,8 +10,8 @@ import numpy as np
 
 from iobt_edge.features.waveform.buffer import SampleBuffer
 from iobt_edge.kernels import Indices, Reals
-from iobt_edge.kernels.waveform.cross import relate
-from iobt_edge.kernels.waveform.spectrum import SPECTRAL, analyse
+from iobt_edge.kernels.waveform.cross import cross_features
+from iobt_edge.kernels.waveform.spectrum import SPECTRAL, spectral_features
 from iobt_edge.kernels.waveform.statistics import OCTAVES, STATISTICS, describe, filter_octaves
 from iobt_edge.protocol import Group
 
@@ -69,7 +69,7 @@ def _statistical(trace: SampleBuffer, ends: Reals) -> Reals:
 def _frequency(trace: SampleBuffer, ends: Reals) -> Reals:
     spans, out = trace.spans(ends), np.full((len(ends), len(SPECTRAL)), np.nan)
     points = np.empty(2 * _longest(spans), np.complex128)
-    analyse(trace.times, trace.values, spans, trace.window, points, out)
+    spectral_features(trace.times, trace.values, spans, trace.window, points, out)
     return out
 
 
@@ -98,7 +98,8 @@ def _cross(traces: Sequence[SampleBuffer], ends: Reals) -> Reals:
     padded = [*traces, *[traces[0]] * (BUNDLE_SIZE - size)]  # one length, so one compilation
     times, values = tuple(t.times for t in padded), tuple(t.values for t in padded)
     magnitudes, covariances = np.zeros((len(ends), 2)), np.zeros((len(ends), size, size))
-    relate(times, values, spans, np.empty((size + 1, _longest(spans[0]))), magnitudes, covariances)
+    aligned = np.empty((size + 1, _longest(spans[0])))
+    cross_features(times, values, spans, aligned, magnitudes, covariances)
 
     components = np.sqrt(np.linalg.eigvalsh(covariances)[:, ::-1].clip(min=0))
     spreads = np.sqrt(covariances.diagonal(axis1=1, axis2=2))

@@ -14,7 +14,7 @@ from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.waveform.buffer import SENSOR_BYTES, SITE_BYTES, SampleBuffer, SampleStore
 from iobt_edge.features.waveform.recipes import Recipe, recipes
 from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.kernels.waveform.statistics import WATCHED, watch
+from iobt_edge.kernels.waveform.statistics import BASIC, mean_and_std
 from iobt_edge.numeric import pad_columns
 from iobt_edge.protocol import Group, Refusal
 
@@ -87,8 +87,8 @@ class WaveformTransform:
                 if stops[0] == stops[-1]:
                     continue
                 fresh = np.flatnonzero(stops[1:] > stops[:-1])
-                out = np.full((len(fresh), len(WATCHED)), np.nan)
-                watch(trace.values, trace.spans(ends[fresh]), out)
+                out = np.full((len(fresh), len(BASIC)), np.nan)
+                mean_and_std(trace.values, trace.spans(ends[fresh]), out)
                 readings[fresh[:, None], sensor.watched[channel]] = out
         self._store.close(ends)
 
@@ -125,7 +125,7 @@ class WaveformTransform:
         """Give columns to the features that new channels bring, or change nothing."""
         traces = dict(self._sensors.get(name, _Sensor()).traces)
         traces |= {channel: SampleBuffer(window) for channel in channels if channel not in traces}
-        watched = {channel: [f"{channel}.{feature}" for feature in WATCHED] for channel in traces}
+        watched = {channel: [f"{channel}.{feature}" for feature in BASIC] for channel in traces}
         derived = list(recipes(traces, groups))
         features = chain(*watched.values(), *(recipe.features for recipe in derived))
         columns = self._registry.columns(name, dict.fromkeys(features))

@@ -1,4 +1,4 @@
-"""Devices' messages, read as their source says: `decoder_for(source).decode(topic, payload)`."""
+"""Decoders for devices' messages. Use `decoder_for(source).decode(topic, payload)`."""
 
 from iobt_edge.formats.devices import presets
 from iobt_edge.formats.devices.decoder import Decoder
@@ -6,7 +6,7 @@ from iobt_edge.formats.devices.field_filter import MISSING
 from iobt_edge.formats.devices.gateways import GatewayDecoder
 from iobt_edge.formats.devices.homie import HomieDecoder
 from iobt_edge.formats.devices.influx import InfluxDecoder
-from iobt_edge.formats.devices.mapping import MappingDecoder, own_mapping
+from iobt_edge.formats.devices.mapping import MappingDecoder, custom_mapping
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Reply, Report
 from iobt_edge.formats.devices.native import NativeDecoder
 from iobt_edge.formats.devices.senml import SenmlDecoder
@@ -26,33 +26,29 @@ __all__ = [
 ]
 
 
+_DECODERS: dict[str, type[Decoder]] = {
+    "native": NativeDecoder,
+    "iobt-edge": GatewayDecoder,
+    "homie-4": HomieDecoder,
+    "senml": SenmlDecoder,
+    "telegraf": InfluxDecoder,
+}
+
+
 def decoder_for(source: Source) -> Decoder:
     """A new decoder. Raises `Refusal` if its preset needs an extra that is not installed."""
-    match source.preset:
-        case "native":
-            return NativeDecoder(source)
-        case "iobt-edge":
-            return GatewayDecoder(source)
-        case "homie-4":
-            return HomieDecoder(source)
-        case "senml":
-            return SenmlDecoder(source)
-        case "telegraf":
-            return InfluxDecoder(source)
-        case "sparkplug-b":
-            return _sparkplug_decoder(source)
-        case "zigbee2mqtt":
-            return MappingDecoder(source, presets.zigbee2mqtt(source.base_topic))
-        case preset:
-            return MappingDecoder(source, presets.MAPPINGS.get(preset) or own_mapping(source))
-
-
-def _sparkplug_decoder(source: Source) -> Decoder:
-    try:
-        from iobt_edge.formats.devices.sparkplug import SparkplugDecoder
-    except ModuleNotFoundError:
-        raise Refusal(
-            "bad_config",
-            "the sparkplug-b preset needs protobuf: in the checkout, pip install '.[sparkplug]'",
-        ) from None
-    return SparkplugDecoder(source)
+    if source.preset == "sparkplug-b":
+        try:
+            from iobt_edge.formats.devices.sparkplug import SparkplugDecoder
+        except ModuleNotFoundError:
+            raise Refusal(
+                "bad_config",
+                "the sparkplug-b preset needs protobuf: "
+                "in the checkout, pip install '.[sparkplug]'",
+            ) from None
+        return SparkplugDecoder(source)
+    if source.preset in _DECODERS:
+        return _DECODERS[source.preset](source)
+    if source.preset == "zigbee2mqtt":
+        return MappingDecoder(source, presets.zigbee2mqtt(source.base_topic))
+    return MappingDecoder(source, presets.MAPPINGS.get(source.preset) or custom_mapping(source))

@@ -1,18 +1,17 @@
-"""What the decoders of all presets share."""
+"""The base class and helpers that the decoders of all presets share."""
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from iobt_edge.formats.devices.field_filter import USUAL, FieldFilter, Rule
+from iobt_edge.formats.devices.field_filter import DEFAULT_RULES, FieldFilter, Rule
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Report
 from iobt_edge.formats.payloads import MAX_READINGS_BYTES, check_size, flatten
 from iobt_edge.protocol import DEFAULT_CHANNEL, Refusal, check_name
 from iobt_edge.sources import Liveness, Source
 
 MAX_TOPIC_LENGTH = 1024
-MAX_RECORDS = 10_000  # lines, records or metrics in one message
 MAX_REMEMBERED = 32_768  # entries in each of a decoder's tables
 
 UNKNOWN_TOPIC = Ignored("this source has no readings on such a topic")
@@ -23,8 +22,8 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Recent(OrderedDict[K, V]):
-    """A table that forgets what was set longest ago."""
+class LruDict(OrderedDict[K, V]):
+    """A dict that, when full, drops the entry that was set longest ago."""
 
     def __setitem__(self, key: K, value: V) -> None:
         super().__setitem__(key, value)
@@ -34,15 +33,18 @@ class Recent(OrderedDict[K, V]):
 
 
 class Decoder(ABC):
-    """Reads one source's messages, in the order that they came."""
+    """Decodes one source's messages. It keeps state, so give them in order of arrival."""
 
-    def __init__(self, source: Source, liveness: Liveness, rules: Iterable[Rule] = USUAL) -> None:
+    liveness = Liveness.PERIODIC  # unless the source sets another
+    rules: tuple[Rule, ...] = DEFAULT_RULES
+
+    def __init__(self, source: Source) -> None:
         self.source = source
-        self._liveness = source.liveness or liveness
-        self._sieve = FieldFilter(source, rules)
+        self._liveness = source.liveness or self.liveness
+        self._fields = FieldFilter(source, self.rules)
 
     def decode(self, topic: str, payload: bytes, retain: bool = False) -> list[Decoded]:
-        """What a message says, with reports oldest first. Raises `Refusal` if it is malformed."""
+        """Decode a message, oldest report first. Raises `Refusal` if it is malformed."""
         check_size(payload, MAX_READINGS_BYTES)
         if len(topic) > MAX_TOPIC_LENGTH:
             raise Refusal("bad_name", f"a topic may have {MAX_TOPIC_LENGTH} characters at most")
@@ -56,32 +58,27 @@ class Decoder(ABC):
         return Report(sensor, {}, time=time, liveness=self._liveness, via=via)
 
     def _presence(self, sensor: str, online: bool, asleep: bool = False) -> Presence:
-        """A sensor's own coming or going. One that sleeps by design goes only to sleep."""
+        """A sensor went online or offline. For a `sleeping` source, offline means asleep."""
         check_name("the sensor", sensor)
         asleep |= self._liveness is Liveness.SLEEPING
         return Presence(sensor, online, asleep and not online)
 
 
 def by_channel(message: Any, prefix: str) -> dict[str, Any]:
-    """A message's values by channel, where `prefix` is the levels of its topic that name one."""
+    """Flatten a message to values by channel. `prefix` is the channel part of its topic."""
     prefix = prefix.replace("/", ".")
     if isinstance(message, dict) and not prefix:
         return flatten(message)
     return flatten({prefix or DEFAULT_CHANNEL: message})
 
 
-def stamped(report: Report, stamp: object) -> Report:
-    """Give a report its key. A stamp may repeat, so the readings are part of it."""
+def with_key(report: Report, stamp: object) -> Report:
+    """Set the key that identifies duplicates. Stamps can repeat, so it includes the readings."""
     if isinstance(stamp, str | int | float | tuple):
         report.key = hash(repr((stamp, report.readings, list(report.waves))))
     return report
 
 
 def oldest_first(reports: Iterable[Report]) -> list[Decoded]:
-    """Those without a time come last, in the order given."""
+    """Sort by time. Reports without a time come last, in the order given."""
     return [*sorted(reports, key=lambda report: report.time or float("inf"))]
-
-
-def check_records(count: int) -> None:
-    if count > MAX_RECORDS:
-        raise Refusal("too_large", f"a message may hold {MAX_RECORDS} records at most")

@@ -1,4 +1,4 @@
-"""Which of a message's values are readings, and why the others are not."""
+"""Decides which of a message's values are readings, and records why the others are not."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, check_name
 from iobt_edge.sources import Source
 
 LINK, BATTERY, COUNTER, ID, CLOCK = "link quality", "battery", "a counter", "an id", "a clock"
-TWIN, HOUSEKEEPING = "the same in another unit", "housekeeping"
+OTHER_UNIT, HOUSEKEEPING = "the same in another unit", "housekeeping"
 MISSING = "no value now"
 
 MAX_LIST = 16  # values that are read as numbered channels, such as a meter's phases
@@ -22,9 +22,10 @@ MIN_RATE, MAX_RATE = 1e-3, 1e7  # samples a second
 
 
 class Rule(NamedTuple):
-    """Leave out channels that end in one of `names`, which are patterns parted by spaces.
+    """Leave out the channels whose path ends in one of `names`, which are space-separated globs.
 
-    With `beside`, only if the message also has the channel that this replacement makes of it.
+    `beside` is a regex and its replacement. If it is set, a channel is left out only when the
+    message also has the channel that the substitution names, such as `temp_c` beside `temp_f`.
     """
 
     why: str
@@ -32,16 +33,16 @@ class Rule(NamedTuple):
     beside: tuple[str, str] | None = None
 
 
-# These follow the calendar or the radio, so a model that uses them looks right until they move on.
-USUAL = (
+# These values track time or radio conditions. A model that uses them fits for a while, then fails.
+DEFAULT_RULES = (
     Rule(LINK, "linkquality link_quality lqi rssi *_rssi snr wifi_signal* signal_strength"),
     Rule(BATTERY, "battery* *_battery *_battery_* batt batt_* bat bat_* batv vbat vbatt vdd"),
     Rule(COUNTER, "counter *_counter seq sequence fcnt f_cnt msg_count boot_count"),
     Rule(COUNTER, "total *_total energy *_energy energy_* kwh *_kwh"),
     Rule(ID, "id *_id deviceid endpoint uuid mac serial serial_number version *_version firmware"),
     Rule(CLOCK, "time timestamp ts *_ts *_at date epoch unixtime last_seen uptime* *_uptime*"),
-    Rule(TWIN, "tf temp*f *_f", beside=("f$", "c")),
-    Rule(TWIN, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
+    Rule(OTHER_UNIT, "tf temp*f *_f", beside=("f$", "c")),
+    Rule(OTHER_UNIT, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
 )
 
 _NO_VALUE = ("", "nan", "none", "null", "unknown", "unavailable")
@@ -59,17 +60,17 @@ class FieldFilter:
         self._rules = [(_any_of(rule.names.split()), rule) for rule in rules]
         self._rule_for = lru_cache(maxsize=4096)(self._find_rule)
 
-    def sift(
-        self, report: Report, values: Mapping[str, Any], spent: Mapping[str, str] | None = None
+    def apply(
+        self, report: Report, values: Mapping[str, Any], exclude: Mapping[str, str] | None = None
     ) -> Report:
-        """Sort `values` into the report. Those `spent` on its name or time are not readings."""
+        """Add `values` to the report. `exclude` gives other paths to leave out, and why."""
         if report.rate is None:
             values = _number_short_lists(values)
-        present = {_plain(path) for path in values}
+        present = {_normalised(path) for path in values}
         for path, value in values.items():
             check_name("the channel", path)
-            rule = self._rule_for(path, spent.get(path) if spent else None)
-            if rule and (not rule.beside or re.sub(*rule.beside, _plain(path)) in present):
+            rule = self._rule_for(path, exclude.get(path) if exclude else None)
+            if rule and (not rule.beside or re.sub(*rule.beside, _normalised(path)) in present):
                 report.skipped[path] = rule.why
             elif isinstance(value, list):
                 _take_list(report, path, value)
@@ -82,8 +83,8 @@ class FieldFilter:
             raise Refusal("bad_block", "a block's channels must be of one length; skip other lists")
         return report
 
-    def _find_rule(self, path: str, spent_as: str | None) -> Rule | None:
-        name = re.sub(r"(\.\d+)+$", "", plain := _plain(path))
+    def _find_rule(self, path: str, excluded_as: str | None) -> Rule | None:
+        name = re.sub(r"(\.\d+)+$", "", plain := _normalised(path))
         starts = [0, *(separator.end() for separator in re.finditer("[./]", name))]
         endings = {whole[start:] for start in starts for whole in (name, plain)}
 
@@ -96,13 +97,13 @@ class FieldFilter:
             return None
         if self._restricted:
             return Rule("not named in only", path)
-        if spent_as:
-            return Rule(spent_as, path)
+        if excluded_as:
+            return Rule(excluded_as, path)
         return next((rule for patterns, rule in self._rules if named(patterns)), None)
 
 
 def take_rate(values: dict[str, Any], path: str) -> float | None:
-    """Remove and return the rate of a block. Beside no list, it is a channel like any other."""
+    """Remove and return a block's sample rate. If there is no list, it stays as a channel."""
     if path not in values or not any(map(_is_samples, values.values())):
         return None
     rate = as_number(values.pop(path))
@@ -111,12 +112,12 @@ def take_rate(values: dict[str, Any], path: str) -> float | None:
     return rate
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return name.lower().replace("-", "_").replace(" ", "_")
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    literal = (re.sub(r"([\[?])", r"[\1]", _plain(pattern)) for pattern in patterns)
+    literal = (re.sub(r"([\[?])", r"[\1]", _normalised(pattern)) for pattern in patterns)
     return re.compile("|".join(map(translate, literal)) or "(?!)")
 
 
@@ -138,16 +139,13 @@ def _number_short_lists(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _take_value(report: Report, path: str, value: object) -> None:
+    is_blank = isinstance(value, str) and value.strip().lower() in _NO_VALUE
     if (number := as_number(value)) is not None:
         report.readings[path] = number
-    elif isinstance(value, int | float | None) or _is_blank(value):
+    elif isinstance(value, int | float | None) or is_blank:
         report.skipped[path] = MISSING
     else:
         report.skipped[path] = "not a number"
-
-
-def _is_blank(value: object) -> bool:
-    return isinstance(value, str) and value.strip().lower() in _NO_VALUE
 
 
 def _take_list(report: Report, path: str, values: list[Any]) -> None:

@@ -2,39 +2,34 @@
 
 from hashlib import blake2s
 
-from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, stamped
+from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, with_key
 from iobt_edge.formats.devices.field_filter import Rule
 from iobt_edge.formats.devices.mapping import is_online
 from iobt_edge.formats.devices.messages import Decoded, Report
 from iobt_edge.formats.payloads import as_time, parse
 from iobt_edge.protocol import Refusal, class_name
-from iobt_edge.sources import Liveness, Source
 
-CODE_BYTES = 3  # as many as a frame's 32-bit floats hold exactly
-
-# It rises as a gateway learns, which a hub would take for drift.
-_CONFIDENCE = Rule("changes as the gateway learns", "*.confidence")
+CODE_BYTES = 3  # 24 bits, the most that a frame's 32-bit floats hold exactly
 
 
 def class_code(name: str) -> float:
-    """A number from 0 to 1 that stands for a class.
+    """Hash a class name to a number from 0 to 1, the same on every gateway and after a restart.
 
-    It depends on the name alone, so it is the same from every gateway and after every restart.
-    A channel for each class would be missing until that class had been heard again.
+    One-hot channels would not do: each would be missing until its class was predicted again.
     """
     digest = blake2s(class_name(name).encode(), digest_size=CODE_BYTES).digest()
     return int.from_bytes(digest) / (1 << 8 * CODE_BYTES)
 
 
 class GatewayDecoder(Decoder):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source, Liveness.PERIODIC, [_CONFIDENCE])
+    # Confidence rises as a gateway learns, which a hub would mistake for sensor drift.
+    rules = (Rule("changes as the gateway learns", "*.confidence"),)
 
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
         match topic.split("/"):
             case [*_, "iobt", node, "prediction", task]:
                 return [self._prediction(node, task, parse(payload))]
-            case [*_, "iobt", node, "status" | "link"]:  # the daemon's will, and its bridge's
+            case [*_, "iobt", node, "status" | "link"]:  # last wills: the daemon's, its bridge's
                 return [self._presence(node, is_online(parse(payload)))]
         return [UNKNOWN_TOPIC]
 
@@ -49,4 +44,4 @@ class GatewayDecoder(Decoder):
             f"{task}.confidence": None if answer is None else confidence,
         }
         report = self._report(node, as_time(message.get("time")))
-        return stamped(self._sieve.sift(report, values), report.time)
+        return with_key(self._fields.apply(report, values), report.time)

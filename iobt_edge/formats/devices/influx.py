@@ -2,20 +2,14 @@
 
 import re
 
-from iobt_edge.formats.devices.decoder import (
-    Decoder,
-    Recent,
-    check_records,
-    oldest_first,
-    stamped,
-)
+from iobt_edge.formats.devices.decoder import Decoder, LruDict, oldest_first, with_key
 from iobt_edge.formats.devices.mapping import fill_name
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Report
-from iobt_edge.formats.payloads import as_text, as_time, check_channels
+from iobt_edge.formats.payloads import as_text, as_time, check_channels, check_records
 from iobt_edge.protocol import Refusal, check_name
-from iobt_edge.sources import Liveness, Source
+from iobt_edge.sources import Source
 
-# Possessive repeats keep the cost linear, whatever the line.
+# Possessive quantifiers rule out backtracking, so matching takes linear time on any line.
 _WORD = r"(?:[^\\, =]|\\.)++"
 _BARE = r"(?:[^\\, ]|\\.)++"
 _VALUE = rf'(?:"(?:[^\\"]|\\.)*+"|(?!"){_BARE})'
@@ -34,8 +28,8 @@ class InfluxDecoder(Decoder):
     """Tags name the sensor, and fields are its channels."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source, Liveness.PERIODIC)
-        self._units: Recent[str, int] = Recent()  # a hash of the first Modbus unit under each name
+        super().__init__(source)
+        self._units = LruDict[str, int]()  # by name, a hash of the first Modbus unit seen
 
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
         lines = as_text(payload).split("\n")
@@ -59,13 +53,13 @@ class InfluxDecoder(Decoder):
         fields = _FIELD.findall(field_set)
         check_channels(len(fields))
         report = self._report(self._name(_unescape(measurement), tags), as_time(stamp))
-        self._sieve.sift(report, {_unescape(key): _value(value, number) for key, value in fields})
-        return stamped(report, stamp)
+        self._fields.apply(report, {_unescape(key): _value(value, number) for key, value in fields})
+        return with_key(report, stamp)
 
     def _name(self, measurement: str, tags: dict[str, str]) -> str:
         if self.source.name:
             return fill_name(self.source.name, {**tags, "measurement": measurement})
-        # A Modbus device goes by its `name`. Its `type` of register does not make it another.
+        # A Modbus device is identified by its `name`, whatever `type` of register was read.
         unit = tags.pop("slave_id", None) if "name" in tags else None
         if unit:
             tags.pop("type", None)

@@ -1,39 +1,41 @@
-"""The general mapping from topics and JSON paths to sensors: most presets, and users' own."""
+"""A configurable decoder from topics and JSON paths to sensors, for presets and custom sources."""
 
 import re
-from collections.abc import Mapping as Table
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, Recent, by_channel, stamped
-from iobt_edge.formats.devices.field_filter import CLOCK, ID, USUAL, Rule, take_rate
+from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, LruDict, by_channel, with_key
+from iobt_edge.formats.devices.field_filter import CLOCK, DEFAULT_RULES, ID, Rule, take_rate
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence
 from iobt_edge.formats.payloads import as_number, as_time, parse
 from iobt_edge.protocol import Refusal, check_name
 from iobt_edge.sources import FIELD, NAMED_LEVEL, Liveness, Source, level_names, topic_filter
 
-_WORDS = {"online": True, "connected": True, "offline": False, "disconnected": False}
+Levels = dict[str, str]  # the values of a topic's named levels
+
+_ONLINE_WORDS = {"online": True, "connected": True, "offline": False, "disconnected": False}
 
 
 @dataclass(frozen=True)
-class Readings:
-    """Messages on `topic` carry readings. A level called `channel` starts the channels' names."""
+class DataRoute:
+    """Messages on `topic` carry readings. A level named `channel` prefixes the channel names."""
 
     topic: str
-    name: str = "{name}"  # this and `via` are filled from the topic's levels, or else the payload
+    name: str = "{name}"  # template, like `via`, filled from topic levels or else the payload
     via: str | None = None
     root: str | None = None  # this and the next four are paths from the top of the payload
     time: str | None = None
     unique: str | None = None
     rate: str | None = None
-    sleeps: str | None = None  # has a value if the device sleeps by design
-    proves_life: bool = True  # even with no readings
-    no_root: str = "not in this message"
+    sleeps: str | None = None  # the value here is non-zero if the device sleeps by design
+    allow_empty: bool = True  # a message without readings still shows that the sensor is alive
+    no_root: str = "not in this message"  # the reason given when `root` is missing
 
 
 @dataclass(frozen=True)
-class Online:
-    """Messages on `topic` say whether a sensor, or a bridge, is there."""
+class OnlineRoute:
+    """Messages on `topic` say whether a sensor, or a bridge, is online."""
 
     topic: str
     name: str = "{name}"
@@ -41,25 +43,25 @@ class Online:
 
 
 @dataclass(frozen=True)
-class Unwanted:
+class IgnoreRoute:
     topic: str
     ignored: Ignored
 
 
-Route = Readings | Online | Unwanted
+Route = DataRoute | OnlineRoute | IgnoreRoute
 
 
 @dataclass(frozen=True)
-class Mapping:
-    """The first route that matches a topic reads it. There, `#` and `{name...}` may be anywhere."""
+class TopicMapping:
+    """The first matching route reads a message. `#` and `{name...}` may be at any level."""
 
     routes: tuple[Route, ...]
     liveness: Liveness = Liveness.PERIODIC
-    rules: tuple[Rule, ...] = ()  # beside the usual ones
+    rules: tuple[Rule, ...] = ()  # in addition to DEFAULT_RULES
 
 
-def own_mapping(source: Source) -> Mapping:
-    """The mapping that a source without a preset spells out."""
+def custom_mapping(source: Source) -> TopicMapping:
+    """The mapping that the keys of a source without a preset describe."""
     topic = _name_levels(source.topic or "")
     levels = [f"{{{name}}}" for name in level_names(topic) if name != "channel"]
     name = source.name or "/".join(levels) or NAMED_LEVEL.sub("", topic).strip("/")
@@ -68,63 +70,62 @@ def own_mapping(source: Source) -> Mapping:
     if source.online:
         online = _name_levels(source.online)
         if not set(FIELD.findall(name)) <= set(level_names(online)):
-            via = online.replace("...}", "}")  # it cannot tell sensors apart, so it covers several
-        routes.append(Online(online, via or name, bridge=via is not None))
-    routes.append(Readings(topic, name, via, source.root, source.time, source.unique, source.rate))
-    return Mapping(tuple(routes))
+            via = online.replace("...}", "}")  # one topic covers several sensors: it is a bridge
+        routes.append(OnlineRoute(online, via or name, bridge=via is not None))
+    routes.append(DataRoute(topic, name, via, source.root, source.time, source.unique, source.rate))
+    return TopicMapping(tuple(routes))
 
 
 class MappingDecoder(Decoder):
-    def __init__(self, source: Source, mapping: Mapping) -> None:
-        super().__init__(source, mapping.liveness, (*mapping.rules, *USUAL))
+    def __init__(self, source: Source, mapping: TopicMapping) -> None:
+        self.liveness, self.rules = mapping.liveness, (*mapping.rules, *DEFAULT_RULES)
+        super().__init__(source)
         self._routes = [(*_compile(route.topic), route) for route in mapping.routes]
-        self._sleepers: Recent[str, None] = Recent()
+        self._sleeping: LruDict[str, None] = LruDict()
 
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
         for pattern, names, route in self._routes:
             if match := pattern.fullmatch(f"/{topic}"):
                 levels = dict(zip(names, match.groups(), strict=True))
-                if isinstance(route, Readings):
+                if isinstance(route, DataRoute):
                     return [self._read(route, levels, parse(payload))]
-                if isinstance(route, Online):
-                    return [self._greet(route, levels, parse(payload))]
+                if isinstance(route, OnlineRoute):
+                    message = parse(payload)
+                    name, online = _fill(route.name, levels, None), is_online(message)
+                    if route.bridge:
+                        return [Presence(name, online)]
+                    return [self._presence(name, online, asleep=name in self._sleeping)]
                 return [route.ignored]
         return [UNKNOWN_TOPIC]
 
-    def _greet(self, route: Online, levels: Table[str, str], message: Any) -> Presence:
-        name, online = _fill(route.name, levels, None), is_online(message)
-        if route.bridge:
-            return Presence(name, online)
-        return self._presence(name, online, asleep=name in self._sleepers)
-
-    def _read(self, route: Readings, levels: Table[str, str], message: Any) -> Decoded:
+    def _read(self, route: DataRoute, levels: Levels, message: Any) -> Decoded:
         sensor = _fill(route.name, levels, message)
         via = _fill(route.via, levels, message) if route.via else None
-        report = self._report(sensor, as_time(_at(message, route.time)), via)
-        if as_number(_at(message, route.sleeps)) and self.source.liveness is None:
-            self._sleepers[sensor] = None
-        if sensor in self._sleepers:
+        report = self._report(sensor, as_time(_value_at(message, route.time)), via)
+        if as_number(_value_at(message, route.sleeps)) and self.source.liveness is None:
+            self._sleeping[sensor] = None
+        if sensor in self._sleeping:
             report.liveness = Liveness.SLEEPING
 
-        body = _at(message, route.root) if route.root else message
+        body = _value_at(message, route.root) if route.root else message
         if route.root and body is None:
             report.skipped[route.root] = route.no_root
         else:
             prefix = levels.get("channel", "")
             values = by_channel(body, prefix)
-            if route.rate and (rate := _at(message, route.rate)) is not None:
+            if route.rate and (rate := _value_at(message, route.rate)) is not None:
                 path = _channel(route, prefix, route.rate)
                 block = values | {path: rate}  # the rate may lie outside the root
                 report.rate = take_rate(block, path)
                 values = values if report.rate is None else block
-            self._sieve.sift(report, values, _spent(route, levels))
-        if not (report.readings or report.waves or route.proves_life):
+            self._fields.apply(report, values, _metadata_channels(route, levels))
+        if not (report.readings or report.waves or route.allow_empty):
             return Ignored(f"no readings, only: {', '.join(sorted(set(report.skipped.values())))}")
-        return stamped(report, _at(message, route.unique))
+        return with_key(report, _value_at(message, route.unique))
 
 
 def _name_levels(topic: str) -> str:
-    """The topic with each + and # spelt as the numbered level that it is."""
+    """Replace each + and # by a numbered level: `a/+/#` becomes `a/{1}/{2...}`."""
     names = iter(level_names(topic))
     forms = {"+": "{%s}", "#": "{%s...}"}
     return "/".join(
@@ -134,7 +135,7 @@ def _name_levels(topic: str) -> str:
 
 
 def _compile(topic: str) -> tuple[re.Pattern[str], list[str]]:
-    """A pattern for topics with a / put before them, and the names of its groups."""
+    """A regex that matches `"/" + topic`, and the level name of each of its groups."""
     pattern, names = "", []
     for level in topic.split("/"):
         if named := NAMED_LEVEL.fullmatch(level):
@@ -145,7 +146,7 @@ def _compile(topic: str) -> tuple[re.Pattern[str], list[str]]:
     return re.compile(pattern), names
 
 
-def _at(message: Any, path: str | None) -> Any:
+def _value_at(message: Any, path: str | None) -> Any:
     if path is None:
         return None
     if isinstance(message, dict) and path in message:  # a key may have a dot in it
@@ -155,13 +156,13 @@ def _at(message: Any, path: str | None) -> Any:
     return message
 
 
-def _channel(route: Readings, prefix: str, path: str) -> str:
-    """What the value at `path` would be called as a channel."""
+def _channel(route: DataRoute, prefix: str, path: str) -> str:
+    """The channel name that the value at `path` would have."""
     path = path.removeprefix(f"{route.root}.") if route.root else path
     return f"{prefix.replace('/', '.')}.{path}" if prefix else path
 
 
-def _spent(route: Readings, levels: Table[str, str]) -> dict[str, str]:
+def _metadata_channels(route: DataRoute, levels: Levels) -> dict[str, str]:
     uses = {path: ID for path in [*FIELD.findall(route.name), route.unique] if path not in levels}
     return {
         _channel(route, levels.get("channel", ""), path): why
@@ -170,8 +171,8 @@ def _spent(route: Readings, levels: Table[str, str]) -> dict[str, str]:
     }
 
 
-def fill_name(template: str, fields: Table[str, object]) -> str:
-    """A name from a template. A level whose field is missing is dropped, unless all are."""
+def fill_name(template: str, fields: Mapping[str, object]) -> str:
+    """Fill a name template. A level whose field is missing is dropped; refuse if all are."""
     known = {key: str(value) for key, value in fields.items() if type(value) in (str, int, float)}
     kept = [level for level in template.split("/") if known.keys() >= set(FIELD.findall(level))]
     if FIELD.search(template) and not any(map(FIELD.search, kept)):
@@ -181,16 +182,16 @@ def fill_name(template: str, fields: Table[str, object]) -> str:
     return name
 
 
-def _fill(template: str, levels: Table[str, str], message: Any) -> str:
+def _fill(template: str, levels: Levels, message: Any) -> str:
     fields = FIELD.findall(template)
-    return fill_name(template, {key: levels.get(key, _at(message, key)) for key in fields})
+    return fill_name(template, {key: levels.get(key, _value_at(message, key)) for key in fields})
 
 
 def is_online(message: Any) -> bool:
     if isinstance(message, dict):
         message = next((message[k] for k in ("state", "status", "online") if k in message), None)
-    if isinstance(message, str) and message.lower() in _WORDS:
-        return _WORDS[message.lower()]
+    if isinstance(message, str) and message.lower() in _ONLINE_WORDS:
+        return _ONLINE_WORDS[message.lower()]
     if (number := as_number(message)) not in (0, 1):
         raise Refusal("malformed", "an online topic takes online or offline, true or false, 1 or 0")
     return number == 1

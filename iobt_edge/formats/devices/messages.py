@@ -1,4 +1,4 @@
-"""What a device's message can say."""
+"""The kinds of result that decoding a device's message can give."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -11,23 +11,23 @@ from iobt_edge.sources import Liveness
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of making one for each message
 class Report:
-    """A sensor's readings at one time. With none, it is alive and has nothing to read."""
+    """A sensor's readings at one time. A report without readings shows only that it is alive."""
 
     sensor: str
     readings: dict[str, float]
-    # Blocks of one length, `rate` samples a second, NaN where a sample is missing.
+    # Sample blocks by channel, all of one length, at `rate` Hz. NaN marks a missing sample.
     waves: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     rate: float | None = None
     time: float | None = None  # Unix seconds, if the payload has a usable time
     liveness: Liveness = Liveness.PERIODIC
     via: str | None = None  # the bridge that it came through
     key: Hashable | None = None  # equal for two of one sensor's reports if they are duplicates
-    skipped: dict[str, str] = field(default_factory=dict)  # why, by path
+    skipped: dict[str, str] = field(default_factory=dict)  # why each path was left out
 
 
 @dataclass(frozen=True, slots=True)
 class Presence:
-    """A sensor came or went. If it is a bridge, so did every sensor whose `via` it is."""
+    """A sensor went online or offline. For a bridge, so did every sensor whose `via` it is."""
 
     sensor: str
     online: bool
@@ -36,7 +36,7 @@ class Presence:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """A sound message that is of no use here, such as a command."""
+    """A valid message that holds nothing to use, such as a command."""
 
     why: str
 

@@ -1,18 +1,18 @@
-"""Our own format: `<base>/<sensor>[/<channel>]`, with a map or one value."""
+"""The native format: `<base>/<sensor>[/<channel>]`, with a map or a single value."""
 
 from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, by_channel
 from iobt_edge.formats.devices.field_filter import CLOCK, take_rate
 from iobt_edge.formats.devices.messages import Decoded, Report
 from iobt_edge.formats.payloads import as_time, is_flat, parse
 from iobt_edge.protocol import Refusal
-from iobt_edge.sources import Liveness, Source
+from iobt_edge.sources import Source
 
 
 class NativeDecoder(Decoder):
-    """Whoever sends this chose what to send, so no channel is left out by its name."""
+    rules = ()  # the sender chose these channels for this daemon, so none is left out by name
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source, Liveness.PERIODIC, rules=())
+        super().__init__(source)
         self._prefix = f"{source.base_topic}/" if source.base_topic else ""
         self._takes_all = not (source.skip or source.only or source.time)
 
@@ -21,17 +21,17 @@ class NativeDecoder(Decoder):
             return [UNKNOWN_TOPIC]
         sensor, _, channel = topic[len(self._prefix) :].partition("/")
         message = parse(payload)
-        if self._takes_all:  # the usual cases, kept cheap; the engine checks names once
+        if self._takes_all:  # fast path for the common case; the engine checks the names
             flat = {channel.replace("/", "."): message} if channel else message
             if type(flat) is dict and is_flat(flat):
                 return [Report(sensor, flat, liveness=self._liveness)]
 
         values = by_channel(message, channel)
-        under = f"{channel.replace('/', '.')}." if channel else ""
-        spent = {under + self.source.time: CLOCK} if self.source.time else {}
-        report = self._report(sensor, next((as_time(values.get(path)) for path in spent), None))
-        report.rate = take_rate(values, under + self.source.rate)
-        self._sieve.sift(report, values, spent)
+        prefix = f"{channel.replace('/', '.')}." if channel else ""
+        exclude = {prefix + self.source.time: CLOCK} if self.source.time else {}
+        report = self._report(sensor, next((as_time(values.get(path)) for path in exclude), None))
+        report.rate = take_rate(values, prefix + self.source.rate)
+        self._fields.apply(report, values, exclude)
         if self._takes_all and not (report.readings or report.waves):
             why = next(iter(report.skipped.values()), "an empty map")
             raise Refusal("no_reading", f"the message holds no usable number or boolean: {why}")

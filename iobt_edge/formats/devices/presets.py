@@ -1,4 +1,4 @@
-"""The presets that are data for the general mapping."""
+"""The presets that need no decoder class: each is a `TopicMapping` for `MappingDecoder`."""
 
 from iobt_edge.formats.devices.decoder import COMMAND
 from iobt_edge.formats.devices.field_filter import (
@@ -8,33 +8,33 @@ from iobt_edge.formats.devices.field_filter import (
     HOUSEKEEPING,
     ID,
     LINK,
-    TWIN,
+    OTHER_UNIT,
     Rule,
 )
-from iobt_edge.formats.devices.mapping import Mapping, Online, Readings, Unwanted
+from iobt_edge.formats.devices.mapping import DataRoute, IgnoreRoute, OnlineRoute, TopicMapping
 from iobt_edge.formats.devices.messages import Ignored
 from iobt_edge.sources import Liveness
 
 
-def zigbee2mqtt(base: str) -> Mapping:
-    """A device's name may have any number of levels, so the base topic has to be known."""
+def zigbee2mqtt(base: str) -> TopicMapping:
+    """A device's name may span any number of topic levels, so the base topic must be known."""
     base = base or "+"
     bridge = f"{base}/bridge"
-    return Mapping(
+    return TopicMapping(
         (
-            Online(f"{bridge}/state", bridge, bridge=True),
-            Unwanted(f"{bridge}/#", Ignored("the bridge's own housekeeping")),
-            Unwanted(f"{base}/+/#/set/#", COMMAND),
-            Unwanted(f"{base}/+/#/get/#", COMMAND),
-            Unwanted(f"{base}/+/#/action", Ignored("a button's event, not a measurement")),
-            Online(f"{base}/{{name...}}/availability"),
-            Readings(f"{base}/{{name...}}", via=bridge, time="last_seen", unique="last_seen"),
+            OnlineRoute(f"{bridge}/state", bridge, bridge=True),
+            IgnoreRoute(f"{bridge}/#", Ignored("the bridge's own housekeeping")),
+            IgnoreRoute(f"{base}/+/#/set/#", COMMAND),
+            IgnoreRoute(f"{base}/+/#/get/#", COMMAND),
+            IgnoreRoute(f"{base}/+/#/action", Ignored("a button's event, not a measurement")),
+            OnlineRoute(f"{base}/{{name...}}/availability"),
+            DataRoute(f"{base}/{{name...}}", via=bridge, time="last_seen", unique="last_seen"),
         ),
         Liveness.ON_CHANGE,
         (
             Rule(BATTERY, "voltage", beside=("voltage", "battery")),  # on a plug, it is the mains
-            Rule(TWIN, "illuminance", beside=("$", "_lux")),
-            Rule(TWIN, "illuminance_raw"),
+            Rule(OTHER_UNIT, "illuminance", beside=("$", "_lux")),
+            Rule(OTHER_UNIT, "illuminance_raw"),
             Rule(COUNTER, "power_outage_count trigger_count"),
             Rule(CLOCK, "elapsed"),
             Rule(HOUSEKEEPING, "update.* update_available device.* action* *_calibration"),
@@ -42,15 +42,16 @@ def zigbee2mqtt(base: str) -> Mapping:
     )
 
 
-# Only the timed messages: a burst of switching in `stat` would pass for a faster pace.
-TASMOTA = Mapping(
+# Only the periodic `tele` topics are read. A burst of switch events on `stat` would make the
+# device's reporting interval look shorter than it is.
+TASMOTA = TopicMapping(
     tuple(
         route
         for device in ("#/tele/{name}", "#/{name}/tele")
         for route in (
-            Readings(f"{device}/SENSOR", time="Time"),
-            Readings(f"{device}/STATE", time="Time", proves_life=False),
-            Online(f"{device}/LWT"),
+            DataRoute(f"{device}/SENSOR", time="Time"),
+            DataRoute(f"{device}/STATE", time="Time", allow_empty=False),
+            OnlineRoute(f"{device}/LWT"),
         )
     ),
     Liveness.PERIODIC,
@@ -65,58 +66,58 @@ TASMOTA = Mapping(
     ),
 )
 
-ESPHOME = Mapping(
+ESPHOME = TopicMapping(
     (
-        Readings("{name...}/sensor/{channel}/state"),
-        Readings("{name...}/binary_sensor/{channel}/state"),
-        Readings("{name...}/switch/{channel}/state"),
-        Online("{name...}/status"),
-        Unwanted("#/command", COMMAND),
+        DataRoute("{name...}/sensor/{channel}/state"),
+        DataRoute("{name...}/binary_sensor/{channel}/state"),
+        DataRoute("{name...}/switch/{channel}/state"),
+        OnlineRoute("{name...}/status"),
+        IgnoreRoute("#/command", COMMAND),
     ),
-    Liveness.ON_CHANGE,  # one node mixes timed sensors with contacts, and its will says if it died
+    Liveness.ON_CHANGE,  # a node can mix periodic sensors with contacts, and it has a last will
     (
         Rule(LINK, "*wifi*"),
         Rule(HOUSEKEEPING, "*heap* *loop_time *restart *ip_address *mac_address *ssid"),
     ),
 )
 
-SHELLY = Mapping(
+SHELLY = TopicMapping(
     (
-        Readings(
+        DataRoute(
             "{name...}/events/rpc",
             root="params",
             time="params.ts",
             unique="params.ts",
             sleeps="params.sys.wakeup_period",
         ),
-        Readings("{name...}/status/{channel}"),
-        Online("{name...}/online"),
-        Unwanted("#/rpc", COMMAND),
-        Unwanted("#/command/#", COMMAND),
+        DataRoute("{name...}/status/{channel}"),
+        OnlineRoute("{name...}/online"),
+        IgnoreRoute("#/rpc", COMMAND),
+        IgnoreRoute("#/command/#", COMMAND),
     ),
     Liveness.ON_CHANGE,
     (
         Rule(BATTERY, "devicepower:*"),
         Rule(LINK, "wifi.* eth.*"),
-        Rule(TWIN, "tf"),
+        Rule(OTHER_UNIT, "tf"),
         Rule(COUNTER, "aenergy.* ret_aenergy.* counts.* emdata:* em1data:*"),
         Rule(CLOCK, "timer_* move_timeout"),
         Rule(HOUSEKEEPING, "sys.* cloud.* mqtt.* ble.* ws.* script:* *_ui.* source events errors"),
     ),
 )
 
-RTL_433 = Mapping(
+RTL_433 = TopicMapping(
     (
-        Readings("#/{gateway}/devices/{name...}/{channel}", via="{gateway}", proves_life=False),
-        Readings(
+        DataRoute("#/{gateway}/devices/{name...}/{channel}", via="{gateway}", allow_empty=False),
+        DataRoute(
             "#/{gateway}/events",
-            name="{type}/{model}/{subtype}/{channel}/{id}",  # as in its own `devices` topics
+            name="{type}/{model}/{subtype}/{channel}/{id}",  # as in its `devices` topics
             via="{gateway}",
             time="time",
-            unique="time",  # a transmitter says everything several times over
-            proves_life=False,
+            unique="time",  # a transmitter sends each reading several times
+            allow_empty=False,
         ),
-        Online("#/{gateway}/availability", "{gateway}", bridge=True),
+        OnlineRoute("#/{gateway}/availability", "{gateway}", bridge=True),
     ),
     Liveness.PERIODIC,
     (
@@ -128,25 +129,25 @@ RTL_433 = Mapping(
     ),
 )
 
-OPENMQTTGATEWAY = Mapping(
+OPENMQTTGATEWAY = TopicMapping(
     (
-        # Every phone that passes is reported too, with nothing but an address and a signal.
-        Readings("#/{gateway}/BTtoMQTT/{name}", via="{gateway}", proves_life=False),
-        Online("#/{gateway}/LWT", "{gateway}", bridge=True),
+        # Passing phones are reported too, with only an address and a signal strength.
+        DataRoute("#/{gateway}/BTtoMQTT/{name}", via="{gateway}", allow_empty=False),
+        OnlineRoute("#/{gateway}/LWT", "{gateway}", bridge=True),
     ),
     Liveness.PERIODIC,
     (
         Rule(LINK, "distance txpower"),
         Rule(BATTERY, "volt lowbatt"),
-        Rule(TWIN, "tempf*"),
+        Rule(OTHER_UNIT, "tempf*"),
         Rule(ID, "mac_type adv_type name brand model type device mfid major minor"),
         Rule(HOUSEKEEPING, "servicedata* manufacturerdata cidc acts cont track prmac encr packet*"),
     ),
 )
 
-THINGS_STACK = Mapping(
+THINGS_STACK = TopicMapping(
     (
-        Readings(
+        DataRoute(
             "#/devices/{name}/up",
             root="uplink_message.decoded_payload",
             time="received_at",
@@ -157,17 +158,17 @@ THINGS_STACK = Mapping(
     Liveness.SLEEPING,
 )
 
-CHIRPSTACK = Mapping(
+CHIRPSTACK = TopicMapping(
     (
-        Readings(
+        DataRoute(
             "#/device/{name}/event/up",
             root="object",
             time="time",
             unique="deduplicationId",
             no_root="not in this message: give the device's profile a codec",
         ),
-        Unwanted("#/event/status", Ignored("link margin and battery")),
-        Unwanted("#/command/+", COMMAND),
+        IgnoreRoute("#/event/status", Ignored("link margin and battery")),
+        IgnoreRoute("#/command/+", COMMAND),
     ),
     Liveness.SLEEPING,
 )

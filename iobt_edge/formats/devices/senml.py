@@ -3,25 +3,21 @@
 from collections import defaultdict
 from typing import Any
 
-from iobt_edge.formats.devices.decoder import Decoder, check_records, stamped
+from iobt_edge.formats.devices.decoder import Decoder, with_key
 from iobt_edge.formats.devices.field_filter import COUNTER
 from iobt_edge.formats.devices.messages import Decoded, Ignored
-from iobt_edge.formats.payloads import as_number, as_time, parse
+from iobt_edge.formats.payloads import as_number, as_time, check_records, parse
 from iobt_edge.protocol import DEFAULT_CHANNEL, Refusal, check_name
-from iobt_edge.sources import Liveness, Source
 
 VERSION = 10
-RELATIVE_BELOW = 2**28  # a smaller time counts from now
+RELATIVE_BELOW = 2**28  # RFC 8428: a smaller time is relative to now
 
 _TEXT = ("bn", "n", "bu", "u", "vs", "vd")
 _NUMBERS = ("bt", "t", "bv", "v", "bs", "s", "bver")
 
 
 class SenmlDecoder(Decoder):
-    """The base name is the sensor, or the topic is if there is none. The name is the channel."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(source, Liveness.PERIODIC)
+    """The sensor is the base name, or the topic if there is none. The channel is the name."""
 
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
         pack = parse(payload)
@@ -29,7 +25,7 @@ class SenmlDecoder(Decoder):
             raise Refusal("malformed", "a SenML pack is a JSON list of records")
         check_records(len(pack))
         values: dict[tuple[float, str], dict[str, Any]] = defaultdict(dict)
-        spent: dict[str, dict[str, str]] = defaultdict(dict)
+        exclude: dict[str, dict[str, str]] = defaultdict(dict)
         base: dict[str, Any] = {}
         for record in pack:
             if why := _not_understood(record):
@@ -45,18 +41,18 @@ class SenmlDecoder(Decoder):
                 values[moment][channel] = record["vb"]
             elif label := next((key for key in ("s", "vs", "vd") if key in record), None):
                 values[moment][channel] = record[label]
-                spent[sensor][channel] = COUNTER if label == "s" else "text"
+                exclude[sensor][channel] = COUNTER if label == "s" else "text"
 
         reports: list[Decoded] = []
         for time, sensor in sorted(values, key=lambda key: (key[0] < RELATIVE_BELOW, key[0])):
             report = self._report(sensor, as_time(time))
-            self._sieve.sift(report, values[time, sensor], spent[sensor])
-            reports.append(stamped(report, report.time))
+            self._fields.apply(report, values[time, sensor], exclude[sensor])
+            reports.append(with_key(report, report.time))
         return reports or [Ignored("the pack holds no values")]
 
 
 def _not_understood(record: dict[str, Any]) -> str | None:
-    """Why the RFC forbids using a pack with this record, if it does."""
+    """The reason why RFC 8428 forbids using a pack with this record, or None."""
     for label, value in record.items():
         if label.endswith("_"):
             return f"the pack cannot be used without understanding {label!r:.40}"

@@ -14,31 +14,30 @@ from iobt_edge.formats.devices.decoder import (
     COMMAND,
     UNKNOWN_TOPIC,
     Decoder,
-    Recent,
-    check_records,
+    LruDict,
     oldest_first,
-    stamped,
+    with_key,
 )
-from iobt_edge.formats.devices.field_filter import HOUSEKEEPING, USUAL, Rule
+from iobt_edge.formats.devices.field_filter import DEFAULT_RULES, HOUSEKEEPING, Rule
 from iobt_edge.formats.devices.messages import Decoded, Ignored, Reply
 from iobt_edge.formats.devices.sparkplug_schema import Payload, parse_payload
-from iobt_edge.formats.payloads import as_text, as_time
+from iobt_edge.formats.payloads import as_text, as_time, check_records
 from iobt_edge.protocol import check_name
 from iobt_edge.sources import Liveness, Source
 
 NAMESPACE = "spBv1.0"
-REBIRTH_INTERVAL = 60.0  # seconds between requests to one node: every host must digest a birth
+REBIRTH_INTERVAL = 60.0  # seconds between requests to one node, as a birth loads every host
 
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by datatype
-_BOOLEAN = 11  # and the datatypes before it are numbers
+_BOOLEAN = 11  # lower datatypes are numbers; higher ones cannot be readings
 _VALUES = ("double_value", "float_value", "int_value", "long_value", "boolean_value")
-_RULES = (Rule(HOUSEKEEPING, "bdseq node_control/* device_control/* properties/* node_info/*"),)
-_KINDS = {"NBIRTH": 0, "NDATA": 0, "NDEATH": 0, "DBIRTH": 1, "DDATA": 1, "DDEATH": 1}  # devices
+_HOUSEKEEPING = "bdseq node_control/* device_control/* properties/* node_info/*"
+_DEVICE_LEVELS = {"NBIRTH": 0, "NDATA": 0, "NDEATH": 0, "DBIRTH": 1, "DDATA": 1, "DDEATH": 1}
 
 
 @dataclass(slots=True)
-class _Session:
-    """One connection of an edge node. Aliases do not outlive it."""
+class _NodeSession:
+    """One connection of an edge node. Aliases are valid only within it."""
 
     number: int
     bd_seq: int | None = None
@@ -46,20 +45,23 @@ class _Session:
 
 
 class SparkplugDecoder(Decoder):
+    liveness = Liveness.ON_CHANGE
+    rules = (Rule(HOUSEKEEPING, _HOUSEKEEPING), *DEFAULT_RULES)
+
     def __init__(self, source: Source, clock: Callable[[], float] = time.monotonic) -> None:
-        super().__init__(source, Liveness.ON_CHANGE, (*_RULES, *USUAL))
+        super().__init__(source)
         self._clock = clock
         self._numbers = count()
-        self._sessions: Recent[str, _Session] = Recent()
-        self._asked: Recent[str, float] = Recent()
+        self._sessions: LruDict[str, _NodeSession] = LruDict()
+        self._last_rebirth_request: LruDict[str, float] = LruDict()
         # Name and datatype, by session number, sensor, and alias or name.
-        self._metrics: Recent[tuple[int, str, int | str], tuple[str, int]] = Recent()
+        self._metrics: LruDict[tuple[int, str, int | str], tuple[str, int]] = LruDict()
 
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]:
         match topic.split("/"):
             case [_, _, "NCMD" | "DCMD", *_]:
                 return [COMMAND]
-            case ["spBv1.0", group, kind, edge, *device] if _KINDS.get(kind) == len(device):
+            case ["spBv1.0", group, kind, edge, *device] if _DEVICE_LEVELS.get(kind) == len(device):
                 node = f"{group}/{edge}"
                 sensor = "/".join([node, *device])
             case _:
@@ -68,32 +70,32 @@ class SparkplugDecoder(Decoder):
         message = parse_payload(payload)
         check_records(len(message.metrics))
         if kind == "NDEATH":
-            return [self._bury(node, _bd_seq(message))]
+            return [self._read_node_death(node, _bd_seq(message))]
 
         if kind == "NBIRTH" or node not in self._sessions:
-            self._sessions[node] = _Session(next(self._numbers), _bd_seq(message))
+            self._sessions[node] = _NodeSession(next(self._numbers), _bd_seq(message))
         session = self._sessions[node]
-        lost_some = _advance(session, message)
-        said: list[Decoded]
+        missed_messages = _advance(session, message)
+        decoded: list[Decoded]
         if kind == "DDEATH":
-            said = [self._presence(sensor, online=False)]
+            decoded = [self._presence(sensor, online=False)]
         else:
             if birth := kind.endswith("BIRTH"):
-                self._learn(session, sensor, message)
-            said, unknown = self._read(session, node, sensor, message, birth)
-            lost_some |= unknown
-        if lost_some and not retain:
-            said += self._ask_for_rebirth(node)
-        return said
+                self._read_birth(session, sensor, message)
+            decoded, unknown = self._read(session, node, sensor, message, birth)
+            missed_messages |= unknown
+        if missed_messages and not retain:
+            decoded += self._ask_for_rebirth(node)
+        return decoded
 
-    def _bury(self, node: str, bd_seq: int | None) -> Decoded:
+    def _read_node_death(self, node: str, bd_seq: int | None) -> Decoded:
         session = self._sessions.get(node)
         if session and None not in (session.bd_seq, bd_seq) and session.bd_seq != bd_seq:
             return Ignored("the will of an earlier connection: its bdSeq is not the birth's")
         self._sessions.pop(node, None)
         return self._presence(node, online=False)
 
-    def _learn(self, session: _Session, sensor: str, birth: Any) -> None:
+    def _read_birth(self, session: _NodeSession, sensor: str, birth: Any) -> None:
         for metric in birth.metrics:
             name = as_text(metric.name)
             check_name("the channel", name)
@@ -102,9 +104,9 @@ class SparkplugDecoder(Decoder):
             self._metrics[session.number, sensor, name] = (name, metric.datatype)
 
     def _read(
-        self, session: _Session, node: str, sensor: str, message: Any, birth: bool
+        self, session: _NodeSession, node: str, sensor: str, message: Any, birth: bool
     ) -> tuple[list[Decoded], bool]:
-        """The reports in a message, and whether it had metrics that no birth explains."""
+        """The reports in a message, and whether it had metrics that no known birth declares."""
         values: dict[int, dict[str, Any]] = defaultdict(dict)  # by timestamp
         skipped: dict[str, str] = {}
         unknown = 0
@@ -122,7 +124,7 @@ class SparkplugDecoder(Decoder):
             elif metric.is_historical and self.source.clock == "arrival":
                 skipped[name] = 'historical, which needs clock = "payload"'
             else:
-                # In a birth, a metric's own time may be that of its last change, long ago.
+                # In a birth, a metric's timestamp may be that of its last change, long ago.
                 stamp = message.timestamp if birth else metric.timestamp or message.timestamp
                 values[stamp][name] = _value(metric, datatype)
         if unknown and not values:
@@ -132,24 +134,25 @@ class SparkplugDecoder(Decoder):
         reports = []
         for stamp, readings in (values or {message.timestamp: {}}).items():
             report = self._report(sensor, as_time(stamp), None if sensor == node else node)
-            self._sieve.sift(report, readings)
-            reports.append(stamped(report, (message.seq, stamp) if stamp else None))
+            self._fields.apply(report, readings)
+            reports.append(with_key(report, (message.seq, stamp) if stamp else None))
         reports[-1].skipped |= skipped
         return oldest_first(reports), unknown > 0
 
     def _ask_for_rebirth(self, node: str) -> list[Decoded]:
         now = self._clock()
-        if not self.source.rebirth or now - self._asked.get(node, -float("inf")) < REBIRTH_INTERVAL:
+        since_last = now - self._last_rebirth_request.get(node, -float("inf"))
+        if not self.source.rebirth or since_last < REBIRTH_INTERVAL:
             return []
-        self._asked[node] = now
+        self._last_rebirth_request[node] = now
         request = Payload(timestamp=int(time.time() * 1000))
         request.metrics.add(name=b"Node Control/Rebirth", datatype=_BOOLEAN, boolean_value=True)
         group, edge = node.split("/")
         return [Reply(f"{NAMESPACE}/{group}/NCMD/{edge}", request.SerializeToString())]
 
 
-def _advance(session: _Session, message: Any) -> bool:
-    """Note a message's sequence number, and say whether any before it went missing."""
+def _advance(session: _NodeSession, message: Any) -> bool:
+    """Record a message's sequence number, and return whether earlier messages were missed."""
     if not message.HasField("seq"):
         return False
     last, session.seq = session.seq, message.seq

@@ -1,4 +1,4 @@
-"""The part of Sparkplug B's protobuf messages that we read. Other fields are passed over."""
+"""The fields of Sparkplug B's protobuf messages that are read. Other fields are skipped."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from google.protobuf.message import DecodeError
 
 from iobt_edge.protocol import Refusal
 
-_PAYLOAD = {1: "uint64 timestamp", 3: "uint64 seq"}  # and 2, the metrics
+_PAYLOAD = {1: "uint64 timestamp", 3: "uint64 seq"}  # field 2, the metrics, is added below
 _METRIC = {
-    1: "bytes name",  # a string, but protobuf's runtimes differ on one that is not UTF-8
+    1: "bytes name",  # really a string, but protobuf runtimes differ on invalid UTF-8
     2: "uint64 alias",
     3: "uint64 timestamp",
     4: "uint32 datatype",

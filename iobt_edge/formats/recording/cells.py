@@ -1,4 +1,4 @@
-"""What the text in a recording's cell means. Text that means nothing raises a ValueError."""
+"""Parsing of a recording's cells. Text that cannot be parsed raises a ValueError."""
 
 import math
 import re
@@ -29,7 +29,7 @@ def is_word(cell: str) -> bool:
 
 
 def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
-    """The first number that can be read only one way decides. 1,234 and 1.234 cannot."""
+    """Decide by the first unambiguous number. 1,234 and 1.234 are ambiguous."""
     points = False
     for cell in map(str.strip, cells):
         if ("." in cell or "," in cell) and (number := _NUMBER.fullmatch(cell)):
@@ -40,7 +40,7 @@ def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
 
 
 def read_number(cell: str, decimal_commas: bool) -> float:
-    """The cell's number, or NaN if it says that there is none."""
+    """The cell's number, or NaN if it marks a missing value."""
     text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
     if text in _NO_NUMBER:
         return math.nan
@@ -61,7 +61,7 @@ def read_number(cell: str, decimal_commas: bool) -> float:
 
 
 def read_numbers(cells: list[str], decimal_commas: bool) -> list[float]:
-    """A row of plain numbers and empty cells, several times faster than by `read_number`."""
+    """Parse a row of plain numbers and empty cells, several times faster than `read_number`."""
     if decimal_commas:
         if "." in "".join(cells):
             raise ValueError("a point among decimal commas")
@@ -70,10 +70,16 @@ def read_numbers(cells: list[str], decimal_commas: bool) -> list[float]:
 
 
 def as_text(name: str) -> str:
-    """A class as a cell that neither a spreadsheet nor `read_label` takes for anything else."""
+    """Quote a class name that a spreadsheet would run as a formula, or that means no label."""
     bare = name.lstrip("'")
     is_formula = bare.startswith(FORMULA_STARTS) and not is_number(bare)
     return f"'{name}" if is_formula or bare in NO_LABEL else name
+
+
+def as_heading(feature: str) -> str:
+    """Percent-encode a first character that a spreadsheet would run or a reader would strip."""
+    first = feature[0]
+    return f"%{ord(first):02X}{feature[1:]}" if first in (*FORMULA_STARTS, " ") else feature
 
 
 def read_label(cell: str, kind: Kind, decimal_commas: bool) -> LabelValue | None:

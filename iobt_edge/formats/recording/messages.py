@@ -1,4 +1,4 @@
-"""A recording as the MQTT messages that its sensors, and whoever labelled it, would have sent."""
+"""Converts a recording's rows to the MQTT messages of readings and labels that `publish` sends."""
 
 import math
 from collections import defaultdict
@@ -9,11 +9,9 @@ import orjson
 
 from iobt_edge.protocol import LabelValue, Refusal, split_feature, topic_level
 
-Message = tuple[str, bytes]  # topic and payload
 
-
-class Messages:
-    """Labels stop at row `stop_labels`, and each sensor in `silence` stops at its own row."""
+class RowEncoder:
+    """Labels stop at row `stop_labels`. `silence` gives the row at which a sensor stops."""
 
     def __init__(
         self,
@@ -34,24 +32,22 @@ class Messages:
                     "bad_usage",
                     f"the recording has no sensor {sensor!r}; the nearest are {nearest}",
                 )
-        self._sensors = [
-            (f"{sensor_root}/{_one_level(sensor)}", columns, silence.get(sensor, math.inf))
-            for sensor, columns in channels.items()
-        ]
+        self._sensors = []
+        for sensor, columns in channels.items():
+            topic = f"{sensor_root}/{topic_level(sensor).replace('/', '%2F')}"  # one level
+            self._sensors.append((topic, columns, silence.get(sensor, math.inf)))
         self._label_topic = label_topic
         self._stop_labels = stop_labels
 
-    def of_row(self, row: int, values: Sequence[float], label: LabelValue | None) -> list[Message]:
+    def encode(
+        self, row: int, values: Sequence[float], label: LabelValue | None
+    ) -> list[tuple[str, bytes]]:
         messages = []
         for topic, columns, silent_from in self._sensors:
             readings = {name: values[i] for name, i in columns.items() if not math.isnan(values[i])}
             if readings and row < silent_from:
                 messages.append((topic, orjson.dumps(readings)))
-        # With no readings of its own, the label would land on those of the row before.
+        # Without readings in this row, the daemon would apply the label to the previous row's.
         if messages and label is not None and row < self._stop_labels:
             messages.append((self._label_topic, orjson.dumps({"value": label})))
         return messages
-
-
-def _one_level(sensor: str) -> str:
-    return topic_level(sensor).replace("/", "%2F")

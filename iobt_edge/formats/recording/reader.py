@@ -23,12 +23,12 @@ LABEL_COLUMN = "label"
 TIME_COLUMNS = ("date", "time", "timestamp", "datetime")
 BLOCK_ROWS = 2048
 BLOCK_CELLS = 1_000_000  # a wide file gets shorter blocks, so that memory does not grow with it
-DECIMAL_MARK_REACH = 1000  # rows in which to look for a number that shows the decimal mark
+DECIMAL_MARK_ROWS = 1000  # rows in which to look for a number that shows the decimal mark
 
 _TIME_WITH_UNIT = re.compile(rf"(?:{'|'.join(TIME_COLUMNS)}|elapsed time)\s*[(\[]\s*(.*?)\s*[)\]]")
 _COMPACT_DATE = re.compile(r"^(20\d\d)([01]\d)([0-3]\d)(?=$| )")
-_AS_READ = ("s", "sec", "secs", "second", "seconds", "utc", "gmt")
-_SPREADSHEET_DAYS = (42_000, 51_000)  # what a date from 2015 to 2039 is, in a cell with no format
+_ACCEPTED_TIME_UNITS = ("s", "sec", "secs", "second", "seconds", "utc", "gmt")
+_SPREADSHEET_DAYS = (42_000, 51_000)  # day numbers of unformatted dates from 2015 to 2039
 
 
 class Block(NamedTuple):
@@ -62,7 +62,7 @@ class Recording:
         self._features = self._find_features()
         self._unnamed = [column for column, name in enumerate(self._names) if not name]
         self._width = max(column for column, name in enumerate(self._names) if name) + 1
-        top = islice(self._table.rows(), DECIMAL_MARK_REACH)
+        top = islice(self._table.rows(), DECIMAL_MARK_ROWS)
         self._decimal_commas = has_decimal_commas(
             chain.from_iterable(row.cells for row in top), self._table.separator
         )
@@ -142,13 +142,13 @@ class Recording:
             text = _COMPACT_DATE.sub(r"\1-\2-\3", text)
         try:
             return clock.read(text)
-        except Refusal:  # about a later line, met while looking for the order of day and month
+        except Refusal:  # about a later line, found while working out the order of day and month
             raise
         except ValueError as error:
             raise self._table.refusal(str(error), row.line, self._time[0]) from None
 
     def _refuse_day_numbers(self) -> None:
-        """As seconds, a spreadsheet's day numbers would be 86,400 times too close together."""
+        """Refuse a spreadsheet's day numbers, which would otherwise be read as seconds."""
         rows = list(islice(self._rows(), 10))
         try:
             times = np.array(
@@ -166,7 +166,7 @@ class Recording:
                 self._time[0],
             )
 
-    def _called(self, *names: str) -> list[int]:
+    def _named(self, *names: str) -> list[int]:
         return [column for column, name in enumerate(self._names) if name.lower() in names]
 
     def _duplicate(self, first: int, second: int, of: str) -> Refusal:
@@ -177,7 +177,7 @@ class Recording:
         )
 
     def _find_label(self, label: str | None) -> int | None:
-        columns = self._called((label or LABEL_COLUMN).lower())
+        columns = self._named((label or LABEL_COLUMN).lower())
         if len(columns) > 1:
             raise self._duplicate(columns[0], columns[1], "the label")
         if label and not columns:
@@ -190,11 +190,11 @@ class Recording:
         return columns[0] if columns else None
 
     def _find_time(self) -> list[int]:
-        """No column, one, or a date and then a time of day."""
-        columns = [column for column in self._called(*TIME_COLUMNS) if column != self._label]
+        """The time columns: none, one, or a date followed by a time of day."""
+        columns = [column for column in self._named(*TIME_COLUMNS) if column != self._label]
         for column, name in enumerate(self._names):
             if column != self._label and (clock := _TIME_WITH_UNIT.fullmatch(name.lower())):
-                if clock[1] not in _AS_READ:
+                if clock[1] not in _ACCEPTED_TIME_UNITS:
                     raise self._table.refusal(
                         f"a time must be in seconds or a date, not in {clock[1]!r}; convert the "
                         "column and call it time, or remove it",
@@ -210,8 +210,8 @@ class Recording:
         return columns
 
     def _find_features(self) -> list[int]:
-        # A column called "label" holds answers even when another column is the one to predict.
-        others = {self._label, *self._time, *self._called(LABEL_COLUMN, "")}
+        # A column called "label" is never a feature, even when another column is predicted.
+        others = {self._label, *self._time, *self._named(LABEL_COLUMN, "")}
         columns: dict[tuple[str, str], int] = {}
         for column, name in enumerate(self._names):
             if column in others:

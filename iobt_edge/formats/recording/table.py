@@ -14,7 +14,7 @@ from iobt_edge.formats.recording.cells import is_number, is_word
 from iobt_edge.protocol import Refusal
 
 SEPARATORS = ",;\t|"
-HEADER_REACH = 50  # lines at the top of the file among which the header must be
+HEADER_SEARCH_LINES = 50  # lines at the top of the file among which the header must be
 MAX_LINE_LENGTH = 4_000_000  # characters: room for the most features that a site can have
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -60,9 +60,9 @@ class Table:
         return Refusal("bad_recording", f"{place}: {problem}")
 
     def _find_header(self, known: Collection[str]) -> tuple[str, Row]:
-        """Titles may stand above it, so take the line and separator that give the most names."""
+        """Choose the line and separator that give the most names; titles may come first."""
 
-        def likeness(row: Row) -> tuple[bool, int]:
+        def header_score(row: Row) -> tuple[bool, int]:
             names = [cell for cell in row.cells if cell]
             is_known = len(names) > 1 and any(name.lower() in known for name in names)
             return is_known, sum(map(is_word, names))
@@ -70,18 +70,18 @@ class Table:
         with closing(self._lines()) as lines:
             splits = (
                 (separator, Row(line, _split(text, separator)))
-                for line, text in enumerate(islice(lines, HEADER_REACH), start=1)
+                for line, text in enumerate(islice(lines, HEADER_SEARCH_LINES), start=1)
                 for separator in SEPARATORS
                 if text.strip()
             )
-            best = max(splits, key=lambda split: likeness(split[1]), default=None)
+            best = max(splits, key=lambda split: header_score(split[1]), default=None)
         if best is None:
             raise self.refusal("the file is empty")
         header = best[1]
-        is_known, words = likeness(header)
+        is_known, words = header_score(header)
         if not is_known and (not words or any(map(is_number, header.cells))):
             raise self.refusal(
-                f"no header in the first {HEADER_REACH} lines; "
+                f"no header in the first {HEADER_SEARCH_LINES} lines; "
                 "name the columns, as in time,s1.temp,label"
             )
         return best
@@ -97,7 +97,7 @@ class Table:
                     ):
                         if len(content) == MAX_LINE_LENGTH:
                             raise self.refusal(f"longer than {MAX_LINE_LENGTH:,} characters", line)
-                        if line % 64 == 0:  # asking costs a system call
+                        if line % 64 == 0:  # `tell` costs a system call
                             self.progress = file.tell() / size
                         yield content
         except UnicodeDecodeError:

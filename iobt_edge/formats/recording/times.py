@@ -24,7 +24,7 @@ _CLOCKS = ("%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p")
 
 
 class TimeReader:
-    """Reads one column from top to bottom. `column` gives a fresh pass over all of its cells."""
+    """Parses a time column from top to bottom. `column()` iterates over all its cells again."""
 
     def __init__(self, column: Callable[[], Iterable[str]], decimal_commas: bool) -> None:
         self._column = column
@@ -79,7 +79,7 @@ class TimeReader:
 
     @cached_property
     def _order(self) -> tuple[str, ...] | None:
-        """The first day after the 12th, however far down, shows the order of day and month."""
+        """The date formats to use. The first day after the 12th shows which field is the day."""
         for either in filter(None, map(_EITHER_ORDER.match, self._column())):
             if int(either[1]) > 12:
                 return _DAY_FIRST
@@ -99,7 +99,7 @@ def _seconds(number: float, text: str) -> float:
     raise ValueError(f"{text!r:.40} is too large for a time in seconds")
 
 
-@lru_cache(maxsize=16)  # a day's rows share one
+@lru_cache(maxsize=16)  # many rows have the same date
 def _day(text: str, formats: tuple[str, ...]) -> date:
     return _parse(text.replace(",", ""), formats).date()
 

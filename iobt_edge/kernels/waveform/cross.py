@@ -1,4 +1,4 @@
-"""Features across a bundle of one sensor's channels. `spans` are as in `waves`."""
+"""Features across a bundle of one sensor's channels. `spans` is as in `statistics.py`."""
 
 import math
 
@@ -7,42 +7,42 @@ from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kerne
 
 @inner_kernel
 def _align(clock: Reals, times: Reals, values: Readings, out: Reals) -> None:
-    """A channel's value at each time of `clock`: its latest, or else its first, or else 0.
+    """Resample a channel at the times in `clock` by holding its latest value.
 
-    Samples that share a time pair up in order.
+    Its first value fills earlier times, and an empty channel gives 0. Equal times pair up in order.
     """
     sample = 0
-    for moment in range(len(clock)):
-        now = clock[moment]
-        if moment and sample + 1 < len(times) and times[sample + 1] <= now:
+    for point in range(len(clock)):
+        now = clock[point]
+        if point and sample + 1 < len(times) and times[sample + 1] <= now:
             sample += 1
         while sample + 1 < len(times) and times[sample] < now and times[sample + 1] <= now:
             sample += 1
-        out[moment] = values[sample] if len(values) else 0.0
+        out[point] = values[sample] if len(values) else 0.0
 
 
 @inner_kernel
 def _centre(series: Reals, count: int) -> float:
-    """Subtract the mean and return it. Summing from the first value leaves a constant exactly 0."""
+    """Subtract the mean and return it. Summing relative to the first keeps a constant exact."""
     first, total = series[0], 0.0
-    for moment in range(count):
-        total += series[moment] - first
+    for point in range(count):
+        total += series[point] - first
     mean = first + total / count
-    for moment in range(count):
-        series[moment] -= mean
+    for point in range(count):
+        series[point] -= mean
     return float(mean)
 
 
 @inner_kernel
 def _mean_product(one: Reals, other: Reals, count: int) -> float:
     total = 0.0
-    for moment in range(count):
-        total += one[moment] * other[moment]
+    for point in range(count):
+        total += one[point] * other[point]
     return total / count
 
 
 @lean_kernel
-def relate(
+def cross_features(
     times: tuple[Reals, ...],
     values: tuple[Readings, ...],
     spans: Indices,
@@ -50,10 +50,10 @@ def relate(
     magnitudes: Reals,
     covariances: Reals,
 ) -> None:
-    """The mean and standard deviation of the bundle's magnitude, and its channels' covariances.
+    """Compute the mean and standard deviation of the Euclidean norm, and the covariance matrix.
 
-    `spans` is by channel, and all are read at the first one's times. `aligned` is room for a window
-    of each channel and of the magnitude.
+    `spans` is indexed by channel first. All channels are resampled at the first channel's times.
+    `aligned` is scratch for one window of each channel and one of the norm.
     """
     channels = len(spans)
     magnitude = aligned[channels]
@@ -65,11 +65,11 @@ def relate(
         for channel in range(channels):
             start, stop = spans[channel, row, 0], spans[channel, row, 1]
             _align(clock, times[channel][start:stop], values[channel][start:stop], aligned[channel])
-        for moment in range(count):
+        for point in range(count):
             squares = 0.0
             for channel in range(channels):
-                squares += aligned[channel, moment] ** 2
-            magnitude[moment] = math.sqrt(squares)
+                squares += aligned[channel, point] ** 2
+            magnitude[point] = math.sqrt(squares)
         magnitudes[row, 0] = _centre(magnitude, count)
         magnitudes[row, 1] = math.sqrt(_mean_product(magnitude, magnitude, count))
         for channel in range(channels):

@@ -1,14 +1,14 @@
-"""Features of one channel over windows of its samples.
+"""Time-domain features of one channel, over windows of its samples.
 
-A row of `spans` is a window's first sample and the one after its last. Each kernel writes a row of
-`out` for each window that is not empty. Sums are in 64 bits, which hold a reading's fourth power.
+Each row of `spans` is one window, as a start and an exclusive stop index. A kernel writes a row of
+`out` for each window that is not empty. Sums use 64-bit floats, so fourth powers do not overflow.
 """
 
 import math
 
 from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
 
-WATCHED = ("mean", "std")
+BASIC = ("mean", "std")
 STATISTICS = ("min", "max", "rms", "skew", "kurtosis", "step", "last")
 OCTAVES = tuple(f"octave{number}" for number in range(1, 7))
 
@@ -22,8 +22,8 @@ def mean_of(values: Readings, start: int, stop: int) -> float:
 
 
 @lean_kernel
-def watch(values: Readings, spans: Indices, out: Reals) -> None:
-    """The `WATCHED` features."""
+def mean_and_std(values: Readings, spans: Indices, out: Reals) -> None:
+    """Compute the `BASIC` features, which every windowed channel has."""
     for row in range(len(spans)):
         start, stop = spans[row, 0], spans[row, 1]
         if start == stop:
@@ -36,13 +36,13 @@ def watch(values: Readings, spans: Indices, out: Reals) -> None:
 
 @lean_kernel
 def describe(values: Readings, spans: Indices, out: Reals) -> None:
-    """The `STATISTICS`. A constant has no skew and no excess kurtosis."""
+    """Compute the `STATISTICS`. The skew and excess kurtosis of a constant are set to 0."""
     for row in range(len(spans)):
         start, stop = spans[row, 0], spans[row, 1]
         if start == stop:
             continue
         mean, count = mean_of(values, start, stop), stop - start
-        second = third = fourth = travel = 0.0
+        second = third = fourth = total_step = 0.0
         low = high = last = 1.0 * values[start]
         for sample in range(start, stop):
             value = 1.0 * values[sample]
@@ -50,14 +50,14 @@ def describe(values: Readings, spans: Indices, out: Reals) -> None:
             second += square
             third += square * (value - mean)
             fourth += square * square
-            travel += abs(value - last)
+            total_step += abs(value - last)
             low, high, last = min(low, value), max(high, value), value
         variance = second / count
         out[row, 0], out[row, 1] = low, high
         out[row, 2] = math.sqrt(variance + mean * mean)
         out[row, 3] = third / (second * math.sqrt(variance)) if variance else 0.0
         out[row, 4] = fourth / (second * variance) - 3 if variance else 0.0
-        out[row, 5] = travel / max(count - 1, 1)
+        out[row, 5] = total_step / max(count - 1, 1)
         out[row, 6] = last
 
 
@@ -65,7 +65,7 @@ def describe(values: Readings, spans: Indices, out: Reals) -> None:
 def filter_octaves(values: Readings, spans: Indices, smooth: Reals, out: Reals) -> None:
     """The RMS of each output of an undecimated Haar filter bank, from the highest octave down.
 
-    An octave whose filter is longer than the window is 0. `smooth` is room for a window.
+    An octave whose filter is longer than the window is 0. `smooth` is scratch for one window.
     """
     for row in range(len(spans)):
         start, count = spans[row, 0], spans[row, 1] - spans[row, 0]
@@ -74,10 +74,10 @@ def filter_octaves(values: Readings, spans: Indices, smooth: Reals, out: Reals) 
         for sample in range(count):
             smooth[sample] = values[start + sample]
         for octave in range(out.shape[1]):
-            reach, squares = 1 << octave, 0.0
-            count -= reach
+            lag, squares = 1 << octave, 0.0
+            count -= lag
             for sample in range(count):
-                early, late = smooth[sample], smooth[sample + reach]
+                early, late = smooth[sample], smooth[sample + lag]
                 squares += ((late - early) / 2) ** 2
                 smooth[sample] = (late + early) / 2
             out[row, octave] = math.sqrt(squares / max(count, 1))

@@ -9,8 +9,9 @@ import pytest
 
 from iobt_edge.formats.devices import Report, decoder, decoder_for
 from iobt_edge.formats.devices.sparkplug_schema import Payload
+from iobt_edge.formats.payloads import MAX_RECORDS
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal
-from iobt_edge.sources import OWN_MAPPING, PRESETS, Source
+from iobt_edge.sources import CUSTOM_MAPPING, PRESETS, Source
 
 T = 1_800_000_000
 BODY = {"a": 1.5, "b": {"c": "ON", "d": [1, 2]}, "time": "2027-01-15T12:00:00Z", "id": 4}
@@ -22,10 +23,10 @@ METRICS = [
 ]
 PROTOBUF = Payload(timestamp=T * 1000, seq=1, metrics=METRICS).SerializeToString()
 
-# Sound messages. @ stands for the device's name.
+# Valid messages. @ stands for the device's name.
 MESSAGES = {
     "native": [("sensors/@", BODY), ("sensors/@/acc", BLOCK)],
-    OWN_MAPPING: [("p/@", BODY), ("p/@", BLOCK), ("p/@/up", {"state": "online"})],
+    CUSTOM_MAPPING: [("p/@", BODY), ("p/@", BLOCK), ("p/@/up", {"state": "online"})],
     "zigbee2mqtt": [("zigbee2mqtt/@", BODY), ("zigbee2mqtt/@/availability", b"online")],
     "tasmota": [("tele/@/SENSOR", BODY), ("tele/@/LWT", b"Online")],
     "esphome": [("@/sensor/a/state", b"21.5"), ("@/status", b"online")],
@@ -45,7 +46,7 @@ MESSAGES = {
     ],
 }
 KEYS = {
-    OWN_MAPPING: {
+    CUSTOM_MAPPING: {
         "topic": "p/{m}",
         "online": "p/{m}/up",
         "name": "{m}/{id}",
@@ -90,13 +91,13 @@ def reshaped(rng, message):
     return copy
 
 
-def scratched(rng, sound):
-    at = rng.randrange(len(sound) + 1)
+def corrupted(rng, valid):
+    at = rng.randrange(len(valid) + 1)
     patch = rng.choice([b"", rng.randbytes(1), rng.randbytes(3), b"/", b"\\", b'"', b"e999", b" "])
-    return sound[:at] + patch + sound[at + rng.randint(0, 2) :]
+    return valid[:at] + patch + valid[at + rng.randint(0, 2) :]
 
 
-@pytest.mark.parametrize("preset", [*PRESETS, OWN_MAPPING])
+@pytest.mark.parametrize("preset", [*PRESETS, CUSTOM_MAPPING])
 def test_damaged_messages_are_refused_or_hold_only_usable_numbers(preset):
     rng, reader = random.Random(preset), new_decoder(preset)
     reports, refusals = [], []
@@ -105,9 +106,9 @@ def test_damaged_messages_are_refused_or_hold_only_usable_numbers(preset):
         harm = rng.random()
         payload = encoded(reshaped(rng, message) if harm < 0.4 else message)
         if harm > 0.8:
-            topic = scratched(rng, topic.encode()).decode(errors="ignore")
+            topic = corrupted(rng, topic.encode()).decode(errors="ignore")
         elif harm > 0.3:
-            payload = scratched(rng, payload)
+            payload = corrupted(rng, payload)
         try:
             reports += [said for said in reader.decode(topic, payload) if isinstance(said, Report)]
         except Refusal as refusal:
@@ -121,7 +122,7 @@ def test_damaged_messages_are_refused_or_hold_only_usable_numbers(preset):
         assert report.time is None or 1.5e9 < report.time < 5e9
 
 
-@pytest.mark.parametrize("preset", [*PRESETS, OWN_MAPPING])
+@pytest.mark.parametrize("preset", [*PRESETS, CUSTOM_MAPPING])
 def test_endless_new_names_take_no_more_memory(preset, monkeypatch):
     monkeypatch.setattr(decoder, "MAX_REMEMBERED", 16)
     reader = new_decoder(preset)
@@ -145,8 +146,8 @@ def test_endless_new_names_take_no_more_memory(preset, monkeypatch):
 @pytest.mark.parametrize(
     ("preset", "topic", "payload", "cause"),
     [
-        ("telegraf", "t", b"m a=1\n" * (decoder.MAX_RECORDS + 1), "too_large"),
-        ("senml", "p", encoded([{"v": 1}] * (decoder.MAX_RECORDS + 1)), "too_large"),
+        ("telegraf", "t", b"m a=1\n" * (MAX_RECORDS + 1), "too_large"),
+        ("senml", "p", encoded([{"v": 1}] * (MAX_RECORDS + 1)), "too_large"),
         ("esphome", "a/" * decoder.MAX_TOPIC_LENGTH, b"1", "bad_name"),
         ("zigbee2mqtt", "zigbee2mqtt/" + "a" * 201, b"1", "bad_name"),
     ],

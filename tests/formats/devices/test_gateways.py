@@ -21,8 +21,8 @@ def test_a_gateway_is_a_sensor_and_its_task_a_channel(listen):
 
 def test_a_class_has_one_number_whatever_was_heard_before(listen):
     def codes(names):
-        hear = listen(preset="iobt-edge")
-        return {name: hear(TOPIC, predicted(name)).readings["energy"] for name in names}
+        decode = listen(preset="iobt-edge")
+        return {name: decode(TOPIC, predicted(name)).readings["energy"] for name in names}
 
     names = ["open", "on", "off", "null", *map(str, range(246))]
     forwards = codes(names)
@@ -43,8 +43,8 @@ def test_confidence_is_taken_on_request(listen):
 
 
 def test_a_second_delivery_is_a_duplicate_and_the_same_answer_later_is_not(listen):
-    hear = listen(preset="iobt-edge")
-    first, again, later = (hear(TOPIC, predicted("open", time)).key for time in (T, T, T + 1))
+    decode = listen(preset="iobt-edge")
+    first, again, later = (decode(TOPIC, predicted("open", time)).key for time in (T, T, T + 1))
     assert first == again != later
 
 
@@ -62,8 +62,8 @@ def test_the_daemon_and_its_bridge_each_say_when_it_goes(listen, topic, message,
 
 
 def test_other_outputs_are_not_readings(listen):
-    hear = listen(preset="iobt-edge", topic="iobt/north/#")
-    assert isinstance(hear("iobt/north/health", {"uptime": 5}), Ignored)
+    decode = listen(preset="iobt-edge", topic="iobt/north/#")
+    assert isinstance(decode("iobt/north/health", {"uptime": 5}), Ignored)
 
 
 @pytest.mark.parametrize("message", ["open", {"value": 1}, {"prediction": [1, 2]}])

@@ -21,15 +21,15 @@ def test_a_batch_comes_oldest_first_with_a_key_for_each_line(listen):
 
 
 def test_modbus_units_that_share_a_name_stay_apart(listen):
-    hear = listen(preset="telegraf")
+    decode = listen(preset="telegraf")
     tags = ["slave_id=1,type=coil", "slave_id=2,type=coil", "slave_id=1,type=input_register"]
-    names = [hear("t", f"modbus,name=bus,{each} v=1").sensor for each in tags]
+    names = [decode("t", f"modbus,name=bus,{each} v=1").sensor for each in tags]
     assert names == ["modbus/bus", "modbus/bus/2", "modbus/bus"]
 
 
 def test_a_source_can_choose_the_tags_that_name_a_sensor(listen):
-    hear = listen(preset="telegraf", name="{measurement}-{bay}")
-    assert hear("t", "air,host=gw,bay=2 v=1").sensor == "air-2"
+    decode = listen(preset="telegraf", name="{measurement}-{bay}")
+    assert decode("t", "air,host=gw,bay=2 v=1").sensor == "air-2"
 
 
 @pytest.mark.parametrize(

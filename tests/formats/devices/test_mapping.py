@@ -41,27 +41,27 @@ def test_a_message_without_the_names_field_is_refused(listen):
 
 
 def test_the_time_and_the_duplicate_key_are_not_readings(listen):
-    hear = listen(topic="p", time="meta.t", unique="no")
+    decode = listen(topic="p", time="meta.t", unique="no")
     first, again, second = (
-        hear("p", {"meta": {"t": 1_800_000_000_000}, "no": no, "c": 1}) for no in (1, 1, 2)
+        decode("p", {"meta": {"t": 1_800_000_000_000}, "no": no, "c": 1}) for no in (1, 1, 2)
     )
     assert (first.time, first.readings) == (1_800_000_000, {"c": 1})
     assert first.key == again.key != second.key
 
 
 def test_an_online_topic_that_names_a_sensor_is_its_own(listen):
-    hear = listen(topic="p/{m}/data", online="p/{m}/up")
-    assert hear("p/oven/data", 1).via is None
-    assert hear("p/oven/up", 0) == Presence("oven", False)
+    decode = listen(topic="p/{m}/data", online="p/{m}/up")
+    assert decode("p/oven/data", 1).via is None
+    assert decode("p/oven/up", 0) == Presence("oven", False)
     with pytest.raises(Refusal, match="online or offline"):
-        hear("p/oven/up", "perhaps")
+        decode("p/oven/up", "perhaps")
 
 
 def test_an_online_topic_that_cannot_tell_sensors_apart_is_a_bridge(listen):
-    hear = listen(topic="p/{line}/{m}/data", online="p/{line}/up")
-    gone = hear("p/1/up", {"status": "Offline"})
+    decode = listen(topic="p/{line}/{m}/data", online="p/{line}/up")
+    gone = decode("p/1/up", {"status": "Offline"})
     assert not gone.online
-    assert hear("p/1/oven/data", 1).via == gone.sensor != hear("p/2/oven/data", 1).via
+    assert decode("p/1/oven/data", 1).via == gone.sensor != decode("p/2/oven/data", 1).via
 
 
 @pytest.mark.parametrize("encode", [json.dumps, msgpack.packb])

@@ -152,8 +152,8 @@ def test_an_online_topic_is_presence_not_a_reading(listen, preset, topic, messag
     ],
 )
 def test_a_bridges_will_names_what_its_devices_come_through(listen, preset, topic, message, will):
-    hear = listen(preset=preset, liveness="sleeping")
-    assert hear(will, "offline") == Presence(hear(topic, message).via, False, asleep=False)
+    decode = listen(preset=preset, liveness="sleeping")
+    assert decode(will, "offline") == Presence(decode(topic, message).via, False, asleep=False)
 
 
 @pytest.mark.parametrize(
@@ -176,19 +176,19 @@ def test_what_is_left_out_has_a_reason_and_can_be_taken_back(listen):
 
 
 def test_a_shelly_that_wakes_by_timer_goes_offline_only_to_sleep(listen):
-    hear = listen(preset="shelly-gen2")
+    decode = listen(preset="shelly-gen2")
     status = {"humidity:0": {"rh": 50}}
-    assert hear("pm/events/rpc", {"params": status}).liveness == Liveness.ON_CHANGE
-    woken = hear("ht/events/rpc", {"params": status | {"sys": {"wakeup_period": 600}}})
+    assert decode("pm/events/rpc", {"params": status}).liveness == Liveness.ON_CHANGE
+    woken = decode("ht/events/rpc", {"params": status | {"sys": {"wakeup_period": 600}}})
     assert woken.liveness == Liveness.SLEEPING
-    assert hear("ht/online", "false").asleep
-    assert not hear("pm/online", "false").asleep
+    assert decode("ht/online", "false").asleep
+    assert not decode("pm/online", "false").asleep
 
 
 def test_a_source_can_say_that_its_devices_sleep(listen):
-    hear = listen(preset="esphome", liveness="sleeping")
-    assert hear("attic/sensor/lux/state", "1").liveness == Liveness.SLEEPING
-    assert hear("attic/status", "offline") == Presence("attic", False, asleep=True)
+    decode = listen(preset="esphome", liveness="sleeping")
+    assert decode("attic/sensor/lux/state", "1").liveness == Liveness.SLEEPING
+    assert decode("attic/status", "offline") == Presence("attic", False, asleep=True)
 
 
 @pytest.mark.parametrize("word", ["nan", "None"])
@@ -204,22 +204,22 @@ def test_an_uplink_without_a_formatter_says_how_to_get_readings(listen):
 
 
 def test_only_a_time_with_a_zone_is_used(listen):
-    hear = listen(preset="tasmota")
-    assert hear("tele/a/SENSOR", {"Time": NOON_TEXT, "A": 1}).time == NOON
-    assert hear("tele/a/SENSOR", {"Time": NOON_TEXT[:-1], "A": 1}).time is None
+    decode = listen(preset="tasmota")
+    assert decode("tele/a/SENSOR", {"Time": NOON_TEXT, "A": 1}).time == NOON
+    assert decode("tele/a/SENSOR", {"Time": NOON_TEXT[:-1], "A": 1}).time is None
 
 
 def test_radio_repeats_share_a_key_and_new_readings_do_not(listen):
-    hear = listen(preset="rtl_433")
+    decode = listen(preset="rtl_433")
     changes = [{}, {"rssi": -3}, {"temperature_F": 51}, {"time": "2027-01-15 12:01:00"}]
-    first, repeat, warmer, later = (hear("rtl_433/a/events", RADIO | c).key for c in changes)
+    first, repeat, warmer, later = (decode("rtl_433/a/events", RADIO | c).key for c in changes)
     assert first == repeat
     assert len({first, warmer, later}) == 3
 
 
 def test_homie_text_is_not_read_as_a_number(listen):
-    hear = listen(preset="homie-4")
-    hear("homie/lock/pad/code/$datatype", "string")
-    assert hear("homie/lock/pad/code", "1234").readings == {}
-    hear("homie/lock/pad/code/$datatype", "integer")
-    assert hear("homie/lock/pad/code", "1234").readings == {"pad.code": 1234}
+    decode = listen(preset="homie-4")
+    decode("homie/lock/pad/code/$datatype", "string")
+    assert decode("homie/lock/pad/code", "1234").readings == {}
+    decode("homie/lock/pad/code/$datatype", "integer")
+    assert decode("homie/lock/pad/code", "1234").readings == {"pad.code": 1234}

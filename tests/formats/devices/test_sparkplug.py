@@ -22,13 +22,13 @@ def bd_seq(number):
 
 
 @pytest.fixture
-def hear(listen):
+def decode(listen):
     """A source that has heard the birth of node g/n."""
-    hear = listen(preset="sparkplug-b")
+    decode = listen(preset="sparkplug-b")
     rebirth = {"name": b"Node Control/Rebirth", "datatype": BOOLEAN, "boolean_value": False}
-    birth = hear("spBv1.0/g/NBIRTH/n", packed(bd_seq(3), rebirth, LEVEL))
+    birth = decode("spBv1.0/g/NBIRTH/n", packed(bd_seq(3), rebirth, LEVEL))
     assert (birth.sensor, birth.time, birth.readings) == ("g/n", NOW / 1000, {"Tank/Level": 5})
-    return hear
+    return decode
 
 
 def test_the_schema_reads_bytes_laid_out_by_the_specification(listen):
@@ -51,39 +51,39 @@ def test_the_schema_reads_bytes_laid_out_by_the_specification(listen):
     ],
 )
 @pytest.mark.parametrize("identity", [{"alias": 9}, {"name": b"x"}])
-def test_data_takes_its_name_and_sign_from_the_birth(hear, identity, datatype, value, expected):
-    hear("spBv1.0/g/DBIRTH/n/d", packed({"name": b"x", "alias": 9, "datatype": datatype}))
-    report = hear("spBv1.0/g/DDATA/n/d", packed(identity | value))
+def test_data_takes_its_name_and_sign_from_the_birth(decode, identity, datatype, value, expected):
+    decode("spBv1.0/g/DBIRTH/n/d", packed({"name": b"x", "alias": 9, "datatype": datatype}))
+    report = decode("spBv1.0/g/DDATA/n/d", packed(identity | value))
     assert (report.sensor, report.via, report.readings) == ("g/n/d", "g/n", {"x": expected})
 
 
-def test_null_historical_and_other_types_are_not_readings(hear):
+def test_null_historical_and_other_types_are_not_readings(decode):
     metrics = [
         {"alias": 1, "is_null": True},
         {"name": b"old", "datatype": DOUBLE, "double_value": 1, "is_historical": True},
         {"name": b"serviced", "datatype": DATETIME, "long_value": NOW},
     ]
-    report = hear("spBv1.0/g/NDATA/n", packed(*metrics))
+    report = decode("spBv1.0/g/NDATA/n", packed(*metrics))
     assert report.readings == {}
     assert report.skipped.keys() == {"Tank/Level", "old", "serviced"}
     assert report.skipped["Tank/Level"] == MISSING
 
 
-def test_metrics_of_different_times_come_oldest_first(hear):
+def test_metrics_of_different_times_come_oldest_first(decode):
     metrics = [{"alias": 1, "int_value": n, "timestamp": NOW + n} for n in (2, 1)]
-    reports = hear.all("spBv1.0/g/NDATA/n", packed(*metrics))
+    reports = decode.all("spBv1.0/g/NDATA/n", packed(*metrics))
     assert [report.readings["Tank/Level"] for report in reports] == [1, 2]
 
 
-def test_only_the_death_that_matches_the_birth_counts(hear):
-    assert isinstance(hear("spBv1.0/g/NDEATH/n", packed(bd_seq(2))), Ignored)
-    assert hear("spBv1.0/g/DDEATH/n/d", packed()) == Presence("g/n/d", False)
-    assert hear("spBv1.0/g/NDEATH/n", packed(bd_seq(3))) == Presence("g/n", False)
+def test_only_the_death_that_matches_the_birth_counts(decode):
+    assert isinstance(decode("spBv1.0/g/NDEATH/n", packed(bd_seq(2))), Ignored)
+    assert decode("spBv1.0/g/DDEATH/n/d", packed()) == Presence("g/n/d", False)
+    assert decode("spBv1.0/g/NDEATH/n", packed(bd_seq(3))) == Presence("g/n", False)
 
 
-def test_a_new_birth_voids_the_old_aliases(hear):
-    hear("spBv1.0/g/NBIRTH/n", packed(bd_seq(4)))
-    said = hear("spBv1.0/g/NDATA/n", packed({"alias": 1, "int_value": 6}))
+def test_a_new_birth_voids_the_old_aliases(decode):
+    decode("spBv1.0/g/NBIRTH/n", packed(bd_seq(4)))
+    said = decode("spBv1.0/g/NDATA/n", packed({"alias": 1, "int_value": 6}))
     assert "rebirth = true" in said.why
 
 
@@ -107,15 +107,15 @@ def test_rebirth_is_requested_once_in_a_while_and_never_for_a_retained_message()
 
 
 def test_a_gap_in_the_sequence_asks_for_a_rebirth_but_wrapping_round_does_not(listen):
-    hear = listen(preset="sparkplug-b", rebirth=True)
-    hear("spBv1.0/g/NBIRTH/n", packed(LEVEL, seq=255))
-    said = [hear.all("spBv1.0/g/NDATA/n", packed(LEVEL, seq=seq))[-1] for seq in (0, 0, 2)]
+    decode = listen(preset="sparkplug-b", rebirth=True)
+    decode("spBv1.0/g/NBIRTH/n", packed(LEVEL, seq=255))
+    said = [decode.all("spBv1.0/g/NDATA/n", packed(LEVEL, seq=seq))[-1] for seq in (0, 0, 2)]
     assert [isinstance(each, Reply) for each in said] == [False, False, True]
 
 
 @pytest.mark.parametrize("topic", ["spBv1.0/g/NCMD/n", "spBv1.0/STATE/scada", "spBv1.0/g/DDATA/n"])
-def test_commands_and_hosts_are_ignored(hear, topic):
-    assert isinstance(hear(topic, packed(LEVEL)), Ignored)
+def test_commands_and_hosts_are_ignored(decode, topic):
+    assert isinstance(decode(topic, packed(LEVEL)), Ignored)
 
 
 def test_without_protobuf_the_error_names_the_extra(monkeypatch):

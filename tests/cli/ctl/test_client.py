@@ -1,7 +1,6 @@
-"""`ctl` with no daemon. tests/daemon/test_commands.py has it with one."""
+"""`ctl` against scripted responses. The daemon's tests run it against a real daemon."""
 
 import json
-import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from tests.support.daemon import NODE, ROOT
 from tests.support.requests import Ctl
 
 
-def played(probe, ctl, words, *responses):
+def run_against(probe, ctl, words, *responses):
     """Run `ctl` against these responses. Returns its outcome and its last request."""
     with ThreadPoolExecutor() as pool:
         running = pool.submit(ctl.run, *words)
@@ -36,8 +35,8 @@ def test_nodes_are_listed_without_numba(broker, probe):
     assert "numba" not in done.stderr
 
 
-def test_silence_is_explained(broker, probe, monkeypatch):
-    monkeypatch.setattr(ctl_client, "DOUBT", 0.3)
+def test_a_missing_response_is_explained(broker, probe, monkeypatch):
+    monkeypatch.setattr(ctl_client, "SHORT_TIMEOUT", 0.3)
     ctl = Ctl("--broker", broker.url, "--node", NODE)
     assert "no node test is known" in ctl.error("status", status=1)
     probe.publish(f"{ROOT}/status", {"state": "offline"}, retain=True)
@@ -48,7 +47,7 @@ def test_silence_is_explained(broker, probe, monkeypatch):
 
     nonce = ("nonce", {"ok": True, "result": {"nonce": "1f"}})
     probe.skip(f"{ROOT}/request/nonce")
-    (status, _, err), _ = played(probe, ctl, ["pause", "--timeout", "1"], nonce)
+    (status, _, err), _ = run_against(probe, ctl, ["pause", "--timeout", "1"], nonce)
     assert status == 1
     assert "It may have run" in err
     broker.stop()
@@ -64,14 +63,14 @@ def test_what_comes_off_the_network_stays_text(broker, probe):
         ([], {"ok": False, "error": name}),
         (["--json"], {"ok": True, "result": result}),
     ]:
-        (_, out, err), _ = played(probe, ctl, ["sensors", *words], ("sensors", response))
+        (_, out, err), _ = run_against(probe, ctl, ["sensors", *words], ("sensors", response))
         assert "[bold]" in out + err
         assert all(line.isprintable() for line in (out + err).split("\n"))
     assert json.loads(out) == result
 
 
 def test_an_age_is_left_for_the_gateways_clock_and_a_date_is_not(broker, probe):
-    _, request = played(
+    _, request = run_against(
         probe,
         Ctl("--broker", broker.url),
         ["take-back", "2020-01-01T00:00Z", "10m", "--node", NODE],
@@ -90,19 +89,3 @@ def test_mistakes_are_refused_before_connecting(broker, tmp_path):
     assert "whole number" in ctl.error("limits", "--members", "many")
     assert "No such file" in ctl.error("pause", "--key-file", tmp_path / "none")
     assert "c0de" not in ctl.error("pause", "--key-file", "c0de" * 16)
-
-
-def test_the_key_is_rotated_and_exported_with_the_configs_state_folder(tmp_path, monkeypatch):
-    (tmp_path / "config.toml").write_text(f'state_dir = "{tmp_path}"')
-    monkeypatch.setenv("IOBT_EDGE_CONFIG", str(tmp_path / "config.toml"))
-    ctl, copy = Ctl(), tmp_path / "copy"
-    assert "--state-dir" in ctl.error("key", "export")
-    assert "--state-dir" in ctl.error("key", "rotate", "--state-dir", tmp_path / "none")
-
-    said = ctl.text("key", "rotate") + ctl.text("key", "export", copy)
-    key = (tmp_path / "control.key").read_text()
-    assert ctl.text("key", "export") == copy.read_text() == key
-    assert key.strip() not in said
-    assert stat.S_IMODE(copy.stat().st_mode) == 0o600
-    assert "exists" in ctl.error("key", "export", copy, status=1)
-    assert "no --key-file" in ctl.error("--key-file", copy, "key", "rotate")

@@ -3,7 +3,7 @@ import pytest
 
 from iobt_edge.formats.recording.reader import Block
 from iobt_edge.replay.run import Replay
-from iobt_edge.replay.windows import Framer
+from iobt_edge.replay.windows import SampleFramer
 from iobt_edge.settings import EngineSettings, SensorSettings
 
 FEATURES = ["a.x", "a.y", "b.x", "door"]
@@ -30,8 +30,8 @@ def play(recording, size=10**6, delay=0):
     return [line for block in cut(recording, size) for line in replay.feed(block)]
 
 
-class Listener:
-    """Stands where the engine would, and notes each frame."""
+class FakeEngine:
+    """Records the frames that it is fed."""
 
     def __init__(self):
         self.frames = []
@@ -45,11 +45,11 @@ class Listener:
 
 
 def frames_of(recording, delay=0, size=3, settings=MIXED):
-    framer, listener = Framer(settings, "default", FEATURES, delay), Listener()
+    framer, engine = SampleFramer(settings, "default", FEATURES, delay), FakeEngine()
     for block in cut(recording, size):
-        framer.feed(listener, block)
-    assert listener.sampled == FEATURES[:3]
-    return listener.frames
+        framer.feed(engine, block)
+    assert engine.sampled == FEATURES[:3]
+    return engine.frames
 
 
 def test_a_class_that_shows_only_in_a_window_is_learned():
@@ -100,7 +100,7 @@ def test_every_label_reaches_its_own_frame_and_none_before_it_arrives(delay):
     times = np.cumsum(np.random.default_rng(0).choice([0.001, 0.2], 500, p=[0.8, 0.2]))
     frames = frames_of(Block(times, np.zeros((500, 4)), list(range(500))), delay)
     rows = np.searchsorted(times, [time for time, *_ in frames]).tolist()
-    taught = [(at, label, lag) for at, (*_, label, lag) in enumerate(frames) if label is not None]
-    assert all(rows[at - lag] == label <= rows[at] - delay for at, label, lag in taught)
-    assert [label for _, label, _ in taught] == rows[: len(taught)]
-    assert len(taught) >= len(rows) - delay
+    learned = [(at, label, lag) for at, (*_, label, lag) in enumerate(frames) if label is not None]
+    assert all(rows[at - lag] == label <= rows[at] - delay for at, label, lag in learned)
+    assert [label for _, label, _ in learned] == rows[: len(learned)]
+    assert len(learned) >= len(rows) - delay

@@ -1,4 +1,4 @@
-"""The command: which rows, how often, and on what."""
+"""The command line of scripts/benchmark."""
 
 import argparse
 import sys
@@ -11,7 +11,7 @@ from rich.progress import Progress, TimeElapsedColumn
 
 import bench
 from bench.rows import choosing, footprint, healing, latency, learning, scaling, serving
-from bench.run import Run, Spoilt
+from bench.run import BenchmarkError, Run
 from bench.table import markdown
 from iobt_edge.engine import warm_up
 from iobt_edge.protocol import Refusal
@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args, rows, console = parse_arguments(), [], Console(stderr=True)
     columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
-    spoilt = False
+    failed = False
     with (
         tempfile.TemporaryDirectory(prefix="iobt-edge-benchmark-") as scratch,
         # It is drawn only between measurements, so that drawing disturbs none.
@@ -73,11 +73,11 @@ def main() -> int:
             show(description=name, completed=done)
             try:
                 rows += ROWS[name](run)
-            except (Spoilt, Refusal) as problem:
+            except (BenchmarkError, Refusal) as problem:
                 console.print(f"{name} was not measured: {problem}", markup=False, soft_wrap=True)
-                spoilt = True
+                failed = True
     print(markdown(rows))
-    return int(spoilt or not all(row.is_met for row in rows))
+    return int(failed or not all(row.is_met for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The real daemon, on a store that has a full memory, and a client that watches it."""
+"""Runs the real daemon on a store with a full memory, with a client that subscribes to it."""
 
 import shutil
 import socket
@@ -20,8 +20,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from bench.load import PERIOD
 from bench.plant import Plant
-from bench.processes import HOST, PATIENCE, free_port, mosquitto, running
-from bench.run import Spoilt
+from bench.processes import HOST, TIMEOUT, free_port, mosquitto, running
+from bench.run import BenchmarkError
 from iobt_edge.control.keys import KEY_FILE, read_key
 from iobt_edge.control.requests import encode_request
 from iobt_edge.daemon.publish.events import clock_offset
@@ -41,13 +41,13 @@ SELECTIONS = f"selection/{DEFAULT_TASK}"
 
 
 class Daemon:
-    """A broker and a taught state folder, on which `running` starts `iobt-edge run`."""
+    """A broker and a trained state folder, on which `running` starts `iobt-edge run`."""
 
     def __init__(self, port: int, folder: Path) -> None:
         self.port, self.folder, self.http_port = port, folder, free_port()
-        self._heard: dict[str, SimpleQueue[tuple[float, bytes]]] = defaultdict(SimpleQueue)
+        self._received: dict[str, SimpleQueue[tuple[float, bytes]]] = defaultdict(SimpleQueue)
         self._client = client = Client(CallbackAPIVersion.VERSION2)
-        client.on_message = lambda _client, _data, message: self._heard[message.topic].put(
+        client.on_message = lambda _client, _data, message: self._received[message.topic].put(
             (time.time(), message.payload)
         )
         client.connect(HOST, port)
@@ -61,7 +61,7 @@ class Daemon:
 
     @contextmanager
     def running(self, period: float = PERIOD) -> Iterator[int]:
-        """Yields its process id at once."""
+        """Start the daemon and yield its process id, without waiting for it to come online."""
         flags = ["--broker", f"mqtt://{HOST}:{self.port}", "--node", NODE, "--period", period]
         flags += ["--state-dir", self.folder, "--http", f"{HOST}:{self.http_port}"]
         path = self.folder.with_name("log")
@@ -71,29 +71,29 @@ class Daemon:
         ):
             try:
                 yield process.pid
-            except Spoilt as problem:
+            except BenchmarkError as problem:
                 tail = "\n".join(path.read_text().splitlines()[-5:])
-                raise Spoilt(f"{problem}. The daemon's log ends:\n{tail}") from None
+                raise BenchmarkError(f"{problem}. The daemon's log ends:\n{tail}") from None
 
     def next(self, topic: str) -> tuple[float, bytes]:
-        """The next unread message under the node's own topics, and when it came."""
+        """Wait for the next unread message on one of the node's topics. Returns (time, payload)."""
         try:
-            return self._heard[f"{ROOT}/{topic}"].get(timeout=PATIENCE)
+            return self._received[f"{ROOT}/{topic}"].get(timeout=TIMEOUT)
         except Empty:
-            raise Spoilt(f"waited {PATIENCE:.0f} s for a message on {topic}") from None
+            raise BenchmarkError(f"waited {TIMEOUT:.0f} s for a message on {topic}") from None
 
     def unread(self, topic: str) -> list[tuple[float, bytes]]:
-        return [self.next(topic) for _ in range(self._heard[f"{ROOT}/{topic}"].qsize())]
+        return [self.next(topic) for _ in range(self._received[f"{ROOT}/{topic}"].qsize())]
 
     def wait_until_online(self) -> None:
         while orjson.loads(self.next("status")[1])["state"] != "online":
             pass
 
-    def wait_for_an_answer(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+    def wait_for_a_prediction(self) -> None:
+        deadline = time.monotonic() + TIMEOUT
         while orjson.loads(self.next(PREDICTIONS)[1])["prediction"] is None:
             if time.monotonic() > deadline:
-                raise Spoilt(f"every prediction for {PATIENCE:.0f} s was null")
+                raise BenchmarkError(f"every prediction for {TIMEOUT:.0f} s was null")
 
     def ask(self, command: str, signed: bool = False) -> Any:
         fields = {"id": 0, "nonce": self.ask("nonce")["nonce"]} if signed else {"id": 0}
@@ -102,7 +102,7 @@ class Daemon:
         self._client.publish(f"{ROOT}/request/{command}", request)
         response = orjson.loads(self.next(f"response/{command}")[1])
         if not response["ok"]:
-            raise Spoilt(f"{command} was refused: {response['error']}")
+            raise BenchmarkError(f"{command} was refused: {response['error']}")
         return response["result"]
 
     def health(self) -> dict[str, Any]:
@@ -110,26 +110,26 @@ class Daemon:
 
 
 @contextmanager
-def taught_daemon(scratch: Path, channels: int) -> Iterator[Daemon]:
-    with tempfile.TemporaryDirectory(dir=scratch) as own, mosquitto(Path(own)) as port:
-        folder = shutil.copytree(_taught_folder(scratch, channels), Path(own, "state"))
+def trained_daemon(scratch: Path, channels: int) -> Iterator[Daemon]:
+    with tempfile.TemporaryDirectory(dir=scratch) as temporary, mosquitto(Path(temporary)) as port:
+        folder = shutil.copytree(_trained_folder(scratch, channels), Path(temporary, "state"))
         with closing(Daemon(port, folder)) as daemon:
             yield daemon
 
 
 @cache
-def _taught_folder(scratch: Path, channels: int) -> Path:
-    """As a daemon leaves it: with trust's reference, so that judging starts at once."""
+def _trained_folder(scratch: Path, channels: int) -> Path:
+    """A state folder that includes trust's reference, so that sensors are checked at once."""
     plant, settings = Plant(SENSORS, channels), EngineSettings(period=PERIOD)
-    engine, folder = Engine(settings, journal=True), scratch / f"taught-{channels}"
+    engine, folder = Engine(settings, journal=True), scratch / f"trained-{channels}"
     values, labels = plant.frames(MEMORY)
     times = time.monotonic() + PERIOD * np.arange(-MEMORY, 0)
     engine.feed(plant.features, times, values, {DEFAULT_TASK: labels})
     with (
         claim(folder),
-        closing(StoreWriter(folder, settings)) as vault,
-        vault.transaction() as store,
+        closing(StoreWriter(folder, settings)) as writer,
+        writer.transaction() as store,
     ):
-        vault.add(store, engine.take_entries())
+        writer.add(store, engine.take_entries())
         store.write_saved(engine.save(clock_offset(), reference=True))
     return folder

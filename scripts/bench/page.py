@@ -1,4 +1,4 @@
-"""A stand-in for a browser, which costs the daemon the same."""
+"""A client for the page's live stream, which costs the daemon as much as a browser does."""
 
 import threading
 from collections.abc import Iterator
@@ -7,21 +7,21 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 
 from bench.daemon import Daemon
-from bench.processes import HOST, PATIENCE, is_listening, wait_for
-from bench.run import Spoilt
+from bench.processes import HOST, TIMEOUT, is_listening, wait_for
+from bench.run import BenchmarkError
 from iobt_edge.control.keys import KEY_FILE, read_key
 from iobt_edge.control.token import page_token
 
 
 @contextmanager
 def page_open(daemon: Daemon) -> Iterator[None]:
-    """Read the page's live stream meanwhile."""
+    """Read the page's live stream while the context is open."""
     wait_for(lambda: is_listening(daemon.http_port), "the page")
-    with closing(HTTPConnection(HOST, daemon.http_port, timeout=PATIENCE)) as connection:
+    with closing(HTTPConnection(HOST, daemon.http_port, timeout=TIMEOUT)) as connection:
         connection.request("GET", f"/page/{page_token(read_key(daemon.folder / KEY_FILE))}/live")
         stream, done = connection.getresponse(), threading.Event()
         if stream.status != HTTPStatus.OK:
-            raise Spoilt(f"the page's stream answered {stream.status}")
+            raise BenchmarkError(f"the page's stream answered {stream.status}")
 
         def read() -> None:
             with suppress(OSError, HTTPException):
@@ -33,7 +33,7 @@ def page_open(daemon: Daemon) -> Iterator[None]:
         try:
             yield
             if not reader.is_alive():
-                raise Spoilt("the page's stream ended")
+                raise BenchmarkError("the page's stream ended")
         finally:
             done.set()
             reader.join()

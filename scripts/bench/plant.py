@@ -1,14 +1,14 @@
-"""A simulated site of any width, whose sensors agree as real ones do."""
+"""A simulated site of any size, whose sensors are correlated as real ones are."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 CLASSES = ("idle", "light", "heavy", "jammed")
-CAUSES = 6  # hidden quantities that every channel follows
-INERTIA = 0.9  # of a cause, from one frame to the next
-STAY = 20  # frames that a class lasts
-TELLING = 0.2  # the share of features that the class moves
-NOISE = 0.5  # beside causes and classes that move a feature by about 1
+FACTORS = 6  # latent factors that every channel follows
+AUTOCORRELATION = 0.9  # of a factor, from one frame to the next
+CLASS_FRAMES = 20  # frames that a class lasts
+INFORMATIVE_SHARE = 0.2  # the share of features that depend on the class
+NOISE = 0.5  # standard deviation; factors and classes move a feature by about 1
 
 
 class Plant:
@@ -17,22 +17,22 @@ class Plant:
     def __init__(self, sensors: int, channels: int) -> None:
         self.sensors = [f"s{number:03}" for number in range(sensors)]
         self.channels = [f"c{number}" for number in range(channels)]
-        self.features = [f"{sensor}.{own}" for sensor in self.sensors for own in self.channels]
+        self.features = [f"{sensor}.{name}" for sensor in self.sensors for name in self.channels]
         self._rng, width = np.random.default_rng(0), len(self.features)
-        self._loadings = self._rng.normal(0, CAUSES**-0.5, (CAUSES, width))
-        telling = self._rng.random(width) < TELLING
-        self._effects = self._rng.normal(size=(len(CLASSES), width)) * telling
-        self._causes, self._frame = np.zeros(CAUSES), 0
+        self._loadings = self._rng.normal(0, FACTORS**-0.5, (FACTORS, width))
+        informative = self._rng.random(width) < INFORMATIVE_SHARE
+        self._effects = self._rng.normal(size=(len(CLASSES), width)) * informative
+        self._factors, self._frame = np.zeros(FACTORS), 0
 
     def frames(self, count: int, reports: int = 1) -> tuple[NDArray[np.float64], list[str]]:
         """The next frames' readings and labels, with a row for each of a frame's `reports`."""
-        causes = np.empty((count, CAUSES))
-        for row in causes:
-            shock = self._rng.normal(0, (1 - INERTIA**2) ** 0.5, CAUSES)
-            row[:] = self._causes = INERTIA * self._causes + shock
-        classes = (self._frame + np.arange(count)) // STAY % len(CLASSES)
+        factors = np.empty((count, FACTORS))
+        for row in factors:
+            shock = self._rng.normal(0, (1 - AUTOCORRELATION**2) ** 0.5, FACTORS)
+            row[:] = self._factors = AUTOCORRELATION * self._factors + shock
+        classes = (self._frame + np.arange(count)) // CLASS_FRAMES % len(CLASSES)
         self._frame += count
-        values = (causes @ self._loadings + self._effects[classes]).repeat(reports, axis=0)
+        values = (factors @ self._loadings + self._effects[classes]).repeat(reports, axis=0)
         values += self._rng.normal(20, NOISE, values.shape)
         return values.round(3), [CLASSES[code] for code in classes.repeat(reports)]
 
@@ -40,6 +40,6 @@ class Plant:
         """A frame by sensor and channel."""
         values = row.reshape(len(self.sensors), -1).tolist()
         return {
-            sensor: dict(zip(self.channels, own, strict=True))
-            for sensor, own in zip(self.sensors, values, strict=True)
+            sensor: dict(zip(self.channels, readings, strict=True))
+            for sensor, readings in zip(self.sensors, values, strict=True)
         }

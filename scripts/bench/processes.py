@@ -1,4 +1,4 @@
-"""Processes of our own, and what the kernel says that they use."""
+"""Starting the benchmark's processes, and measuring their CPU time and memory."""
 
 import ctypes
 import os
@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.run import Spoilt
+from bench.run import BenchmarkError
 
 HOST = "127.0.0.1"
-PATIENCE = 90.0  # seconds
+TIMEOUT = 90.0  # seconds
 
 T = TypeVar("T")
 
@@ -32,11 +32,11 @@ def running(*command: object, **options: Any) -> Iterator[subprocess.Popen[str]]
 
 @contextmanager
 def peer(name: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
-    """A script from peers/, once it has printed its first line."""
+    """Start a script from peers/, and wait until it has printed its first line."""
     script = Path(__file__).with_name("peers") / f"{name}.py"
     with running(sys.executable, script, *arguments, stdout=subprocess.PIPE) as process:
         if not process.stdout.readline():
-            raise Spoilt(f"{script.name} did not start")
+            raise BenchmarkError(f"{script.name} did not start")
         yield process
 
 
@@ -45,7 +45,9 @@ def mosquitto(scratch: Path) -> Iterator[int]:
     """Yields the port of a broker."""
     program = shutil.which("mosquitto", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     if not program:
-        raise Spoilt("Mosquitto is not installed. On Debian and Ubuntu: apt install mosquitto")
+        raise BenchmarkError(
+            "Mosquitto is not installed. On Debian and Ubuntu: apt install mosquitto"
+        )
     port, config = free_port(), scratch / "mosquitto.conf"
     lines = [f"listener {port} {HOST}", "allow_anonymous true", "log_dest none"]
     lines += ["set_tcp_nodelay true"]  # or it holds small messages for up to 40 ms
@@ -60,20 +62,20 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def wait_for(look: Callable[[], T], what: str, interval: float = 0.05) -> T:
-    deadline = time.monotonic() + PATIENCE
-    while not (found := look()):
+def wait_for(probe: Callable[[], T], what: str, interval: float = 0.05) -> T:
+    deadline = time.monotonic() + TIMEOUT
+    while not (found := probe()):
         if time.monotonic() > deadline:
-            raise Spoilt(f"waited {PATIENCE:.0f} s for {what}")
+            raise BenchmarkError(f"waited {TIMEOUT:.0f} s for {what}")
         time.sleep(interval)
     return found
 
 
 def percent_of_a_core(pid: int, seconds: float) -> float:
-    """User and system time of all threads, from the clock that /proc rounds to 10 ms."""
+    """CPU use of all threads, from the process's CPU clock, since /proc rounds to 10 ms."""
     clock = ctypes.c_int()
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-        raise Spoilt("a process ended before it was measured")
+        raise BenchmarkError("a process ended before it was measured")
     used, started = time.clock_gettime(clock.value), time.monotonic()
     time.sleep(seconds)
     return 100 * (time.clock_gettime(clock.value) - used) / (time.monotonic() - started)

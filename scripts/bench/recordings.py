@@ -1,4 +1,4 @@
-"""Recordings, read whole before any clock starts."""
+"""Recordings, read into memory before any timing starts."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.plant import Plant
-from bench.run import Spoilt
+from bench.run import BenchmarkError
 from iobt_edge.formats.recording.reader import LABEL_COLUMN, Block, Recording
 
 SHAPES = {  # rows, sensors and channels of the plant that stands in for each
@@ -34,4 +34,4 @@ def read(folder: Path | None, name: str) -> Rows:
         if path.exists():
             recording = Recording(path, LABEL_COLUMN)
             return Rows(f"`{name}`", list(recording.features), list(recording.blocks()))
-    raise Spoilt(f"{folder} has neither {name}.csv nor {name}.csv.gz")
+    raise BenchmarkError(f"{folder} has neither {name}.csv nor {name}.csv.gz")

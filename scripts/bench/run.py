@@ -1,4 +1,4 @@
-"""What every row is given, and how measurements take turns."""
+"""The options that every benchmark row gets, and the loop that repeats its measurements."""
 
 import gc
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Spoilt(Exception):
+class BenchmarkError(Exception):
     """The conditions of a measurement did not hold, so its figure would mislead."""
 
 
@@ -17,16 +17,16 @@ class Run:
     repeats: int
     page: bool  # whether the loaded daemon has a page open
     scratch: Path
-    advance: Callable[[float], None]  # by a share of the row
+    advance: Callable[[float], None]  # advances the progress bar by a fraction of the row
 
     def in_turns(self, *measures: Callable[[], Any], share: float = 1.0) -> list[list[Any]]:
-        """Each measure's results. They alternate, so a machine's slow spell falls on all alike."""
+        """Each measure's results. They alternate, so a slow spell affects all of them equally."""
         results: list[list[Any]] = [[] for _ in measures]
         for _ in range(self.repeats):
-            for own, measure in zip(results, measures, strict=True):
+            for repeats, measure in zip(results, measures, strict=True):
                 gc.collect()
-                gc.freeze()  # or each side would pay for sweeping the others' imports and data
-                own.append(measure())
+                gc.freeze()  # so that garbage collection does not scan the other side's objects
+                repeats.append(measure())
                 gc.unfreeze()
                 self.advance(share / self.repeats / len(measures))
         return results

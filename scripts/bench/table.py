@@ -1,18 +1,18 @@
-"""Rows of the table: two figures, their ratio, and the bar that it must reach."""
+"""Rows of the table: two figures, their ratio, and the target that it must reach."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import truediv
 from statistics import median
 
-HEADINGS = ("What", "iobt-edge", "Against", "Its figure", "Ratio", "Bar", "Met", "Notes")
+HEADINGS = ("What", "iobt-edge", "Against", "Its figure", "Ratio", "Target", "Met", "Notes")
 
 
 @dataclass(frozen=True)
 class AtLeast:
     limit: float
 
-    def admits(self, ratio: float) -> bool:
+    def is_met_by(self, ratio: float) -> bool:
         return ratio >= self.limit
 
     def __str__(self) -> str:
@@ -23,7 +23,7 @@ class AtLeast:
 class AtMost:
     limit: float
 
-    def admits(self, ratio: float) -> bool:
+    def is_met_by(self, ratio: float) -> bool:
         return ratio <= self.limit
 
     def __str__(self) -> str:
@@ -31,7 +31,7 @@ class AtMost:
 
 
 class Under(AtMost):
-    def admits(self, ratio: float) -> bool:
+    def is_met_by(self, ratio: float) -> bool:
         return ratio < self.limit
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class Under(AtMost):
 
 
 class Faster(AtLeast):
-    """The one bar whose ratio is the peer's figure over ours."""
+    """A target whose ratio is the peer's figure divided by ours. All others are the reverse."""
 
     def __str__(self) -> str:
         return f"{self.limit:g} times faster"
@@ -50,25 +50,25 @@ class Row:
     what: str
     against: str
     unit: str
-    ours: Sequence[float]  # by turn
+    ours: Sequence[float]  # one figure for each repeat
     theirs: Sequence[float]
-    bar: AtLeast | AtMost
+    target: AtLeast | AtMost
     note: str = ""
-    sound: bool = True  # the bar's other conditions held, such as that nothing was shed
+    valid: bool = True  # the target's other conditions held, such as that nothing was shed
 
     @property
     def ratio(self) -> float:
-        """The median of each turn's own."""
+        """The median, over repeats, of the ratio within each repeat."""
         sides = (self.ours, self.theirs)
-        return median(map(truediv, *(sides[::-1] if isinstance(self.bar, Faster) else sides)))
+        return median(map(truediv, *(sides[::-1] if isinstance(self.target, Faster) else sides)))
 
     @property
     def is_met(self) -> bool:
-        return self.sound and self.bar.admits(self.ratio)
+        return self.valid and self.target.is_met_by(self.ratio)
 
     def cells(self) -> Sequence[str]:
-        ours, theirs = (f"{_figure(median(own))} {self.unit}" for own in (self.ours, self.theirs))
-        verdict = (_figure(self.ratio), str(self.bar), "yes" if self.is_met else "**no**")
+        ours, theirs = (f"{_figure(median(side))} {self.unit}" for side in (self.ours, self.theirs))
+        verdict = (_figure(self.ratio), str(self.target), "yes" if self.is_met else "**no**")
         return self.what, ours, self.against, theirs, *verdict, self.note
 
 

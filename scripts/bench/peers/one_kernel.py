@@ -1,4 +1,4 @@
-"""The least that Numba costs: load one cached kernel, call it, and wait."""
+"""The minimum cost of using Numba: load one cached kernel, call it, and wait."""
 
 import signal
 

@@ -1,4 +1,4 @@
-"""What a user would write instead: paho, json, and a taught River forest that predicts at 10 Hz.
+"""What a user would write instead: paho, json, and a trained River forest predicting at 10 Hz.
 
 It keeps each sensor's latest map and names features only once a frame, which is the cheap way.
 On SIGTERM it prints how many readings there were.

@@ -1,4 +1,4 @@
-"""Notes when each message on a topic comes, with nothing else to do. On SIGTERM it prints them."""
+"""Records when each message on a topic arrives, and prints the times on SIGTERM."""
 
 import json
 import signal
@@ -8,12 +8,12 @@ import time
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-heard = []
+received = []
 client = Client(CallbackAPIVersion.VERSION2)
-client.on_message = lambda _client, _data, message: heard.append((time.time(), message.payload))
+client.on_message = lambda _client, _data, message: received.append((time.time(), message.payload))
 client.on_subscribe = lambda *_: print("ready", flush=True)
 client.connect(sys.argv[1], int(sys.argv[2]))
 client.subscribe(sys.argv[3])
 signal.signal(signal.SIGTERM, lambda *_: client.disconnect())
 client.loop_forever()
-json.dump([(came, json.loads(payload)) for came, payload in heard], sys.stdout)
+json.dump([(arrival, json.loads(payload)) for arrival, payload in received], sys.stdout)

@@ -1,20 +1,20 @@
-"""The daemon's memory and start at 1,000 features, beside the least that Numba costs."""
+"""The daemon's memory and start-up time at 1,000 features, against one cached Numba kernel."""
 
 import time
 from collections.abc import Iterator
 
-from bench.daemon import LABELS, MEMORY, SENSORS, taught_daemon
+from bench.daemon import LABELS, MEMORY, SENSORS, trained_daemon
 from bench.load import Load
 from bench.plant import Plant
 from bench.processes import megabytes, peer, wait_for
-from bench.run import Run, Spoilt
+from bench.run import BenchmarkError, Run
 from bench.table import AtMost, Row
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import Settings
 
 CHANNELS = 10
 AGAINST = "one cached Numba kernel"
-HASTY_PERIOD = 0.002  # seconds: at 10 Hz, history would take seven minutes to fill
+FAST_PERIOD = 0.002  # seconds: at 10 Hz, history would take seven minutes to fill
 REPORTS = 3  # from each sensor in a tenth of a second, which leaves the daemon time for frames
 
 
@@ -22,13 +22,13 @@ def memory(run: Run) -> Iterator[Row]:
     load = Load(Plant(SENSORS, CHANNELS), REPORTS, LABELS)
 
     def ours() -> tuple[float, float]:
-        with taught_daemon(run.scratch, CHANNELS) as daemon, daemon.running(HASTY_PERIOD) as pid:
+        with trained_daemon(run.scratch, CHANNELS) as daemon, daemon.running(FAST_PERIOD) as pid:
             daemon.wait_until_online()
             with load.flowing(daemon.port):
                 history = Settings().history
                 wait_for(lambda: daemon.health()["frames"] > history, "a full history", 0.5)
                 if (held := daemon.ask("status")["tasks"][DEFAULT_TASK]["frames"]) < MEMORY:
-                    raise Spoilt(f"memory holds only {held:,} frames")
+                    raise BenchmarkError(f"memory holds only {held:,} frames")
                 return megabytes(pid), megabytes(pid, "VmHWM")
 
     def theirs() -> float:
@@ -46,14 +46,14 @@ def start(run: Run) -> Iterator[Row]:
     load = Load(Plant(SENSORS, CHANNELS), reports=1)
 
     def ours() -> float:
-        with taught_daemon(run.scratch, CHANNELS) as daemon, load.flowing(daemon.port):
+        with trained_daemon(run.scratch, CHANNELS) as daemon, load.flowing(daemon.port):
             started = time.monotonic()
             with daemon.running():
-                daemon.wait_for_an_answer()
+                daemon.wait_for_a_prediction()
                 return time.monotonic() - started
 
     def theirs() -> float:
-        with taught_daemon(run.scratch, CHANNELS) as daemon, load.flowing(daemon.port):
+        with trained_daemon(run.scratch, CHANNELS) as daemon, load.flowing(daemon.port):
             started = time.monotonic()
             with peer("one_kernel"):
                 return time.monotonic() - started

@@ -1,4 +1,4 @@
-"""From the loss of the most used sensor to a full ensemble, beside refitting a forest."""
+"""The time from losing the most used sensor to a full ensemble, against refitting a forest."""
 
 import time
 from collections import Counter
@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from bench.daemon import MEMORY, SENSORS
 from bench.load import PERIOD
 from bench.plant import Plant
-from bench.run import Run, Spoilt
+from bench.run import BenchmarkError, Run
 from bench.table import Faster, Row
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction, Selection
@@ -19,12 +19,12 @@ from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 CHANNELS = 10
-BLOCK = 64  # frames that are taught between looks for a job
+BLOCK = 64  # frames that are learned between checks for jobs
 MAX_FRAMES = 100  # that healing may take
 
 
-class Patient:
-    """A taught engine, driven as the daemon does: frames by the clock, and jobs in a thread."""
+class HealingTrial:
+    """A trained engine, driven as the daemon does: frames by the clock, and jobs in a thread."""
 
     def __init__(self) -> None:
         self._plant = plant = Plant(SENSORS, CHANNELS)
@@ -39,16 +39,16 @@ class Patient:
                 job.run()
                 engine.finish(job)
         if (held := engine.task(DEFAULT_TASK).class_sizes().sum()) < MEMORY:
-            raise Spoilt(f"memory holds only {held:,} frames")
+            raise BenchmarkError(f"memory holds only {held:,} frames")
         members = engine.selection(DEFAULT_TASK).members
         uses = Counter(sensor for member in members for sensor in member.sensors)
-        self.victim, self.broken = uses.most_common(1)[0]
-        self.left = [not feature.startswith(f"{self.victim}.") for feature in plant.features]
+        self.lost, self.broken = uses.most_common(1)[0]
+        self.left = [not feature.startswith(f"{self.lost}.") for feature in plant.features]
         self._frames = enumerate(map(plant.readings, plant.frames(MAX_FRAMES)[0]), MEMORY)
 
     def heal(self) -> tuple[float, int]:
-        """Milliseconds from before the frame that finds the sensor gone; and frames unanswered."""
-        self._engine.lose(self.victim)
+        """Lose the sensor. Returns milliseconds to heal, and frames without a prediction."""
+        self._engine.lose(self.lost)
         started = due = time.perf_counter()
         events: list[Event] = []
         with ThreadPoolExecutor(1) as thread:
@@ -67,28 +67,28 @@ class Patient:
 
     def _tick(self) -> list[Event]:
         if not (frame := next(self._frames, None)):
-            raise Spoilt(f"the ensemble was not full again after {MAX_FRAMES} frames")
+            raise BenchmarkError(f"the ensemble was not full again after {MAX_FRAMES} frames")
         seq, sensors = frame
         for sensor, readings in sensors.items():
-            if sensor != self.victim:
+            if sensor != self.lost:
                 self._engine.observe(sensor, readings)
         return self._engine.tick(seq * PERIOD)
 
     def _is_healed(self, event: Event) -> bool:
         members = event.members if isinstance(event, Selection) else ()
-        return sum(self.victim not in own.sensors for own in members) == TaskSettings().members
+        return sum(self.lost not in member.sensors for member in members) == TaskSettings().members
 
 
 def heal(run: Run) -> Iterator[Row]:
-    patient = Patient()  # each is the same
-    values = patient.values[:, patient.left].astype(np.float32)
+    trial = HealingTrial()  # every trial has the same data
+    values = trial.values[:, trial.left].astype(np.float32)
 
     def theirs() -> float:
         started = time.perf_counter()
-        RandomForestClassifier(100, random_state=0).fit(values, patient.labels)
+        RandomForestClassifier(100, random_state=0).fit(values, trial.labels)
         return 1000 * (time.perf_counter() - started)
 
-    turns, refits = run.in_turns(lambda: Patient().heal(), theirs)
+    turns, refits = run.in_turns(lambda: HealingTrial().heal(), theirs)
     ours, unanswered = zip(*turns, strict=True)
     yield Row(
         "A sensor's loss to a full ensemble",
@@ -97,6 +97,6 @@ def heal(run: Run) -> Iterator[Row]:
         ours,
         refits,
         Faster(20),
-        f"{patient.broken} members lost; {sum(unanswered)} frames unanswered",
-        sound=not any(unanswered),
+        f"{trial.broken} members lost; {sum(unanswered)} frames unanswered",
+        valid=not any(unanswered),
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from bench.daemon import LABELS, PREDICTIONS, ROOT, SELECTIONS, SENSORS, Daemon, taught_daemon
+from bench.daemon import LABELS, PREDICTIONS, ROOT, SELECTIONS, SENSORS, Daemon, trained_daemon
 from bench.load import PERIOD, Load
 from bench.plant import Plant
 from bench.processes import HOST, peer
@@ -20,7 +20,7 @@ REPORTS = 10  # a frame, from each sensor
 SETTLING, WINDOW = 1.0, 12.0  # seconds
 
 
-class Turn(NamedTuple):
+class LatencyRun(NamedTuple):
     delays: Reals  # milliseconds, by frame
     reselections: int
     skipped: int  # frames
@@ -28,10 +28,10 @@ class Turn(NamedTuple):
 
 def latency(run: Run) -> Iterator[Row]:
     load = Load(Plant(SENSORS, CHANNELS), REPORTS, LABELS)
-    with taught_daemon(run.scratch, CHANNELS) as daemon, daemon.running():
+    with trained_daemon(run.scratch, CHANNELS) as daemon, daemon.running():
         daemon.wait_until_online()
         with load.flowing(daemon.port):
-            daemon.wait_for_an_answer()
+            daemon.wait_for_a_prediction()
             time.sleep(SETTLING)
             (turns,) = run.in_turns(lambda: _reselecting(daemon))
         shed = daemon.health()["dropped"]["readings"]
@@ -47,11 +47,11 @@ def latency(run: Run) -> Iterator[Row]:
         f"median {np.median(delays):.1f} ms and worst {delays.max():.1f}, over {len(delays)} "
         f"frames and {sum(turn.reselections for turn in turns)} reselections; "
         f"{skipped} frames skipped and {shed:,} messages shed",
-        sound=not (skipped or shed),
+        valid=not (skipped or shed),
     )
 
 
-def _reselecting(daemon: Daemon) -> Turn:
+def _reselecting(daemon: Daemon) -> LatencyRun:
     skipped, reselections = daemon.health()["dropped"]["frames"], 0
     with peer("stopwatch", HOST, daemon.port, f"{ROOT}/{PREDICTIONS}") as stopwatch:
         started = time.time()
@@ -61,13 +61,13 @@ def _reselecting(daemon: Daemon) -> Turn:
             daemon.next(SELECTIONS)
             reselections += 1
         stopwatch.terminate()
-        heard = orjson.loads(stopwatch.communicate()[0])
+        received = orjson.loads(stopwatch.communicate()[0])
     skipped = daemon.health()["dropped"]["frames"] - skipped
-    if skipped:  # that frame was a period late at least, and the others' beats are unknown
-        return Turn(np.array([1000 * PERIOD]), reselections, skipped)
+    if skipped:  # that frame was at least a period late, and the others' due times are unknown
+        return LatencyRun(np.array([1000 * PERIOD]), reselections, skipped)
     arrivals, closings, seqs = np.transpose(
-        [(came, own["time"], own["seq"]) for came, own in heard if own["time"] >= started]
+        [(at, sent["time"], sent["seq"]) for at, sent in received if sent["time"] >= started]
     )
-    # No frame closes early, so the promptest shows when each was due.
+    # No frame closes early, so the earliest one gives the schedule.
     due = seqs * PERIOD + (closings - seqs * PERIOD).min()
-    return Turn(1000 * (arrivals - due), reselections, skipped)
+    return LatencyRun(1000 * (arrivals - due), reselections, skipped)

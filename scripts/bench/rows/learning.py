@@ -25,10 +25,12 @@ def learn(run: Run) -> Iterator[Row]:
     for name in NAMES:
         rows = read(run.folder, name)
         measures = partial(_ours, rows), partial(_theirs, _stream(rows))
-        own, other = run.in_turns(*measures, share=1 / len(NAMES))
-        ours.append(own)
-        theirs.append(other)
-        yield Row(f"Learn and predict {rows.title}", AGAINST, UNIT, own, other, AtLeast(3))
+        our_rates, their_rates = run.in_turns(*measures, share=1 / len(NAMES))
+        ours.append(our_rates)
+        theirs.append(their_rates)
+        yield Row(
+            f"Learn and predict {rows.title}", AGAINST, UNIT, our_rates, their_rates, AtLeast(3)
+        )
     means = ([*map(geometric_mean, zip(*side, strict=True))] for side in (ours, theirs))
     yield Row("Their geometric mean", AGAINST, UNIT, *means, AtLeast(5))
 

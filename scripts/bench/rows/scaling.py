@@ -28,7 +28,7 @@ def scale(run: Run) -> Iterator[Row]:
     against = "1,000 features, default memory"
     for what, turns in zip(("10,000 features", "Ten times `memory`"), larger, strict=True):
         for place, (cost, unit) in enumerate((("time", "s"), ("memory above the base", "MB"))):
-            sides = ([turn[place] for turn in own] for own in (turns, usual))
+            sides = ([turn[place] for turn in side] for side in (turns, usual))
             yield Row(f"{what}: {cost}", against, unit, *sides, AtMost(12))
 
 

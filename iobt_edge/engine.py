@@ -1,4 +1,4 @@
-"""One site, many tasks: readings and labels in, events out. No I/O, and no clock.
+"""The one way into the engine: readings and labels in, events out. No I/O, and no clock.
 
 readings -> frames -> trust -> for each task: members vote -> predictions
                |                                 ^
@@ -20,11 +20,14 @@ from iobt_edge.events import (
     Progress,
     Selection,
     SensorChange,
+    SensorExpiry,
     SensorStatus,
 )
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.framing import RawFrames
-from iobt_edge.journal import Checkpoint, Entry, Examples
+from iobt_edge.features.waveform.transform import WaveformTransform
+from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
+from iobt_edge.kernels import Indices
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.protocol import (
     DEFAULT_TASK,
@@ -42,9 +45,8 @@ from iobt_edge.task import Task
 
 __all__ = ["Engine", "Job", "warm_up"]
 
-# Worked on at once: enough to spread Python's cost, and few enough for the cache.
-STRIDE_READINGS, MIN_STRIDE, MAX_STRIDE = 2**16, 256, 1024  # the last two in frames
-MAX_BACKLOG = 8192  # examples that may wait for a job before labels are refused
+# What `feed` works on at once: enough to spread Python's cost, and little enough for the cache.
+BLOCK_READINGS, MIN_BLOCK_FRAMES, MAX_BLOCK_FRAMES = 2**16, 256, 1024
 PERIODIC = ReportingMode()
 
 
@@ -64,12 +66,11 @@ class Engine:
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
-        self.listeners: list[Callable[[Entry], None]] = [self._entries.append]
-        write = self._tell_listeners if journal else None
+        self._write = write = self._entries.append if journal else None
         self._site = site = Site(settings, write)
-        self._intake, self._history = site.intake, site.history
+        self._registry, self._builder, self._history = site.registry, site.builder, site.history
         self._tasks = {
-            name: Task(name, settings, site.registry, site.layout, background, write)
+            name: Task(name, settings, site.registry, site.derived, site.history, background, write)
             for name in settings.tasks
         }
 
@@ -85,7 +86,7 @@ class Engine:
 
         A sensor with a window needs the `time`. `size` is the message's bytes, for budgets.
         """
-        self._intake.observe(sensor, readings, time, mode, size)
+        self._builder.observe(sensor, readings, time, mode, size)
 
     def observe_samples(
         self,
@@ -97,41 +98,34 @@ class Engine:
         size: int = 0,
     ) -> None:
         """Take a block of samples that ends at `time`. With no window set, its length is one."""
-        self._intake.observe_samples(sensor, channels, rate, time, mode, size)
+        self._builder.observe_samples(sensor, channels, rate, time, mode, size)
 
     def lose(self, sensor: str) -> None:
         """A sensor is known to have gone: it is absent until it reports again."""
-        self._intake.lose(sensor)
+        self._builder.lose(sensor)
 
     def set_context(self, task: str, value: str) -> None:
         self.task(task).set_context(value)
 
     def tick(self, time: float, outage: bool = False) -> list[Event]:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
-        arrivals = self._intake.close(time, outage)
-        events = self._run(arrivals, lambda task, frames: task.teacher.running(frames))
-        self._site.expiry.note(self._site.registry.clock, ~np.isnan(arrivals.readings[0]))
-        return self._site.expire(time) + events
+        self._builder.check_times([time])
+        raw = self._builder.close_frame(time, outage)
+        return self._run(raw, lambda task, frames: task.resolver.label_frame(frames))
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
-        self._site.roster.survey_if_due(self._history.count)
+        self._site.trust.detector.prepare(self._history.next_seq)
 
     def label(self, task: str, label: Label, time: float) -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
-        pupil = self.task(task)
-        if pupil.backlog >= MAX_BACKLOG:
-            raise Refusal("busy", "labels are arriving faster than they can be learned")
-        self._site.layout.refresh()
-        fresh = self._site.screen.within_range(self._intake.gathered())
-        latest = self._history.brought_up_to_date(fresh, self._intake.reading_version, time)
-        examples = pupil.examples_of(label, time, latest, self._history)
-        self._site.roster.note(list(self._tasks).index(task), examples)
-        return pupil.learn(examples)
+        examples = self.task(task).resolve(label, time, self._site.present_frame(time))
+        self._site.trust.take_examples(list(self._tasks).index(task), examples)
+        return self.task(task).learn(examples)
 
     def add_samples(self, features: Sequence[str], times: ArrayLike, values: ArrayLike) -> None:
         """Take rows of a recording as samples. `feed` then closes frames over them."""
-        self._intake.add_samples(features, np.asarray(times, float), np.asarray(values, float))
+        self._builder.add_sample_rows(features, np.asarray(times, float), np.asarray(values, float))
 
     def feed(
         self,
@@ -155,72 +149,86 @@ class Engine:
             raise ValueError("labels need an entry, or None, for each row")
         if delays.min(initial=0) < 0 or (delay := delays.max(initial=0)) >= self._history.size:
             raise Refusal("too_old", "the delay of a label must be within the setting history")
-        targets = {name: self.task(name).teacher.targets(own) for name, own in labels.items()}
-        first, unlabelled = self._history.count, np.full(len(times), np.nan, np.float32)
+        self._builder.check_times(times.tolist())
+        targets = {name: self.task(name).encoder.encode_all(labels[name]) for name in labels}
+        first, unlabelled = self._history.next_seq, np.full(len(times), np.nan, np.float32)
 
-        def teach(task: Task, frames: Frames) -> ExampleBatch:
+        def examples_among(task: Task, frames: Frames) -> ExampleBatch:
             arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
             about = frames.seqs - delays[frames.seqs - first]
-            given = ~np.isnan(arriving) & (about >= self._history.first)
+            given = ~np.isnan(arriving) & (about >= self._history.first_seq)
             return ExampleBatch(self._history.at(about[given]), arriving[given], frames.seqs[given])
 
+        block = max(BLOCK_READINGS // (len(features) or 1), MIN_BLOCK_FRAMES)
+        block = min(block, MAX_BLOCK_FRAMES, self._history.size - delay)
         events: list[Event] = []
-        stride = max(STRIDE_READINGS // (len(features) or 1), MIN_STRIDE)
-        stride = min(stride, MAX_STRIDE, self._history.size - delay)
-        for start in range(0, len(times), stride):
-            rows = slice(start, start + stride)
-            events += self._run(self._intake.rows(features, times[rows], values[rows]), teach)
+        while (start := self._history.next_seq - first) < len(times):
+            columns = self._builder.columns_for(features)
+            until_expiry = self._site.expiry.frames_until_any(self._builder.listened)
+            rows = slice(start, start + min(block, until_expiry))
+            raw = self._builder.close_rows(columns, times[rows], values[rows])
+            events += self._run(raw, examples_among)
         return events
 
     def prediction(self, task: str = DEFAULT_TASK) -> Prediction | None:
         """A task's answer for the latest frame; None before the first frame."""
         return self.task(task).prediction
 
+    def selection(self, task: str) -> Selection:
+        return self.task(task).selection()
+
+    def kind(self, task: str) -> Kind:
+        return self.task(task).kind
+
+    def task(self, name: str) -> Task:
+        if name not in self._tasks:
+            known = ", ".join(self._tasks)
+            raise Refusal("unknown_task", f"there is no task {name[:40]!r}, only: {known}")
+        return self._tasks[name]
+
     def sensors(self) -> list[SensorStatus]:
-        return [SensorStatus(*pair) for pair in self._site.standings()]
+        return self._site.statuses()
 
     def raw_features(self, sensor: str) -> list[str]:
         """The features that a sensor reports, without those that are derived from them."""
-        site = self._site
-        site.layout.refresh()
-        columns = site.registry.find(sensor).columns.values()
-        return [site.registry.features[c] for c in columns if site.layout.parents[c] < 0]
+        registry, columns = self._registry, self._registry.find(sensor).columns.values()
+        return [registry.features[column] for column in columns if registry.parents[column] < 0]
 
     def group_of(self, feature: str) -> Group:
-        return self._intake.waves.group_of(self._site.registry.features.index(feature))
+        waveforms = self._site.derived.transform(WaveformTransform)
+        return waveforms.group_of(self._registry.features.index(feature))
 
     def decide(self, sensor: str, decision: Decision, note: str, time: float) -> SensorChange:
-        return self._site.decide(sensor, decision, note, time)
+        """Quarantine, pin or release a sensor, as an operator."""
+        number = self._registry.find(sensor).number
+        return self._site.trust.decide(number, decision, note, self._history.next_seq, time)
 
     def forget(self, sensor: str, time: float) -> list[Event]:
-        return self._site.forget(sensor, time)
+        """Drop a sensor and all its readings. If it reports again, it is a new one."""
+        return self._release(self._registry.columns_of(self._registry.find(sensor).number), time)
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:
-        self._site.screen.set_ranges(ranges)
+        self._site.trust.channel_checks.set_ranges(ranges)
 
     def latest_check(self) -> Check | None:
         """The latest frame, if the detector checked it."""
-        history = self._history
-        if not history.holds_any or (history.count - 1) % 4:
+        history, detector = self._history, self._site.trust.detector
+        if not len(history) or (history.next_seq - 1) % detector.interval:
             return None
-        seen = history.at(np.array([history.count - 1])).values[0]
-        return Check(self._site.registry.live_features(), seen, self._site.expected()[: len(seen)])
+        seen = history.latest().values[0]
+        return Check(self._registry.features[: len(seen)], seen, detector.expected()[: len(seen)])
 
     def progress(self) -> Progress:
-        site = self._site
+        trust, registry = self._site.trust, self._registry
         return Progress(
-            site.history.count,
-            site.history.horizon(),
-            site.intake.reading_version,
-            site.registry.clock,
-            site.revision,
-            frozenset(site.registry.sensors[sensor] for sensor in site.verdicts()),
-            site.roster.peers.court.reference.nbytes,
+            self._history.next_seq,
+            self._history.horizon(),
+            self._builder.reading_version,
+            registry.clock,
+            registry.revision + trust.states.revision,
+            frozenset(registry.sensors[sensor] for sensor in trust.confirmed_faulty()),
+            trust.saved_bytes(),
         )
-
-    def position(self) -> Checkpoint:
-        """A checkpoint that says only where frames are to go on."""
-        return self._site.bookmark()
 
     def take_jobs(self) -> list[Job]:
         """Slow work that is due. Call each job's `run` in a thread, then pass it to `finish`."""
@@ -235,71 +243,65 @@ class Engine:
         entries, self._entries[:] = self._entries.copy(), []
         return entries
 
+    def position(self) -> Checkpoint:
+        """A checkpoint that says only where frames are to go on."""
+        return self._site.position()
+
     def save(self, offset: float = 0.0, reference: bool = False) -> Checkpoint:
         """What is to be kept beside the journal, with `offset` added to each time."""
-        classes = {name: task.teacher.classes for name, task in self._tasks.items()}
+        classes = {name: task.classes for name, task in self._tasks.items()}
         return self._site.save(offset, classes if reference else None)
 
     def restore(
         self, saved: Checkpoint, journal: Callable[[str], Iterable[Examples]], offset: float = 0.0
     ) -> None:
         """Go on where an earlier run stopped. Call it first. `journal` gives a task's examples."""
-        for task, classes in self._site.restore(saved, offset, list(self._tasks)).items():
-            self._relearn(task, journal(task), classes)
+        self._site.restore(saved, offset)
+        for name in self._tasks:
+            self._relearn(name, journal(name), list(saved.reference.get(f"classes/{name}", ())))
 
     def relearn(self, task: str, journal: Iterable[Examples]) -> None:
-        """Rebuild a task from these examples alone. Its members are gone until the next review."""
-        self._relearn(task, journal, self.task(task).teacher.classes.copy())
-
-    def selection(self, task: str) -> Selection:
-        return self.task(task).selection()
-
-    def kind(self, task: str) -> Kind:
-        return self.task(task).kind
-
-    def task(self, name: str) -> Task:
-        if name not in self._tasks:
-            known = ", ".join(self._tasks)
-            raise Refusal("unknown_task", f"there is no task {name[:40]!r}, only: {known}")
-        return self._tasks[name]
+        """Rebuild a task from these examples alone. It has no members until the next refit."""
+        self._relearn(task, journal, list(self.task(task).classes))
 
     def _run(
-        self, arrivals: RawFrames, teach: Callable[[Task, Frames], ExampleBatch]
+        self, raw: RawFrames, examples_among: Callable[[Task, Frames], ExampleBatch]
     ) -> list[Event]:
-        """Take a block of arrivals all the way to predictions."""
-        site, layout, times = self._site, self._site.layout, arrivals.times
-        layout.refresh()
-        sensed = site.liveness.sense(arrivals, layout.owners, layout.max_silence)
-        seqs = site.history.count + np.arange(len(times))
-        frames = Frames(seqs, arrivals.reading_versions, times, sensed.values)
-        screened = site.screen.apply(frames, sensed.fresh, layout)
-        layout.promise(screened.shown.values)
-        site.history.append(screened.taught)
-        examples = [teach(task, screened.taught) for task in self._tasks.values()]
-        availabilities, changes = site.roster.review(
-            screened, sensed, arrivals.outage, layout, examples
-        )
+        """Take a block of raw frames all the way to predictions."""
+        site, tasks = self._site, self._tasks.values()
+        held, checked = site.make_frames(raw)
+        examples = [examples_among(task, checked.to_learn) for task in tasks]
+        stretches, changes = site.trust.update(raw, held, checked, examples)
+        answers: list[Event] = []
+        for task, batch in zip(tasks, examples, strict=True):
+            answers += task.process(checked, held.fresh, stretches, batch)
 
-        events: list[Event] = [*site.announce_off(float(times[0])), *changes]
-        for task, own in zip(self._tasks.values(), examples, strict=True):
-            events += task.process(screened, sensed.fresh, availabilities, own)
+        expiries: list[Event] = []
+        if site.expiry.is_due(raw) and len(old := site.expiry.expired(site.trust.columns_in_use())):
+            expiries = self._release(old, float(raw.times[-1]))
+        return [*site.announce_off(float(raw.times[0])), *changes, *expiries, *answers]
+
+    def _release(self, columns: Indices, time: float) -> list[Event]:
+        if self._write:
+            self._write(Erased([self._registry.features[column] for column in columns]))
+        names = self._registry.sensors.copy()
+        released = self._registry.release(columns)
+        events: list[Event] = [SensorExpiry(time, names[sensor]) for sensor in released.sensors]
+        for task in self._tasks.values():
+            events += task.release(released)
         return events
-
-    def _tell_listeners(self, entry: Entry) -> None:
-        for listener in self.listeners:
-            listener(entry)
 
     def _relearn(self, name: str, journal: Iterable[Examples], old_classes: Sequence[str]) -> None:
         task = self._tasks[name]
-        task.relearn((taught, self._site.adopt(taught.features)) for taught in journal)
-        codes = {name: code for code, name in enumerate(task.teacher.classes)}
+        task.relearn((entry, self._site.adopt(entry.features)) for entry in journal)
+        codes = {name: code for code, name in enumerate(task.classes)}
         recoded = np.array([codes.get(name, -1) for name in old_classes], np.int64)
-        self._site.roster.recode(list(self._tasks).index(name), recoded, task.class_sizes())
+        self._site.trust.recode(list(self._tasks).index(name), recoded, task.class_sizes())
 
 
 def warm_up() -> None:
     """Compile or load every kernel, so that none has to be while sensors are waiting."""
-    times, values = np.arange(32), np.arange(96.0).reshape(-1, 3) % 7
+    times, values = np.arange(80), np.arange(240.0).reshape(-1, 3) % 7
     tasks = {kind.value: TaskSettings(kind=kind) for kind in Kind}
     engine = Engine(EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)}))
     engine.add_samples(["w.x", "w.y", "w.z"], times, values)

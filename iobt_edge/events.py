@@ -94,7 +94,7 @@ class Costs(NamedTuple):
     """Balanced accuracy or R² on held-out frames; None where no member would be left to vote."""
 
     score: float | None
-    without: Mapping[str, float | None]  # by sensor in use, before any member is regrown
+    without: Mapping[str, float | None]  # by sensor in use, before any member is refitted
 
 
 class SensorStatus(NamedTuple):

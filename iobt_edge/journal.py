@@ -18,10 +18,7 @@ EVER = -(2**62)  # a seq before every frame
 EXAMPLE = np.dtype(
     [
         ("seq", np.int64),
-        (
-            "reading_version",
-            np.int64,
-        ),  # of the readings: of two labels for one edition, the later holds
+        ("reading_version", np.int64),  # of two labels for one version, the later holds
         ("time", np.float64),
         ("label", object),  # a class's name, or a number
         ("label_id", object),
@@ -82,23 +79,24 @@ Entry = Examples | Contradicted | Masked | Erased
 
 @dataclass(frozen=True, slots=True)
 class SensorRecord:
-    """A sensor's standing. Its readings are hidden from `onset` on, while there is a `charge`."""
+    """A sensor's state. While it has a `fault`, its readings from `onset` on are hidden."""
 
     name: str
-    channels: Sequence[str]
+    channels: Sequence[str]  # the short names of all its features
     state: State
     reason: str
     since: float
-    patience: float | None = None
+    max_silence: float | None = None
     established: bool = True  # it has reported for long enough for its name to be kept a month
-    lapses: int = 0
+    failures: int = 0  # recent faults and absences
     decision: Decision | None = None
-    remark: str = "new"  # what to say when it is next on probation or trusted
-    charge: str | None = None
+    remark: str | None = None  # the reason to give when it is next on probation or trusted
+    fault: str | None = None
+    feature: str | None = None  # the one that shows the fault
     onset: int = 0
     onset_time: float = 0.0
-    by_peers: bool = False
-    recovery: int = 0  # clean hearings that clear the charge; 0 while it is unproven
+    by_detector: bool = False
+    recovery: int = 0  # checks to pass before the fault is cleared; 0 while it is only suspected
 
 
 @dataclass(frozen=True, slots=True)

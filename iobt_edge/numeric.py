@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Mask, Readings
-from iobt_edge.kernels.survey import standardise
+from iobt_edge.kernels.standardise import standardise
 
 Numbers = NDArray[np.floating[Any]]
 

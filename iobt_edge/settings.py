@@ -108,28 +108,39 @@ class EngineSettings(Section):
     @classmethod
     def _as_sent(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
         """A name may be given as the sensor sends it, or encoded as our outputs show it."""
-        return {unquote(name): own for name, own in sensors.items()}
+        return {unquote(name): settings for name, settings in sensors.items()}
 
     def window_of(self, sensor: str, mode: ReportingMode) -> float | None:
         """A sensor's own window, or its source's, or the site's.
 
-        The site's is not for changes: a window over them would mix old and new for ever.
+        The site's window skips sensors that report on change, whose states it would blur.
         """
-        own = self.sensors[sensor].window if sensor in self.sensors else None
-        return own or mode.window or (None if mode.max_silence else self.window)
+        window = self.sensors[sensor].window if sensor in self.sensors else None
+        return window or mode.window or (None if mode.max_silence else self.window)
+
+    def groups_of(self, sensor: str) -> frozenset[Group]:
+        groups = self.sensors[sensor].groups if sensor in self.sensors else None
+        return self.groups if groups is None else groups
+
+    def switched_off(self) -> frozenset[str]:
+        return frozenset(name for name, sensor in self.sensors.items() if sensor.off)
 
     def context_topics(self) -> dict[str, list[str]]:
-        """The tasks that follow each."""
+        """By topic, the tasks that take their context from it."""
         topics: dict[str, list[str]] = {}
         for name, task in self.tasks.items():
             if task.context:
                 topics.setdefault(task.context, []).append(name)
         return topics
 
+    def numeric_tasks(self) -> list[bool]:
+        """By task, whether it predicts a number."""
+        return [self.kind_of(task) is Kind.REGRESSION for task in self.tasks]
+
     def kind_of(self, task: str) -> Kind:
-        """A task that stands in for a sensor predicts a number, unless it says otherwise."""
-        own = self.tasks[task]
-        return own.kind or (Kind.REGRESSION if own.label_from else self.kind)
+        """A virtual sensor predicts a number, unless its settings say otherwise."""
+        settings = self.tasks[task]
+        return settings.kind or (Kind.REGRESSION if settings.label_from else self.kind)
 
 
 class Settings(EngineSettings):

@@ -1,5 +1,6 @@
-"""One thing to predict: where its labels come from, and who learns them."""
+"""One thing to predict: where its labels come from, and the learners that they train."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -7,126 +8,136 @@ import numpy as np
 
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
-from iobt_edge.features.availability import Availability
+from iobt_edge.features.availability import Stretch
 from iobt_edge.features.derived import DerivedFeatures
-from iobt_edge.features.frames import Frames, History
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.frames import Frames
+from iobt_edge.features.history import History
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import Entry, Examples
 from iobt_edge.kernels import Indices, Mask
+from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.labels.from_sensor import SensorLabelSource
 from iobt_edge.labels.journaling import JournalCodec
 from iobt_edge.labels.resolver import LabelResolver
 from iobt_edge.protocol import Kind, Label, Refusal
 from iobt_edge.settings import EngineSettings, TaskSettings
-from iobt_edge.trust.channel_checks import Screened
+from iobt_edge.trust.monitor import CheckedFrames
 
-NO_CONTEXT = 0
+GENERAL = 0  # the place of the learner that is trained in every context
+MAX_BACKLOG = 8192  # examples that may wait for a job before labels are refused
 
 
 class Task:
-    """One learner is taught in every context, and one more in each.
+    """A general learner is trained on every example, and one more on those of each context.
 
-    All of them see every frame, so that each is whole when its context comes. That of the
-    present context answers, once it is ready.
+    All of them see every frame, so that each is up to date when its context comes. The *active*
+    learner answers: that of the present context if it is ready, and else the general one.
     """
 
     def __init__(
         self,
         name: str,
-        settings: EngineSettings,
+        site_settings: EngineSettings,
         registry: FeatureRegistry,
-        layout: DerivedFeatures,
+        derived: DerivedFeatures,
+        history: History,
         background: bool,
         journal: Callable[[Entry], None] | None,
     ) -> None:
-        self.settings = own = settings.tasks[name]
+        self.name, self.kind = name, site_settings.kind_of(name)
+        self.settings = settings = site_settings.tasks[name]
         self.paused = False
         self.prediction: Prediction | None = None  # the latest
-        self.name, self.kind = name, settings.kind_of(name)
-        self.teacher = LabelResolver(
-            self.kind, own.max_classes, settings.max_label_duration, settings.period
+        self.encoder = encoder = LabelEncoder(self.kind, settings.max_classes)
+        self.resolver = LabelResolver(
+            encoder, history, site_settings.max_label_duration, site_settings.period
         )
-        self._stand_in = None
-        if own.label_from:
-            self._stand_in = SensorLabelSource(
-                own.label_from, self.kind, registry, layout, self.teacher
-            )
-        self._registry, self._layout, self._contexts = registry, layout, (None, *own.contexts)
-        self._scribe = JournalCodec(
-            name, own.label_from, self._contexts, registry, self.teacher, settings.history, journal
+        source = settings.label_from
+        self._source = SensorLabelSource(source, registry, encoder) if source else None
+        self._registry, self._derived, self._history = registry, derived, history
+        self._contexts = (None, *settings.contexts)
+        self._codec = JournalCodec(
+            name, source, self._contexts, registry, encoder, history.size, journal
         )
         self._learners = [
             Learner(
                 name,
-                own,
+                settings,
                 self.kind is Kind.CLASSIFICATION,
-                self.teacher.classes,
+                encoder.classes,
                 registry,
-                layout,
-                settings.seed,
+                derived,
+                site_settings.seed,
                 background,
             )
             for _ in self._contexts
         ]
-        self._context = self._speaker = NO_CONTEXT
-        self._past_contexts = np.zeros(settings.history + 1, np.int64)  # a ring, by frame
+        self._context = self._active = GENERAL
+        self._past_contexts = np.zeros(history.size + 1, np.int64)  # a ring, by frame
 
     @property
     def classes(self) -> Sequence[str]:
-        return self.teacher.classes
+        return self.encoder.classes
 
     @property
     def running_since(self) -> float:
         """When the running label began; infinite if there is none."""
-        return self.teacher.running_since
+        return running.since if (running := self.resolver.running) else math.inf
 
     def running_label(self, time: float) -> tuple[str | float, float] | None:
         """Its value and its end, if one runs at this time."""
-        return self.teacher.running_label(time)
+        running = self.resolver.running
+        return (running.value, running.until) if running and running.until > time else None
 
     def stop_label(self, only: str | None = None) -> None:
         """End the running label, or `only` one of this class."""
-        self.teacher.stop(only)
+        if (running := self.resolver.running) and only in (None, running.value):
+            self.resolver.running = None
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        if paused:
+            self.stop_label()
 
     def set_context(self, value: str) -> None:
         known = [context.casefold() for context in self._contexts if context is not None]
         found = value.strip().casefold() in known
-        self._context = 1 + known.index(value.strip().casefold()) if found else NO_CONTEXT
+        self._context = 1 + known.index(value.strip().casefold()) if found else GENERAL
         if not found:
             raise Refusal(
                 "unknown_context",
                 f"{value[:40]!r} is not among the contexts of {self.name}: {known}",
             )
 
-    def examples_of(
-        self, label: Label, time: float, latest: Frames, history: History
-    ) -> ExampleBatch:
-        if self._stand_in:
-            raise Refusal(
-                "bad_label", f"{self.name} takes its labels from {self._stand_in.feature}"
-            )
+    def resolve(self, label: Label, time: float, present: Frames) -> ExampleBatch:
+        """The examples that a label gives at once, or a refusal."""
+        if max(learner.backlog for learner in self._learners) >= MAX_BACKLOG:
+            raise Refusal("busy", "labels are arriving faster than they can be learned")
+        if self._source:
+            raise Refusal("bad_label", f"{self.name} takes its labels from {self._source.feature}")
         if self.paused:
             raise Refusal("paused", f"an operator has paused learning for {self.name}")
-        self._past_contexts[history.count % len(self._past_contexts)] = self._context
-        return self.teacher.take(label, time, latest, history)
+        self._past_contexts[self._history.next_seq % len(self._past_contexts)] = self._context
+        return self.resolver.resolve(label, time, present)
 
     def process(
         self,
-        screened: Screened,
+        checked: CheckedFrames,
         fresh: Mask,
-        availabilities: Sequence[Availability],
+        stretches: Sequence[Stretch],
         examples: ExampleBatch,
     ) -> list[Event]:
-        shown = screened.shown
-        self._past_contexts[shown.seqs % len(self._past_contexts)] = self._context
-        if self._stand_in:
-            examples = self._stand_in.examples(screened.taught, fresh, availabilities)
-            availabilities = self._stand_in.without(availabilities)
-        events = self._take_turns()
-        for place, own in enumerate(self._share(examples[:0] if self.paused else examples)):
-            events += self._heard(place, self._learners[place].process(shown, availabilities, own))
-        if self._stand_in and (problem := self._stand_in.problem()):
+        """Predict a block of frames, and learn the examples that arrive among them."""
+        frames = checked.to_predict
+        self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
+        if self._source:
+            examples = self._source.examples(checked.to_learn, fresh, stretches)
+            stretches = [self._source.withhold(stretch) for stretch in stretches]
+        events = self._choose_active()
+        for place, share in enumerate(self._share(examples[:0] if self.paused else examples)):
+            events += self._collect(place, self._learners[place].process(frames, stretches, share))
+        if self._source and (problem := self._source.problem()):
             events = [
                 event._replace(reason=problem)
                 if isinstance(event, Prediction) and event.prediction is None
@@ -139,83 +150,85 @@ class Task:
     def learn(self, examples: ExampleBatch) -> list[Event]:
         """Learn examples that came between frames."""
         events = []
-        for place, own in enumerate(self._share(examples)):
-            events += self._heard(place, self._learners[place].learn(own))
+        for place, share in enumerate(self._share(examples)):
+            events += self._collect(place, self._learners[place].learn(share))
         return events
 
-    def pause(self, paused: bool) -> None:
-        self.paused = paused
-        if paused:
-            self.teacher.stop()
+    def release(self, released: Released) -> list[Event]:
+        """Drop the readings in columns that were freed, and the members that used them."""
+        events = []
+        for place, learner in enumerate(self._learners):
+            events += self._collect(place, learner.release(released))
+        return events
 
     def relearn(self, journal: Iterable[tuple[Examples, Indices]]) -> None:
-        """Know only these examples. Each comes with the columns of its features."""
-        self.teacher.start_again()
-        self._scribe.start_again()
-        self._speaker = NO_CONTEXT
+        """Start again from these examples alone. Each comes with the columns of its features."""
+        self.encoder.forget_classes()
+        if running := self.resolver.running:
+            self.encoder.encode(running.value)  # so that it keeps a code, however many classes come
+        self._codec.start_again()
+        self._active = GENERAL
         for learner in self._learners:
             learner.start_again()
-        for taught, columns in journal:
-            for learner, own in zip(
-                self._learners, self._scribe.read(taught, columns), strict=True
+        for entry, columns in journal:
+            self.resolver.remember(entry.examples["label_id"])
+            for learner, share in zip(
+                self._learners, self._codec.read(entry, columns), strict=True
             ):
-                learner.recall(own)
+                learner.recall(share)
 
-    def reselect(self, limits: TaskSettings | None = None) -> None:
-        """Choose again soon: within new limits, or else from scratch."""
-        self.settings = limits or self.settings
+    def reselect(self, settings: TaskSettings | None = None) -> None:
+        """Choose the members again soon: under new settings, or else from scratch."""
+        self.settings = settings or self.settings
         for learner in self._learners:
-            learner.reselect(self.settings, afresh=limits is None)
+            learner.reselect(self.settings, afresh=settings is None)
 
     def class_sizes(self) -> Indices:
         """The frames in memory, by class."""
-        return self._learners[NO_CONTEXT].memory.class_sizes()
+        return self._learners[GENERAL].memory.class_sizes()
 
     def costs(self) -> Costs:
         """What losing each sensor would cost."""
-        return self._learners[self._speaker].costs()
+        return self._learners[self._active].costs()
 
     def explain(self) -> Explanation:
-        if not (ballot := self._learners[self._speaker].ballot):
+        if not (detail := self._learners[self._active].ballot):
             raise Refusal("no_frames", f"{self.name} has made no prediction yet")
-        return ballot.explain(self._registry.features, self.teacher.classes)
+        return detail.explain(self._registry.features, self.classes)
 
-    @property
-    def backlog(self) -> int:
-        return max(learner.backlog for learner in self._learners)
+    def selection(self) -> Selection:
+        return self._across_contexts(self._learners[self._active].selection())
 
     def take_jobs(self) -> list[Job]:
         return [job for learner in self._learners if (job := learner.take_job())]
 
     def finish(self, job: Job) -> list[Event]:
-        return self._heard(self._learners.index(job.learner), job.learner.finish(job))
-
-    def selection(self) -> Selection:
-        return self._for_the_task(self._learners[self._speaker].selection())
+        return self._collect(self._learners.index(job.learner), job.learner.finish(job))
 
     def _share(self, examples: ExampleBatch) -> list[ExampleBatch]:
         """Compute every feature, journal the examples, and give each learner its share."""
-        self._layout.derive(examples.frames)
+        self._derived.compute(examples.frames)
         contexts = self._past_contexts[examples.frames.seqs % len(self._past_contexts)]
-        self._scribe.record(examples, contexts)
+        self._codec.write(examples, contexts)
         return [examples, *(examples[contexts == place] for place in range(1, len(self._learners)))]
 
-    def _take_turns(self) -> list[Event]:
-        speaker = self._context if self._learners[self._context].is_ready else NO_CONTEXT
-        changed, self._speaker = speaker != self._speaker, speaker
+    def _choose_active(self) -> list[Event]:
+        active = self._context if self._learners[self._context].is_ready else GENERAL
+        changed, self._active = active != self._active, active
         return [self.selection()] if changed else []
 
-    def _heard(self, place: int, events: list[Event]) -> list[Event]:
-        """Only the speaker's predictions and members are the task's."""
-        for loss in self._learners[place].take_losses():
-            self._scribe.record_loss(loss, place, self._learners[place].memory.reading_versions())
-        if place != self._speaker:
+    def _collect(self, place: int, events: list[Event]) -> list[Event]:
+        """Journal what a learner forgot. Pass on its predictions only if it is the active one."""
+        learner = self._learners[place]
+        for forgotten in learner.take_losses():
+            self._codec.write_forgotten(forgotten, place, learner.memory.reading_versions())
+        if place != self._active:
             return [event for event in events if not isinstance(event, Prediction | Selection)]
-        return [self._for_the_task(e) if isinstance(e, Selection) else e for e in events]
+        return [self._across_contexts(e) if isinstance(e, Selection) else e for e in events]
 
-    def _for_the_task(self, selection: Selection) -> Selection:
+    def _across_contexts(self, selection: Selection) -> Selection:
         """A sensor that another context needs is in reserve, not unneeded."""
         for learner in self._learners:
-            if learner is not self._learners[self._speaker] and learner.is_ready:
+            if learner is not self._learners[self._active] and learner.is_ready:
                 selection = learner.reserving(selection)
-        return replace(selection, context=self._contexts[self._speaker])
+        return replace(selection, context=self._contexts[self._active])

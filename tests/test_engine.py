@@ -55,7 +55,7 @@ class TestHealing:
         assert score > 0.99
         assert min(without, key=without.get) == "best"
         assert 0.7 < without["best"] < 0.99
-        assert engine._site.expected()[0] == pytest.approx(truth[-1], abs=0.4)
+        assert engine.latest_check().expected[0] == pytest.approx(truth[-1], abs=0.4)
 
     def test_a_sensor_that_returns_is_used_again(self, rng):
         truth = classes_in_runs(rng, 1200)
@@ -286,7 +286,7 @@ class TestJobs:
                 engine.label("default", Label(truth), time)
         return results
 
-    def review(self, engine):
+    def refit(self, engine):
         (job,) = engine.take_jobs()
         job.run()
         return engine.finish(job)
@@ -311,14 +311,14 @@ class TestJobs:
         (selection,) = engine.finish(job)
         assert 0 < len(selection.members) < 10
         assert all("a" not in member.sensors for member in selection.members)
-        assert len(self.review(engine)[-1].members) == 10
+        assert len(self.refit(engine)[-1].members) == 10
 
     def test_a_job_that_failed_is_tried_again(self, rng):
         engine = engine_with(background=True)
         self.run(engine, rng, range(50))
         assert engine.finish(*engine.take_jobs()) == []
         self.run(engine, rng, range(50, 70), teach=False)
-        assert isinstance(self.review(engine)[-1], Selection)
+        assert isinstance(self.refit(engine)[-1], Selection)
 
 
 def compiled():

@@ -12,12 +12,13 @@ from iobt_edge.ensemble.reporting import costs, summarise
 from iobt_edge.ensemble.schedule import RefitSchedule
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import Costs, Event, Forgetting, Prediction, Selection
-from iobt_edge.features.availability import Availability, MaskKind, MaskOp
+from iobt_edge.features.availability import Availability, MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
 from iobt_edge.memory.drift import find_drift
+from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.settings import TaskSettings
 
@@ -58,20 +59,23 @@ class Learner:
         self._background = background
         self._availability = Availability.empty()
         self._time = 0.0
-        self._begin(Memory(limits.memory, classification, self._rng), limits)
+        self._begin(
+            Memory(limits.memory, classification, self._rng, SensorMasks(registry.columns_of)),
+            limits,
+        )
 
     def _begin(self, memory: Memory, limits: TaskSettings) -> None:
         self.memory, self._reviewer = memory, Refitter(memory, limits, self._rng)
         self._plan = RefitResult(Ensemble([], memory))
         self._schedule = RefitSchedule(memory.classification)
         self._job: Job | None = None
-        self._waiting: list[ExampleBatch | MaskOp] = []
+        self._waiting: list[ExampleBatch | MaskOp | Released] = []
         self._afresh = self._recalled = False
         self.ballot: VoteDetail | None = None  # of the latest frame
 
     def start_again(self) -> None:
         """Know nothing. A job that is out keeps the old memory, and its result is dropped."""
-        orders = [change for change in self._waiting if isinstance(change, MaskOp)]
+        orders = [change for change in self._waiting if isinstance(change, MaskOp | Released)]
         self._begin(self.memory.emptied(self._rng), self._reviewer.limits)
         for order in orders:
             self._obey(order)
@@ -88,31 +92,33 @@ class Learner:
         self._schedule.hurry()
 
     def take_losses(self) -> list[Forgotten]:
-        if self._job or not self.memory.losses:
+        if self._job or not self.memory.forgotten:
             return []
-        losses, self.memory.losses = self.memory.losses, []
+        losses, self.memory.forgotten = self.memory.forgotten, []
         return losses
 
     def process(
-        self, frames: Frames, availabilities: Sequence[Availability], examples: ExampleBatch
+        self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch
     ) -> list[Event]:
-        """Run a block of frames, in stretches between which the members may change."""
         events: list[Event] = []
-        start = supplied = 0
-        while start < len(frames):
-            self._time = float(frames.times[start])
-            if availabilities[start] is not self._availability:
-                events += self._resupply(availabilities[start])
-            while supplied < len(frames) and availabilities[supplied] is self._availability:
-                supplied += 1
-            places = examples.after - frames.seqs[start]
-            end = start + self._schedule.advance(supplied - start, places, examples.targets)
-            taken = int(places.searchsorted(end - start))
-            events += self._step(frames[start:end], examples[:taken])
-            self._time = float(frames.times[end - 1])
-            events += self._review_if_due()
-            start, examples = end, examples[taken:]
+        start = 0
+        for count, availability, mask_ops in stretches:
+            stop, self._time = start + count, float(frames.times[start])
+            if availability is not self._availability:
+                events += self._resupply(availability, mask_ops)
+            while start < stop:
+                places = examples.after - frames.seqs[start]
+                end = start + self._schedule.advance(stop - start, places, examples.targets)
+                taken = int(places.searchsorted(end - start))
+                events += self._step(frames[start:end], examples[:taken])
+                self._time = float(frames.times[end - 1])
+                events += self._review_if_due()
+                start, examples = end, examples[taken:]
         return events
+
+    def release(self, released: Released) -> list[Event]:
+        self._obey(released)
+        return [self.selection()] if self._drop_broken_members([released]) else []
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
         """Learn examples that came between frames."""
@@ -168,7 +174,7 @@ class Learner:
             events.append(self.selection())
         waiting, self._waiting = self._waiting, []
         for change in waiting:
-            if isinstance(change, MaskOp):
+            if isinstance(change, MaskOp | Released):
                 self._obey(change)
             else:
                 self._step(change.frames[:0], change)
@@ -193,27 +199,29 @@ class Learner:
         job.run()
         return self.finish(job)
 
-    def _resupply(self, availability: Availability) -> list[Event]:
+    def _resupply(self, availability: Availability, mask_ops: Sequence[MaskOp]) -> list[Event]:
         before, self._availability = self._availability, availability
-        for order in availability.orders:
+        for order in mask_ops:
             self._obey(order)
         if self.memory.revision and not availability.offers_the_same(before):
             self._schedule.availability_changed()
             if not self._plan.ensemble.members:
                 self._schedule.hurry()
-        return [self.selection()] if self._drop_broken_members(availability.orders) else []
+        return [self.selection()] if self._drop_broken_members(()) else []
 
-    def _obey(self, order: MaskOp) -> None:
+    def _obey(self, order: MaskOp | Released) -> None:
         if self._job:
             self._waiting.append(order)
-        elif self.memory.obey(order):
+        elif self.memory.apply(order):
             self._schedule.hurry()
 
-    def _drop_broken_members(self, changes: Iterable[ExampleBatch | MaskOp]) -> bool:
+    def _drop_broken_members(self, changes: Iterable[ExampleBatch | MaskOp | Released]) -> bool:
         ensemble, usable = self._plan.ensemble, self._availability.usable.copy()
         for change in changes:
-            if isinstance(change, MaskOp) and change.ruling is MaskKind.ERASE:
-                usable[change.columns] = False  # they may already be another feature's
+            if isinstance(change, Released):
+                usable[change.columns[change.columns < len(usable)]] = (
+                    False  # they may already be another feature's
+                )
         if usable[ensemble.columns].all():
             return False
         whole = np.array([usable[member.columns].all() for member in ensemble.members])
@@ -232,7 +240,7 @@ class Learner:
             examples, slots = self.memory.admit(examples)
         after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
         classes = self._classes
-        self._layout.derive(frames, self._plan.ensemble.columns)
+        self._layout.compute(frames, self._plan.ensemble.columns)
         doubt = self._doubt()
         votes, guesses = self._plan.ensemble.predict_and_learn(
             frames.values, examples, slots, after, len(classes), doubt is not None
@@ -254,16 +262,16 @@ class Learner:
 
     def _doubt(self) -> str | None:
         availability = self._availability
-        if availability.accused and availability.accused & {
+        if availability.flagged and availability.flagged & {
             *availability.owners[self._plan.ensemble.columns].tolist()
         }:
             return "some members rest on a suspect sensor"
-        return "the sensors disagree, and none can be blamed" if availability.discord else None
+        return "the sensors disagree, and none can be blamed" if availability.disagreement else None
 
     def _why_silent(self) -> str:
         if self._plan.ensemble.members or not self._availability.usable.any():
             return "no current readings" + " from a trusted sensor" * bool(
-                self._availability.accused
+                self._availability.flagged
             )
         if not len(self._plan.relevance):
             return "members are being grown" if self._recalled else "no labels yet"

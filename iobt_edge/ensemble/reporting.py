@@ -31,7 +31,7 @@ def summarise(
     idle = judged.difference(*sensors)
     reserve = idle & {
         *plan.spare,
-        *availability.guarantors[list(set().union(*sensors))].ravel().tolist(),
+        *availability.closest_peers[list(set().union(*sensors))].ravel().tolist(),
     }
     # One that came after the labels may be the best of all.
     reserve |= idle - {

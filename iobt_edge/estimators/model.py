@@ -125,4 +125,4 @@ class Model:
     def _review(self) -> None:
         self._schedule.restart(self._memory.class_sizes())
         self._plan = self._reviewer.review(self._plan.ensemble, self._availability)
-        self._memory.losses.clear()  # they are for a journal, and there is none
+        self._memory.forgotten.clear()  # they are for a journal, and there is none

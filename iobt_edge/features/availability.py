@@ -1,5 +1,6 @@
-"""What a task can draw on."""
+"""What trust tells the tasks: which features they may use, and which readings must not teach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Self
@@ -10,37 +11,34 @@ from iobt_edge.kernels import Indices, Mask, Reals
 
 
 class MaskKind(Enum):
-    """What is to become of a sensor's remembered readings."""
+    """What to do with a sensor's remembered readings. "The frame" is the operation's `seq`."""
 
-    HIDE = auto()  # from the frame on: it is accused
+    HIDE = auto()  # those from the frame on: the sensor has been flagged
     RESTORE = auto()  # the hidden ones: it was sound after all
     DISCARD = auto()  # the hidden ones: it was faulty until the frame
-    RENEW = auto()  # keep only those from the frame on: it is a new sensor under an old name
-    ERASE = auto()  # all of them: the columns are to be reused
-    UNTEACH = auto()  # forget the frames from this one on: their labels came from the sensor
+    RENEW = auto()  # keep only those from the frame on: it was moved or recalibrated then
+    DROP_LABELS = auto()  # forget the examples from the frame on: the sensor supplied their labels
 
 
 class MaskOp(NamedTuple):
-    ruling: MaskKind
-    columns: Indices
+    kind: MaskKind
     sensor: int
     seq: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Availability:
-    """The site's columns at one moment. Frames share one object for as long as nothing changes."""
+    """The site's features at one moment. Frames share one object for as long as nothing changes."""
 
-    usable: Mask  # has a current reading, from a sensor that is not distrusted
+    usable: Mask  # by column: has a current reading, from a sensor that is not quarantined
     trusted: Mask  # usable, and past probation
     owners: Indices
     distrusted: tuple[str, ...]
-    accused: frozenset[int] = frozenset()  # sensors that are suspect or quarantined
+    flagged: frozenset[int] = frozenset()  # sensors with a suspected or confirmed fault
     traffic: Reals = field(default_factory=lambda: np.empty(0))  # by sensor, in bytes a second
-    # By sensor, the peers that trust in it rests on most, padded with -1.
-    guarantors: Indices = field(default_factory=lambda: np.empty((0, 0), np.int64))
-    discord: bool = False  # most sensors disagree with each other, and none can be blamed
-    orders: tuple[MaskOp, ...] = ()  # to carry out on first meeting this supply
+    # By sensor, the peers that trust most needs in order to check it, padded with -1.
+    closest_peers: Indices = field(default_factory=lambda: np.empty((0, 0), np.int64))
+    disagreement: bool = False  # most sensors disagree with each other, and none can be blamed
 
     def offers_the_same(self, other: Self) -> bool:
         return np.array_equal(self.usable, other.usable) and np.array_equal(
@@ -50,3 +48,11 @@ class Availability:
     @classmethod
     def empty(cls) -> Self:
         return cls(np.empty(0, np.bool_), np.empty(0, np.bool_), np.empty(0, np.int64), ())
+
+
+class Stretch(NamedTuple):
+    """Consecutive frames with the same availability."""
+
+    frames: int
+    availability: Availability
+    mask_ops: Sequence[MaskOp] = ()  # to apply before the first of them

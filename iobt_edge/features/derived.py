@@ -1,39 +1,65 @@
-"""Which sensor each column belongs to, and which columns are computed only when wanted."""
+"""Runs the feature transforms. A derived feature is computed only where it is needed."""
+
+from collections.abc import Collection
+from typing import TypeVar
 
 import numpy as np
 
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import NONE, FeatureRegistry, RegisteredSensor
+from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.numeric import pad_columns
+from iobt_edge.kernels import Indices, Readings
+from iobt_edge.settings import EngineSettings
+
+TRANSFORMS: list[type[FeatureTransform]] = [WaveformTransform]
+
+_Transform = TypeVar("_Transform", bound=FeatureTransform)
 
 
 class DerivedFeatures:
-    """What the catalogue says of each column and sensor, as arrays that are kept up to date."""
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        self._registry = registry
+        self._transforms = [transform(settings, registry) for transform in TRANSFORMS]
+        self._transform_of = registry.by_column(NONE)
+        self._cached: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a registry revision
 
-    def __init__(self, registry: FeatureRegistry, waves: WaveformTransform) -> None:
-        self._registry, self._waves, self._revision = registry, waves, -1
-        self.refresh()
+    def transform(self, kind: type[_Transform]) -> _Transform:
+        return next(transform for transform in self._transforms if isinstance(transform, kind))
 
-    def refresh(self) -> None:
-        if self._revision != self._registry.revision:
-            self._revision = self._registry.revision
-            self.owners: Indices = self._registry.owners()
-            self.max_silence: Reals = self._registry.max_silence()  # by sensor
-            self.parents: Indices = pad_columns(self._waves.parents, len(self.owners), -1)
-            self._derived = np.flatnonzero(self.parents >= 0)
+    def add_channels(self, sensor: str, channels: Collection[str]) -> RegisteredSensor:
+        """Register new channels with all the features that they bring, or refuse them all."""
+        offers = [transform.features_of(sensor, channels) for transform in self._transforms]
+        parents = {name: parent for offer in offers for name, parent in offer.items()}
+        entry = self._registry.add(sensor, channels, parents)
+        for place, offer in enumerate(offers):
+            self._transform_of.array[[entry.columns[name] for name in offer]] = place
+        return entry
 
-    def promise(self, values: Readings) -> None:
-        """Put 0 for each derived feature that could be computed, so that it counts as present."""
-        values[:, self._derived] = 0 * values[:, self.parents[self._derived]]
+    def update(self, frames: Frames) -> None:
+        for transform in self._transforms:
+            transform.update(frames)
 
-    def derive(self, frames: Frames, columns: Indices | None = None) -> None:
+    def mark_present(self, values: Readings) -> None:
+        """Write 0 for each feature that could be computed, so that it does not count as missing."""
+        if len(derived := self._columns()):
+            values[:, derived] = 0 * values[:, self._registry.parents[derived]]
+
+    def compute(self, frames: Frames, columns: Indices | None = None) -> None:
         """Compute, in place, the derived features among `columns`, or all of them."""
-        if not len(self._derived) or not len(frames):
+        if not len(wanted := self._columns()) or not len(frames):
             return
-        wanted = self._derived if columns is None else columns[self.parents[columns] >= 0]
-        wanted = wanted[wanted < frames.values.shape[1]]
-        self._waves.fill(frames.times, frames.values, wanted)
-        orphans: Mask = np.isnan(frames.values[:, self.parents[wanted]])
-        frames.values[:, wanted] = np.where(orphans, np.nan, frames.values[:, wanted])
+        parents, values = self._registry.parents, frames.values
+        if columns is not None:
+            wanted = columns[parents[columns] != NONE]
+        wanted = wanted[wanted < values.shape[1]]
+        for place, transform in enumerate(self._transforms):
+            if len(its_columns := wanted[self._transform_of.array[wanted] == place]):
+                transform.compute(frames, its_columns)
+        parent_missing = np.isnan(values[:, parents[wanted]])
+        values[:, wanted] = np.where(parent_missing, np.nan, values[:, wanted])
+
+    def _columns(self) -> Indices:
+        if self._cached[0] != self._registry.revision:
+            self._cached = self._registry.revision, np.flatnonzero(self._registry.parents != NONE)
+        return self._cached[1]

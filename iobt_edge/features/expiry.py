@@ -1,55 +1,59 @@
-"""Names that have come and gone."""
+"""Decides when a silent channel gives up its column, so that names that come and go leave room."""
+
+import math
 
 import numpy as np
 
+from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Reals
-from iobt_edge.numeric import pad_columns
+from iobt_edge.kernels.staleness import note_first_and_last
 
+# All in seconds of listening, so that nothing expires because of our own outage.
 DAY = 86_400.0
-PACE = 60.0  # seconds between looks
-ESTABLISHED, LONG_SILENCE = 600.0, 30 * DAY  # a channel that lived this long is kept this long
-SHORT_SILENCE, CROWDED_SILENCE = 1.1 * DAY, 600.0  # any other; and when the tables are crowded
-CROWDED = 0.75
+CHECK_INTERVAL = 60.0
+ESTABLISHED_AFTER = 600.0  # of reporting
+ESTABLISHED_SILENCE = 30 * DAY  # for which an established channel is kept
+NEWCOMER_SILENCE = 1.1 * DAY  # for any other, so that one that reports daily is kept
+CROWDED_SILENCE, CROWDED = 600.0, 0.75  # for a newcomer, once the registry is this full
 
 
 class Expiry:
-    """Times are seconds of listening, so that our own outage expires nothing."""
+    def __init__(self, period: float, registry: FeatureRegistry) -> None:
+        self._period, self._registry = period, registry
+        self._interval = math.ceil(CHECK_INTERVAL / period)  # frames
+        self._heard = registry.by_column([np.nan, np.nan])  # when first and last
 
-    def __init__(self) -> None:
-        self._first: Reals = np.empty(0)  # by column: when it was first and last fresh
-        self._last: Reals = np.empty(0)
-        self._next_look = PACE
+    def note(self, raw: RawFrames, fresh: Mask) -> None:
+        note_first_and_last(raw.listened * self._period, fresh, self._heard.array)
 
-    def note(self, clock: float, fresh: Mask) -> None:
-        self._widen(len(fresh))
-        self._last[fresh] = clock
-        np.fmin(self._first, self._last, out=self._first)
+    def adopt(self, columns: Indices, established: bool) -> None:
+        """Start counting the silence of stored features that have not been heard in this run."""
+        heard, now = self._heard.array, self._registry.clock
+        heard[columns[np.isnan(heard[columns, 1])]] = now - ESTABLISHED_AFTER * established, now
 
-    def adopt(self, clock: float, columns: Indices, established: bool) -> None:
-        """Start counting the silence of stored columns that have not been heard in this run."""
-        self._widen(columns.max(initial=-1) + 1)
-        unheard = columns[np.isnan(self._last[columns])]
-        self._first[unheard], self._last[unheard] = clock - ESTABLISHED * established, clock
+    def established(self) -> Mask:
+        first, last = self._heard.array.T
+        return np.asarray(last - first >= ESTABLISHED_AFTER)
 
-    def established(self, width: int) -> Mask:
-        self._widen(width)
-        return self._last - self._first >= ESTABLISHED
+    def is_due(self, raw: RawFrames) -> bool:
+        """Whether to look for expired columns after the last of these frames."""
+        return not raw.outage[-1] and not raw.listened[-1] % self._interval
 
-    def is_due(self, clock: float) -> bool:
-        return clock >= self._next_look
+    def frames_until_any(self, listened: int) -> int:
+        """How many frames can run as one block without passing over an expiry."""
+        now, registry = self._registry.clock, self._registry
+        deadlines = np.fmin(self._heard.array[:, 1], now) + self._allowed_silence()
+        reported = (registry.owners != NONE) & (registry.parents == NONE)
+        earliest = deadlines[reported].min(initial=now + ESTABLISHED_SILENCE)
+        return max(int((earliest - now) / self._period), self._interval - listened % self._interval)
 
-    def take(self, clock: float, fullness: float, kept: Mask, parents: Indices) -> Indices:
-        """The columns that expire now, of those not `kept`. A derived one goes with its parent."""
-        self._next_look = clock + PACE
-        short = CROWDED_SILENCE if fullness > CROWDED else SHORT_SILENCE
-        allowed = np.where(self.established(len(kept)), LONG_SILENCE, short)
-        expired = (clock - self._last > allowed) & ~kept
-        return np.flatnonzero(np.where(parents >= 0, expired[parents], expired))
+    def expired(self, kept: Mask) -> Indices:
+        """The columns to release, other than those `kept`. A derived one goes with its parent."""
+        parents, silence = self._registry.parents, self._registry.clock - self._heard.array[:, 1]
+        expired = (silence > self._allowed_silence()) & ~kept
+        return np.flatnonzero(np.where(parents == NONE, expired, expired[parents]))
 
-    def clear(self, columns: Indices) -> None:
-        self._widen(columns.max() + 1)
-        self._first[columns] = self._last[columns] = np.nan
-
-    def _widen(self, width: int) -> None:
-        self._first = pad_columns(self._first, width, np.nan)
-        self._last = pad_columns(self._last, width, np.nan)
+    def _allowed_silence(self) -> Reals:
+        newcomers = CROWDED_SILENCE if self._registry.fullness() > CROWDED else NEWCOMER_SILENCE
+        return np.where(self.established(), ESTABLISHED_SILENCE, newcomers)

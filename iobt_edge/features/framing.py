@@ -1,4 +1,4 @@
-"""Readings and samples as they come, until they are gathered into frames."""
+"""Collects readings and samples as they arrive, and closes frames over them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,42 +7,48 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.derived import DerivedFeatures
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.staleness import spread
+from iobt_edge.kernels.staleness import scatter
 from iobt_edge.numeric import blank
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature
-from iobt_edge.settings import EngineSettings, SensorSettings
-
-_USUAL = SensorSettings()
+from iobt_edge.settings import EngineSettings
 
 
 @dataclass(frozen=True, slots=True)
 class RawFrames:
-    """What came in for each frame of a block."""
+    """What arrived for each frame of a block."""
 
     times: Reals
-    readings: Readings  # NaN where none is fresh
+    readings: Readings  # NaN where none arrived
     reading_versions: Indices
-    outage: Mask
-    renewed: Sequence[int] = ()  # sensors that showed life, with nothing new to say
-    lost: Sequence[int] = ()  # sensors whose last will came
+    outage: Mask  # we were not listening
+    listened: Reals  # the count of frames in which we were, up to and including this one
+    renewed: Sequence[int] = ()  # sensors that showed life without sending a reading
+    lost: Sequence[int] = ()  # sensors that were reported offline
     voided: Sequence[int] = ()  # columns that were reported to have no reading
 
 
 class FrameBuilder:
-    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
-        self.waves = WaveformTransform(registry, settings.history)
+    def __init__(
+        self, settings: EngineSettings, registry: FeatureRegistry, derived: DerivedFeatures
+    ) -> None:
         self.reading_version = 0  # counts the arrivals of readings
-        self._settings, self._registry = settings, registry
-        self._special = bool(settings.sensors or settings.window)
-        self._slots = [math.nan] * settings.max_features  # readings since the last frame
+        self.listened = 0  # frames, less those of our own outages
+        self._settings, self._registry, self._derived = settings, registry, derived
+        self._waveforms = derived.transform(WaveformTransform)
+        self._off = settings.switched_off()
+        self._any_window = bool(settings.sensors or settings.window)
+        self._last_time = -math.inf
+        self._pending = [math.nan] * settings.max_features  # readings since the last frame
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
         self._voided: set[int] = set()
-        self._fed_features: list[str] = []
-        self._fed_columns: Indices = np.empty((2, 0), np.int64)
+        self._last_asked: tuple[int, list[str]] | None = None  # of `columns_for`, and when
+        self._last_columns: Indices = np.empty(0, np.int64)
+        registry.on_release(self._release)
 
     def observe(
         self,
@@ -52,30 +58,32 @@ class FrameBuilder:
         mode: ReportingMode,
         size: int,
     ) -> None:
-        if self._special and self._is_off(sensor):
+        if sensor in self._off:
             return
         entry = self._registry.entries.get(sensor)
-        known = entry.columns if entry else {}
-        if news := not readings.keys() <= known.keys():  # a missing reading brings no new channel
+        columns = entry.channels if entry else {}
+        if any_new := not readings.keys() <= columns.keys():
+            known = entry.columns if entry else {}  # a missing reading brings no new channel
             readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
+        window = (self._any_window or mode.window) and self._settings.window_of(sensor, mode)
         if not readings:
             if entry:
                 self._renewed.add(entry.number)
-        elif (self._special or mode.window) and (window := self._settings.window_of(sensor, mode)):
+        elif window:
             if time is None:
                 raise ValueError(f"{sensor!r} has a window, so its readings need a time")
             samples = {name: ([time], [value]) for name, value in readings.items()}
-            self._add_waves(sensor, samples, window)
+            self._add_samples(sensor, samples, window)
         else:
-            if news:
-                known = dict(zip(readings, self._registry.columns(sensor, readings), strict=True))
-            slots = self._slots
+            if any_new and (new := [name for name in readings if name not in columns]):
+                columns = self._derived.add_channels(sensor, new).channels
+            pending = self._pending
             for channel, value in readings.items():
                 if abs(value) <= MAX_MAGNITUDE:
-                    slots[known[channel]] = value
-                elif mode.max_silence:  # or what it last said would be held for as long as it lives
-                    self._voided.add(known[channel])
-        self._heard(sensor, mode, size)
+                    pending[columns[channel]] = value
+                elif mode.max_silence:  # otherwise its last value would be held until it changed
+                    self._voided.add(columns[channel])
+        self._count_message(sensor, mode, size)
 
     def observe_samples(
         self,
@@ -87,18 +95,18 @@ class FrameBuilder:
         size: int,
     ) -> None:
         blocks = {name: np.asarray(block, float) for name, block in channels.items()}
-        blocks = {name: own for name, own in blocks.items() if (abs(own) <= MAX_MAGNITUDE).any()}
-        if not self._is_off(sensor) and (longest := max(map(len, blocks.values()), default=0)):
+        blocks = {name: b for name, b in blocks.items() if (abs(b) <= MAX_MAGNITUDE).any()}
+        if sensor not in self._off and (longest := max(map(len, blocks.values()), default=0)):
             window = self._settings.window_of(sensor, ReportingMode(window=mode.window))
             samples = {
                 name: (time - np.arange(len(block))[::-1] / rate, block)
                 for name, block in blocks.items()
             }
-            self._add_waves(sensor, samples, window or longest / rate)
-            self._heard(sensor, mode, size)
+            self._add_samples(sensor, samples, window or longest / rate)
+            self._count_message(sensor, mode, size)
 
-    def add_samples(self, features: Sequence[str], times: Reals, values: Reals) -> None:
-        """Rows of a recording, for the sensors that have a window."""
+    def add_sample_rows(self, features: Sequence[str], times: Reals, values: Reals) -> None:
+        """Take rows of a recording as samples, for sensors that have a window."""
         by_sensor: dict[str, dict[str, tuple[Reals, Reals]]] = {}
         for feature, column in zip(features, values.T, strict=True):
             sensor, channel = split_feature(feature)
@@ -106,87 +114,93 @@ class FrameBuilder:
         for sensor, samples in by_sensor.items():
             if not (window := self._settings.window_of(sensor, ReportingMode())):
                 raise ValueError(f"{sensor!r} has no window, so it takes no samples")
-            if not self._is_off(sensor):
-                self._add_waves(sensor, samples, window)
+            if sensor not in self._off:
+                self._add_samples(sensor, samples, window)
 
     def lose(self, sensor: str) -> None:
         if entry := self._registry.entries.get(sensor):
             self._lost.add(entry.number)
 
-    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
-        self.waves.clear(columns)
-        for column in columns.tolist():
-            self._slots[column] = math.nan
-            self._voided.discard(column)
-        self._renewed.difference_update(sensors)
-        self._lost.difference_update(sensors)
-
-    def gathered(self) -> Readings:
+    def pending(self) -> Readings:
         """The readings since the last frame, as one row."""
-        return np.array([self._slots[: len(self._registry.features)]], np.float32)
+        return np.array([self._pending[: len(self._registry.features)]], np.float32)
 
-    def close(self, time: float, outage: bool) -> RawFrames:
-        """End a live frame."""
-        times, readings = np.array([time], float), self.gathered()
-        self._slots[: readings.size] = [math.nan] * readings.size
-        if self.waves:
-            self.waves.summarise(times, readings)
+    def check_times(self, times: Sequence[float]) -> None:
+        """Refuse times for the next frames that are not finite, or that go backwards."""
+        before = self._last_time
+        for time in times:
+            if not math.isfinite(time):
+                raise Refusal("bad_time", f"the time of a frame must be finite, not {time}")
+            if time < before:
+                raise Refusal("bad_time", f"time goes backwards, from {before} to {time}")
+            before = time
+
+    def close_frame(self, time: float, outage: bool) -> RawFrames:
+        """Make a frame of the readings since the last one."""
+        times, readings = np.array([time], float), self.pending()
+        self._pending[: readings.size] = [math.nan] * readings.size
+        self._waveforms.close_frames(times, readings)
         notices = list(self._renewed), list(self._lost), list(self._voided)
         self._renewed, self._lost, self._voided = set(), set(), set()
-        self._registry.clock += self._settings.period * (not outage)
+        versions, outages = np.array([self.reading_version]), np.array([outage])
         return RawFrames(
-            times, readings, np.array([self.reading_version]), np.array([outage]), *notices
+            times, readings, versions, outages, self._advance(times, outages), *notices
         )
 
-    def rows(self, features: Sequence[str], times: Reals, values: Reals) -> RawFrames:
-        """Make frames of a recording's rows. One with no readings is our outage."""
-        taken, columns = self._columns(features)
-        values = values if len(taken) == len(features) else values[:, taken]
-        readings = np.full((len(times), len(self._registry.features)), np.nan, np.float32)
-        spread(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
-        if self.waves:
-            self.waves.summarise(times, readings)
-        outage = blank(readings)
-        reading_versions = self.reading_version + np.cumsum(~outage)
-        self.reading_version = int(reading_versions[-1])
-        return RawFrames(times, readings, reading_versions, outage)
+    def columns_for(self, features: Sequence[str]) -> Indices:
+        """The column of each of a recording's features, or -1 if its sensor is switched off."""
+        if self._last_asked == (self._registry.revision, list(features)):
+            return self._last_columns
+        columns = []
+        for sensor, channel in map(split_feature, features):
+            entry = self._registry.entries.get(sensor)
+            if sensor not in self._off and not (entry and channel in entry.channels):
+                entry = self._derived.add_channels(sensor, [channel])
+            columns.append(entry.channels[channel] if entry else -1)
+        if len({*columns} - {-1}) < len(columns) - columns.count(-1):
+            raise Refusal("bad_name", "two columns name the same feature")
+        self._last_asked = self._registry.revision, list(features)
+        self._last_columns = np.array(columns, np.int64)
+        return self._last_columns
 
-    def _heard(self, sensor: str, mode: ReportingMode, size: int) -> None:
+    def close_rows(self, columns: Indices, times: Reals, values: Reals) -> RawFrames:
+        """Make a frame of each row of a recording. A row with no readings is our own outage."""
+        readings = np.full((len(times), len(self._registry.features)), np.nan, np.float32)
+        scatter(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
+        self._waveforms.close_frames(times, readings)
+        outages = blank(readings)
+        versions = self.reading_version + np.cumsum(~outages)
+        self.reading_version = int(versions[-1])
+        return RawFrames(times, readings, versions, outages, self._advance(times, outages))
+
+    def _advance(self, times: Reals, outages: Mask) -> Reals:
+        listened = self.listened + np.cumsum(~outages, dtype=np.float64)
+        self.listened, self._last_time = int(listened[-1]), float(times[-1])
+        self._registry.clock = self.listened * self._settings.period
+        return listened
+
+    def _count_message(self, sensor: str, mode: ReportingMode, size: int) -> None:
         self.reading_version += 1
         if entry := self._registry.entries.get(sensor):
             entry.bytes += size
-            if entry.mode is not mode and entry.mode != mode:
-                self._registry.revision += 1
-            entry.mode = mode
+            if entry.mode is not mode:
+                self._registry.set_mode(entry, mode)
             if self._lost:
                 self._lost.discard(entry.number)
 
-    def _is_off(self, sensor: str) -> bool:
-        return self._settings.sensors.get(sensor, _USUAL).off
-
-    def _add_waves(
+    def _add_samples(
         self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float
     ) -> None:
         channels = {}
         for name, (times, values) in samples.items():
             values = np.asarray(values, float)
-            sound = abs(values) <= MAX_MAGNITUDE
-            channels[name] = np.asarray(times, float)[sound], values[sound].astype(np.float32)
-        groups = self._settings.sensors.get(sensor, _USUAL).groups
-        self.waves.add(
-            sensor, channels, window, self._settings.groups if groups is None else groups
-        )
+            valid = abs(values) <= MAX_MAGNITUDE
+            channels[name] = np.asarray(times, float)[valid], values[valid].astype(np.float32)
+        self._waveforms.add_samples(sensor, channels, window, self._derived.add_channels)
 
-    def _columns(self, features: Sequence[str]) -> Indices:
-        """Two rows: which of a recording's features are taken, and their columns."""
-        if list(features) != self._fed_features:
-            columns = {
-                place: self._registry.columns(sensor, [channel])[0]
-                for place, (sensor, channel) in enumerate(map(split_feature, features))
-                if not self._is_off(sensor)
-            }
-            if len(set(columns.values())) < len(columns):
-                raise Refusal("bad_name", "two columns name the same feature")
-            self._fed_features = list(features)
-            self._fed_columns = np.array([[*columns], [*columns.values()]], np.int64)
-        return self._fed_columns
+    def _release(self, released: Released) -> None:
+        for column in released.columns.tolist():
+            self._pending[column] = math.nan
+            self._voided.discard(column)
+        self._renewed.difference_update(released.sensors.tolist())
+        self._lost.difference_update(released.sensors.tolist())

@@ -1,62 +1,107 @@
-"""The sensors and features that the site has now."""
+"""The one owner of columns: which features exist, and which sensor each belongs to.
 
-from collections.abc import Container, Iterable, Sequence
+Every feature has a column and every sensor has a number. Both are reused after a feature is
+forgotten, so whatever is stored under one must be reset at that moment. No other class does that
+for itself. It either asks the registry for a `Table`, which grows and resets on its own, or
+subscribes with `on_release`.
+"""
+
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from iobt_edge.kernels import Indices, Reals
 from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
+
+NONE = -1  # the owner of a free column, and the parent of a column that is not derived
+
+
+class Table:
+    """An array with an entry for each column, or for each sensor. New entries are `blank`."""
+
+    def __init__(self, names: Sequence[str], blank: ArrayLike) -> None:
+        self._names, self._blank = names, np.asarray(blank)
+        self._array = self._storage = np.empty((0, *self._blank.shape), self._blank.dtype)
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """Ask again after the registry has grown, since the array may have moved."""
+        if (size := len(self._names)) > (old := len(self._array)):
+            if size > len(self._storage):
+                self._storage = np.empty((size + old // 4, *self._blank.shape), self._blank.dtype)
+                self._storage[:old] = self._array
+            self._array = self._storage[:size]
+            self._array[old:] = self._blank
+        return self._array
+
+    def reset(self, places: Indices | int) -> None:
+        self.array[places] = self._blank
+
+
+class Released(NamedTuple):
+    columns: Indices
+    sensors: Indices  # those that were left with no column
 
 
 @dataclass(slots=True)
 class RegisteredSensor:
     number: int
-    joined: float  # on the catalogue's clock
-    columns: dict[str, int] = field(default_factory=dict)  # by channel
+    joined: float  # on the registry's clock
+    columns: dict[str, int] = field(default_factory=dict)  # of all its features, by short name
+    channels: dict[str, int] = field(default_factory=dict)  # those it has reported since the start
     mode: ReportingMode = field(default_factory=ReportingMode)
     bytes: int = 0
 
 
 class FeatureRegistry:
-    """Gives each sensor a number and each feature a column, within limits. Both are reused."""
-
     def __init__(self, max_sensors: int, max_features: int) -> None:
-        self.sensors: list[str] = []  # by number, as they go by in outputs
-        self.features: list[str] = []  # by column
+        self.sensors: list[str] = []  # by number, as outputs name them; empty for a free number
+        self.features: list[str] = []  # by column; empty for a free column
         self.entries: dict[str, RegisteredSensor] = {}  # by the name that the sensor sends
-        self.clock = 0.0  # seconds of listening
-        self.revision = 0  # counts changes of columns and manners
-        self._owners: list[int] = []
+        self.clock = 0.0  # seconds spent listening, which stops during our own outages
+        self.revision = 0  # counts changes to columns and to reporting modes
+        self._max_sensors, self._max_features = max_sensors, max_features
         self._free_numbers: list[int] = []
         self._free_columns: list[int] = []
-        self._live: tuple[int, list[str]] = 0, []  # as of a revision
-        self._max_sensors, self._max_features = max_sensors, max_features
+        self._column_tables: list[Table] = []
+        self._sensor_tables: list[Table] = []
+        self._subscribers: list[Callable[[Released], None]] = []
+        self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
+        self._max_silence = self.by_sensor(0.0)
 
+    def by_column(self, blank: ArrayLike) -> Table:
+        self._column_tables.append(table := Table(self.features, blank))
+        return table
+
+    def by_sensor(self, blank: ArrayLike) -> Table:
+        self._sensor_tables.append(table := Table(self.sensors, blank))
+        return table
+
+    def on_release(self, subscriber: Callable[[Released], None]) -> None:
+        self._subscribers.append(subscriber)
+
+    @property
     def owners(self) -> Indices:
-        """The sensor of each column. A free column keeps its last."""
-        return np.array(self._owners, np.int64)
+        """By column, its sensor."""
+        return self._owners.array
 
-    def live_features(self) -> Sequence[str]:
-        """By column; empty for a free one."""
-        if self._live[0] != self.revision:
-            free = set(self._free_columns)
-            self._live = self.revision, [f * (c not in free) for c, f in enumerate(self.features)]
-        return self._live[1]
+    @property
+    def parents(self) -> Indices:
+        """By column, the channel that it is derived from."""
+        return self._parents.array
 
-    def live_sensors(self) -> Sequence[str]:
-        """By number; empty for a free one."""
-        free = set(self._free_numbers)
-        return [name * (number not in free) for number, name in enumerate(self.sensors)]
-
+    @property
     def max_silence(self) -> Reals:
-        """By sensor, the seconds that it may be silent; 0 if that is to be learned."""
-        max_silence = np.zeros(len(self.sensors))
-        for entry in self.entries.values():
-            max_silence[entry.number] = entry.mode.max_silence or 0
-        return max_silence
+        """By sensor, the seconds that it may be silent, or 0 if it reports periodically."""
+        return self._max_silence.array
+
+    def columns_of(self, sensor: int) -> Indices:
+        return np.flatnonzero(self.owners == sensor)
 
     def traffic(self) -> Reals:
         """By sensor, the bytes that it sends in a second."""
@@ -66,51 +111,76 @@ class FeatureRegistry:
         return traffic
 
     def fullness(self) -> float:
+        """The share that is in use of the sensor limit or of the feature limit, if that is more."""
         columns = len(self.features) - len(self._free_columns)
         return max(len(self.entries) / self._max_sensors, columns / self._max_features)
 
-    def columns(self, sensor: str, channels: Iterable[str]) -> list[int]:
-        """The columns of a sensor's channels. New ones are added, or all refused."""
-        try:
-            columns = self.entries[sensor].columns
-            return [columns[channel] for channel in channels]
-        except KeyError:
-            self._add(sensor, channels)
-            return self.columns(sensor, channels)
-
     def find(self, sensor: str) -> RegisteredSensor:
-        """By the name that it goes by in outputs, or else that it sends."""
+        """Look a sensor up by its name in outputs, or else by the name that it sends."""
         if entry := self.entries.get(unquote(sensor)) or self.entries.get(sensor):
             return entry
         raise Refusal("unknown_sensor", f"there is no sensor {sensor[:40]!r}")
 
+    def set_mode(self, entry: RegisteredSensor, mode: ReportingMode) -> None:
+        self.revision += entry.mode != mode
+        entry.mode, self.max_silence[entry.number] = mode, mode.max_silence or 0
+
+    def add(
+        self, sensor: str, channels: Collection[str], derived: Mapping[str, str]
+    ) -> RegisteredSensor:
+        """Add channels, and features `derived` from the channels named; or refuse them all."""
+        entry = self._reserve(sensor, dict.fromkeys([*channels, *derived]))
+        for channel in channels:
+            column = entry.channels[channel] = entry.columns[channel]
+            self.parents[column] = NONE
+        for name, parent in derived.items():
+            if name not in entry.channels:  # a reported channel keeps its name
+                self.parents[entry.columns[name]] = entry.columns[parent]
+        return entry
+
     def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
-        """The column of each stored feature: -1 if there is no room, or its sensor is left out."""
-        columns = np.full(len(features), -1)
-        for place, (sensor, channel) in enumerate(map(split_feature, features)):
-            if sensor and sensor not in without:
+        """Reserve a column for each stored feature: NONE if there is no room or it is left out."""
+        columns = np.full(len(features), NONE)
+        for place, (sensor, name) in enumerate(map(split_feature, features)):
+            entry = self.entries.get(sensor)
+            if entry and name in entry.columns:
+                columns[place] = entry.columns[name]
+            elif sensor and sensor not in without:
                 with suppress(Refusal):
-                    columns[place] = self.columns(sensor, [channel])[0]
+                    columns[place] = self._reserve(sensor, [name]).columns[name]
         return columns
 
-    def release(self, columns: Indices) -> list[int]:
-        """Free columns. Returns the sensors that are left with none, and so are freed too."""
+    def release(self, columns: Indices) -> Released:
+        """Free columns, and the sensors that are left with none."""
         gone, emptied = set(columns.tolist()), []
-        for name, entry in list(self.entries.items()):
-            entry.columns = {channel: c for channel, c in entry.columns.items() if c not in gone}
+        for sensor, entry in list(self.entries.items()):
+            for names in entry.columns, entry.channels:
+                for name in [name for name, column in names.items() if column in gone]:
+                    del names[name]
             if not entry.columns:
-                emptied.append(self.entries.pop(name).number)
-        self._free_columns += gone
+                emptied.append(self.entries.pop(sensor).number)
+                self.sensors[entry.number] = ""
+        for column in gone:
+            self.features[column] = ""
+        self._free_columns += sorted(gone, reverse=True)
         self._free_numbers += emptied
         self.revision += 1
-        return emptied
 
-    def _add(self, sensor: str, channels: Iterable[str]) -> None:
+        released = Released(columns, np.array(emptied, np.int64))
+        for table in self._column_tables:
+            table.reset(released.columns)
+        for table in self._sensor_tables:
+            table.reset(released.sensors)
+        for subscriber in self._subscribers:
+            subscriber(released)
+        return released
+
+    def _reserve(self, sensor: str, names: Collection[str]) -> RegisteredSensor:
         entry = self.entries.get(sensor)
-        new = [channel for channel in channels if not entry or channel not in entry.columns]
+        new = [name for name in names if not entry or name not in entry.columns]
         check_name("the sensor", sensor)
-        for channel in new:
-            check_name("the channel", channel)
+        for name in new:
+            check_name("the channel", name)
         if not entry and len(self.entries) >= self._max_sensors:
             raise Refusal(
                 "too_many_sensors",
@@ -122,12 +192,18 @@ class FeatureRegistry:
                 f"no room for new channels of {sensor!r}: max_features is {self._max_features}",
             )
         if not entry:
-            number = self._free_numbers.pop() if self._free_numbers else len(self.sensors)
-            self.sensors[number : number + 1] = [sensor_name(sensor)]
+            number = _place(sensor_name(sensor), self.sensors, self._free_numbers)
             entry = self.entries[sensor] = RegisteredSensor(number, self.clock)
-        for channel in new:
-            column = self._free_columns.pop() if self._free_columns else len(self.features)
-            self.features[column : column + 1] = [f"{self.sensors[entry.number]}.{channel}"]
-            self._owners[column : column + 1] = [entry.number]
-            entry.columns[channel] = column
+        for name in new:
+            feature = f"{self.sensors[entry.number]}.{name}"
+            column = entry.columns[name] = _place(feature, self.features, self._free_columns)
+            self.owners[column] = entry.number
         self.revision += 1
+        return entry
+
+
+def _place(name: str, names: list[str], free: list[int]) -> int:
+    """Put a name in a free place, or else at the end."""
+    place = free.pop() if free else len(names)
+    names[place : place + 1] = [name]
+    return place

@@ -1,37 +1,18 @@
-"""Holding readings over short gaps, and noticing sensors that have gone."""
+"""Holds each reading until it is stale (zero-order hold), and notices sensors that have gone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from iobt_edge.features.framing import RawFrames
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.staleness import any_by_sensor, bridge_gaps, track_silence
-from iobt_edge.numeric import pad_columns
+from iobt_edge.features.registry import FeatureRegistry, Table
+from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.staleness import SILENCE, any_by_sensor, hold_last, track_silence
 
-FIRST_PATIENCE = 60  # frames to wait for a second reading, which first shows an interval
-MIN_PATIENCE = 0.5  # seconds: a network stalls this long however fast the sensor is
+FIRST_WAIT = 60  # frames to wait for a second reading, before which no interval is known
+MIN_WAIT = 0.5  # seconds: a network may stall this long, however fast the sensor is
 
-
-class _Silences:
-    def __init__(self, frame: float, second: float) -> None:
-        """`frame` and `second` are how long those last on the clock that will be used."""
-        self._least = MIN_PATIENCE * second
-        self.first = max(FIRST_PATIENCE * frame, self._least)
-        self.last: Reals = np.empty(0)
-        self.usual: Reals = np.empty(0)
-
-    def alive(self, clock: Reals, fresh: Mask, allowed: Reals) -> Mask:
-        self.last = pad_columns(self.last, fresh.shape[1], np.nan)
-        self.usual = pad_columns(self.usual, fresh.shape[1], np.nan)
-        alive = np.empty_like(fresh)
-        track_silence(clock, fresh, allowed, self.last, self.usual, self.first, self._least, alive)
-        return alive
-
-    def clear(self, sources: Indices) -> None:
-        sources = sources[sources < len(self.usual)]
-        self.last[sources] = self.usual[sources] = np.nan
+_NEVER_HEARD = np.array((np.nan, np.nan), SILENCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,61 +21,65 @@ class HeldFrames:
 
     values: Readings  # by column: fresh or held
     fresh: Mask  # by column
-    reported: Mask  # by sensor
-    alive: Mask  # by sensor
-    lost: Sequence[int]  # sensors whose last will came
+    reported: Mask  # by sensor: it has a fresh reading
+    alive: Mask  # by sensor: it has not been silent for too long
 
 
 class HoldLast:
     """A reading goes stale by the clock. A sensor's silence counts only while we are listening."""
 
-    def __init__(self, period: float) -> None:
-        self._channels = _Silences(frame=period, second=1.0)
-        self._sensors = _Silences(frame=1.0, second=1 / period)
-        self._held: Readings = np.empty(0, np.float32)
-        self._period, self._frames_heard = period, 0.0
-        self._awaited: dict[int, float] = {}  # by sensor, the frames of listening that it has
+    def __init__(self, period: float, registry: FeatureRegistry) -> None:
+        self._period, self._registry = period, registry
+        self._first_wait = max(FIRST_WAIT * period, MIN_WAIT)  # seconds
+        self._channels = registry.by_column(_NEVER_HEARD)  # in seconds
+        self._sensors = registry.by_sensor(_NEVER_HEARD)  # in frames of listening
+        self._held = registry.by_column(np.float32(np.nan))
+        self._awaited_until = registry.by_sensor(-np.inf)  # in frames of listening
 
-    def expect(self, sensor: int, max_silence: float | None) -> None:
-        """A sensor was there before a restart: it is not absent until it has had time to report."""
-        self._awaited[sensor] = max((max_silence or 0) / self._period, self._sensors.first)
+    def expect(self, sensor: int) -> None:
+        """A sensor was present before a restart: give it time to report before it is absent."""
+        frames = max(self._registry.max_silence[sensor], MIN_WAIT) / self._period
+        self._awaited_until.array[sensor] = max(frames, FIRST_WAIT)
 
-    def sense(self, arrivals: RawFrames, owners: Indices, max_silence: Reals) -> HeldFrames:
-        """`patience` is the seconds that each sensor may be silent, or 0 to learn that."""
-        fresh = ~np.isnan(arrivals.readings)
-        if arrivals.lost:
-            fresh[:, np.isin(owners, arrivals.lost)] = False
-        any_by_sensor(fresh, owners, reported := np.zeros((len(fresh), len(max_silence)), np.bool_))
-        signs = reported
-        if arrivals.renewed:  # to a periodic sensor, a message with no readings is as good as none
-            signs = reported | (
-                np.isin(np.arange(len(max_silence)), arrivals.renewed) & (max_silence > 0)
-            )
-        listening = np.cumsum(~arrivals.outage, dtype=np.float64) + self._frames_heard
-        self._frames_heard = listening[-1]
-        alive = self._sensors.alive(listening, signs, max_silence / self._period)
-        for sensor, frames in list(self._awaited.items()):
-            alive[:, sensor] |= listening <= frames
-            if signs[:, sensor].any() or sensor in arrivals.lost or listening[-1] > frames:
-                del self._awaited[sensor]
-        if arrivals.voided:
-            self._channels.last = pad_columns(self._channels.last, len(owners), np.nan)
-            self._channels.last[list(arrivals.voided)] = np.nan
-        patient = max_silence[owners] > 0
-        current = self._channels.alive(arrivals.times, fresh, np.where(patient, np.inf, 0))
-        if arrivals.lost or patient.any():  # what it held may have changed while it was away
-            alive[:, list(arrivals.lost)] = False
-            self._sensors.last[list(arrivals.lost)] = np.nan
-            self._channels.last[(patient | np.isin(owners, arrivals.lost)) & ~alive[-1, owners]] = (
-                np.nan
-            )
-        self._held = pad_columns(self._held, len(owners), np.nan)
-        values = np.empty_like(arrivals.readings)
-        bridge_gaps(arrivals.readings, current & alive.take(owners, axis=1), self._held, values)
-        return HeldFrames(values, fresh, reported, alive, arrivals.lost)
+    def apply(self, raw: RawFrames) -> HeldFrames:
+        owners, on_change = self._registry.owners, self._registry.max_silence > 0
+        fresh = ~np.isnan(raw.readings)
+        if raw.lost:
+            fresh[:, np.isin(owners, raw.lost)] = False
+        reported = np.zeros((len(fresh), len(on_change)), np.bool_)
+        any_by_sensor(fresh, owners, reported)
+        alive = self._alive(raw, reported, on_change)
 
-    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
-        self._channels.clear(columns)
-        self._sensors.clear(np.array(sensors, np.int64))
-        for sensor in sensors:
-            self._awaited.pop(sensor, None)
+        last_heard, never_stale = self._channels.array["last"], on_change[owners]
+        if raw.voided:
+            last_heard[raw.voided] = np.nan
+        limits = np.where(never_stale, np.inf, 0)
+        current = _recent(self._channels, raw.times, fresh, limits, self._first_wait, MIN_WAIT)
+        if raw.lost or never_stale.any():  # a value may change while its sensor is away
+            last_heard[(never_stale | np.isin(owners, raw.lost)) & ~alive[-1, owners]] = np.nan
+        values = np.empty_like(raw.readings)
+        hold_last(raw.readings, current & alive.take(owners, axis=1), self._held.array, values)
+        return HeldFrames(values, fresh, reported, alive)
+
+    def _alive(self, raw: RawFrames, reported: Mask, on_change: Mask) -> Mask:
+        heard = reported
+        if raw.renewed:  # from a periodic sensor, a message without readings counts for nothing
+            heard = reported | (on_change & np.isin(np.arange(len(on_change)), raw.renewed))
+        limits, min_wait = self._registry.max_silence / self._period, MIN_WAIT * (1 / self._period)
+        first_wait = max(float(FIRST_WAIT), min_wait)
+        alive = _recent(self._sensors, raw.listened, heard, limits, first_wait, min_wait)
+        if (awaited_until := self._awaited_until.array).max(initial=-1) >= raw.listened[0]:
+            alive |= (raw.listened[:, None] <= awaited_until) & (heard.cumsum(axis=0) == 0)
+            awaited_until[heard.any(axis=0)] = -np.inf
+        if raw.lost:
+            alive[:, raw.lost] = False
+            self._sensors.array["last"][raw.lost], awaited_until[raw.lost] = np.nan, -np.inf
+        return alive
+
+
+def _recent(
+    silences: Table, clock: Reals, heard: Mask, limits: Reals, first_wait: float, min_wait: float
+) -> Mask:
+    recent = np.empty_like(heard)
+    track_silence(clock, heard, limits, silences.array, first_wait, min_wait, recent)
+    return recent

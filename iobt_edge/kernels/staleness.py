@@ -1,53 +1,70 @@
-"""How long a silence may last, learned from the silences before it."""
+"""Holding readings, and learning how long each source is usually silent."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
 
-PATIENCE = 4.0  # usual intervals of silence that still count as a gap
-EASING = 1 / 32  # per reading: how fast the usual interval forgets a long one
+# Of one sensor or channel: when it was last heard, and its longest recent interval. NaN if unknown.
+SILENCE = np.dtype([("last", np.float64), ("usual", np.float64)])
+
+MAX_INTERVALS = 4.0  # usual intervals of silence after which a source has gone
+DECAY = 1 / 32  # per reading: how fast the usual interval forgets a long one
 
 
 @lean_kernel
 def track_silence(
     clock: Reals,
-    fresh: Mask,
-    allowed: Reals,
-    last: Reals,
-    usual: Reals,
-    first_patience: float,
-    least: float,
-    alive: Mask,
+    heard: Mask,
+    limits: Reals,
+    silences: NDArray[Any],
+    first_wait: float,
+    min_wait: float,
+    recent: Mask,
 ) -> None:
-    """Mark each source as `alive` in the frames where it was heard recently enough to count on.
+    """Set `recent` by frame and source, wherever the source has not been silent for too long.
 
-    `last` is when each source was last heard and `usual` its longest recent interval, both NaN
-    until known. Following the longest interval, not the mean, suits jittery and bursty sources.
-    A silence that is `allowed` replaces what is learned, unless it is 0.
+    The wait follows the longest recent interval, not the mean, which suits jittery and bursty
+    sources. A source's entry in `limits` replaces the learned wait, unless it is 0.
     """
     for frame in range(len(clock)):
-        for source in range(fresh.shape[1]):
-            silence = clock[frame] - last[source]
-            known = usual[source] > 0
-            patience = max(PATIENCE * usual[source], least) if known else first_patience
-            patience = allowed[source] or patience
-            alive[frame, source] = fresh[frame, source] or silence <= patience
-            if fresh[frame, source]:
-                last[source] = clock[frame]
-            if fresh[frame, source] and not np.isnan(silence):
-                interval = patience if silence > patience else silence  # an outage is no habit
-                eased = usual[source] + EASING * (interval - usual[source])
-                usual[source] = eased if eased > interval else interval
+        for source, past in enumerate(silences):
+            silence, usual = clock[frame] - past["last"], past["usual"]
+            learned = max(MAX_INTERVALS * usual, min_wait) if usual > 0 else first_wait
+            wait = limits[source] or learned
+            recent[frame, source] = heard[frame, source] or silence <= wait
+            if heard[frame, source]:
+                past["last"] = clock[frame]
+            if heard[frame, source] and not np.isnan(silence):
+                interval = wait if silence > wait else silence  # an outage is not an interval
+                decayed = usual + DECAY * (interval - usual)
+                past["usual"] = decayed if decayed > interval else interval
 
 
 @lean_kernel
-def bridge_gaps(readings: Readings, alive: Mask, held: Readings, values: Readings) -> None:
-    """Each column's latest reading in each frame where it is `alive`, and NaN elsewhere."""
+def hold_last(readings: Readings, current: Mask, held: Readings, values: Readings) -> None:
+    """Write each column's latest reading into the frames where it is `current`, and else NaN."""
     for frame in range(len(readings)):
         for column in range(len(held)):
             if not np.isnan(readings[frame, column]):
                 held[column] = readings[frame, column]
-            values[frame, column] = held[column] if alive[frame, column] else np.nan
+            values[frame, column] = held[column] if current[frame, column] else np.nan
+
+
+@lean_kernel
+def note_first_and_last(clock: Reals, fresh: Mask, times: Reals) -> None:
+    """Update `times`, which has when each column was first and last fresh, or NaN."""
+    for column in range(len(times)):
+        first, last = 0, len(clock) - 1
+        while last >= 0 and not fresh[last, column]:
+            last -= 1
+        if last >= 0:
+            while np.isnan(times[column, 0]):
+                times[column, 0] = clock[first] if fresh[first, column] else np.nan
+                first += 1
+            times[column, 1] = clock[last]
 
 
 @lean_kernel
@@ -60,9 +77,9 @@ def any_by_sensor(mask: Mask, owners: Indices, result: Mask) -> None:
 
 
 @lean_kernel
-def spread(values: Reals, columns: Indices, limit: float, readings: Readings) -> None:
-    """Put the `values` that are within the limit into their `columns`."""
+def scatter(values: Reals, columns: Indices, limit: float, readings: Readings) -> None:
+    """Put the `values` that are within the limit into their `columns`, skipping any that is -1."""
     for frame in range(len(values)):
         for place, column in enumerate(columns):
-            if abs(values[frame, place]) <= limit:
+            if column >= 0 and abs(values[frame, place]) <= limit:
                 readings[frame, np.uint64(column)] = values[frame, place]

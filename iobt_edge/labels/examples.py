@@ -1,4 +1,4 @@
-"""Labelled frames on their way into memory."""
+"""An example is a labelled frame."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -45,7 +45,7 @@ class ExampleBatch:
 
 
 class Forgotten(NamedTuple):
-    """What was forgotten, in terms that extend to the journal's frames that were not sampled."""
+    """Examples that memory dropped, as a range that also covers those only the journal holds."""
 
     first: int
     last: int

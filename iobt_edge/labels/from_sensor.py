@@ -1,52 +1,44 @@
-"""Labels from a sensor's channel, for a task that stands in for that sensor."""
+"""Labels from a sensor's channel, for a virtual sensor: a task that learns to predict it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from iobt_edge.features.availability import Availability, MaskKind, MaskOp
-from iobt_edge.features.derived import DerivedFeatures
+from iobt_edge.features.availability import Availability, MaskKind, Stretch
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Mask
+from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
-from iobt_edge.labels.resolver import LabelResolver
 from iobt_edge.protocol import Kind, split_feature
 
 HELD_FRAMES = 300  # for which a switch's last change teaches: it may have died since, unnoticed
 
 
 class SensorLabelSource:
-    def __init__(
-        self,
-        feature: str,
-        kind: Kind,
-        registry: FeatureRegistry,
-        layout: DerivedFeatures,
-        teacher: LabelResolver,
-    ) -> None:
-        self.feature, self._kind, self._teacher = feature, kind, teacher
-        self._registry, self._layout = registry, layout
+    def __init__(self, feature: str, registry: FeatureRegistry, encoder: LabelEncoder) -> None:
+        self.feature, self._registry, self._encoder = feature, registry, encoder
         self._sensor, self._channel = split_feature(feature)
         self._given = self._reduced = Availability.empty()
         self._last_fresh = -HELD_FRAMES
 
-    def examples(
-        self, frames: Frames, fresh: Mask, availabilities: Sequence[Availability]
-    ) -> ExampleBatch:
-        """One for each frame in which the reference has a fresh reading, and is not accused."""
+    def examples(self, frames: Frames, fresh: Mask, stretches: Sequence[Stretch]) -> ExampleBatch:
+        """One for each frame in which the source has a fresh reading and is not flagged."""
         if (column := self._column()) is None:
             return ExampleBatch.of(frames[:0], np.nan, frames.seqs[:0])
         entry, current = self._registry.entries[self._sensor], fresh[:, column]
-        if entry.mode.max_silence and self._kind is Kind.CLASSIFICATION:
+        classes = self._encoder.kind is Kind.CLASSIFICATION
+        if entry.mode.max_silence and classes:
             last_fresh = np.maximum.accumulate(np.where(current, frames.seqs, self._last_fresh))
             current, self._last_fresh = frames.seqs - last_fresh < HELD_FRAMES, int(last_fresh[-1])
-        sound = np.array(
-            [entry.number not in availability.accused for availability in availabilities]
+        sound = np.repeat(
+            [entry.number not in stretch.availability.flagged for stretch in stretches],
+            [stretch.frames for stretch in stretches],
         )
         frames = frames[sound & current & ~np.isnan(frames.values[:, column])]
-        targets = self._teacher.readings_as_targets(frames.values[:, column])
+        readings = frames.values[:, column].copy()
+        targets = self._encoder.encode_valid(map(str, readings)) if classes else readings
         return ExampleBatch(frames, targets, frames.seqs)[~np.isnan(targets)]
 
     def problem(self) -> str | None:
@@ -55,33 +47,31 @@ class SensorLabelSource:
             return None
         if not (entry := self._registry.entries.get(self._sensor)):
             return f"label_from is {self.feature}, but that sensor has not reported"
-        plain = [name for name, column in entry.columns.items() if self._layout.parents[column] < 0]
-        return f"label_from is {self.feature}, but that sensor offers only: {', '.join(plain[:12])}"
+        offered = ", ".join(list(entry.channels or entry.columns)[:12])
+        return f"label_from is {self.feature}, but that sensor offers only: {offered}"
+
+    def withhold(self, stretch: Stretch) -> Stretch:
+        """Withhold the whole source sensor from the task, since a sensor fails as a unit.
+
+        When the source is flagged, the labels that it has given since the onset are dropped.
+        """
+        entry = self._registry.entries.get(self._sensor)
+        source, given = entry.number if entry else NONE, stretch.availability
+        if given is not self._given:
+            others = given.owners != source
+            self._given = given
+            self._reduced = replace(
+                given, usable=given.usable & others, trusted=given.trusted & others
+            )
+        drops = [
+            op._replace(kind=MaskKind.DROP_LABELS)
+            for op in stretch.mask_ops
+            if op.sensor == source and op.kind is MaskKind.HIDE
+        ]
+        return Stretch(stretch.frames, self._reduced, [*stretch.mask_ops, *drops])
 
     def _column(self) -> int | None:
-        """A channel with a window stands for its mean. A derived feature is never fresh."""
+        """A channel with a window is represented by its mean. A derived feature is never fresh."""
         columns = entry.columns if (entry := self._registry.entries.get(self._sensor)) else {}
         column = columns.get(self._channel, columns.get(f"{self._channel}.mean"))
-        return None if column is None or self._layout.parents[column] >= 0 else column
-
-    def without(self, availabilities: Sequence[Availability]) -> list[Availability]:
-        """The supplies less the whole of the reference sensor, which may fail as a unit."""
-        return [self._reduce(availability) for availability in availabilities]
-
-    def _reduce(self, availability: Availability) -> Availability:
-        if availability is not self._given:
-            entry = self._registry.entries.get(self._sensor)
-            others = availability.owners != (entry.number if entry else -1)
-            untaught = [
-                MaskOp(MaskKind.UNTEACH, order.columns, order.sensor, order.seq)
-                for order in availability.orders
-                if entry and order.sensor == entry.number and order.ruling is MaskKind.HIDE
-            ]
-            self._given = availability
-            self._reduced = replace(
-                availability,
-                usable=availability.usable & others,
-                trusted=availability.trusted & others,
-                orders=(*availability.orders, *untaught),
-            )
-        return self._reduced
+        return None if column is None or self._registry.parents[column] != NONE else column

@@ -1,4 +1,4 @@
-"""From one task's examples to journal entries, and back."""
+"""Converts one task's examples to journal entries, and back."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,78 +8,77 @@ from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples
 from iobt_edge.kernels import Indices
+from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
-from iobt_edge.labels.resolver import LabelResolver
 from iobt_edge.numeric import blank
 
 
 class JournalCodec:
+    """Contexts are numbered by their place in `contexts`, whose first is None: every context."""
+
     def __init__(
         self,
         task: str,
         source: str | None,
         contexts: Sequence[str | None],
         registry: FeatureRegistry,
-        teacher: LabelResolver,
+        encoder: LabelEncoder,
         reach: int,
         write: Callable[[Entry], None] | None,
     ) -> None:
         """`reach` is how many frames back a label can go. With no `write`, nothing is kept."""
         self._task, self._source, self._contexts = task, source, np.array(contexts, object)
-        self._registry, self._teacher, self._reach, self._write = registry, teacher, reach, write
-        self._said: dict[int, float] = {}  # the latest target by edition, oldest first
-        self._latest = 0.0  # the time of the last example's frame
+        self._registry, self._encoder, self._reach, self._write = registry, encoder, reach, write
+        self._written: dict[int, float] = {}  # the latest target by reading version, oldest first
+        self._latest_time = 0.0  # of the last example's frame
 
-    def record(self, examples: ExampleBatch, contexts: Indices) -> None:
-        """Journal the examples that say something new. `contexts` has the place of each one's."""
+    def write(self, examples: ExampleBatch, contexts: Indices) -> None:
+        """Journal the examples that say something new, each with its context."""
         if not self._write or not len(examples):
             return
-        pairs = zip(
-            examples.frames.reading_versions.tolist(), examples.targets.tolist(), strict=True
+        versions, targets = examples.frames.reading_versions.tolist(), examples.targets.tolist()
+        new = np.array(
+            [self._is_new(*pair, examples.corrects) for pair in zip(versions, targets, strict=True)]
         )
-        news = np.array([self._is_news(*pair, examples.corrects) for pair in pairs])
-        news &= ~blank(examples.frames.values)
-        if not news.any():
+        new &= ~blank(examples.frames.values)
+        if not new.any():
             return
-        frames, rows = examples.frames[news], np.empty(np.count_nonzero(news), EXAMPLE)
-        rows["seq"], rows["reading_version"], rows["time"] = (
-            frames.seqs,
-            frames.reading_versions,
-            frames.times,
-        )
-        rows["label"], rows["label_id"] = self._teacher.labels(examples.targets[news]), examples.id
-        rows["context"], rows["general"] = self._contexts[contexts[news]], True
-        self._latest = float(frames.times[-1])
-        features = self._registry.live_features()[: frames.values.shape[1]]
+        frames, rows = examples.frames[new], np.empty(np.count_nonzero(new), EXAMPLE)
+        rows["seq"], rows["time"] = frames.seqs, frames.times
+        rows["reading_version"] = frames.reading_versions
+        rows["label"], rows["label_id"] = self._encoder.decode(examples.targets[new]), examples.id
+        rows["context"], rows["general"] = self._contexts[contexts[new]], True
+        self._latest_time = float(frames.times[-1])
+        features = self._registry.features[: frames.values.shape[1]]
         self._write(Examples(self._task, self._source, features, rows, frames.values))
 
-    def record_loss(self, loss: Forgotten, context: int, kept: Indices) -> None:
-        """`kept` has the editions that the context's memory still holds."""
+    def write_forgotten(self, forgotten: Forgotten, context: int, kept: Indices) -> None:
+        """`kept` has the reading versions that the context's memory still holds."""
         if self._write:
-            classes = [self._teacher.classes[code] for code in loss.classes] or None
-            scope = self._task, self._contexts[context], self._latest, loss.first, loss.last
-            self._write(Contradicted(*scope, classes, kept.tolist()))
+            classes = [self._encoder.classes[code] for code in forgotten.classes] or None
+            scope = self._task, self._contexts[context], self._latest_time
+            span = forgotten.first, forgotten.last
+            self._write(Contradicted(*scope, *span, classes, kept.tolist()))
 
     def start_again(self) -> None:
-        self._said.clear()
+        self._written.clear()
 
-    def read(self, taught: Examples, columns: Indices) -> list[ExampleBatch]:
+    def read(self, entry: Examples, columns: Indices) -> list[ExampleBatch]:
         """The examples for each context. `columns` has that of each feature, or -1."""
-        rows, known = taught.examples, np.flatnonzero(columns >= 0)
+        rows, known = entry.examples, np.flatnonzero(columns >= 0)
         values = np.full((len(rows), len(self._registry.features)), np.nan, np.float32)
-        values[:, columns[known]] = taught.values[:, known]
-        targets = self._teacher.recall(rows["label"], rows["label_id"])
+        values[:, columns[known]] = entry.values[:, known]
+        targets = self._encoder.encode_valid(rows["label"])
         frames = Frames(rows["seq"], rows["reading_version"], rows["time"], values)
         examples = ExampleBatch(frames, targets, frames.seqs, corrects=True)
         shares = [rows["general"], *(rows["context"] == context for context in self._contexts[1:])]
         return [examples[share & ~np.isnan(targets)] for share in shares]
 
-    def _is_news(self, reading_version: int, target: float, corrects: bool) -> bool:
-        if reading_version in self._said and (
-            not corrects or self._said[reading_version] == target
-        ):
+    def _is_new(self, reading_version: int, target: float, corrects: bool) -> bool:
+        earlier = self._written.get(reading_version)
+        if earlier is not None and (earlier == target or not corrects):
             return False
-        self._said[reading_version] = target
-        if len(self._said) > self._reach:
-            del self._said[next(iter(self._said))]
+        self._written[reading_version] = target
+        if len(self._written) > self._reach:
+            del self._written[next(iter(self._written))]
         return True

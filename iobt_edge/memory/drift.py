@@ -1,9 +1,9 @@
-"""Finding remembered frames whose labels no longer hold.
+"""Detects concept drift: remembered frames whose labels no longer hold.
 
-Time alone never makes a frame wrong: labels come in long runs, and a class not seen for a month
-is still a class. Nor does one run of labels, which may be a slip, or a class that the sensors can
-hardly tell from another. It takes guesses from older frames, which used to be right, going on
-being wrong in the same way.
+Age alone never makes a frame wrong, since a class that has not been seen for a month is still a
+class. Nor does one run of labels, which may be a slip, or a class that the sensors can hardly tell
+from another. Drift is when predictions that used to be right go on being wrong in the same way.
+The test is a CUSUM of wrong predictions against right ones.
 """
 
 from typing import NamedTuple
@@ -26,8 +26,8 @@ WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames g
 
 class LabelDrift(NamedTuple):
     old: Indices  # the slots of the frames that are in doubt
-    witnesses: Indices  # those of the examples that contradict them
-    local: bool  # only frames near the witnesses are in doubt
+    newer: Indices  # the slots of the newer examples
+    local: bool  # only frames near those are in doubt
 
 
 def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[LabelDrift]:
@@ -39,11 +39,9 @@ def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[Lab
         return []
     if not memory.classification:
         evidence, length = _lead(wrong, ~wrong, SWAP_ODDS)
-        witnesses = recent[-length:][wrong[-length:]]
-        rescaled = evidence >= EVIDENCE and _in_step(memory, witnesses[:EVIDENCE])
-        return (
-            [LabelDrift(memory.before(recent[-length]), witnesses, local=True)] if rescaled else []
-        )
+        newer = recent[-length:][wrong[-length:]]
+        rescaled = evidence >= EVIDENCE and _in_step(memory, newer[:EVIDENCE])
+        return [LabelDrift(memory.before(recent[-length]), newer, local=True)] if rescaled else []
 
     found = []
     classes = int(max(guesses[wrong].max(), targets[wrong].max())) + 1
@@ -65,17 +63,17 @@ def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[Lab
         old = memory.before(recent[-length])
         earlier = held_out[old[memory.targets[old] == now]]
         if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart
-            witnesses = recent[-length:][there[-length:]]
-            found.append(LabelDrift(old[memory.targets[old] == was], witnesses, local=not swapped))
+            newer = recent[-length:][there[-length:]]
+            found.append(LabelDrift(old[memory.targets[old] == was], newer, local=not swapped))
     return found
 
 
 def contradicted(memory: Memory, found: list[LabelDrift], columns: Indices) -> Indices:
-    """The slots to forget. Nearness to the witnesses is measured in `columns`."""
+    """The slots to forget. Nearness to the newer examples is measured in `columns`."""
     stale = [np.empty(0, np.int64)]
-    for old, witnesses, local in found:
+    for old, newer, local in found:
         if local:
-            near = _near(memory.values[np.ix_(np.r_[old, witnesses], columns)], len(witnesses))
+            near = _near(memory.values[np.ix_(np.r_[old, newer], columns)], len(newer))
             old = old if near.sum() >= WHOLESALE * len(old) else old[near]
         stale.append(old)
     return np.unique(np.concatenate(stale))
@@ -95,9 +93,9 @@ def _in_step(memory: Memory, slots: Indices) -> bool:
     return bool(guess_high.any() and target_high.any() and abs(alike - 0.5) >= 0.2)
 
 
-def _near(old_then_witnesses: Readings, witnesses: int) -> Mask:
-    points = standardised(old_then_witnesses)
-    distances = squared_distances(points, points[-witnesses:])
-    np.fill_diagonal(distances[-witnesses:], np.inf)
+def _near(old_then_new: Readings, new: int) -> Mask:
+    points = standardised(old_then_new)
+    distances = squared_distances(points, points[-new:])
+    np.fill_diagonal(distances[-new:], np.inf)
     nearest = distances.min(axis=1)
-    return np.asarray(nearest[:-witnesses] <= REACH**2 * np.quantile(nearest[-witnesses:], 0.95))
+    return np.asarray(nearest[:-new] <= REACH**2 * np.quantile(nearest[-new:], 0.95))

@@ -1,74 +1,101 @@
-"""Keeping an accused sensor's readings from teaching, in a way that can be undone."""
+"""Keeps a flagged sensor's readings from teaching, in a way that can be undone."""
 
 import math
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from iobt_edge.features.availability import MaskKind, MaskOp
+from iobt_edge.features.registry import Released
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.labels.examples import ExampleBatch
 
-REMEMBERED_FAULTS = 1024  # so that a late label cannot bring their readings in
+MAX_PAST_FAULTS = 1024  # that are remembered, so that a late label cannot bring their readings in
 
 
-class _Veil(NamedTuple):
-    columns: Indices
+class _Hidden(NamedTuple):
     since: int
-    hidden: Readings  # by slot
+    columns: Indices
+    values: Readings  # by slot and place in `columns`
 
 
 class SensorMasks:
-    """Works on memory's `values`, by slot and column, which it is handed with each call."""
+    """Works on a memory's `values`, by slot and column, which it is handed with each call."""
 
-    def __init__(self) -> None:
-        self._veils: dict[int, _Veil] = {}  # by sensor
-        self._faults: deque[tuple[Indices, float, float]] = deque(maxlen=REMEMBERED_FAULTS)
+    def __init__(self, columns_of: Callable[[int], Indices]) -> None:
+        """`columns_of` gives the columns that a sensor has now."""
+        self._columns_of = columns_of
+        self._hidden: dict[int, _Hidden] = {}  # by sensor
+        self._faults: deque[tuple[int, float, float]] = deque(maxlen=MAX_PAST_FAULTS)
 
     def emptied(self) -> Self:
-        """The same veils, over a memory that holds nothing yet."""
-        veils = type(self)()
-        veils._faults.extend(self._faults)
-        for sensor, veil in self._veils.items():
-            veils._veils[sensor] = veil._replace(hidden=np.full_like(veil.hidden, np.nan))
-        return veils
+        """The same masks, for a memory that holds nothing yet."""
+        masks = type(self)(self._columns_of)
+        masks._faults.extend(self._faults)
+        for sensor, hidden in self._hidden.items():
+            masks._hidden[sensor] = hidden._replace(values=np.full_like(hidden.values, np.nan))
+        return masks
 
     def cover(self, examples: ExampleBatch, slots: Indices) -> ExampleBatch:
         """Examples that are bound for `slots`, less the readings that may not teach."""
-        if not self._faults and not self._veils:
+        if not self._faults and not self._hidden:
             return examples
-        examples = examples[np.arange(len(examples))]
+        examples = examples[np.arange(len(examples))]  # a copy
         seqs, rows = examples.frames.seqs, examples.frames.values
         oldest = seqs.min(initial=2**62)
-        for columns, since, until in self._faults:
+        for sensor, since, until in self._faults:
             if until > oldest:
-                rows[np.ix_((since <= seqs) & (seqs < until), columns[columns < rows.shape[1]])] = (
-                    np.nan
-                )
-        for columns, since, hidden in self._veils.values():
+                rows[np.ix_((since <= seqs) & (seqs < until), self._within(rows, sensor))] = np.nan
+        for sensor in self._hidden:
+            since, columns, hidden = self._follow_columns(sensor)
             columns, covered = columns[columns < rows.shape[1]], (seqs >= since)[:, None]
             hidden[slots] = np.nan
             hidden[slots, : len(columns)] = np.where(covered, rows[:, columns], np.nan)
             rows[:, columns] = np.where(covered, np.nan, rows[:, columns])
         return examples
 
-    def obey(self, order: MaskOp, seqs: Indices, values: Readings) -> Indices:
-        """Carry out an order on `values`, whose frames are `seqs`. Returns the slots changed."""
-        before = np.isnan(values[:, order.columns])
-        if order.ruling is MaskKind.ERASE:
-            values[:, order.columns] = np.nan
-        elif order.ruling is MaskKind.HIDE:
-            hidden = np.where((seqs >= order.seq)[:, None], values[:, order.columns], np.nan)
-            self._veils[order.sensor] = _Veil(order.columns, order.seq, hidden)
-            values[np.ix_(seqs >= order.seq, order.columns)] = np.nan
+    def apply(self, op: MaskOp, seqs: Indices, values: Readings) -> tuple[Indices, Indices]:
+        """Apply an operation to `values`, whose frames are `seqs`.
+
+        Returns the slots that changed, and the sensor's columns.
+        """
+        columns = self._within(values, op.sensor)
+        before = np.isnan(values[:, columns])
+        if op.kind is MaskKind.HIDE:
+            hidden = np.where((seqs >= op.seq)[:, None], values[:, columns], np.nan)
+            self._hidden[op.sensor] = _Hidden(op.seq, columns, hidden)
+            values[np.ix_(seqs >= op.seq, columns)] = np.nan
+        elif op.kind is MaskKind.DISCARD:
+            self._faults.append((op.sensor, self._hidden.pop(op.sensor).since, op.seq))
         else:
-            columns, since, hidden = self._veils.pop(order.sensor)
-            if order.ruling is MaskKind.DISCARD:
-                self._faults.append((order.columns, since, order.seq))
-            else:
-                values[:, columns] = np.where(np.isnan(hidden), values[:, columns], hidden)
-            if order.ruling is MaskKind.RENEW:
-                self._faults.append((order.columns, -math.inf, order.seq))
-                values[np.ix_(seqs < order.seq, order.columns)] = np.nan
-        return np.flatnonzero((before != np.isnan(values[:, order.columns])).any(axis=1))
+            hidden = self._follow_columns(op.sensor).values[:, : len(columns)]
+            values[:, columns] = np.where(np.isnan(hidden), values[:, columns], hidden)
+            del self._hidden[op.sensor]
+            if op.kind is MaskKind.RENEW:
+                self._faults.append((op.sensor, -math.inf, op.seq))
+                values[np.ix_(seqs < op.seq, columns)] = np.nan
+        return np.flatnonzero((before != np.isnan(values[:, columns])).any(axis=1)), columns
+
+    def release(self, released: Released) -> None:
+        for sensor, hidden in list(self._hidden.items()):
+            hidden.values[:, np.isin(hidden.columns, released.columns)] = np.nan
+            if sensor in released.sensors:
+                del self._hidden[sensor]
+        kept = [fault for fault in self._faults if fault[0] not in released.sensors]
+        self._faults = deque(kept, MAX_PAST_FAULTS)
+
+    def _within(self, values: Readings, sensor: int) -> Indices:
+        columns = self._columns_of(sensor)
+        return columns[: columns.searchsorted(values.shape[1])]
+
+    def _follow_columns(self, sensor: int) -> _Hidden:
+        """A sensor's hidden readings, laid out for the columns that it has now."""
+        old, columns = self._hidden[sensor], self._columns_of(sensor)
+        if not np.array_equal(old.columns, columns):
+            values = np.full((len(old.values), len(columns)), np.nan, np.float32)
+            _, here, there = np.intersect1d(columns, old.columns, return_indices=True)
+            values[:, here] = old.values[:, there]
+            self._hidden[sensor] = _Hidden(old.since, columns, values)
+        return self._hidden[sensor]

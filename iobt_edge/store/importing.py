@@ -31,7 +31,7 @@ def teaching(
                 )
                 yield lambda: vault.add(store, engine.take_entries())
                 saved = engine.save()
-                accused = [dossier for dossier in saved.sensors or () if dossier.charge is not None]
+                accused = [dossier for dossier in saved.sensors or () if dossier.fault is not None]
                 vault.add(store, [Masked(own.name, own.onset, saved.seq) for own in accused])
                 store.write_saved(Checkpoint(saved.seq, saved.reading_version, sensors=None))
             Snapshots(folder).take(store, Cause.ROUTINE, facts.get("age", 0))

@@ -88,7 +88,7 @@ class Store:
 
     def sound_examples(self, task: str) -> Iterator[Examples]:
         """A task's examples, less the readings of sensors that are still accused."""
-        accused = [Masked(d.name, d.onset, -EVER) for d in self.dossiers() if d.charge is not None]
+        accused = [Masked(d.name, d.onset, -EVER) for d in self.dossiers() if d.fault is not None]
         latest = "SELECT source FROM lessons WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
         return self.journal.read(task, source, accused)

@@ -1,1 +1,1 @@
-"""Which sensors to listen to."""
+"""Which sensors to believe. Other packages use only `monitor.TrustMonitor`."""

@@ -1,103 +1,94 @@
-"""Checks on each reading, against its range and its own channel's past."""
+"""Checks on each reading, against its configured range and its own channel's past."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Indices, Mask, Readings
-from iobt_edge.kernels.trust.channel_checks import FLAW, GAUGE, screen
-from iobt_edge.numeric import pad_columns
+from iobt_edge.kernels import Mask, Readings
+from iobt_edge.kernels.trust.channel_checks import (
+    CHANNEL_CHECK,
+    CHANNEL_FAULT,
+    STUCK,
+    check_channels,
+)
 from iobt_edge.settings import Range
+from iobt_edge.trust.detector import Diagnosis
 
 
 @dataclass(frozen=True, slots=True)
-class Screened:
-    taught: Frames  # NaN where a reading was masked
-    shown: Frames  # with the last good reading in its place
-    flaws: NDArray[Any]  # by frame and sensor
+class CheckedFrames:
+    to_learn: Frames  # NaN where a reading failed its checks
+    to_predict: Frames  # with the last good reading in its place
+    faults: NDArray[Any]  # by frame and sensor
 
 
 class ChannelChecks:
     def __init__(self, registry: FeatureRegistry, ranges: Mapping[str, Range]) -> None:
-        self._registry = registry
-        self._gauges, self._revision = np.zeros(0, GAUGE), 0
+        new = np.zeros((), CHANNEL_CHECK)
+        new["floor"] = new["last"] = new["passed"] = np.nan
+        new["lowest"], new["highest"] = np.inf, -np.inf
+        self._registry, self._table = registry, registry.by_column(new)
+        self._revision = -1  # of the registry, when new columns last got their ranges
         self.set_ranges(ranges)
+
+    @property
+    def table(self) -> NDArray[Any]:
+        """`CHANNEL_CHECK` by column."""
+        table, registry = self._table.array, self._registry
+        if self._revision != registry.revision:
+            self._revision = registry.revision
+            for column in np.flatnonzero(np.isnan(table["floor"])).tolist():
+                if feature := registry.features[column]:
+                    table["floor"][column], table["ceiling"][column] = self._range_of(feature)
+            table["on_change"] = registry.max_silence[registry.owners] > 0
+        return table
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:
         self._ranges = [
             (re.compile(".*".join(map(re.escape, pattern.split("*")))), bounds)
             for pattern, bounds in ranges.items()
         ]
-        self.apply_ranges()
+        self.reapply_ranges()
 
-    def apply_ranges(self) -> None:
-        gauges = self.gauges()
-        for column, feature in enumerate(self._registry.live_features()):
-            if feature:
-                gauges["floor"][column], gauges["ceiling"][column] = self.range_of(feature)
+    def reapply_ranges(self) -> None:
+        self._table.array["floor"], self._revision = np.nan, -1
 
-    def gauges(self) -> NDArray[Any]:
-        self._add_gauges()
-        return self._gauges
-
-    def apply(self, frames: Frames, fresh: Mask, layout: DerivedFeatures) -> Screened:
-        """Overwrites the values of `frames`."""
-        self._add_gauges()
-        sensors, owners = len(self._registry.sensors), layout.owners
-        shown, flaws = np.empty_like(frames.values), np.zeros((len(frames), sensors), FLAW)
-        marks = np.empty((4, sensors), np.bool_)
-        screen(
-            frames.seqs,
-            frames.times,
-            fresh,
-            owners,
-            self._gauges,
-            marks,
-            frames.values,
-            shown,
-            flaws,
-        )
-        return Screened(
-            frames, Frames(frames.seqs, frames.reading_versions, frames.times, shown), flaws
-        )
+    def apply(self, frames: Frames, fresh: Mask) -> CheckedFrames:
+        """This overwrites the values of `frames`."""
+        sensors, to_predict = len(self._registry.sensors), np.empty_like(frames.values)
+        faults = np.zeros((len(frames), sensors), CHANNEL_FAULT)
+        state = self._registry.owners, self.table, np.empty((4, sensors), np.bool_)
+        check_channels(frames.seqs, frames.times, fresh, *state, frames.values, to_predict, faults)
+        return CheckedFrames(frames, replace(frames, values=to_predict), faults)
 
     def within_range(self, values: Readings) -> Readings:
-        """Readings that have not been through a frame yet, with NaN for those out of range."""
-        self._add_gauges()
-        sound = (self._gauges["floor"] <= values) & (values <= self._gauges["ceiling"])
-        return np.where(sound, values, np.float32(np.nan))
+        """Readings that have not been in a frame yet, with NaN for those out of range."""
+        inside = (self.table["floor"] <= values) & (values <= self.table["ceiling"])
+        return np.where(inside, values, np.float32(np.nan))
 
-    def range_of(self, feature: str) -> Range:
+    def reset(self, sensor: int) -> None:
+        """Drop the evidence against a sensor."""
+        self.table[["fault", "run", "violations"]][self._registry.columns_of(sensor)] = 0
+
+    def diagnose(self, fault: Any) -> Diagnosis:
+        """Describe a `CHANNEL_FAULT`."""
+        feature, reading = self._registry.features[fault["column"]], fault["reading"]
+        if fault["kind"] == STUCK:
+            reason = (
+                f"{feature} is stuck at {reading:.6g}; expected it to change "
+                f"within about {max(fault['longest'] + 1, 2)} readings"
+            )
+        else:
+            low, high = self._range_of(feature)
+            reason = f"{feature} is out of range at {reading:.6g}; expected {low:g} to {high:g}"
+        return Diagnosis(int(fault["column"]), reason)
+
+    def _range_of(self, feature: str) -> Range:
         matches = (bounds for pattern, bounds in self._ranges if pattern.fullmatch(feature))
         return next(matches, (-np.inf, np.inf))
-
-    def clear(self, columns: Indices) -> None:
-        self.gauges()["floor"][columns] = np.nan
-
-    def dismiss(self, columns: Indices) -> None:
-        """Drop the evidence against these columns."""
-        self.gauges()[["flaw", "run", "strays"]][columns] = 0
-
-    def _add_gauges(self) -> None:
-        """Start afresh on each column that is new, or has a new feature."""
-        if self._revision == self._registry.revision:
-            return
-        self._revision, known = self._registry.revision, len(self._gauges)
-        self._gauges = pad_columns(self._gauges, len(self._registry.features), 0)
-        self._gauges["floor"][known:] = np.nan
-        taken = [c for entry in self._registry.entries.values() for c in entry.columns.values()]
-        if columns := [column for column in taken if np.isnan(self._gauges["floor"][column])]:
-            new = np.zeros(len(columns), GAUGE)
-            ranges = [self.range_of(self._registry.features[column]) for column in columns]
-            new["floor"], new["ceiling"] = np.array(ranges).T
-            new["last"] = new["passed"] = np.nan
-            new["lowest"], new["highest"] = np.inf, -np.inf
-            self._gauges[columns] = new
-        self._gauges["exempt"] = self._registry.max_silence()[self._registry.owners()] > 0

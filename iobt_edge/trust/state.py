@@ -1,271 +1,291 @@
-"""Each sensor's record: its state, any charge against it, and its recent lapses."""
+"""Each sensor's state, and the one table by which it changes.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+Three things bear on a sensor in each frame: whether it is alive, whether the channel checks or the
+detector have found a fault, and whether it has served its probation. A kernel counts those up and
+reduces them to one event. The event, or an operator's decision, then selects the next state from
+`TRANSITIONS`. Only `SensorStateMachine._transition` writes a state.
+
+While a sensor has a fault, its readings since the onset are hidden from the tasks' memories.
+When the fault is cleared, they are restored if it was only suspected, and else discarded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.events import SensorChange
+from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
-from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.journal import EVER, Entry, Masked
-from iobt_edge.kernels import Indices, Reals
-from iobt_edge.kernels.hearings import DOUBTFUL, FAULTY, STANDING, UNHEARD
-from iobt_edge.numeric import pad_columns
+from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.journal import EVER, Entry, Masked, SensorRecord
+from iobt_edge.kernels.trust.frames import SensorFrames
+from iobt_edge.kernels.trust.state import (
+    ABSENT,
+    CONFIRMED,
+    EVIDENCE,
+    NO_FAULT,
+    PASSED,
+    PROBATION,
+    QUARANTINE,
+    QUARANTINED,
+    SENSOR_STATE,
+    SUSPECT,
+    SUSPECTED,
+    TRUSTED,
+    UNHEARD,
+    VOUCH,
+    advance,
+)
 from iobt_edge.protocol import Decision, State
-from iobt_edge.trust.channel_checks import ChannelChecks
-from iobt_edge.trust.label_evidence import Appeal
-from iobt_edge.trust.peer.detector import Peers
-from iobt_edge.trust.reasons import describe_disagreement, describe_flaw, describe_span
-from iobt_edge.trust.states import FINDING_OF, Finding, next_state, trust_of
+from iobt_edge.trust.detector import Diagnosis
 
-PROBATION = 16  # readings
-RECOVERY = 24  # clean hearings, after a fault that was plain to see
-SUBTLE_RECOVERY = 128  # after one that was not, and so may agree with its peers by luck
-GRAVE_RECOVERY = 8  # or this part of the site's age, if it was also far off
-LARGE_SHIFT = 0.6  # glare
-MAX_LAPSES = 6  # each recent one doubles those waits
-GOOD_CONDUCT = 1024  # frames without a lapse that wipe one out; doubled likewise
-COINCIDENCE = 64  # frames between a new class and an onset that it explains
-DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RELEASE: "released"}
+# fmt: off
+TRANSITIONS = np.array([
+    # NO_FAULT  SUSPECTED    CONFIRMED    UNPROVEN   SILENT   QUARANTINE   VOUCH      # from
+    (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, UNHEARD, QUARANTINED, TRUSTED),  # UNHEARD
+    (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # PROBATION
+    (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # TRUSTED
+    (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # SUSPECT
+    (PROBATION, QUARANTINED, QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # QUARANTINED
+    (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  ABSENT,      ABSENT),   # ABSENT
+])
+# fmt: on
+
+PUBLISHED = {  # each state's name and trust
+    PROBATION: (State.PROBATION, 0.5),
+    TRUSTED: (State.TRUSTED, 1.0),
+    SUSPECT: (State.SUSPECT, 0.25),
+    QUARANTINED: (State.QUARANTINED, 0.0),
+    ABSENT: (State.ABSENT, 0.0),
+}
+PROBATION_READINGS = 16
+MAX_FAILURES = 6  # each recent one doubles probation and recovery: exponential backoff
+FORGIVEN_AFTER = 1024  # trusted frames that cancel one failure; doubled likewise
+_DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RELEASE: "released"}
 
 
-@dataclass(slots=True)
-class Charge:
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """The description of an open fault. Its level and onset are in the state table."""
+
     reason: str
-    onset: int
-    onset_time: float
-    columns: Indices
-    appeal: Appeal | None = None
-    by_peers: bool = True
-    proven: bool = False
     feature: str | None = None
+    by_detector: bool = False  # not by the channel checks, nor by an operator
 
 
-@dataclass(slots=True)
-class Record:
-    state: State | None = None  # until it is first heard
-    remark: str = "new"  # why it is on probation
-    lapses: int = 0
-    restored: int = 0  # the frame at which it last became trusted
-    decision: Decision | None = None
-    announced: SensorChange | None = None
+class SensorStateMachine:
+    def __init__(self, registry: FeatureRegistry, journal: Callable[[Entry], None] | None) -> None:
+        self.faults: dict[int, Fault] = {}  # by sensor
+        self.mask_ops: list[MaskOp] = []  # for the tasks' memories, until they are collected
+        self.revision = 0  # counts changes of states and faults
+        self._registry, self._journal = registry, journal
+        new = np.zeros((), SENSOR_STATE)
+        new["probation"] = PROBATION_READINGS
+        self._table = registry.by_sensor(new)
+        self._events = registry.by_sensor(0)
+        self._remarks = registry.by_sensor(np.array(None))  # why it is next on probation or trusted
+        self._published = registry.by_sensor(np.array(None))  # its latest SensorChange
+        registry.on_release(self._release)
 
+    @property
+    def table(self) -> NDArray[Any]:
+        """`SENSOR_STATE` by sensor, to be read only."""
+        return self._table.array
 
-class Docket:
-    def __init__(
-        self,
-        registry: FeatureRegistry,
-        screen: ChannelChecks,
-        peers: Peers,
-        journal: Callable[[Entry], None] | None,
-    ) -> None:
-        self.revision = 0  # counts changes to records and charges
-        self._journal = journal
-        self.records: list[Record] = []
-        self.charges: dict[int, Charge] = {}
-        self.orders: list[MaskOp] = []  # for the tasks' memories, until they are collected
-        self.standings = np.zeros(0, STANDING)
-        self._findings = self.standings["finding"].copy()  # as last acted on
-        self._registry, self._screen, self._peers = registry, screen, peers
+    def statuses(self) -> list[SensorStatus]:
+        changes = enumerate(self._published.array)
+        return [
+            SensorStatus(change, self._decision(sensor)) for sensor, change in changes if change
+        ]
 
-    def widen(self, sensors: int) -> None:
-        if (known := len(self.records)) < sensors:
-            self.records += [Record() for _ in range(known, sensors)]
-            self.standings = pad_columns(self.standings, sensors, 0)
-            self.standings["probation"][known:] = PROBATION
-            self._findings = pad_columns(self._findings, sensors, UNHEARD)
-        for sensor, charge in self.charges.items():
-            if len(columns := self._peers.columns(sensor)) > len(charge.columns):
-                charge.columns = columns  # a new channel of an accused sensor is hidden too
-                self.orders += [
-                    MaskOp(ruling, columns, sensor, charge.onset)
-                    for ruling in (MaskKind.RESTORE, MaskKind.HIDE)
-                ]
+    def frames_until_change(self, frames: SensorFrames, check_interval: int) -> int:
+        """The fewest frames after which anything can change, unless the detector finds a fault."""
+        all_passed = np.zeros(frames.alive.shape, EVIDENCE)
+        all_passed["result"][-frames.seqs[0] % check_interval :: check_interval] = PASSED
+        return self._run(self.table.copy(), frames, all_passed) + 1 or len(frames.seqs)
 
-    def ease_probation(self, max_silence: Reals) -> None:
-        """Before each block of frames. `patience` is by sensor.
+    def count(self, frames: SensorFrames, evidence: NDArray[Any]) -> dict[int, int]:
+        """Take frames, of which only the last may change anything.
 
-        One that has it may seldom report, so it serves no first probation, and later ones in
-        frames. Such sensors are always live, where a block is one frame.
+        Returns the sensors to `settle`, each with the fault level that it had before.
         """
-        if max_silence.any():
-            probation = self.standings["probation"]
-            probation[(max_silence > 0) & (self._findings == UNHEARD)] = 1
-            probation[
-                (max_silence > 0) & (self._findings == Finding.UNPROVEN) & (probation > 0)
-            ] -= 1
+        table = self.table
+        before = table["fault"].copy()
+        if self._run(table, frames, evidence) < 0:
+            return {}
+        moves = TRANSITIONS[table["state"], self._events.array] != table["state"]
+        changed = np.flatnonzero(moves | (table["fault"] != before))
+        return dict(zip(changed.tolist(), before[changed].tolist(), strict=True))
 
-    def clear(self, columns: Indices, sensors: Sequence[int]) -> None:
-        for sensor in sensors:
-            if sensor in self.charges:
-                self._close(sensor, MaskKind.DISCARD, 0, "")
-            self.records[sensor], self._findings[sensor] = Record(), UNHEARD
-            self.standings[sensor] = 0
-            self.standings["probation"][sensor] = PROBATION
-        self.orders.append(MaskOp(MaskKind.ERASE, columns, -1, 0))
+    def raise_fault(self, sensor: int, diagnosis: Diagnosis, by_detector: bool, seq: int) -> None:
+        """Describe a fault that `count` has found, or has found to be worse."""
+        feature, record = self._registry.features[diagnosis.column], self.table[sensor]
+        self._open(sensor, Fault(diagnosis.reason, feature, by_detector))
+        if record["fault"] == CONFIRMED:
+            backoff = 2 ** self._count_failure(record, seq)
+            record["recovery"] = backoff * diagnosis.recovery
+            record["severe_recovery"] = backoff * diagnosis.severe_recovery
+            record["probation"] = backoff * PROBATION_READINGS
 
-    def rule(
-        self, seq: int, time: float, flaws: NDArray[Any], lost: Sequence[int]
-    ) -> list[SensorChange]:
-        """Act on the findings that have changed."""
-        changes = []
-        for sensor in np.flatnonzero(self.standings["finding"] != self._findings).tolist():
-            record, finding = self.records[sensor], Finding(self.standings["finding"][sensor])
-            self._findings[sensor], self.revision = finding, self.revision + 1
-            self._follow_verdict(sensor, seq, flaws[sensor])
-            state = next_state(record.state or State.PROBATION, finding)
-            if state is not record.state:
-                self._enter(sensor, state, seq)
-                changes.append(self._announce(sensor, time, sensor in lost))
-        return changes
+    def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
+        """Close a fault. The state follows in the next frame."""
+        record = self.table[sensor]
+        since = {MaskKind.DISCARD: int(record["onset"]), MaskKind.RENEW: EVER}.get(kind, seq)
+        if self._journal and since < seq:
+            self._journal(Masked(self._registry.sensors[sensor], since, seq))
+        del self.faults[sensor]
+        record["fault"], record["recovery"], record["severe_recovery"] = NO_FAULT, 0, 0
+        self._remarks.array[sensor] = remark
+        self.mask_ops.append(MaskOp(kind, sensor, seq))
+        self.revision += 1
+
+    def settle(self, sensor: int, seq: int, time: float, lost: bool) -> list[SensorChange]:
+        """Apply the sensor's event of the last frame that was counted."""
+        moved = self._transition(sensor, self._events.array[sensor], seq)
+        return [self._publish(sensor, time, lost)] if moved else []
 
     def decide(
         self, sensor: int, decision: Decision, note: str, seq: int, time: float
     ) -> SensorChange:
-        """Take an operator's word. It holds from this frame on, and for an absent sensor too."""
-        record, standing, charge = (
-            self.records[sensor],
-            self.standings[sensor],
-            self.charges.get(sensor),
-        )
-        self.revision += 1
-        remark = f"{DONE[decision]} by an operator" + f": {note}" * bool(note)
-        record.decision, record.remark = None if decision is Decision.RELEASE else decision, remark
+        """Take an operator's decision. It holds from now on, also for a sensor that is absent."""
+        record = self.table[sensor]
+        remark = f"{_DONE[decision]} by an operator" + (f": {note}" if note else "")
         if decision is Decision.QUARANTINE:
-            since = (charge.onset, charge.onset_time) if charge else (seq, time)
-            columns = self._peers.columns(sensor)
-            self.accuse(sensor, Charge(remark, *since, columns, by_peers=False, proven=True))
+            if not record["fault"]:
+                record["onset"], record["onset_time"] = seq, time
+            record["fault"] = CONFIRMED
+            self._open(sensor, Fault(remark))
         else:
-            if charge:  # a release may follow a repair; only a pin vouches for the past
-                faulty = charge.proven and decision is Decision.RELEASE
-                self._close(sensor, MaskKind.DISCARD if faulty else MaskKind.RESTORE, seq, remark)
-            self._peers.dismiss(sensor)
-            self._screen.dismiss(self._peers.columns(sensor))
-            record.lapses = standing["probation"] = 0
-            standing["onset"], standing["onset_time"] = seq, time
-        record.restored = record.restored or seq
-        if record.state is not State.ABSENT:
-            record.state = State.QUARANTINED if sensor in self.charges else State.TRUSTED
-        self.settle(sensor)
-        return self._announce(sensor, time, lost=False)
+            if record["fault"]:  # a release may follow a repair; only a pin vouches for the past
+                faulty = record["fault"] == CONFIRMED and decision is Decision.RELEASE
+                kind = MaskKind.DISCARD if faulty else MaskKind.RESTORE
+                self.clear_fault(sensor, kind, seq, remark)
+            record["failures"] = record["probation"] = 0
+            record["onset"], record["onset_time"] = seq, time
+        record["overruled"] = decision is not Decision.RELEASE
+        record["trusted_at"] = record["trusted_at"] or seq
+        self._remarks.array[sensor] = remark
+        self._transition(sensor, QUARANTINE if record["fault"] else VOUCH, seq)
+        return self._publish(sensor, time, lost=False)
 
-    def accuse(self, sensor: int, charge: Charge) -> None:
-        if sensor not in self.charges:
-            self.orders.append(MaskOp(MaskKind.HIDE, charge.columns, sensor, charge.onset))
-        self.charges[sensor], standing = charge, self.standings[sensor]
-        standing["onset"], standing["onset_time"] = charge.onset, charge.onset_time
-        standing["verdict"] = FAULTY if charge.proven else standing["verdict"] or DOUBTFUL
+    def save(self, sensor: int, offset: float) -> SensorRecord | None:
+        """With `offset` added to each time. None for one that was never trusted or flagged."""
+        record, change = self.table[sensor], self._published.array[sensor]
+        if not change or not (record["trusted_at"] or record["fault"] or record["overruled"]):
+            return None
+        saved = SensorRecord(
+            change.sensor,
+            (),
+            change.state,
+            change.reason,
+            change.time + offset,
+            failures=int(record["failures"]),
+            decision=self._decision(sensor),
+            remark=self._remarks.array[sensor],
+        )
+        if not (fault := self.faults.get(sensor)):
+            return saved
+        return replace(
+            saved,
+            fault=fault.reason,
+            feature=fault.feature,
+            by_detector=fault.by_detector,
+            onset=int(record["onset"]),
+            onset_time=float(record["onset_time"]) + offset,
+            recovery=int(record["recovery"]),
+        )
 
-    def settle(self, sensor: int) -> None:
-        """Bring the kernel's view into line with a record that was written from outside."""
-        record, standing = self.records[sensor], self.standings[sensor]
-        standing["decided"] = record.decision is not None
-        standing["finding"] = self._findings[sensor] = FINDING_OF[record.state or State.PROBATION]
-        self._peers.court.cases["witness"][sensor] = record.state is State.TRUSTED
+    def load(self, sensor: int, saved: SensorRecord, seq: int, offset: float) -> None:
+        """Give a sensor the state that it had, with `offset` added to each time."""
+        record, since, onset = self.table[sensor], saved.since + offset, None
+        record["state"] = next(code for code, (name, _) in PUBLISHED.items() if name is saved.state)
+        record["overruled"], record["failures"] = saved.decision is not None, saved.failures
+        record["onset"], record["onset_time"], record["trusted_at"] = seq, since, max(seq, 1)
+        if record["state"] in (TRUSTED, SUSPECT) or saved.decision:
+            record["probation"] = 0
+        if saved.fault is not None:
+            onset = saved.onset_time + offset
+            record["onset"], record["onset_time"] = saved.onset, onset
+            record["fault"] = CONFIRMED if saved.recovery or saved.decision else SUSPECTED
+            record["recovery"] = saved.recovery
+            self._open(sensor, Fault(saved.fault, saved.feature, saved.by_detector))
+        self._remarks.array[sensor] = saved.remark
+        self._published.array[sensor] = SensorChange(
+            since, saved.name, saved.state, _trust(record), saved.reason, onset, saved.feature
+        )
 
-    def pardon(self, seq: int) -> None:
-        """A new class began at this frame: what began to look wrong with it was news."""
-        for sensor, charge in list(self.charges.items()):
-            if charge.by_peers and abs(charge.onset - seq) <= COINCIDENCE:
-                self._peers.dismiss(sensor)
-                self._close(sensor, MaskKind.RESTORE, 0, "a new class explains its readings")
-                self._reconsider(sensor)
+    def _run(self, table: NDArray[Any], frames: SensorFrames, evidence: NDArray[Any]) -> int:
+        on_change, events = self._registry.max_silence > 0, self._events.array
+        inputs = frames.seqs, frames.times, frames.reported, frames.alive, frames.channel_faults
+        return advance(table, TRANSITIONS, on_change, *inputs, evidence, events)
 
-    def hear_appeals(self) -> None:
-        for sensor, charge in list(self.charges.items()):
-            if charge.appeal and (since := charge.appeal.granted_since()) is not None:
-                # After a small shift the old readings mislead little, and are too dear to lose.
-                slight = charge.by_peers and self.standings["glare"][sensor] < LARGE_SHIFT
-                self._peers.forget(sensor)
-                remark = "moved or recalibrated for good, so relearned from new labels"
-                self._close(sensor, MaskKind.RESTORE if slight else MaskKind.RENEW, since, remark)
-                self._reconsider(sensor)
+    def _transition(self, sensor: int, event: int, seq: int) -> bool:
+        """Move a sensor to its next state. Says whether that is a different one."""
+        record = self.table[sensor]
+        before, after = record["state"], TRANSITIONS[record["state"], event]
+        if after == ABSENT != before and not record["overruled"]:
+            self._remarks.array[sensor] = "back after an absence"
+            if before == TRUSTED and (earlier := self._count_failure(record, seq)):
+                record["probation"] = 2**earlier * PROBATION_READINGS
+                self._remarks.array[sensor] = "back, but it keeps dropping out"
+            elif before == PROBATION and record["failures"]:
+                record["probation"] = 2 ** record["failures"] * PROBATION_READINGS
+        if after == TRUSTED and before not in (TRUSTED, SUSPECT):
+            record["trusted_at"] = seq
+        record["state"] = after
+        self.revision += 1
+        return bool(after != before)
 
-    def _reconsider(self, sensor: int) -> None:
-        """Make the next frame's finding count as a change, even if the fault is still there."""
-        self.standings["finding"][sensor] = self._findings[sensor] = -1
+    def _open(self, sensor: int, fault: Fault) -> None:
+        if sensor not in self.faults:
+            self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, int(self.table["onset"][sensor])))
+        self.faults[sensor] = fault
 
-    def _follow_verdict(self, sensor: int, seq: int, flaw: Any) -> None:
-        standing, charge = self.standings[sensor], self.charges.get(sensor)
-        if not standing["verdict"]:
-            if charge and charge.proven:
-                self._close(sensor, MaskKind.DISCARD, seq, "its readings look right again")
-            elif charge:
-                self._close(sensor, MaskKind.RESTORE, seq, "the doubt has passed")
-            return
-        if charge is None:
-            onset, onset_time = int(standing["onset"]), float(standing["onset_time"])
-            appeal = self._peers.new_appeal(
-                sensor, onset, int(flaw["column"]) if flaw["kind"] else None
-            )
-            charge = Charge("", onset, onset_time, self._peers.columns(sensor), appeal)
-            self.accuse(sensor, charge)
-        if not charge.proven:
-            charge.reason, charge.by_peers = self._describe(sensor, flaw), not flaw["kind"]
-        if standing["verdict"] == FAULTY and not charge.proven:
-            charge.proven = True
-            plain = flaw["kind"] or self._peers.looks_wrong_alone(sensor)
-            doubling = 2 ** self._lapse(sensor, seq)
-            standing["required"] = doubling * (RECOVERY if plain else SUBTLE_RECOVERY)
-            longer = 0 if plain else doubling * self._peers.age // GRAVE_RECOVERY
-            standing["required_if_grave"] = max(standing["required"], longer)
-            standing["probation"] = doubling * PROBATION
-
-    def _close(self, sensor: int, ruling: MaskKind, seq: int, remark: str) -> None:
-        onset, self.revision = self.charges.pop(sensor).onset, self.revision + 1
-        since = {MaskKind.DISCARD: onset, MaskKind.RENEW: EVER}.get(ruling, seq)
-        if self._journal and since < seq:
-            self._journal(Masked(self._registry.sensors[sensor], since, seq))
-        self.standings[["verdict", "required", "required_if_grave"]][sensor] = 0
-        self.records[sensor].remark = remark
-        self.orders.append(MaskOp(ruling, self._peers.columns(sensor), sensor, seq))
-
-    def _enter(self, sensor: int, state: State, seq: int) -> None:
-        record = self.records[sensor]
-        if state is State.ABSENT and not record.decision:
-            record.remark = "back after an absence"
-            if record.state is State.TRUSTED and (earlier := self._lapse(sensor, seq)):
-                self.standings["probation"][sensor] = 2**earlier * PROBATION
-                record.remark = "back, but it keeps dropping out"
-            elif record.state is State.PROBATION and record.lapses:
-                self.standings["probation"][sensor] = 2**record.lapses * PROBATION
-        if state is State.TRUSTED and record.state is not State.SUSPECT:
-            record.restored = seq
-        record.state = state
-        self._peers.court.cases["witness"][sensor] = state is State.TRUSTED
-
-    def _lapse(self, sensor: int, seq: int) -> int:
-        """Count a lapse, and say how many recent ones came before it."""
-        record = self.records[sensor]
-        if record.state is not State.PROBATION:
-            forgiven = (seq - record.restored) // (GOOD_CONDUCT * 2 ** max(record.lapses - 1, 0))
-            record.lapses = max(record.lapses - forgiven, 0)
-        earlier, record.lapses = record.lapses, min(record.lapses + 1, MAX_LAPSES)
+    def _count_failure(self, record: Any, seq: int) -> int:
+        """Count a fault or an absence, and say how many recent ones came before it."""
+        earlier = int(record["failures"])
+        if record["state"] != PROBATION:
+            period = FORGIVEN_AFTER * 2 ** max(earlier - 1, 0)
+            earlier = max(earlier - int(seq - record["trusted_at"]) // period, 0)
+        record["failures"] = min(earlier + 1, MAX_FAILURES)
         return earlier
 
-    def _describe(self, sensor: int, flaw: Any) -> str:
-        column = int(flaw["column"]) if flaw["kind"] else self._peers.culprit(sensor)
-        feature = self._registry.features[column]
-        self.charges[sensor].feature = feature
-        if flaw["kind"]:
-            return describe_flaw(flaw, feature, self._screen.range_of(feature))
-        return describe_disagreement(self._peers.court.habits[column], feature)
+    def _decision(self, sensor: int) -> Decision | None:
+        if not self.table["overruled"][sensor]:
+            return None
+        return Decision.QUARANTINE if sensor in self.faults else Decision.PIN
 
-    def _announce(self, sensor: int, time: float, lost: bool) -> SensorChange:
-        record, charge, onset = self.records[sensor], self.charges.get(sensor), None
-        state = record.state or State.PROBATION
+    def _publish(self, sensor: int, time: float, lost: bool) -> SensorChange:
+        record, fault = self.table[sensor], self.faults.get(sensor)
+        state, onset, feature = PUBLISHED[record["state"]][0], None, None
         if state is State.ABSENT:
             reason = "reported offline" if lost else "silent for well past its usual interval"
-        elif charge and not record.decision:
-            onset = charge.onset_time
-            reason = f"{charge.reason}; for the last {describe_span(time - onset)}"
+        elif fault and not record["overruled"]:
+            onset, feature = float(record["onset_time"]), fault.feature
+            reason = f"{fault.reason}; for the last {_describe_span(time - onset)}"
         else:
-            new = state is State.TRUSTED and record.remark == "new"
-            reason = "reporting steadily" if new else record.remark
-        feature = charge.feature if charge and onset is not None else None
-        name, trust = self._registry.sensors[sensor], trust_of(state, record.lapses)
-        record.announced = SensorChange(time, name, state, trust, reason, onset, feature)
-        return record.announced
+            first = "reporting steadily" if state is State.TRUSTED else "new"
+            reason = self._remarks.array[sensor] or first
+        name = self._registry.sensors[sensor]
+        change = SensorChange(time, name, state, _trust(record), reason, onset, feature)
+        self._published.array[sensor] = change
+        return change
+
+    def _release(self, released: Released) -> None:
+        for sensor in released.sensors.tolist():
+            self.faults.pop(sensor, None)
+        self.mask_ops = [op for op in self.mask_ops if op.sensor not in released.sensors]
+
+
+def _trust(record: Any) -> float:
+    """The state's trust, less a tenth for each recent failure but the first."""
+    return float(PUBLISHED[record["state"]][1] * 0.9 ** max(int(record["failures"]) - 1, 0))
+
+
+def _describe_span(seconds: float) -> str:
+    for unit, length in ("days", 86_400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.3g} s"

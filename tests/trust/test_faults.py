@@ -152,11 +152,15 @@ class TestTeaching:
         assert not np.isnan(remembered[: ONSET - 50]).any()
         assert not np.isnan(remembered[:, 1:]).any()
 
-    def test_a_channel_that_joins_an_accused_sensor_does_not_teach(self, rng):
+    def test_a_channel_that_joins_a_flagged_sensor_does_not_teach(self, rng):
         truth, columns = site(rng, ONSET + 400)
         columns["best.x"][ONSET:] += 5
-        first = play({name: own[:-200] for name, own in columns.items()}, truth[:-200].tolist())
-        later = {name: own[-200:] for name, own in columns.items()} | {"best.new": rng.random(200)}
+        first = play(
+            {name: values[:-200] for name, values in columns.items()}, truth[:-200].tolist()
+        )
+        later = {name: values[-200:] for name, values in columns.items()} | {
+            "best.new": rng.random(200)
+        }
         outcome = play(
             later, truth[-200:].tolist(), times=ONSET + 200 + np.arange(200), engine=first.engine
         )

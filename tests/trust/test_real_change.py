@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.engine import Engine
-from iobt_edge.protocol import State
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.states import Finding, next_state
 from tests.support.recordings import classes_in_runs, play, taught_until, telling, wandering
 
 
@@ -126,9 +124,3 @@ def test_no_healthy_sensor_stays_quarantined_in_a_year_of_days_and_seasons(first
         assert (edges[1::2] - edges[::2]).max(initial=0) < 30 * 48, name
     assert np.mean([len(line.distrusted) for line in outcome.predictions]) < 0.02 * len(columns)
     assert outcome.accuracy(1 * busy, slice(21 * 48, None)) > 0.98
-
-
-def test_only_probation_leads_out_of_quarantine_and_nothing_out_of_off():
-    ways_out = {next_state(State.QUARANTINED, finding) for finding in Finding}
-    assert ways_out == {State.QUARANTINED, State.PROBATION, State.ABSENT}
-    assert {next_state(State.OFF, finding) for finding in Finding} == {State.OFF}

@@ -6,12 +6,11 @@ from collections import deque
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.numeric import pad_columns
 
 SAMPLE_BYTES = 20  # two times and a value
 SENSOR_BYTES = 64 * 2**20
 SITE_BYTES = 256 * 2**20
-SLACK = 1.25  # room for each sample kept, so that samples are seldom moved
+SLACK = 1.25  # capacity for each sample kept, so that samples are seldom moved
 
 
 class SampleBuffer:
@@ -76,13 +75,13 @@ class SampleBuffer:
         if kept.start:
             self._lost = self.times[kept.start - 1]
             self._lost_from = min(self._lost_from, self._heard[0])
-        self.times = pad_columns(self.times[kept].copy(), capacity, 0)
-        self.values = pad_columns(self.values[kept].copy(), capacity, 0)
-        self._heard = pad_columns(self._heard[kept].copy(), capacity, 0)
+        self.times = np.pad(self.times[kept], (0, capacity - keep))
+        self.values = np.pad(self.values[kept], (0, capacity - keep))
+        self._heard = np.pad(self._heard[kept], (0, capacity - keep))
         self.count = keep
 
     def forget(self) -> None:
-        """From now on, what was dropped never came."""
+        """Treat the dropped samples as if they had never arrived."""
         self._lost, self._lost_from = -math.inf, math.inf
 
     def _openings(self, stops: Indices) -> Reals:
@@ -96,7 +95,7 @@ class SampleStore:
 
     def __init__(self, history: int) -> None:
         self._ends = deque([-math.inf], maxlen=history + 1)
-        self._traces: dict[SampleBuffer, None] = {}  # a set that keeps its order
+        self._buffers: dict[SampleBuffer, None] = {}  # a set that keeps its order
         self._free = SITE_BYTES // SAMPLE_BYTES
 
     @property
@@ -107,44 +106,44 @@ class SampleStore:
     def close(self, ends: Reals) -> None:
         self._ends.extend(ends.tolist())
 
-    def release(self, trace: SampleBuffer) -> None:
-        self._resize(trace, 0, 0)
-        trace.forget()
-        del self._traces[trace]
+    def release(self, buffer: SampleBuffer) -> None:
+        self._resize(buffer, 0, 0)
+        buffer.forget()
+        del self._buffers[buffer]
 
-    def reserve(self, trace: SampleBuffer, more: int, channels: int) -> bool:
+    def reserve(self, buffer: SampleBuffer, more: int, channels: int) -> bool:
         """Make room for `more` samples of one of a sensor's `channels`, if there can be any.
 
-        The past is given up for it, but never the latest frame's window or anything after that.
+        Old samples are dropped for it, but never those from the latest frame's window on.
         """
         limit = SENSOR_BYTES // SAMPLE_BYTES // channels
-        if trace.count + more <= trace.capacity <= limit:
+        if buffer.count + more <= buffer.capacity <= limit:
             return True
-        least = trace.needed_from(self.closed) + more
+        least = buffer.needed_from(self.closed) + more
         if least > limit:
             return False
-        wanted = trace.needed_from(self._ends[0]) + more
+        wanted = buffer.needed_from(self._ends[0]) + more
         capacity = min(math.ceil(wanted * SLACK) + 16, limit)
-        while capacity > trace.capacity + self._free:
+        while capacity > buffer.capacity + self._free:
             # Those that hold the most give way first, down to this one's size or else to nothing.
-            if not self._shrink_other(trace, above=capacity if capacity > least else 0):
+            if not self._shrink_other(buffer, above=capacity if capacity > least else 0):
                 if capacity == least:
                     return False
                 capacity = max(least, capacity * 3 // 4)
-        self._resize(trace, capacity, max(least, min(wanted, int(capacity / SLACK))) - more)
+        self._resize(buffer, capacity, max(least, min(wanted, int(capacity / SLACK))) - more)
         return True
 
     def _shrink_other(self, asking: SampleBuffer, above: int) -> bool:
-        for trace in sorted(self._traces, key=lambda trace: -trace.capacity):
-            if trace.capacity <= above:
+        for buffer in sorted(self._buffers, key=lambda buffer: -buffer.capacity):
+            if buffer.capacity <= above:
                 break
-            capacity = max(trace.needed_from(self.closed), trace.capacity // 2)
-            if trace is not asking and capacity < trace.capacity:
-                self._resize(trace, capacity, min(trace.count, capacity))
+            capacity = max(buffer.needed_from(self.closed), buffer.capacity // 2)
+            if buffer is not asking and capacity < buffer.capacity:
+                self._resize(buffer, capacity, min(buffer.count, capacity))
                 return True
         return False
 
-    def _resize(self, trace: SampleBuffer, capacity: int, keep: int) -> None:
-        self._traces[trace] = None
-        self._free += trace.capacity - capacity
-        trace.resize(capacity, keep)
+    def _resize(self, buffer: SampleBuffer, capacity: int, keep: int) -> None:
+        self._buffers[buffer] = None
+        self._free += buffer.capacity - capacity
+        buffer.resize(capacity, keep)

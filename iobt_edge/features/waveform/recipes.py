@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,25 +20,26 @@ BUNDLE_SIZE = 4  # channels: it keeps the pairs of a sensor linear in its channe
 _AXIS = re.compile(r"(.?|.*[^A-Za-z]|.*[a-z](?=[XYZ]))[xyzXYZ]")  # x, ax, acc_x, accX; not lux
 
 
-class Recipe(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Recipe:
     """Features that are computed together."""
 
     group: Group
-    features: dict[str, str]  # each one's name, and the channel that it stands or falls with
+    features: dict[str, str]  # each one's name, and its parent channel
     compute: Callable[[Reals], Reals]  # a row for each frame end, NaN if its samples are gone
 
 
-def recipes(traces: Mapping[str, SampleBuffer], groups: Collection[Group]) -> Iterator[Recipe]:
+def recipes(buffers: Mapping[str, SampleBuffer], groups: Collection[Group]) -> Iterator[Recipe]:
     """The derived features of a sensor with these channels."""
-    for channel, trace in traces.items():
+    for channel, buffer in buffers.items():
         for group, (names, compute) in _OF_ONE_CHANNEL.items():
             if group in groups:
                 features = {f"{channel}.{name}": channel for name in names}
-                yield Recipe(group, features, partial(compute, trace))
+                yield Recipe(group, features, partial(compute, buffer))
     if Group.CROSS in groups:
-        for bundle, channels in _bundles(traces).items():
+        for bundle, channels in _bundles(buffers).items():
             if len(channels) > 1:
-                compute_cross = partial(_cross, [traces[channel] for channel in channels])
+                compute_cross = partial(_cross, [buffers[channel] for channel in channels])
                 yield Recipe(Group.CROSS, _cross_features(bundle, channels), compute_cross)
 
 
@@ -60,22 +61,22 @@ def _longest(spans: Indices) -> int:
     return int((spans[:, 1] - spans[:, 0]).max(initial=0))
 
 
-def _statistical(trace: SampleBuffer, ends: Reals) -> Reals:
+def _statistical(buffer: SampleBuffer, ends: Reals) -> Reals:
     out = np.full((len(ends), len(STATISTICS)), np.nan)
-    describe(trace.values, trace.spans(ends), out)
+    describe(buffer.values, buffer.spans(ends), out)
     return out
 
 
-def _frequency(trace: SampleBuffer, ends: Reals) -> Reals:
-    spans, out = trace.spans(ends), np.full((len(ends), len(SPECTRAL)), np.nan)
+def _frequency(buffer: SampleBuffer, ends: Reals) -> Reals:
+    spans, out = buffer.spans(ends), np.full((len(ends), len(SPECTRAL)), np.nan)
     points = np.empty(2 * _longest(spans), np.complex128)
-    analyse(trace.times, trace.values, spans, trace.window, points, out)
+    analyse(buffer.times, buffer.values, spans, buffer.window, points, out)
     return out
 
 
-def _filter_bank(trace: SampleBuffer, ends: Reals) -> Reals:
-    spans, out = trace.spans(ends), np.full((len(ends), len(OCTAVES)), np.nan)
-    filter_octaves(trace.values, spans, np.empty(_longest(spans)), out)
+def _filter_bank(buffer: SampleBuffer, ends: Reals) -> Reals:
+    spans, out = buffer.spans(ends), np.full((len(ends), len(OCTAVES)), np.nan)
+    filter_octaves(buffer.values, spans, np.empty(_longest(spans)), out)
     return out
 
 
@@ -87,29 +88,29 @@ _OF_ONE_CHANNEL = {
 
 
 def _cross_features(bundle: str, channels: Sequence[str]) -> dict[str, str]:
-    """A pair goes with its later channel, so that channels that come and go leave none behind."""
+    """A pair's parent is its later channel, so that a passing channel leaves no feature behind."""
     whole = "magnitude", "magnitude_std", *(f"pc{number + 1}" for number in range(len(channels)))
     pairs = {f"{one}.corr.{other}": other for one, other in combinations(channels, 2)}
     return {f"{bundle}.{name}": channels[0] for name in whole} | pairs
 
 
-def _cross(traces: Sequence[SampleBuffer], ends: Reals) -> Reals:
-    size, spans = len(traces), np.stack([trace.spans(ends) for trace in traces])
-    padded = [*traces, *[traces[0]] * (BUNDLE_SIZE - size)]  # one length, so one compilation
+def _cross(buffers: Sequence[SampleBuffer], ends: Reals) -> Reals:
+    size, spans = len(buffers), np.stack([buffer.spans(ends) for buffer in buffers])
+    padded = [*buffers, *[buffers[0]] * (BUNDLE_SIZE - size)]  # one length, so one compilation
     times, values = tuple(t.times for t in padded), tuple(t.values for t in padded)
     magnitudes, covariances = np.zeros((len(ends), 2)), np.zeros((len(ends), size, size))
     relate(times, values, spans, np.empty((size + 1, _longest(spans[0]))), magnitudes, covariances)
 
     components = np.sqrt(np.linalg.eigvalsh(covariances)[:, ::-1].clip(min=0))
     spreads = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    spreads[spreads == 0] = 1  # a constant correlates with nothing
+    spreads[spreads == 0] = 1  # gives a constant a correlation of 0
     one, other = zip(*combinations(range(size), 2), strict=True)
     correlations = covariances[:, one, other] / (spreads[:, one] * spreads[:, other])
 
     out = np.hstack([magnitudes, components, correlations])
     empty = spans[:, :, 1] == 0
     out[empty.all(axis=0)] = np.nan
-    for trace, missing in zip(traces, empty, strict=True):
+    for buffer, missing in zip(buffers, empty, strict=True):
         if missing.any():
-            out[missing & trace.began(ends)] = np.nan
+            out[missing & buffer.began(ends)] = np.nan
     return out

@@ -1,141 +1,141 @@
 """Waveforms: samples in, features over a window out.
 
-Each channel's mean and standard deviation are *watched*: computed for every frame, for liveness and
-trust to judge. The rest are *derived*: computed only when asked for, from the stored samples.
+The mean and standard deviation of each sampled channel are computed for every frame and treated
+as readings, so that staleness and trust can check them. All other features are derived on demand,
+from the stored samples.
 """
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.frames import Frames
+from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
+from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.features.waveform.buffer import SENSOR_BYTES, SITE_BYTES, SampleBuffer, SampleStore
 from iobt_edge.features.waveform.recipes import Recipe, recipes
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.waveform.statistics import WATCHED, watch
-from iobt_edge.numeric import pad_columns
 from iobt_edge.protocol import Group, Refusal
+from iobt_edge.settings import EngineSettings
+
+AddChannels = Callable[[str, Collection[str]], RegisteredSensor]
 
 
-@dataclass(slots=True)
-class _Sensor:
-    traces: dict[str, SampleBuffer] = field(default_factory=dict)  # by channel
-    watched: dict[str, list[int]] = field(default_factory=dict)  # columns, by channel
+class WaveformTransform(FeatureTransform):
+    """Holds the samples of the last `history` frames.
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Derived:
-    recipe: Recipe
-    columns: Indices
-
-
-class WaveformTransform:
-    """The site's samples, held for the last `history` frames, and the features of their windows.
-
-    A channel's window ends at its latest sample that the frame saw, so a held frame stays whole.
+    A channel's window ends at the latest sample that the frame saw, so a frame that only holds
+    earlier readings has the same features as the one before.
     """
 
-    def __init__(self, registry: FeatureRegistry, history: int = 4096) -> None:
-        self.parents: Indices = np.empty(0, np.int64)  # by column: its watched one, if derived
-        self._registry = registry
-        self._store = SampleStore(history)
-        self._sensors: dict[str, _Sensor] = {}
-        self._derived: dict[int, _Derived] = {}  # by column
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        super().__init__(settings, registry)
+        self._store = SampleStore(settings.history)
+        self._buffers: dict[str, dict[str, SampleBuffer]] = {}  # by sensor and channel
+        self._summary_columns: dict[SampleBuffer, list[int]] = {}
+        self._recipe_of = registry.by_column(np.array(None))
+        self._place_in_recipe = registry.by_column(0)
+        registry.on_release(self._release)
 
-    def __bool__(self) -> bool:
-        return bool(self._sensors)
+    def features_of(self, sensor: str, channels: Collection[str]) -> dict[str, str]:
+        if not any(f"{name}.{WATCHED[0]}" in channels for name in self._buffers.get(sensor, ())):
+            return {}
+        return {
+            name: f"{channel}.{WATCHED[0]}"
+            for recipe in self._recipes(sensor)
+            for name, channel in recipe.features.items()
+        }
 
-    def add(
+    def compute(self, frames: Frames, columns: Indices) -> None:
+        """A feature is NaN if the samples of its window are no longer held."""
+        by_recipe: dict[Recipe, list[int]] = defaultdict(list)
+        for column, recipe in zip(columns.tolist(), self._recipe_of.array[columns], strict=True):
+            by_recipe[recipe].append(column)
+        for recipe, wanted in by_recipe.items():
+            places = self._place_in_recipe.array[wanted]
+            frames.values[:, wanted] = recipe.compute(frames.times)[:, places]
+
+    def add_samples(
         self,
         sensor: str,
         channels: Mapping[str, tuple[Reals, Readings]],
         window: float,
-        groups: Collection[Group],
+        add_channels: AddChannels,
     ) -> None:
         """Take each channel's times and values, or refuse them all. An empty one gets columns."""
-        if not channels:
-            return
-        if sensor not in self._sensors or channels.keys() - self._sensors[sensor].traces:
-            self._register(sensor, channels, window, groups)
-        traces = self._sensors[sensor].traces
-        before: list[tuple[SampleBuffer, int]] = []
+        if new := [name for name in channels if name not in self._buffers.get(sensor, ())]:
+            self._register(sensor, new, window, add_channels)
+        appended: list[tuple[SampleBuffer, int]] = []
         for channel, (times, values) in channels.items():
             if not len(times):
                 continue
-            trace = traces[channel]
-            trace.window = float(window)
-            if not self._store.reserve(trace, len(times), len(traces)):
-                for taken, count in before:
-                    taken.count -= count
+            buffer = self._buffers[sensor][channel]
+            buffer.window = float(window)
+            if not self._store.reserve(buffer, len(times), len(self._buffers[sensor])):
+                for earlier, count in appended:
+                    earlier.count -= count
                 raise Refusal(
                     "window_too_long",
                     f"no room for a window of {window:g} s of {sensor!r}: samples may take "
                     f"{SENSOR_BYTES >> 20} MiB a sensor and {SITE_BYTES >> 20} MiB in all; "
                     "shorten the window or the period, or send fewer samples",
                 )
-            trace.append(times, values, self._store.closed)
-            before.append((trace, len(times)))
+            buffer.append(times, values, self._store.closed)
+            appended.append((buffer, len(times)))
 
-    def summarise(self, ends: Reals, readings: Readings) -> None:
-        """Close frames: write the watched features of each channel that has new samples in one."""
+    def close_frames(self, ends: Reals, readings: Readings) -> None:
+        """Write each channel's mean and deviation into the frames in which it has new samples."""
+        if not self._buffers:
+            return
         bounds = np.concatenate([[self._store.closed], ends])
-        for sensor in self._sensors.values():
-            for channel, trace in sensor.traces.items():
-                stops = trace.stops(bounds)
-                if stops[0] == stops[-1]:
-                    continue
+        for buffer, columns in self._summary_columns.items():
+            stops = buffer.stops(bounds)
+            if stops[0] != stops[-1]:
                 fresh = np.flatnonzero(stops[1:] > stops[:-1])
-                out = np.full((len(fresh), len(WATCHED)), np.nan)
-                watch(trace.values, trace.spans(ends[fresh]), out)
-                readings[fresh[:, None], sensor.watched[channel]] = out
+                summaries = np.full((len(fresh), len(WATCHED)), np.nan)
+                watch(buffer.values, buffer.spans(ends[fresh]), summaries)
+                readings[fresh[:, None], columns] = summaries
         self._store.close(ends)
-
-    def fill(self, ends: Reals, values: Readings, columns: Indices) -> None:
-        """Write the derived features among `columns` for these frames, NaN if samples are gone."""
-        wanted = np.zeros(max(len(self.parents), values.shape[1]), np.bool_)
-        wanted[columns] = True
-        for derived in dict.fromkeys(map(self._derived.get, columns.tolist())):
-            if derived:
-                asked = wanted[derived.columns]
-                values[:, derived.columns[asked]] = derived.recipe.compute(ends)[:, asked]
 
     def group_of(self, column: int) -> Group:
         """Means, deviations and plain readings count as statistics."""
-        return self._derived[column].recipe.group if column in self._derived else Group.STATISTICAL
+        recipe: Recipe | None = self._recipe_of.array[column]
+        return recipe.group if recipe else Group.STATISTICAL
 
-    def clear(self, columns: Indices) -> None:
-        """Forget these columns, and the samples of the channels whose watched ones they are."""
-        expired = set(columns.tolist())
-        for column in expired & self._derived.keys():
-            del self._derived[column]
-            self.parents[column] = -1
-        for name, sensor in list(self._sensors.items()):
-            for channel, watched in list(sensor.watched.items()):
-                if not expired.isdisjoint(watched):
-                    del sensor.watched[channel]
-                    self._store.release(sensor.traces.pop(channel))
-            if not sensor.traces:
-                del self._sensors[name]
+    def _recipes(self, sensor: str) -> Iterator[Recipe]:
+        return recipes(self._buffers.get(sensor, {}), self.settings.groups_of(sensor))
 
     def _register(
-        self, name: str, channels: Iterable[str], window: float, groups: Collection[Group]
+        self, sensor: str, channels: list[str], window: float, add_channels: AddChannels
     ) -> None:
-        """Give columns to the features that new channels bring, or change nothing."""
-        traces = dict(self._sensors.get(name, _Sensor()).traces)
-        traces |= {channel: SampleBuffer(window) for channel in channels if channel not in traces}
-        watched = {channel: [f"{channel}.{feature}" for feature in WATCHED] for channel in traces}
-        derived = list(recipes(traces, groups))
-        features = chain(*watched.values(), *(recipe.features for recipe in derived))
-        columns = self._registry.columns(name, dict.fromkeys(features))
+        summaries = {name: [f"{name}.{summary}" for summary in WATCHED] for name in channels}
+        self._buffers.setdefault(sensor, {}).update({c: SampleBuffer(window) for c in channels})
+        try:
+            entry = add_channels(sensor, [name for names in summaries.values() for name in names])
+        except Refusal:
+            self._remove(sensor, channels)
+            raise
+        for channel, names in summaries.items():
+            buffer = self._buffers[sensor][channel]
+            self._summary_columns[buffer] = [entry.columns[name] for name in names]
+        for recipe in self._recipes(sensor):
+            columns = [entry.columns[name] for name in recipe.features]
+            self._recipe_of.array[columns] = recipe
+            self._place_in_recipe.array[columns] = range(len(columns))
 
-        self._registry.revision += 1  # stored features have their columns, but no parents yet
-        sensor = self._sensors[name] = _Sensor(traces)
-        for channel, names in watched.items():
-            sensor.watched[channel] = self._registry.columns(name, names)
-        self.parents = pad_columns(self.parents, max(columns) + 1, -1)
-        for recipe in derived:
-            own = self._registry.columns(name, recipe.features)
-            self.parents[own] = [sensor.watched[channel][0] for channel in recipe.features.values()]
-            self._derived |= dict.fromkeys(own, _Derived(recipe, np.array(own, np.int64)))
+    def _release(self, released: Released) -> None:
+        gone = set(released.columns.tolist())
+        for sensor, buffers in list(self._buffers.items()):
+            for channel, buffer in list(buffers.items()):
+                if not gone.isdisjoint(self._summary_columns[buffer]):
+                    del self._summary_columns[buffer]
+                    self._store.release(buffer)
+                    self._remove(sensor, [channel])
+
+    def _remove(self, sensor: str, channels: list[str]) -> None:
+        for channel in channels:
+            del self._buffers[sensor][channel]
+        if not self._buffers[sensor]:
+            del self._buffers[sensor]

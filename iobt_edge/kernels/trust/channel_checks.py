@@ -1,4 +1,4 @@
-"""What a channel's own past can tell: spikes, readings out of range, and being stuck."""
+"""Checks of each channel against its range and its own past: spikes, bad values and flat lines."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from iobt_edge.kernels import (
 
 SOUND, STUCK, OUT_OF_RANGE = range(3)
 
-GAUGE = np.dtype(  # what is known of one channel
+CHANNEL_CHECK = np.dtype(  # what is known of one channel
     [
         ("floor", np.float32),  # the configured range
         ("ceiling", np.float32),
@@ -30,21 +30,21 @@ GAUGE = np.dtype(  # what is known of one channel
         ("centre", np.float64),
         ("reach", np.float64),  # the furthest from the centre that it has lately been
         ("run", np.int64),  # repeats of the last reading
-        ("longest", np.int64),
-        ("strays", np.int64),  # rises with readings out of range, and falls with the rest
-        ("onset", np.int64),  # of the run or of the straying
+        ("longest", np.int64),  # run
+        ("violations", np.int64),  # rises with readings out of range, and falls with the rest
+        ("onset", np.int64),  # of the run or of the violations
         ("onset_time", np.float64),
-        ("exempt", np.bool_),  # it reports on change, so it may rest or leap as it likes
+        ("on_change", np.bool_),  # it reports on change, so rests and jumps are normal
         ("masked", np.bool_),
-        ("leapt", np.bool_),  # the run began with a spike
-        ("flaw", np.int8),
+        ("spiked", np.bool_),  # the run began with a spike
+        ("fault", np.int8),
     ],
     align=True,
 )
-FLAW = np.dtype(  # what is wrong with one sensor in one frame
+CHANNEL_FAULT = np.dtype(  # the worst fault among a sensor's channels in one frame
     [
         ("kind", np.int8),
-        ("still", np.bool_),  # for longer than ever before; if most are, that is no flaw
+        ("still", np.bool_),  # for longer than ever before, which is no fault if most sensors are
         ("column", np.int32),
         ("reading", np.float32),
         ("longest", np.int64),
@@ -54,126 +54,137 @@ FLAW = np.dtype(  # what is wrong with one sensor in one frame
     align=True,
 )
 
-FAMILIAR = 32  # readings, or changes, before a channel's past says anything
+MIN_READINGS = 32  # or changes, before a channel's past says anything
 SPIKE = 2.5  # times its reach
 SPIKE_CREDIT = 1.25  # each spike adds to the reach, so that pulses become normal if they recur
-FADING = 1 / 1024  # per reading, of centre and reach
-STRAYS = 3  # readings out of range, soon after one another, that make a flaw
-STRAY_WEIGHT = 8  # readings in range that make up for one that is not
+DECAY = 1 / 1024  # per reading, of centre and reach
+MAX_VIOLATIONS = 3  # readings out of range, soon after one another, that make a fault
+VIOLATION_WEIGHT = 8  # readings in range that make up for one that is not
 STILL = 4  # repeats from which a run can count as shared with other sensors
 
 
 @inner_kernel
-def _leaps(gauge: Any, value: float) -> bool:
-    if not abs(value - gauge["centre"]) > SPIKE * gauge["reach"]:
+def _is_spike(check: Any, value: float) -> bool:
+    if not abs(value - check["centre"]) > SPIKE * check["reach"]:
         return False
-    armed = gauge["readings"] >= FAMILIAR and gauge["reach"] > 0 and not gauge["masked"]
-    known = gauge["exempt"] or value == gauge["lowest"] or value == gauge["highest"]
+    armed = check["readings"] >= MIN_READINGS and check["reach"] > 0 and not check["masked"]
+    known = check["on_change"] or value == check["lowest"] or value == check["highest"]
     return bool(armed and not known)
 
 
 @inner_kernel
-def _rests(gauge: Any) -> bool:
-    """Constant by right: at zero, or where it came to rest at an end of its scale."""
-    at_end = gauge["last"] <= gauge["lowest"] or gauge["last"] >= gauge["highest"]
-    return bool(gauge["exempt"] or gauge["last"] == 0 or (at_end and not gauge["leapt"]))
+def _may_rest(check: Any) -> bool:
+    """Whether a constant value is normal here: at zero, or at rest at an end of its scale."""
+    at_end = check["last"] <= check["lowest"] or check["last"] >= check["highest"]
+    return bool(check["on_change"] or check["last"] == 0 or (at_end and not check["spiked"]))
 
 
 @inlined_kernel
-def _take(gauge: Any, value: float, shared_leap: bool, shared_rest: bool) -> bool:
-    """Update a gauge with a fresh reading. Says whether a run or a straying begins here."""
-    if not gauge["floor"] <= value <= gauge["ceiling"]:
-        begins = gauge["strays"] == 0
-        gauge["strays"] = min(gauge["strays"] + STRAY_WEIGHT, 2 * STRAYS * STRAY_WEIGHT)
-        if gauge["strays"] > (STRAYS - 1) * STRAY_WEIGHT:
-            gauge["flaw"] = OUT_OF_RANGE
-        gauge["masked"], gauge["last"], gauge["run"] = True, value, 0
-        return bool(begins)
-    gauge["strays"] = max(gauge["strays"] - 1, 0)
-
-    spike = _leaps(gauge, value) and not shared_leap
-    repeats = value == gauge["last"]
-    if gauge["run"] and (shared_rest or not repeats):
-        passing = gauge["last"] != 0 and not gauge["lowest"] <= value <= gauge["highest"]
-        if passing or not _rests(gauge):
-            sound = gauge["flaw"] == SOUND  # else it is given some credit, in case we were wrong
-            gauge["longest"] = (
-                max(gauge["longest"], gauge["run"]) if sound else 2 * gauge["longest"] + 1
-            )
-    gauge["run"] = gauge["run"] + 1 if repeats else 0
-    gauge["changes"] += not repeats
-    gauge["leapt"] = gauge["leapt"] if repeats else spike
-    gauge["last"], gauge["masked"] = value, spike
-    if spike:
-        gauge["reach"] *= SPIKE_CREDIT
-    else:
-        gauge["readings"] += 1
-        gauge["passed"] = value
-        gauge["lowest"], gauge["highest"] = (
-            min(gauge["lowest"], value),
-            max(gauge["highest"], value),
+def _take(check: Any, value: float, shared_spike: bool, shared_rest: bool) -> bool:
+    """Take a fresh reading. Says whether a run or a violation begins here."""
+    if not check["floor"] <= value <= check["ceiling"]:
+        begins = check["violations"] == 0
+        check["violations"] = min(
+            check["violations"] + VIOLATION_WEIGHT, 2 * MAX_VIOLATIONS * VIOLATION_WEIGHT
         )
-        gauge["centre"] += (value - gauge["centre"]) * max(1 / gauge["readings"], FADING)
-        gauge["reach"] = max(gauge["reach"] * (1 - FADING), abs(value - gauge["centre"]))
+        if check["violations"] > (MAX_VIOLATIONS - 1) * VIOLATION_WEIGHT:
+            check["fault"] = OUT_OF_RANGE
+        check["masked"], check["last"], check["run"] = True, value, 0
+        return bool(begins)
+    check["violations"] = max(check["violations"] - 1, 0)
 
-    if gauge["strays"] == 0:
+    spike = _is_spike(check, value) and not shared_spike
+    repeats = value == check["last"]
+    if check["run"] and (shared_rest or not repeats):
+        passing = check["last"] != 0 and not check["lowest"] <= value <= check["highest"]
+        if passing or not _may_rest(check):
+            sound = check["fault"] == SOUND  # else it is given some credit, in case we were wrong
+            check["longest"] = (
+                max(check["longest"], check["run"]) if sound else 2 * check["longest"] + 1
+            )
+    check["run"] = check["run"] + 1 if repeats else 0
+    check["changes"] += not repeats
+    check["spiked"] = check["spiked"] if repeats else spike
+    check["last"], check["masked"] = value, spike
+    if spike:
+        check["reach"] *= SPIKE_CREDIT
+    else:
+        check["readings"] += 1
+        check["passed"] = value
+        check["lowest"], check["highest"] = (
+            min(check["lowest"], value),
+            max(check["highest"], value),
+        )
+        check["centre"] += (value - check["centre"]) * max(1 / check["readings"], DECAY)
+        check["reach"] = max(check["reach"] * (1 - DECAY), abs(value - check["centre"]))
+
+    if check["violations"] == 0:
         # Run lengths have a long tail, so a channel that does repeat is allowed far more.
-        too_long = gauge["run"] > 8 and (gauge["run"] - 8) ** 2 > 16.0 * (gauge["longest"] + 1) ** 3
-        familiar = gauge["changes"] >= FAMILIAR
-        gauge["flaw"] = STUCK if too_long and familiar and not _rests(gauge) else SOUND
-    return not repeats and gauge["strays"] == 0
+        too_long = check["run"] > 8 and (check["run"] - 8) ** 2 > 16.0 * (check["longest"] + 1) ** 3
+        familiar = check["changes"] >= MIN_READINGS
+        check["fault"] = STUCK if too_long and familiar and not _may_rest(check) else SOUND
+    return not repeats and check["violations"] == 0
 
 
 @lean_kernel
-def screen(
+def check_channels(
     seqs: Indices,
     times: Reals,
     fresh: Mask,
     owners: Indices,
-    gauges: NDArray[Any],
+    checks: NDArray[Any],
     marks: Mask,
     values: Readings,
     shown: Readings,
-    flaws: NDArray[Any],
+    faults: NDArray[Any],
 ) -> None:
-    """Mask bad readings, and note each sensor's flaw in `flaws`, by frame and sensor.
+    """Mask bad readings, and note each sensor's fault in `faults`, by frame and sensor.
 
     A masked reading becomes NaN in `values`, which teach, and the last good one in `shown`, from
     which members predict. What most sensors do at once is no fault. `marks` is scratch.
     """
-    heard, leaping, sound, still = marks[0], marks[1], marks[2], marks[3]
+    heard, spiking, sound, still = marks[0], marks[1], marks[2], marks[3]
     for frame in range(len(values)):
         marks[:] = False
         for column, sensor in enumerate(owners):
-            gauge, value = gauges[column], values[frame, column]
+            check, value = checks[column], values[frame, column]
             if fresh[frame, column]:
                 heard[sensor] = True
-                if _leaps(gauge, value):
-                    leaping[sensor] = True
-            news = gauge["run"] > STILL or not sound[sensor]
-            if news and gauge["flaw"] == SOUND and not np.isnan(value) and not _rests(gauge):
+                if _is_spike(check, value):
+                    spiking[sensor] = True
+            undecided = check["run"] > STILL or not sound[sensor]
+            if (
+                undecided
+                and check["fault"] == SOUND
+                and not np.isnan(value)
+                and not _may_rest(check)
+            ):
                 sound[sensor] = True
-                still[sensor] |= gauge["run"] > max(gauge["longest"] - 1, STILL)
-        hearings = leaps = voters = rests = 0
+                still[sensor] |= check["run"] > max(check["longest"] - 1, STILL)
+        reporting = spikes = voters = rests = 0
         for sensor in range(len(heard)):
-            hearings, leaps = hearings + heard[sensor], leaps + leaping[sensor]
+            reporting, spikes = reporting + heard[sensor], spikes + spiking[sensor]
             voters, rests = voters + sound[sensor], rests + still[sensor]
-            flaws[frame, sensor]["still"] = still[sensor]
+            faults[frame, sensor]["still"] = still[sensor]
 
-        most_leap, most_rest = 2 * leaps > max(hearings, 2), 2 * rests > max(voters, 2)
+        most_spike, most_rest = 2 * spikes > max(reporting, 2), 2 * rests > max(voters, 2)
         for column, sensor in enumerate(owners):
-            gauge, value = gauges[column], values[frame, column]
-            shared_rest = most_rest and gauge["flaw"] == SOUND
-            if fresh[frame, column] and _take(gauge, value, most_leap, shared_rest):
-                gauge["onset"], gauge["onset_time"] = seqs[frame], times[frame]
+            check, value = checks[column], values[frame, column]
+            shared_rest = most_rest and check["fault"] == SOUND
+            if fresh[frame, column] and _take(check, value, most_spike, shared_rest):
+                check["onset"], check["onset_time"] = seqs[frame], times[frame]
             shown[frame, column] = value
             if np.isnan(value):
                 continue
-            if gauge["masked"]:
+            if check["masked"]:
                 values[frame, column] = np.nan
-                shown[frame, column] = value if gauge["flaw"] else gauge["passed"]
-            flaw = flaws[frame, sensor]
-            if gauge["flaw"] > flaw["kind"]:
-                flaw["kind"], flaw["column"], flaw["reading"] = gauge["flaw"], column, gauge["last"]
-                flaw["longest"] = gauge["longest"]
-                flaw["onset"], flaw["onset_time"] = gauge["onset"], gauge["onset_time"]
+                shown[frame, column] = value if check["fault"] else check["passed"]
+            fault = faults[frame, sensor]
+            if check["fault"] > fault["kind"]:
+                fault["kind"], fault["column"], fault["reading"] = (
+                    check["fault"],
+                    column,
+                    check["last"],
+                )
+                fault["longest"] = check["longest"]
+                fault["onset"], fault["onset_time"] = check["onset"], check["onset_time"]

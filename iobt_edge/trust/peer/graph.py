@@ -1,91 +1,105 @@
-"""Measuring the reference: each column's scale, and each sensor's peers."""
+"""Measures the reference: each column's scale, and each sensor's most correlated peers."""
 
 from functools import reduce
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings
-from iobt_edge.kernels.survey import choose_probes
-from iobt_edge.kernels.trust.neighbours import Survey
+from iobt_edge.kernels.trust.peer.graph import PeerGraph, choose_compared
 from iobt_edge.numeric import standardised_rows
 
-TIE_PROBES = 4  # of a sensor's probes, the ones that show its ties
-TIE_FRAMES = 256
-PEERS = 24
-MIN_PEERS = 4
-MIN_TIE = 0.25  # of a sensor's strongest: weaker ones would only blur its neighbours
-SAY = 0.3  # a peer's say in what is excused is its tie to this power
+CORRELATED_COLUMNS, CORRELATED_FRAMES = 4, 256  # of each sensor, from which peers are found
+MIN_PEERS, MAX_PEERS = 4, 24
+MIN_CORRELATION = 0.25  # of a sensor's strongest: weaker peers would only blur its neighbours
+WEIGHT_POWER = 0.3  # a peer's weight is its correlation to this power
 DAILY = 0.35  # half the amplitude of a daily rhythm, in deviations, at which it counts
-ELDER = 0.9  # of a sensor's frames, that a peer as old as it was there for
-# A channel that is still this correlated with itself after this part of the site's life has made
-# few independent moves, so only a very close tie to another is believed.
-SLOW, SLOW_LAG, SURE_TIE = 0.35, 16, 0.9
-MAX_JUDGED = 512  # sensors, the oldest first: ties cost the square of this
+ESTABLISHED = 0.9  # of a sensor's frames, that a peer as old as it was there for
+# A channel with this autocorrelation, at a lag of one part in this many of the site's life, has
+# made few independent moves. Only a very strong correlation with it is more than chance.
+SLOW, SLOW_LAG, SURE_CORRELATION = 0.35, 16, 0.9
+MAX_SENSORS = 512  # the oldest; the correlations cost the square of this
 
 
-def take_survey(
+def sort_columns(owners: Indices, counts: Indices, sensors: int) -> tuple[Indices, Indices]:
+    """A `PeerGraph`'s `columns` and `starts`."""
+    columns = np.lexsort((-counts, owners))
+    return columns, np.searchsorted(owners[columns], np.arange(sensors + 1))
+
+
+def measure_graph(
     reference: Readings,
     hours: Readings,
     labels: Readings,
     numeric: Mask,
     owners: Indices,
     sensors: int,
-) -> Survey:
+) -> PeerGraph:
     """`reference` is by column and frame, oldest first, and `labels` by task and frame."""
+
+    def any_by_sensor(columns: Mask) -> Mask:
+        return np.bincount(owners[columns], minlength=sensors) > 0
+
     present = ~np.isnan(reference)
     counts = np.count_nonzero(present, axis=1)
-    columns = np.lexsort((-counts, owners))
-    starts = np.searchsorted(owners[columns], np.arange(sensors + 1))
+    columns, starts = sort_columns(owners, counts, sensors)
     standard, scales = standardised_rows(reference)
 
-    probes, tie_probes = np.zeros(len(owners), np.bool_), np.zeros((sensors, TIE_PROBES), np.int64)
-    choose_probes(columns.copy(), starts, counts, scales, probes, tie_probes)
+    compared = np.zeros(len(owners), np.bool_)
+    correlated = np.zeros((sensors, CORRELATED_COLUMNS), np.int64)
+    choose_compared(columns.copy(), starts, counts, scales, compared, correlated)
+    sample = slice(None, None, 1 + reference.shape[1] // (CORRELATED_FRAMES + 1))
+    there = present[correlated[:, 0], sample] & any_by_sensor(compared)[:, None]
+    peers, correlations = _find_peers(standard[correlated, sample], there)
 
-    sample = slice(None, None, 1 + reference.shape[1] // (TIE_FRAMES + 1))
-    there = present[tie_probes[:, 0], sample] & (np.bincount(owners, probes, sensors) > 0)[:, None]
-    peers, closeness = _peers(standard[tie_probes, sample], there)
-    label_scales = np.where(numeric, standardised_rows(labels)[1].clip(min=1e-30), 0).astype(
-        np.float32
-    )
-    rhythms = np.hypot(
-        standard @ np.cos(hours * np.pi / 12), standard @ np.sin(hours * np.pi / 12)
-    ) / counts.clip(min=1)
-    daily = np.bincount(owners, rhythms > DAILY, sensors) > 0
+    angles = hours * np.pi / 12
+    rhythms = np.hypot(standard @ np.cos(angles), standard @ np.sin(angles)) / counts.clip(min=1)
     lag = reference.shape[1] // SLOW_LAG + 1
-    persistence = np.vecdot(standard[:, lag:], standard[:, :-lag]) / (counts - lag).clip(min=1)
-    adrift = persistence > SLOW
-    for sensor in np.unique(owners[adrift]):
-        own, theirs = columns[starts[sensor] : starts[sensor + 1]], peers[sensor]
-        products = standard[own] @ standard[tie_probes[theirs[theirs >= 0]].ravel()].T
-        adrift[own] &= np.abs(products).max(axis=1, initial=0) < SURE_TIE * counts[own]
-    ties = peers, closeness, closeness**SAY, np.bincount(peers[peers >= 0], minlength=sensors) > 0
-    return Survey(scales, probes, adrift, columns, starts, *ties, daily, label_scales)
+    slow = np.vecdot(standard[:, lag:], standard[:, :-lag]) / (counts - lag).clip(min=1) > SLOW
+    for sensor in np.unique(owners[slow]):
+        its, theirs = columns[starts[sensor] : starts[sensor + 1]], peers[sensor]
+        products = standard[its] @ standard[correlated[theirs[theirs >= 0]].ravel()].T
+        slow[its] &= np.abs(products).max(axis=1, initial=0) < SURE_CORRELATION * counts[its]
+    label_scales = np.where(numeric, standardised_rows(labels)[1].clip(min=1e-30), 0)
+    return PeerGraph(
+        scales,
+        counts,
+        compared,
+        slow,
+        peers,
+        correlations,
+        weights=correlations**WEIGHT_POWER,
+        is_peer=np.bincount(peers[peers >= 0], minlength=sensors) > 0,
+        daily=any_by_sensor(rhythms > DAILY),
+        label_scales=label_scales.astype(np.float32),
+        columns=columns,
+        starts=starts,
+    )
 
 
-def _peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
-    """From readings by sensor, probe and frame, and presence by sensor and frame.
+def _find_peers(standard: Readings, present: Mask) -> tuple[Indices, Readings]:
+    """From z-scores by sensor, column and frame, and presence by sensor and frame.
 
-    A peer was there in nearly all of a sensor's frames or, if it has not two such, in half. So
-    newcomers, however many, have no say on the sensors that came before them.
+    A peer must have been there in nearly all of a sensor's frames or, if there are not two such,
+    in half. So newcomers, however many, cannot outvote the sensors that came before them.
     """
-    sensors, _, frames = standard.shape
-    peers, closeness = np.full((sensors, PEERS), -1), np.zeros((sensors, PEERS), np.float32)
+    sensors, width, frames = standard.shape
+    peers, strengths = np.full((sensors, MAX_PEERS), -1), np.zeros((sensors, MAX_PEERS), np.float32)
     counts = present.sum(axis=1)
-    known = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_JUDGED, (counts >= 4).sum())])
+    known = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_SENSORS, (counts >= 4).sum())])
     if not len(known):
-        return peers, closeness
+        return peers, strengths
     flat, there = standard[known].reshape(-1, frames), present[known] * np.float32(1)
-    products = np.abs(flat @ flat.T).reshape(len(known), TIE_PROBES, -1, TIE_PROBES)
+    products = np.abs(flat @ flat.T).reshape(len(known), width, -1, width)
     together = there @ there.T
-    ties = reduce(np.maximum, products.transpose(3, 0, 1, 2)).mean(axis=1) / together.clip(1)
+    pairs = reduce(np.maximum, products.transpose(3, 0, 1, 2)).mean(axis=1) / together.clip(1)
     shared = together / there.sum(axis=1, keepdims=True)
     np.fill_diagonal(shared, 0)
-    elders = np.count_nonzero(shared >= ELDER, axis=1, keepdims=True)
-    ties = np.where(shared >= np.where(elders >= 2, ELDER, 0.5), ties, -1)
+    established = np.count_nonzero(shared >= ESTABLISHED, axis=1, keepdims=True)
+    pairs = np.where(shared >= np.where(established >= 2, ESTABLISHED, 0.5), pairs, -1)
 
-    order = np.argsort(-ties, axis=1, kind="stable")[:, :PEERS]
-    ties, ranks = np.take_along_axis(ties, order, axis=1), np.arange(order.shape[1])
-    kept = (ties >= 0) & ((ties >= MIN_TIE * ties[:, :1]) | (ranks < MIN_PEERS))
+    order = np.argsort(-pairs, axis=1, kind="stable")[:, :MAX_PEERS]
+    pairs, ranks = np.take_along_axis(pairs, order, axis=1), np.arange(order.shape[1])
+    kept = (pairs >= 0) & ((pairs >= MIN_CORRELATION * pairs[:, :1]) | (ranks < MIN_PEERS))
     peers[known, : len(ranks)] = np.where(kept, known[order], -1)
-    closeness[known, : len(ranks)] = kept * ties.clip(1e-3)
-    return peers, closeness
+    strengths[known, : len(ranks)] = kept * pairs.clip(1e-3)
+    return peers, strengths

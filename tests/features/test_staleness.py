@@ -4,18 +4,19 @@ import pytest
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorChange
 from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.staleness import HoldLast
-from iobt_edge.protocol import Refusal, State
-from iobt_edge.settings import EngineSettings
+from iobt_edge.protocol import State
 from tests.support.recordings import play
 
 
-def sense(column, times=None, period=1.0):
+def hold(column, times=None, period=1.0):
     readings = np.array(column, np.float32)[:, None]
     times = period * np.arange(len(column)) if times is None else np.array(times, float)
-    listening = np.zeros(len(column), bool)
-    arrivals = RawFrames(times, readings, np.arange(len(column)), listening)
-    return HoldLast(period).sense(arrivals, np.array([0]), np.zeros(1))
+    registry, seqs = FeatureRegistry(1, 1), np.arange(len(column))
+    registry.add("a", ["x"], {})
+    raw = RawFrames(times, readings, seqs, outage=seqs < 0, listened=seqs + 1.0)
+    return HoldLast(period, registry).apply(raw)
 
 
 def every(interval, frames):
@@ -23,37 +24,37 @@ def every(interval, frames):
 
 
 def test_a_short_gap_is_bridged_and_a_long_one_is_not():
-    sensed = sense([1, 2, 3, *[np.nan] * 6, 4])
-    np.testing.assert_array_equal(sensed.values[:, 0], [1, 2, 3, 3, 3, 3, 3, np.nan, np.nan, 4])
-    assert sensed.fresh.sum() == 4
+    held = hold([1, 2, 3, *[np.nan] * 6, 4])
+    np.testing.assert_array_equal(held.values[:, 0], [1, 2, 3, 3, 3, 3, 3, np.nan, np.nan, 4])
+    assert held.fresh.sum() == 4
 
 
 @pytest.mark.parametrize("interval", [1, 7, 50])
 def test_absence_is_measured_against_the_sensors_own_interval(interval):
-    alive = sense([*every(interval, 20 * interval), *[np.nan] * (10 * interval)]).alive[:, 0]
+    alive = hold([*every(interval, 20 * interval), *[np.nan] * (10 * interval)]).alive[:, 0]
     assert alive[: 22 * interval].all()
     assert not alive[24 * interval :].any()
 
 
 def test_a_fast_sensor_outlasts_a_hiccup_of_the_network():
-    assert sense([*[1] * 100, *[np.nan] * 30], period=0.01).alive.all()
+    assert hold([*[1] * 100, *[np.nan] * 30], period=0.01).alive.all()
 
 
 def test_a_sensor_that_reports_at_random_is_hardly_ever_absent():
     heard = np.random.default_rng(0).random(20_000) < 0.1
-    assert sense(np.where(heard, 1, np.nan)).alive[200:].mean() > 0.999
+    assert hold(np.where(heard, 1, np.nan)).alive[200:].mean() > 0.999
 
 
 def test_one_long_absence_does_not_make_the_next_go_unnoticed():
-    assert not sense([*[1] * 50, *[np.nan] * 5000, 1, 1, *[np.nan] * 20]).alive[-1, 0]
+    assert not hold([*[1] * 50, *[np.nan] * 5000, 1, 1, *[np.nan] * 20]).alive[-1, 0]
 
 
 def test_a_long_first_interval_does_not_let_a_dead_sensor_linger():
-    assert not sense([1, *[np.nan] * 3600, *[1] * 100, *[np.nan] * 20]).alive[-1, 0]
+    assert not hold([1, *[np.nan] * 3600, *[1] * 100, *[np.nan] * 20]).alive[-1, 0]
 
 
 def test_a_reading_is_not_held_across_a_jump_in_time():
-    assert np.isnan(sense([1, 2, 3, np.nan], times=[0, 1, 2, 9000]).values[-1, 0])
+    assert np.isnan(hold([1, 2, 3, np.nan], times=[0, 1, 2, 9000]).values[-1, 0])
 
 
 def test_a_gap_in_all_sensors_is_our_outage_and_gives_no_stale_guess():
@@ -72,8 +73,8 @@ def test_silence_counts_against_a_sensor_only_while_we_can_hear(outage, distrust
     for time in range(50):
         if time < 20:
             engine.observe("a.b", {"x": time})
-        events = engine.tick(time, outage=outage and time >= 20)
-    assert events[-1].distrusted == distrusted
+        engine.tick(time, outage=outage and time >= 20)
+    assert engine.prediction().distrusted == distrusted
 
 
 def test_a_sensor_goes_from_probation_to_trusted_to_absent_and_back():
@@ -83,16 +84,3 @@ def test_a_sensor_goes_from_probation_to_trusted_to_absent_and_back():
     states = [change.state for change in outcome.of(SensorChange) if change.sensor == "late"]
     assert states == ["probation", "trusted", "absent", "trusted"]
     assert outcome.predictions[50].distrusted == ()
-
-
-def test_names_are_bounded_and_a_refused_message_leaves_no_trace():
-    engine = Engine(EngineSettings(max_sensors=2, max_features=3))
-    engine.observe("a", {"x": 1, "y": 1})
-    causes = []
-    for sensor, channels in [("b", "xy"), ("b\0", "x"), ("b" * 201, "x"), ("c", "x"), ("d", "x")]:
-        try:
-            engine.observe(sensor, dict.fromkeys(channels, 1))
-        except Refusal as refusal:
-            causes.append(refusal.cause)
-    assert causes == ["too_many_features", "bad_name", "bad_name", "too_many_sensors"]
-    assert [event.sensor for event in engine.tick(0)[:-1]] == ["a", "c"]

@@ -2,33 +2,42 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
+from iobt_edge.features.derived import DerivedFeatures
+from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.waveform import buffer, recipes
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.protocol import Group, Refusal
+from iobt_edge.settings import EngineSettings
 
 
 class Site:
     def __init__(self, window, groups=frozenset(Group), history=4096, max_features=10_000):
-        self.registry = FeatureRegistry(100, max_features)
-        self.waves = WaveformTransform(self.registry, history)
-        self.window, self.groups = window, groups
+        self.registry, self.window = FeatureRegistry(100, max_features), window
+        self.derived = DerivedFeatures(
+            EngineSettings(groups=groups, history=history), self.registry
+        )
+        self.waveforms = self.derived.transform(WaveformTransform)
 
     def add(self, times, sensor="s", **channels):
         times = np.asarray(times, float)
-        channels = {name: (times, np.asarray(own, np.float32)) for name, own in channels.items()}
-        self.waves.add(sensor, channels, self.window, self.groups)
+        samples = {
+            name: (times, np.asarray(values, np.float32)) for name, values in channels.items()
+        }
+        self.waveforms.add_samples(sensor, samples, self.window, self.derived.add_channels)
         return self
 
     def close(self, *ends):
         """Every feature of these new frames."""
         values = self.blank(ends)
-        self.waves.summarise(np.array(ends, float), values)
+        self.waveforms.close_frames(np.array(ends, float), values)
         return self.recall(*ends, values=values)
 
     def recall(self, *ends, values=None, only=None):
         values = self.blank(ends) if values is None else values
-        self.waves.fill(np.array(ends, float), values, self.columns(only))
+        seqs, columns = np.arange(len(ends)), self.columns(only)
+        frames = Frames(seqs, seqs, np.array(ends, float), values)
+        self.waveforms.compute(frames, columns[self.registry.parents[columns] >= 0])
         return dict(zip(self.registry.features, values.T, strict=True))
 
     def blank(self, ends):
@@ -100,8 +109,8 @@ def test_every_feature_matches_numpy_and_scipy(rate, count, start):
 
     window = dict(zip("xyz", samples[:, count : 2 * count], strict=True))
     expected = expected_of_bundle("xyz", **window)
-    for channel, own in window.items():
-        expected |= {f"{channel}.{k}": v for k, v in expected_of_channel(own, rate).items()}
+    for channel, values in window.items():
+        expected |= {f"{channel}.{k}": v for k, v in expected_of_channel(values, rate).items()}
     assert len(features) == len(expected)
     assert of_first_frame(features, expected) == pytest.approx(expected, rel=1e-5, abs=1e-7)
 
@@ -140,8 +149,8 @@ def test_a_constant_has_no_shape():
 def test_a_feature_has_a_value_wherever_its_parent_has():
     site = Site(window=5).add([], x=[], y=[], z=[]).add([1, 2], y=[1, 2]).add([3, 4], x=[1, 5])
     values = np.array(list(site.close(0, 2, 4).values()))
-    derived = np.flatnonzero(site.waves.parents >= 0)
-    present = ~np.isnan(values[site.waves.parents[derived]])
+    derived = np.flatnonzero(site.registry.parents >= 0)
+    present = ~np.isnan(values[site.registry.parents[derived]])
     assert present.any()
     assert np.isfinite(values[derived][present]).all()
 
@@ -169,7 +178,7 @@ def test_features_depend_on_neither_later_samples_nor_blocks(block):
     for start in range(0, 300, block):
         rows = slice(start, start + block)
         part = site.add(times[rows], x=x[rows], y=y[rows]).close(*times[rows])
-        np.testing.assert_equal(part, {name: own[rows] for name, own in whole.items()})
+        np.testing.assert_equal(part, {name: values[rows] for name, values in whole.items()})
 
 
 def test_a_frame_with_no_new_samples_is_not_fresh_but_stays_whole():
@@ -234,7 +243,7 @@ def test_at_a_limit_on_bytes_every_sensor_gives_up_its_past(monkeypatch, limit):
     stream(site, seconds=100, rate=100, sensors="abc")
     features = site.recall(*range(1, 101))
     held = [np.isfinite(features[f"{sensor}.x.min"]) for sensor in "abc"]
-    assert all(own[-3:].all() for own in held)
+    assert all(values[-3:].all() for values in held)
     assert np.sum(held) <= (30 if limit == "SITE_BYTES" else 90)
 
 
@@ -252,7 +261,7 @@ def test_a_window_that_cannot_fit_is_refused_whole(monkeypatch, limit):
     site = Site(window=60).add([0], x=[1], y=[1])
     fits, too_many = (np.ones(10), np.zeros(10)), (np.ones(1000), np.zeros(1000))
     with pytest.raises(Refusal, match=r"window of 60 s of 's'.*shorten the window"):
-        site.waves.add("s", {"x": fits, "y": too_many}, 60, site.groups)
+        site.waveforms.add_samples("s", {"x": fits, "y": too_many}, 60, site.derived.add_channels)
     assert site.close(1)["s.x.mean"] == 1
 
 
@@ -260,15 +269,17 @@ def test_a_sensor_with_too_many_features_leaves_nothing_behind():
     site = Site(window=1, max_features=30)
     with pytest.raises(Refusal, match="max_features"):
         site.add([0], x=[1], y=[1])
-    assert not site.waves
     assert not site.registry.features
+    assert site.add([0], y=[1]).close(0)["s.y.max"] == 1
 
 
 def expire(site, channel):
-    watched, parents = site.columns([f"s.{channel}.mean", f"s.{channel}.std"]), site.waves.parents
-    columns = np.append(watched, np.flatnonzero(np.isin(parents, watched)))
+    summaries, parents = (
+        site.columns([f"s.{channel}.mean", f"s.{channel}.std"]),
+        site.registry.parents,
+    )
+    columns = np.append(summaries, np.flatnonzero(np.isin(parents, summaries)))
     site.registry.release(columns)
-    site.waves.clear(columns)
 
 
 def test_channels_that_come_and_go_leave_nothing_behind(monkeypatch):
@@ -280,5 +291,5 @@ def test_channels_that_come_and_go_leave_nothing_behind(monkeypatch):
         expire(site, f"c{turn}")
         assert site.recall(turn)["s.bundle1.magnitude"] == 3
     expire(site, "stays")
-    assert not site.waves
-    assert (site.waves.parents == -1).all()
+    assert not any(site.registry.features)
+    assert site.add([50] * 150, x=[2] * 150).close(50)["s.x.max"] == 2

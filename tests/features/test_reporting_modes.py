@@ -46,7 +46,7 @@ def door():
     return site
 
 
-def test_an_on_change_sensor_is_believed_until_its_patience_runs_out(door):
+def test_an_on_change_sensor_is_believed_until_its_max_silence(door):
     assert door.run(990).prediction == "open"
     door.engine.observe("door", {}, mode=ON_CHANGE)
     assert door.run(990).prediction == "open"

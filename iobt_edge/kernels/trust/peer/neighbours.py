@@ -1,12 +1,13 @@
-"""The reference frames in which a sensor's peers read as they do now."""
+"""Nearest-neighbour search: the reference frames in which a sensor's peers read as they do now."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, inlined_kernel, inner_kernel
+from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel
 from iobt_edge.kernels.simd import LANES, above, add_rows, equal, first_of, size_of
+from iobt_edge.kernels.trust.peer.graph import PeerGraph
 
 # Distances are small integers, so that twice as many fit in a vector and in the cache. A sensor
 # adds up to WHOLE, and all its peers and a label together stay short of FAR.
@@ -15,30 +16,14 @@ WHOLE, FAR = 2**10, 2**16 - 1
 ZERO = np.float32(0)
 NEIGHBOURS = 4
 LEEWAY = 1.5
-HALF_DISTANCE = np.float32(0.5)  # deviations; beyond it a sensor's pull flattens, so no liar rules
+HALF_DISTANCE = np.float32(0.5)  # deviations; distance flattens beyond it, to bound a liar's pull
 UNKNOWN = np.float32(0.5)  # the distance to a reading or a label that a reference frame lacks
-
-
-class Survey(NamedTuple):
-    """What was last measured of the reference as a whole."""
-
-    scales: Readings  # by column, one over its deviation; 0 if it has never varied
-    probes: Mask  # the columns that distances are measured on
-    adrift: Mask  # the columns that move too slowly for their ties to be more than chance
-    columns: Indices  # sorted by sensor
-    starts: Indices  # by sensor, where its columns start, and then their end
-    peers: Indices  # by sensor, best first, padded with -1
-    ties: Readings  # how closely it correlates with each
-    says: Readings  # the weight of each in a vote
-    consulted: Mask  # by sensor: it is another's peer
-    daily: Mask  # by sensor: it follows the time of day
-    label_scales: Readings  # by task; 0 for classes
 
 
 @inlined_kernel
 def measure(
     reference: Readings,
-    survey: Survey,
+    graph: PeerGraph,
     sensor: int,
     row: Readings,
     sums: Readings,
@@ -49,9 +34,9 @@ def measure(
     `sums` is scratch, and as long as the part of the reference that is to be measured.
     """
     used = np.float32(0)
-    for column in survey.columns[survey.starts[sensor] : survey.starts[sensor + 1]]:
-        if survey.probes[column] and not np.isnan(row[column]):
-            value, scale, past = row[column], survey.scales[column], reference[column]
+    for column in graph.columns[graph.starts[sensor] : graph.starts[sensor + 1]]:
+        if graph.compared[column] and not np.isnan(row[column]):
+            value, scale, past = row[column], graph.scales[column], reference[column]
             for frame in range(len(sums)):
                 sums[frame] = abs(past[frame] - value) * scale + (sums[frame] if used else ZERO)
             used += np.float32(1)
@@ -67,13 +52,17 @@ def _steps(bounded: Any, if_missing: Any) -> Any:
 
 @inner_kernel
 def add_up(
-    distances: Distances, witnesses: Indices, barred: Distances, own: Readings, total: Distances
+    distances: Distances,
+    healthy_peers: Indices,
+    unusable: Distances,
+    past: Readings,
+    total: Distances,
 ) -> None:
-    """The witnesses' distances together; FAR for a frame that is barred or lacks `own` reading."""
+    """The sum of the peers' distances; FAR for a frame that is unusable, or NaN in `past`."""
     for start in range(0, len(total), LANES):
-        add_rows(distances, witnesses, start, total)
+        add_rows(distances, healthy_peers, start, total)
     for frame in range(len(total)):
-        total[frame] = total[frame] | barred[frame] | np.uint16(FAR * np.isnan(own[frame]))
+        total[frame] = total[frame] | unusable[frame] | np.uint16(FAR * np.isnan(past[frame]))
 
 
 @inner_kernel
@@ -126,7 +115,8 @@ def nearest_of_class(
 ) -> int:
     """As `nearest`, within one class; or 0 if the peers rule that class out.
 
-    If they cannot tell it from the rest, its nearest of n frames ranks about one in n.
+    If they cannot tell the class from the rest, the nearest of its n frames is expected among the
+    nearest 1/n of all frames.
     """
     for frame in range(len(total)):
         scratch[frame] = total[frame] if labels[frame] == np.float32(name) else np.uint16(FAR)

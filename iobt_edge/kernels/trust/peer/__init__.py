@@ -1,0 +1,1 @@
+"""The peer detector's kernels."""

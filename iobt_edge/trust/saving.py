@@ -1,0 +1,31 @@
+"""Arrays that outlive the process. They go by name, since columns differ from run to run."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from iobt_edge.trust.detector import Arrays
+
+Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
+
+
+def pack(arrays: Arrays, names: Names) -> Arrays:
+    copies = {key: array.copy() for key, array in arrays.items()}
+    return copies | {axis: np.array(places, str) for axis, places in names.items()}
+
+
+def unpack(saved: Arrays, arrays: Arrays, names: Names) -> bool:
+    """Load what was saved of the names that still exist, unless the arrays' layout has changed."""
+    for key, array in arrays.items():
+        fixed = slice(1 if key.split("/")[0] in names else 0, None)
+        layout = array.dtype, array.shape[fixed]
+        if key not in saved or (saved[key].dtype, saved[key].shape[fixed]) != layout:
+            return False
+    for key, array in arrays.items():
+        if (axis := key.split("/")[0]) in names:
+            named = np.array(names[axis], str)
+            common, here, there = np.intersect1d(named, saved[axis], return_indices=True)
+            array[here[common != ""]] = saved[key][there[common != ""]]
+        else:
+            array[:] = saved[key]
+    return True

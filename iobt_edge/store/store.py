@@ -131,5 +131,5 @@ class Store:
 
 def fault_masks(records: Sequence[SensorRecord], until: int) -> list[Masked]:
     """A mask for each sensor that is flagged as faulty, from the fault's onset to frame `until`."""
-    faulty = (record for record in records if record.charge is not None)
+    faulty = (record for record in records if record.fault is not None)
     return [Masked(record.name, record.onset, until) for record in faulty]

@@ -176,9 +176,9 @@ class Task:
         return self._learners[self._speaker].costs()
 
     def explain(self) -> Explanation:
-        if not (ballot := self._learners[self._speaker].ballot):
+        if not (vote := self._learners[self._speaker].latest_vote):
             raise Refusal("no_frames", f"{self.name} has made no prediction yet")
-        return ballot.explain(self._registry.features, self.teacher.classes)
+        return vote.explain(self._registry.features, self.teacher.classes)
 
     @property
     def backlog(self) -> int:

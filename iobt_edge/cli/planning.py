@@ -53,7 +53,7 @@ def load_dataset(args: argparse.Namespace) -> tuple[Dataset, Settings]:
 
     with progress_bar("Reading") as progress:
         data = load(recording, settings, task, progress)
-    if idle := [name for name, fit in zip(data.features, data.serviceable, strict=True) if not fit]:
+    if idle := [name for name, fit in zip(data.features, data.usable, strict=True) if not fit]:
         names = ", ".join(idle[:MAX_NAMED]) + f" and {len(idle) - MAX_NAMED} more" * (
             len(idle) > MAX_NAMED
         )

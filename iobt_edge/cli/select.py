@@ -48,15 +48,15 @@ def _select(data: Dataset, method: str, args: argparse.Namespace, seed: int) -> 
     from iobt_edge.planning.strategies import subsets
 
     chosen = subsets(data, method, args.size, args.count, args.strategy, seed)
-    committee = FixedEnsemble(data, chosen, seed)
+    fixed = FixedEnsemble(data, chosen, seed)
     return {
         "method": method,
         "strategy": args.strategy,
         "subsets": [[data.features[feature] for feature in subset] for subset in chosen],
         "measure": measure(data),
-        "scores": committee.held_out_scores(),
-        "score": committee.held_out_score(),
-        "tolerates": committee.tolerates,
+        "scores": fixed.member_scores(),
+        "score": fixed.ensemble.score(),
+        "tolerates": fixed.tolerates,
     }
 
 

@@ -1,1 +1,1 @@
-"""Members, and their vote."""
+"""A task's ensemble: fitting and scoring its members, combining their votes, and refitting."""

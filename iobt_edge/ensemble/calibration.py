@@ -1,4 +1,4 @@
-"""How far to believe a vote, learned from the votes on held-out blocks of time."""
+"""Confidence and intervals, calibrated on the ensemble's out-of-fold votes."""
 
 import numpy as np
 
@@ -6,15 +6,15 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import familiarity, find_ranges
 from iobt_edge.memory.reservoir import Memory
 
-SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])
-PRIOR_FRAMES = 4  # a share is taken almost at its word, as if on this many frames
+SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winner's share
+PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards its share
 COVERAGE = 0.9  # of a number's interval
-NORMAL_MARGIN = 1.645  # deviations that such an interval spans on each side
+NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
 
 class ClassConfidence:
-    """From the winner's share of the vote to how often such a winner has been right."""
+    """Histogram binning, made monotone: from the winner's share of the vote to its accuracy."""
 
     def __init__(self, shares: Reals, right: Mask) -> None:
         bins, size = np.searchsorted(SHARE_EDGES, shares), len(SHARE_EDGES) + 1
@@ -29,12 +29,12 @@ class ClassConfidence:
 
 
 class NumberConfidence:
-    """From the spread of the trees' answers to an interval, as in split conformal prediction."""
+    """Normalised split conformal prediction: from the spread of the vote to an interval."""
 
     def __init__(self, spreads: Reals, errors: Reals, targets: Readings) -> None:
         self._variance = float(targets.var(dtype=np.float64))
         self._experience = len(errors) / (len(errors) + MIN_ERRORS)
-        if len(errors) < MIN_ERRORS:  # all that we know is the size of the labels
+        if len(errors) < MIN_ERRORS:  # too few to calibrate on, so go by the size of the labels
             self._base, self._factor = float(np.ptp(targets) + np.abs(targets).max()) or 1.0, 1.0
         else:
             self._base = float(np.median(spreads) + np.median(errors)) or 1e-30
@@ -46,16 +46,16 @@ class NumberConfidence:
         return self._factor * (spreads + self._base)
 
     def of(self, margins: Reals) -> Reals:
-        """Near 1 for an interval that is narrow beside the labels' own spread."""
+        """Near 1 for an interval that is narrow compared with the spread of the labels."""
         unexplained = (margins / NORMAL_MARGIN) ** 2 / (self._variance or np.inf)
         return self._experience * np.exp(-unexplained)
 
 
 class RangeNovelty:
-    """How like a frame is to those that taught its class, in the features that members use."""
+    """How well a frame fits its predicted class's training range, in the features in use."""
 
     def __init__(self, memory: Memory, columns: Indices) -> None:
-        # One group more, for the classes that come later.
+        # The extra, empty range is for classes that are learned later.
         self._ranges = np.empty((2, len(memory.class_sizes()) + 1, len(columns)), np.float32)
         self._ranges[0], self._ranges[1], self._columns = np.inf, -np.inf, columns
         find_ranges(memory.values, memory.targets, memory.classification, columns, self._ranges)
@@ -63,7 +63,7 @@ class RangeNovelty:
         self._scales = np.divide(4, spans, out=np.zeros_like(spans), where=spans > 0)
 
     def of(self, frames: Readings, groups: Reals) -> Reals:
-        """1 within the ranges taught; a half if all features are a quarter of a span beyond."""
+        """Familiarity: 1 within range, and 0.5 if every feature is a quarter of its span beyond."""
         out = np.empty(len(frames))
         familiarity(frames, groups, self._columns, self._ranges, self._scales, out)
         return out

@@ -1,4 +1,4 @@
-"""From votes to the events that report them."""
+"""Turning votes into `Prediction` events, and explaining one member by member."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from iobt_edge.events import Explanation, Prediction, Vote
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Readings
 
-UNFAMILIAR = 0.5
+UNFAMILIAR = 0.5  # the familiarity below which a prediction says that its readings are unusual
 
 
 class VoteDetail(NamedTuple):
@@ -22,21 +22,18 @@ class VoteDetail(NamedTuple):
     prediction: Prediction
     ensemble: Ensemble
     values: Readings  # by column
-    answers: Readings  # by member and tree
+    outputs: Readings  # by member
 
     def explain(self, features: Sequence[str], classes: Sequence[str]) -> Explanation:
-        weights, votes = self.ensemble.weights, []
-        for member, weight, trees in zip(
-            self.ensemble.members,
-            weights / (weights.sum() or 1),
-            self.answers.tolist(),
-            strict=True,
+        ensemble, votes = self.ensemble, []
+        for member, weight, output in zip(
+            ensemble.members, ensemble.shares(), self.outputs.tolist(), strict=True
         ):
             vote: str | float | None = None
-            if not math.isnan(trees[0]):
-                vote = classes[int(mode(trees))] if classes else fmean(trees)
+            if not math.isnan(output[0]):
+                vote = classes[int(mode(output))] if classes else fmean(output)
             readings = {features[column]: float(self.values[column]) for column in member.subset}
-            votes.append(Vote(vote, float(weight), readings))
+            votes.append(Vote(vote, weight, readings))
         return Explanation(self.prediction, tuple(votes))
 
 
@@ -71,8 +68,8 @@ def predictions(
         outcomes,
         confidences,
         intervals,
-        votes.members.tolist(),
+        votes.voters.tolist(),
         repeat(distrusted),
         reasons,
     )
-    return list(map(tuple.__new__, repeat(Prediction), fields))  # with no Python call for each
+    return list(map(tuple.__new__, repeat(Prediction), fields))  # avoids a Python call per frame

@@ -1,270 +1,116 @@
-"""A memory, the members grown from it, and the reviews that renew them."""
+"""An online ensemble as the engine sees it: with names, events and background jobs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from iobt_edge.ensemble.explain import VoteDetail, predictions
-from iobt_edge.ensemble.refit import RefitResult, Refitter
-from iobt_edge.ensemble.reporting import costs, summarise
-from iobt_edge.ensemble.schedule import RefitSchedule
-from iobt_edge.ensemble.voting import Ensemble
-from iobt_edge.events import Costs, Event, Forgetting, Prediction, Selection
-from iobt_edge.features.availability import Availability, MaskKind, MaskOp
+from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
+from iobt_edge.ensemble.refit import RefitResult
+from iobt_edge.ensemble.reporting import describe
+from iobt_edge.events import Costs, Event, Forgetting, Selection
+from iobt_edge.features.availability import Availability
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.labels.examples import ExampleBatch, Forgotten
-from iobt_edge.memory.drift import find_drift
-from iobt_edge.memory.reservoir import Memory
+from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.settings import TaskSettings
 
 
 @dataclass(slots=True)
 class Job:
-    """A review that is to run off the caller's thread, and then go back to `Engine.finish`."""
+    """A refit to run on another thread, and then hand back to `Engine.finish`."""
 
     learner: "Learner"
-    _review: Callable[[], RefitResult]
-    plan: RefitResult | None = None
+    refit: Refit
+    result: RefitResult | None = None
 
     def run(self) -> None:
-        self.plan = self._review()
+        self.result = self.refit()
 
 
-class Learner:
-    """Predicts each frame, then learns the examples that came after it, then reviews if due.
-
-    While a job is out, memory is the job's: members go on voting and examples wait. So the job
-    needs no copy of memory, and what it grows is up to date when it comes back.
-    """
+class Learner(OnlineEnsemble):
+    """Knows the names of the columns and classes, and reports what the loop does as events."""
 
     def __init__(
         self,
         task: str,
-        limits: TaskSettings,
+        settings: TaskSettings,
         classification: bool,
         classes: Sequence[str],
         registry: FeatureRegistry,
-        layout: DerivedFeatures,
+        derived: DerivedFeatures,
         seed: int,
         background: bool,
     ) -> None:
-        """`classes` is the task's list, which grows."""
-        self.task, self._classes, self._rng = task, classes, np.random.default_rng(seed)
-        self._registry, self._layout = registry, layout
-        self._background = background
-        self._availability = Availability.empty()
-        self._time = 0.0
-        self._begin(Memory(limits.memory, classification, self._rng), limits)
-
-    def _begin(self, memory: Memory, limits: TaskSettings) -> None:
-        self.memory, self._reviewer = memory, Refitter(memory, limits, self._rng)
-        self._plan = RefitResult(Ensemble([], memory))
-        self._schedule = RefitSchedule(memory.classification)
-        self._job: Job | None = None
-        self._waiting: list[ExampleBatch | MaskOp] = []
-        self._afresh = self._recalled = False
-        self.ballot: VoteDetail | None = None  # of the latest frame
+        """`classes` is the task's list of class names, which grows."""
+        super().__init__(settings, classification, np.random.default_rng(seed), background)
+        self.task, self._classes, self._registry, self._derived = task, classes, registry, derived
+        self.latest_vote: VoteDetail | None = None
 
     def start_again(self) -> None:
-        """Know nothing. A job that is out keeps the old memory, and its result is dropped."""
-        orders = [change for change in self._waiting if isinstance(change, MaskOp)]
-        self._begin(self.memory.emptied(self._rng), self._reviewer.limits)
-        for order in orders:
-            self._obey(order)
-
-    def recall(self, examples: ExampleBatch) -> None:
-        """Take examples from the journal, after `start_again`."""
-        self.memory.admit(examples)
-        self._recalled = self.memory.revision > 0
-        self._schedule.hurry()
-
-    def reselect(self, limits: TaskSettings, afresh: bool) -> None:
-        """Review soon, within these limits. `afresh`, no member is kept or favoured."""
-        self._reviewer.limits, self._afresh = limits, afresh
-        self._schedule.hurry()
-
-    def take_losses(self) -> list[Forgotten]:
-        if self._job or not self.memory.losses:
-            return []
-        losses, self.memory.losses = self.memory.losses, []
-        return losses
+        super().start_again()
+        self.latest_vote = None
 
     def process(
         self, frames: Frames, availabilities: Sequence[Availability], examples: ExampleBatch
     ) -> list[Event]:
-        """Run a block of frames, in stretches between which the members may change."""
-        events: list[Event] = []
-        start = supplied = 0
-        while start < len(frames):
-            self._time = float(frames.times[start])
-            if availabilities[start] is not self._availability:
-                events += self._resupply(availabilities[start])
-            while supplied < len(frames) and availabilities[supplied] is self._availability:
-                supplied += 1
-            places = examples.after - frames.seqs[start]
-            end = start + self._schedule.advance(supplied - start, places, examples.targets)
-            taken = int(places.searchsorted(end - start))
-            events += self._step(frames[start:end], examples[:taken])
-            self._time = float(frames.times[end - 1])
-            events += self._review_if_due()
-            start, examples = end, examples[taken:]
-        return events
+        return self._events(self.run(frames, availabilities, examples, self._derived.derive))
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
-        """Learn examples that came between frames."""
-        self._schedule.advance(0, examples.after, examples.targets)
-        self._step(examples.frames[:0], examples)
-        return self._review_if_due()
-
-    @property
-    def backlog(self) -> int:
-        """Examples that wait for a job to come back."""
-        return sum(len(change) for change in self._waiting if isinstance(change, ExampleBatch))
-
-    @property
-    def is_ready(self) -> bool:
-        return any(member.beats_guessing for member in self._plan.ensemble.members)
-
-    def reserving(self, selection: Selection) -> Selection:
-        """Another learner's selection, with the sensors that this one needs in reserve."""
-        own = self.selection()
-        needed = {*own.reserve, *(sensor for member in own.members for sensor in member.sensors)}
-        unneeded = [sensor for sensor in selection.unneeded if sensor not in needed]
-        traffic = dict(
-            zip(self._registry.sensors, self._availability.traffic.tolist(), strict=False)
-        )
-        return replace(
-            selection,
-            reserve=tuple(sorted({*selection.reserve, *needed.intersection(selection.unneeded)})),
-            unneeded=tuple(unneeded),
-            traffic_saved=sum(traffic.get(sensor, 0) for sensor in unneeded),
-        )
+        return self._events(self.learn_between_frames(examples))
 
     def take_job(self) -> Job | None:
-        if self._job is None and self._schedule.due:
-            ensemble = Ensemble([], self.memory) if self._afresh else self._plan.ensemble
-            self._job = Job(self, partial(self._reviewer.review, ensemble, self._availability))
-            self._afresh = False
-            self._schedule.restart(self.memory.class_sizes())
-            return self._job
-        return None
+        return Job(self, refit) if (refit := self.take_refit()) else None
 
     def finish(self, job: Job) -> list[Event]:
-        events: list[Event] = []
-        if job is not self._job:
-            return events
-        self._job = None
-        if job.plan is None:
-            self._schedule.availability_changed()  # it failed: try again in a while
-        else:
-            self._plan = job.plan
-            self._drop_broken_members(self._waiting)
-            if job.plan.forgotten:
-                events.append(Forgetting(self._time, self.task, job.plan.forgotten))
-            events.append(self.selection())
-        waiting, self._waiting = self._waiting, []
-        for change in waiting:
-            if isinstance(change, MaskOp):
-                self._obey(change)
-            else:
-                self._step(change.frames[:0], change)
-        return events
+        return self._events(self.finish_refit(job.refit, job.result))
 
     def selection(self) -> Selection:
-        wanted = self._reviewer.limits.tolerates
-        return summarise(
-            self._time, self.task, self._plan, self._availability, self._registry, wanted
-        )
+        return describe(self.task, self, self._registry)
+
+    def reserving(self, other: Selection) -> Selection:
+        """Another learner's selection, with the sensors that this one needs put in reserve."""
+        ours = self.selection()
+        needed = {*ours.reserve, *(sensor for member in ours.members for sensor in member.sensors)}
+        unneeded = tuple(sensor for sensor in other.unneeded if sensor not in needed)
+        reserve = tuple(sorted({*other.reserve, *needed.intersection(other.unneeded)}))
+        rates = dict(zip(self._registry.sensors, self.availability.traffic.tolist(), strict=False))
+        saved = sum(rates.get(sensor, 0) for sensor in unneeded)
+        return replace(other, reserve=reserve, unneeded=unneeded, traffic_saved=saved)
 
     def costs(self) -> Costs:
-        return costs(self._plan.ensemble, self._availability, self._registry)
+        """The out-of-fold score, with all members and without those that use each sensor."""
+        ensemble, owners = self.ensemble, self.availability.owners
+        used, names = np.unique(owners[ensemble.columns]), self._registry.sensors
+        without = {names[sensor]: ensemble.without(owners == sensor).score() for sensor in used}
+        return Costs(ensemble.score(), without)
 
-    def _review_if_due(self) -> list[Event]:
-        look = self._schedule.take_look() and not self._job
-        ensemble = self._plan.ensemble
-        if look and find_drift(self.memory, ensemble.held_out, ensemble.tolerance):
-            self._schedule.hurry()
-        if self._background or not (job := self.take_job()):
-            return []
-        job.run()
-        return self.finish(job)
+    def _events(self, steps: Iterable[Voted | MembersChanged]) -> list[Event]:
+        events: list[Event] = []
+        for step in steps:
+            if isinstance(step, Voted):
+                reasons = self.availability.distrusted, self._why_doubted(), self._why_silent()
+                made = predictions(self.task, step.frames, step.votes, self._classes, *reasons)
+                last = step.frames.values[-1], step.votes.latest
+                self.latest_vote = VoteDetail(made[-1], self.ensemble, *last)
+                events += made
+            else:
+                if step.forgotten:
+                    events.append(Forgetting(self.time, self.task, step.forgotten))
+                events.append(self.selection())
+        return events
 
-    def _resupply(self, availability: Availability) -> list[Event]:
-        before, self._availability = self._availability, availability
-        for order in availability.orders:
-            self._obey(order)
-        if self.memory.revision and not availability.offers_the_same(before):
-            self._schedule.availability_changed()
-            if not self._plan.ensemble.members:
-                self._schedule.hurry()
-        return [self.selection()] if self._drop_broken_members(availability.orders) else []
-
-    def _obey(self, order: MaskOp) -> None:
-        if self._job:
-            self._waiting.append(order)
-        elif self.memory.obey(order):
-            self._schedule.hurry()
-
-    def _drop_broken_members(self, changes: Iterable[ExampleBatch | MaskOp]) -> bool:
-        ensemble, usable = self._plan.ensemble, self._availability.usable.copy()
-        for change in changes:
-            if isinstance(change, MaskOp) and change.ruling is MaskKind.ERASE:
-                usable[change.columns] = False  # they may already be another feature's
-        if usable[ensemble.columns].all():
-            return False
-        whole = np.array([usable[member.columns].all() for member in ensemble.members])
-        if whole.all():
-            return False
-        self._plan = replace(self._plan, ensemble=ensemble.only(whole))
-        self._schedule.hurry()
-        return True
-
-    def _step(self, frames: Frames, examples: ExampleBatch) -> list[Prediction]:
-        if self._job and len(examples):
-            self._waiting.append(examples)
-            examples = examples[:0]
-        slots = examples.after  # as empty as the examples, unless replaced
-        if len(examples):
-            examples, slots = self.memory.admit(examples)
-        after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
-        classes = self._classes
-        self._layout.derive(frames, self._plan.ensemble.columns)
-        doubt = self._doubt()
-        votes, guesses = self._plan.ensemble.predict_and_learn(
-            frames.values, examples, slots, after, len(classes), doubt is not None
-        )
-        self.memory.guesses[slots] = guesses
-        made = predictions(
-            self.task,
-            frames,
-            votes,
-            classes,
-            self._availability.distrusted,
-            doubt,
-            self._why_silent(),
-        )
-        if made:
-            last = frames.values[-1], votes.answers[:, -1]
-            self.ballot = VoteDetail(made[-1], self._plan.ensemble, *last)
-        return made
-
-    def _doubt(self) -> str | None:
-        availability = self._availability
-        if availability.accused and availability.accused & {
-            *availability.owners[self._plan.ensemble.columns].tolist()
-        }:
+    def _why_doubted(self) -> str | None:
+        if self.uses_suspect:
             return "some members rest on a suspect sensor"
-        return "the sensors disagree, and none can be blamed" if availability.discord else None
+        return "the sensors disagree, and none can be blamed" if self.availability.discord else None
 
     def _why_silent(self) -> str:
-        if self._plan.ensemble.members or not self._availability.usable.any():
-            return "no current readings" + " from a trusted sensor" * bool(
-                self._availability.accused
-            )
-        if not len(self._plan.relevance):
+        accused, usable = self.availability.accused, self.availability.usable
+        if self.ensemble.members or not usable.any():
+            return "no current readings" + (" from a trusted sensor" if accused else "")
+        if not len(self.fitted.relevance):
             return "members are being grown" if self._recalled else "no labels yet"
         return "no member has been grown on the sensors that are left"

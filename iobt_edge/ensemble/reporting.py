@@ -1,89 +1,61 @@
-"""A task's members, in the words of the `selection` topic."""
+"""Describing an ensemble's members and sensors by name, as a `Selection` event."""
 
 import math
 
 import numpy as np
 
-from iobt_edge.ensemble.refit import RefitResult
-from iobt_edge.ensemble.voting import Ensemble
-from iobt_edge.events import Costs, MemberSummary, Selection
-from iobt_edge.features.availability import Availability
+from iobt_edge.ensemble.online import OnlineEnsemble
+from iobt_edge.events import MemberSummary, Selection
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.selection.tolerance import tolerates
+from iobt_edge.selection.subsets import tolerates
 
 
-def summarise(
-    time: float,
-    task: str,
-    plan: RefitResult,
-    availability: Availability,
-    registry: FeatureRegistry,
-    wanted: int,
-) -> Selection:
+def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Selection:
     def names(sensors: set[int]) -> tuple[str, ...]:
         return tuple(sorted(registry.sensors[sensor] for sensor in sensors))
 
-    members, weights = plan.ensemble.members, plan.ensemble.weights
-    sensors = [set(availability.owners[member.columns].tolist()) for member in members]
-    sound = [own for own, member in zip(sensors, members, strict=True) if member.beats_guessing]
-    tolerated = tolerates(sound)
-    judged = set(availability.owners[availability.trusted].tolist()) if sound else set()
-    idle = judged.difference(*sensors)
-    reserve = idle & {
-        *plan.spare,
-        *availability.guarantors[list(set().union(*sensors))].ravel().tolist(),
-    }
-    # One that came after the labels may be the best of all.
-    reserve |= idle - {
-        *availability.owners[plan.weighed[plan.weighed < len(availability.owners)]].tolist()
-    }
-    relevant = np.argsort(-plan.relevance, kind="stable")[: np.count_nonzero(plan.relevance > 0)]
-    bits = plan.relevance[relevant] / math.log(2)
+    fitted, availability, owners = online.fitted, online.availability, online.availability.owners
+    members, sensors, skilled = [], [], []
+    for member, weight in zip(fitted.ensemble.members, fitted.ensemble.shares(), strict=True):
+        sensors.append(used := set(owners[member.columns].tolist()))
+        if member.beats_guessing:
+            skilled.append(used)
+        features = tuple(registry.features[column] for column in member.subset)
+        members.append(MemberSummary(features, names(used), weight))
+
+    in_use = set().union(*sensors)
+    idle = set(owners[availability.trusted].tolist()) - in_use if skilled else set()
+    reserve = idle & {*fitted.spare, *availability.guarantors[list(in_use)].ravel().tolist()}
+    # A sensor that arrived after the labels has not been judged, and may be the best of all.
+    reserve |= idle - set(owners[fitted.judged[fitted.judged < len(owners)]].tolist())
+    ranked = np.argsort(-fitted.relevance, kind="stable")[: np.count_nonzero(fitted.relevance > 0)]
+    bits = (fitted.relevance[ranked] / math.log(2)).tolist()
+    tolerated = tolerates(skilled)
     return Selection(
-        time,
+        online.time,
         task,
-        tuple(
-            MemberSummary(tuple(registry.features[c] for c in member.subset), names(own), weight)
-            for member, own, weight in zip(
-                members, sensors, (weights / (weights.sum() or 1)).tolist(), strict=True
-            )
-        ),
+        tuple(members),
         tolerated,
-        _shortfall(wanted, tolerated, sensors, sound),
-        dict(
-            zip(map(registry.features.__getitem__, relevant.tolist()), bits.tolist(), strict=True)
-        ),
+        _shortfall(online.settings.tolerates, tolerated, len(members), skilled),
+        dict(zip(map(registry.features.__getitem__, ranked.tolist()), bits, strict=True)),
         names(reserve),
         names(idle - reserve),
         float(availability.traffic[list(idle - reserve)].sum()),
     )
 
 
-def costs(ensemble: Ensemble, availability: Availability, registry: FeatureRegistry) -> Costs:
-    sensors = [availability.owners[member.columns] for member in ensemble.members]
-    without = {
-        registry.sensors[sensor]: ensemble.only(np.array([sensor not in own for own in sensors]))
-        for sensor in np.unique(availability.owners[ensemble.columns]).tolist()
-    }
-    return Costs(ensemble.score(), {name: rest.score() for name, rest in without.items()})
-
-
-def _shortfall(
-    wanted: int, tolerated: int, members: list[set[int]], sound: list[set[int]]
-) -> str | None:
+def _shortfall(wanted: int, tolerated: int, members: int, skilled: list[set[int]]) -> str | None:
+    """Why fewer losses are tolerated than wanted. `skilled` has each useful member's sensors."""
     if tolerated >= wanted:
         return None
-    useful = len(set().union(*sound))
     if not members:
-        cause = (
-            "there are no members, for want of labels, of trusted readings or of room in a budget"
-        )
-    elif not sound:
-        cause = "no member beats guessing yet, so more labels or other sensors are needed"
-    elif useful <= wanted:
-        cause = f"that takes {wanted + 1} useful sensors, and the members have {useful}"
-    elif len(sound) < len(members):
-        cause = "the members on the weaker sensors do not beat guessing"
+        why = "there are no members, for want of labels, of trusted readings or of room in a budget"
+    elif not skilled:
+        why = "no member beats guessing yet, so more labels or other sensors are needed"
+    elif (useful := len(set().union(*skilled))) <= wanted:
+        why = f"that takes {wanted + 1} useful sensors, and the members have {useful}"
+    elif len(skilled) < members:
+        why = "the members on the weaker sensors do not beat guessing"
     else:
-        cause = "members were lost"
-    return f"tolerates {tolerated} where {wanted} was asked for: {cause}"
+        why = "members were lost"
+    return f"tolerates {tolerated} where {wanted} was asked for: {why}"

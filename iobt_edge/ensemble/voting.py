@@ -1,87 +1,102 @@
-"""The members of one task, and their vote."""
+"""A fixed set of members, and their weighted vote."""
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
-from iobt_edge.ensemble.members.trees import TREES, Member
-from iobt_edge.features.frames import Frames
+from iobt_edge.ensemble.members.base import VOTES, Updates
+from iobt_edge.ensemble.validation import ScoredMember, recalls
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import count_voters, count_votes, mean_and_spread
-from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
+from iobt_edge.selection.subsets import tolerates
 
-MIN_WEIGHT = 0.05
-# Where classes overlap, the one with more frames wins more trees, so a rare class's votes count
-# for more. The limit keeps one stray label from claiming its neighbourhood.
-MAX_BOOST = 4
-DOUBTED = 0.6  # what is left of familiarity while the sensors themselves are in doubt
+MIN_WEIGHT = 0.05  # so that members with no skill can still answer when they are all there is
+# Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
+# The cap keeps one stray label from claiming its whole neighbourhood.
+MAX_CLASS_WEIGHT = 4
+DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
 
 class Votes(NamedTuple):
-    """By frame."""
+    """The ensemble's answers, by frame."""
 
     outcomes: Reals  # a class's code or a number; NaN if no member could vote
     confidences: Reals
     margins: Reals  # half the width of a number's interval
-    familiarities: Reals
-    members: Indices
-    answers: Readings  # by member, frame and tree
+    familiarities: Reals  # see `RangeNovelty`
+    voters: Indices
+    latest: Readings  # by member, its output for the last frame
+
+
+class Tally(NamedTuple):
+    """The members' outputs combined, by row."""
+
+    outcomes: Reals
+    agreements: Reals  # the winning class's share of the vote, or the spread of a number
+    voters: Indices
+    totals: Reals  # by row and class
 
 
 class Ensemble:
-    """A fixed set of members. They go on learning, but weights and confidence are settled here."""
+    """Members keep learning, but their weights and the calibration are fixed at construction."""
 
-    def __init__(self, members: Sequence[Member], memory: Memory) -> None:
+    def __init__(self, members: Sequence[ScoredMember], memory: Memory, classes: int = 0) -> None:
+        """`classes` counts any that the members have learned and memory no longer holds."""
         self.members = list(members)
         self.weights = np.array([max(member.skill, MIN_WEIGHT) for member in members])
         self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
-        self.held_out = np.full_like(memory.targets, np.nan)  # the vote by trees that lack a slot
-        self.tolerance = 0.0  # beyond this, a label contradicts a prediction
+        self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
+        self.tolerance = 0.0  # an error beyond this counts as evidence of drift
         self._classification, sizes = memory.classification, memory.class_sizes()
-        self._boosts = np.sqrt(sizes.max(initial=1) / np.maximum(sizes, 1))
-        self._boosts = np.minimum(self._boosts, MAX_BOOST)
-        seen = np.array([member.class_sizes[: len(sizes)] for member in members])
-        self._unseen = (sizes > 0) & (seen.reshape(len(members), len(sizes)) == 0)
+        self._class_weights = np.sqrt(sizes.max(initial=1) / np.maximum(sizes, 1))
+        self._class_weights = np.minimum(self._class_weights, MAX_CLASS_WEIGHT)
+        self._unseen = np.tile(sizes > 0, (len(members), 1))  # by member and class
+        for member, unseen in zip(members, self._unseen, strict=True):
+            unseen[: len(member.class_sizes)] &= member.class_sizes[: len(sizes)] == 0
         self._full_weight = self.weights.sum()
+        self._widen(max(classes, len(sizes), 1))
         if members:
             self._calibrate(memory)
 
     def predict_and_learn(
-        self,
-        values: Readings,
-        examples: ExampleBatch,
-        slots: Indices,
-        after: Indices,
-        classes: int,
-        doubted: bool,
+        self, values: Readings, updates: Updates, doubted: bool
     ) -> tuple[Votes, Reals]:
-        """The vote on each frame, and what the members as first grown made of each example."""
-        frames = len(values)
-        answers = np.full((len(self.members), frames + len(examples), TREES), np.nan, np.float32)
-        for member, own in zip(self.members, answers, strict=True):
-            member.predict_and_learn(values, examples, slots, after, classes, own)
-        self.held_out[slots] = np.nan
-        outcomes, agreements = self._count(answers, classes)
-        count_voters(answers, voters := np.zeros(frames, np.int64))
-        doubts = self._doubt(values, outcomes[:frames], agreements[:frames], doubted)
-        return Votes(outcomes[:frames], *doubts, voters, answers[:, :frames]), outcomes[frames:]
+        """The vote on each frame; and on each update, by the members as they were first fitted."""
+        if self._classification and len(updates.targets):
+            self._widen(max(self.classes, int(updates.targets.max()) + 1))
+        frames, latest = len(values), np.full((len(self.members), VOTES), np.nan, np.float32)
 
-    def predict(self, values: Readings, classes: int) -> Reals:
+        def ask(index: int) -> Readings:
+            outputs = self.members[index].model.predict_and_learn(values, updates, self.classes)
+            if frames:
+                latest[index] = outputs[frames - 1]
+            return outputs
+
+        outcomes, agreements, voters, _ = self._tally(ask, frames + len(updates.targets))
+        for held_out in (self.held_out, *(member.held_out for member in self.members)):
+            held_out[updates.slots] = np.nan  # those slots now hold other frames
+        beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], doubted)
+        return Votes(outcomes[:frames], *beliefs, voters[:frames], latest), outcomes[frames:]
+
+    def predict(self, values: Readings) -> Reals:
         """By frame, a class's code or a number; NaN if no member could vote."""
-        return self._count(self._answers(values, classes), classes)[0]
+        return self._tally_frames(values).outcomes
 
-    def shares(self, values: Readings, classes: int) -> Reals:
-        """By frame, each class's share of the boosted vote; NaN if no member could vote."""
-        shares = self._poll(self._answers(values, classes), classes)[1].clip(min=0)  # rounding
-        shares *= pad_columns(self._boosts, classes, MAX_BOOST)
-        totals = shares.sum(axis=1, keepdims=True)
-        return np.asarray(shares / np.where(totals, totals, np.nan))
+    def probabilities(self, values: Readings) -> Reals:
+        """By frame and class, with rare classes weighted up; NaN if no member could vote."""
+        weighted = self._tally_frames(values).totals.clip(min=0) * self._class_weights
+        sums = weighted.sum(axis=1, keepdims=True)
+        return np.asarray(weighted / np.where(sums, sums, np.nan))
+
+    def shares(self) -> list[float]:
+        """Each member's share of the vote."""
+        return [weight / self.weights.sum().item() for weight in self.weights.tolist()]
 
     def only(self, kept: Mask) -> Self:
         """The same ensemble with fewer members."""
@@ -90,39 +105,36 @@ class Ensemble:
         rest.weights, rest._unseen = self.weights[kept], self._unseen[kept]
         return rest
 
+    def without(self, lost: Mask) -> Self:
+        """The members that use none of the `lost` columns."""
+        return self.only(np.array([not lost[m.columns].any() for m in self.members], np.bool_))
+
+    def tolerates(self, owners: Indices) -> int:
+        """How many sensors can be lost, whichever they are, leaving a member that has skill."""
+        return tolerates([{*owners[m.columns].tolist()} for m in self.members if m.beats_guessing])
+
     def score(self) -> float | None:
-        """Balanced accuracy or R², on the frames that were held out when the members were grown."""
+        """Balanced accuracy or R² of the out-of-fold vote; None if no frame has one."""
         if not self.members:
             return None
-        outcomes = self._count(self._held_out_answers(), len(self._boosts))[0]
-        tested = ~np.isnan(outcomes)
-        outcomes, targets = outcomes[tested], self._targets[tested]
-        if not tested.any():
+        outcomes = self._tally_held_out().outcomes
+        if not (tested := ~np.isnan(outcomes)).any():
             return None
-        if not self._classification:
-            return float(1 - np.mean((outcomes - targets) ** 2) / (targets.var() or np.inf))
-        return float(
-            np.mean([np.mean(outcomes[targets == own] == own) for own in np.unique(targets)])
-        )
+        outcomes, targets = outcomes[tested], self._targets[tested]
+        if self._classification:
+            return float(recalls(outcomes, targets).mean())
+        return float(1 - np.mean((outcomes - targets) ** 2) / (targets.var() or np.inf))
 
-    def _answers(self, values: Readings, classes: int) -> Readings:
-        none = np.empty(0, np.int64)
-        nothing = ExampleBatch.of(Frames(none, none, np.empty(0), values[:0]), 0, none)
-        answers = np.full((len(self.members), len(values), TREES), np.nan, np.float32)
-        for member, own in zip(self.members, answers, strict=True):
-            member.predict_and_learn(values, nothing, none, none, classes, own)
-        return answers
-
-    def _held_out_answers(self) -> Readings:
-        used = slice(len(self._targets))
-        return np.array([member.held_out[used] for member in self.members])[:, :, None]
+    def _widen(self, classes: int) -> None:
+        self.classes = classes
+        self._class_weights = pad_columns(self._class_weights, classes, MAX_CLASS_WEIGHT)
+        self._unseen = pad_columns(self._unseen, classes, False)
 
     def _calibrate(self, memory: Memory) -> None:
-        used = slice(memory.extent)
-        self._targets = memory.targets[used].copy()
-        outcomes, agreements = self._count(self._held_out_answers(), len(self._boosts))
-        self.held_out[used], tested = outcomes, ~np.isnan(outcomes)
-        self._familiarity = RangeNovelty(memory, self.columns)
+        self._targets = memory.targets[: memory.extent].copy()
+        outcomes, agreements, *_ = self._tally_held_out()
+        self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)
+        self._novelty = RangeNovelty(memory, self.columns)
         errors = np.abs(outcomes - self._targets)[tested]
         self._confidence: ClassConfidence | NumberConfidence
         if self._classification:
@@ -132,35 +144,43 @@ class Ensemble:
             self._confidence = NumberConfidence(agreements[tested], errors, targets)
             self.tolerance = 2 * self._confidence.usual_margin
 
-    def _count(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
-        """Each frame's outcome, with the winner's share of the vote or the spread of numbers."""
+    def _tally_frames(self, values: Readings) -> Tally:
+        models, none = [member.model for member in self.members], np.empty(0, np.int64)
+        nothing = Updates(values[:0], np.empty(0, np.float32), none, none)
+        return self._tally(
+            lambda index: models[index].predict_and_learn(values, nothing, self.classes),
+            len(values),
+        )
+
+    def _tally_held_out(self) -> Tally:
+        rows = len(self._targets)
+        return self._tally(lambda index: self.members[index].held_out[:rows, None], rows)
+
+    def _tally(self, ask: Callable[[int], Readings], rows: int) -> Tally:
+        """Combine the outputs that `ask` gives for each member's index."""
+        answers = np.array([ask(index) for index in range(len(self.members))], np.float32)
+        answers = answers if self.members else np.empty((0, rows, VOTES), np.float32)
+        out, totals = np.empty((2, rows)), np.zeros((rows + 1, self.classes))
+        count_voters(answers, voters := np.zeros(rows, np.int64))
         if self._classification:
-            out = self._poll(answers, classes or 1)[0]
+            gaps = self._unseen.sum(axis=1)
+            count_votes(answers, self.weights, self._unseen, gaps, self._class_weights, totals, out)
         else:
-            mean_and_spread(answers, self.weights, out := np.empty((2, answers.shape[1])))
-        return out[0], out[1]
+            mean_and_spread(answers, self.weights, out)
+        return Tally(out[0], out[1], voters, totals[:rows])
 
-    def _poll(self, answers: Readings, classes: int) -> tuple[Reals, Reals]:
-        """The winners with their shares, and the votes by frame and class."""
-        frames = answers.shape[1]
-        unseen = pad_columns(self._unseen, classes, False)
-        boosts = pad_columns(self._boosts, classes, MAX_BOOST)
-        out, votes = np.empty((2, frames)), np.zeros((frames + 1, classes))
-        count_votes(answers, self.weights, unseen, unseen.sum(axis=1), boosts, votes, out)
-        return out, votes[:frames]
-
-    def _doubt(
+    def _beliefs(
         self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
     ) -> tuple[Reals, Reals, Reals]:
-        """Confidences, margins and familiarities."""
-        nothing = np.zeros(len(values))
+        """Each frame's confidence, margin and familiarity."""
+        zeros = np.zeros(len(values))
         if not self.members or not len(values):
-            return nothing, nothing, nothing
-        familiarities = self._familiarity.of(values, outcomes * self._classification)
-        # Until the next review, those left of a full ensemble agree more than they should.
+            return zeros, zeros, zeros
+        familiarities = self._novelty.of(values, outcomes * self._classification)
+        # When members have been lost, the rest agree more than the calibration assumes.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
-        belief *= DOUBTED if doubted else 1.0
+        belief *= DOUBT_FACTOR if doubted else 1.0
         if isinstance(self._confidence, ClassConfidence):
-            return self._confidence.of(agreements) * belief, nothing, familiarities
+            return self._confidence.of(agreements) * belief, zeros, familiarities
         margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
         return self._confidence.of(margins) * belief, margins, familiarities

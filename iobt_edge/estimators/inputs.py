@@ -1,22 +1,22 @@
-"""What callers give, checked against the engine's limits."""
+"""Converting the estimators' parameters and data, and checking them against the engine's limits."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels import Readings
 from iobt_edge.planning.loading import MAX_CLASSES
 from iobt_edge.protocol import MAX_MAGNITUDE, split_feature
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 MAX_FEATURES = EngineSettings().max_features
-_LIMITS = ("method", "members", "features_per_member", "sensors_per_member", "tolerates", "memory")
+_SHARED = ("method", "members", "features_per_member", "sensors_per_member", "tolerates", "memory")
 
 
-def limits_of(estimator: object) -> TaskSettings:
-    return TaskSettings(**{name: getattr(estimator, name) for name in _LIMITS})
+def settings_of(estimator: object) -> TaskSettings:
+    return TaskSettings(**{name: getattr(estimator, name) for name in _SHARED})
 
 
 def sensor_of(feature: Hashable, given: Mapping[Any, Hashable] | None) -> Hashable:
@@ -25,13 +25,8 @@ def sensor_of(feature: Hashable, given: Mapping[Any, Hashable] | None) -> Hashab
     return split_feature(feature)[0] if isinstance(feature, str) else feature
 
 
-def numbered(sensors: Iterable[Hashable]) -> Indices:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(sensor, len(numbers)) for sensor in sensors], np.int64)
-
-
 def readings(values: ArrayLike, name: str) -> Readings:
-    """A copy, as the kernels take it."""
+    """A contiguous float32 copy, as the kernels need."""
     values = np.asarray(values, np.float64)
     if (beyond := abs(values) > MAX_MAGNITUDE).any():
         raise ValueError(f"{name} must be within ±{MAX_MAGNITUDE:g}, not {values[beyond][0]:g}")

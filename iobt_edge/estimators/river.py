@@ -10,6 +10,7 @@ from river import base
 from iobt_edge.estimators import inputs
 from iobt_edge.estimators.model import Model
 from iobt_edge.kernels import Readings, Reals
+from iobt_edge.planning.dataset import numbered
 from iobt_edge.planning.names import DEFAULT_METHOD
 from iobt_edge.protocol import MAX_MAGNITUDE
 from iobt_edge.settings import TaskSettings
@@ -18,28 +19,28 @@ __all__ = ["EdgeClassifier", "EdgeRegressor", "EdgeSelector"]
 
 Features = dict[Hashable, Any]
 
-_USUAL = TaskSettings()
+_DEFAULTS = TaskSettings()
 
 
-class _Learner(base.Estimator):
+class _OnlineEstimator(base.Estimator):
     def __init__(
         self,
         method: str = DEFAULT_METHOD,
-        members: int = _USUAL.members,
-        features_per_member: int = _USUAL.features_per_member,
-        sensors_per_member: int = _USUAL.sensors_per_member,
-        tolerates: int = _USUAL.tolerates,
-        memory: int = _USUAL.memory,
+        members: int = _DEFAULTS.members,
+        features_per_member: int = _DEFAULTS.features_per_member,
+        sensors_per_member: int = _DEFAULTS.sensors_per_member,
+        tolerates: int = _DEFAULTS.tolerates,
+        memory: int = _DEFAULTS.memory,
         sensors: Mapping[Any, Hashable] | None = None,
         seed: int | None = None,
     ) -> None:
         self.method, self.members, self.features_per_member = method, members, features_per_member
         self.sensors_per_member, self.tolerates, self.memory = sensors_per_member, tolerates, memory
         self.sensors, self.seed = sensors, seed
-        self._limits = inputs.limits_of(self)
+        self._settings = inputs.settings_of(self)
         self._model: Model | None = None  # until the first example
         self._columns: dict[Hashable, int] = {}
-        self._owners = inputs.numbered(())
+        self._owners = numbered(())
         self._codes: dict[Any, int] = {}  # by class; empty for numbers
 
     @property
@@ -50,21 +51,21 @@ class _Learner(base.Estimator):
 
     def _learn(self, x: Features, y: Any, classification: bool) -> None:
         """Changes nothing if it raises."""
-        held, target = _held(x), self._code(y) if classification else _number(y)
-        if not held:
+        present, target = _present(x), self._code(y) if classification else _number(y)
+        if not present:
             return
         # Sorted, so that the order of a dict's keys cannot matter.
-        if new := sorted(held.keys() - self._columns.keys(), key=repr):
+        if new := sorted(present.keys() - self._columns.keys(), key=repr):
             inputs.check_features(len(self._columns) + len(new))
             self._columns.update({key: at for at, key in enumerate(new, len(self._columns))})
-            self._owners = inputs.numbered(inputs.sensor_of(f, self.sensors) for f in self._columns)
+            self._owners = numbered(inputs.sensor_of(f, self.sensors) for f in self._columns)
         if classification:
             self._codes.setdefault(y, len(self._codes))
-        self._model = self._model or Model(self._limits, classification, self.seed)
-        self._model.learn(self._frame(held), target, self._owners, len(self._codes))
+        self._model = self._model or Model(self._settings, classification, self.seed)
+        self._model.learn(self._frame(present), target, self._owners)
 
     def _predict(self, x: Features) -> Reals | None:
-        frame = self._frame(_held(x))
+        frame = self._frame(_present(x))
         return self._model.predict(frame, len(self._codes))[0] if self._model else None
 
     def _code(self, label: Any) -> int:
@@ -73,15 +74,15 @@ class _Learner(base.Estimator):
         inputs.check_classes((code := self._codes.get(label, len(self._codes))) + 1)
         return code
 
-    def _frame(self, held: Mapping[Hashable, float]) -> Readings:
-        return np.array([[held.get(feature, np.nan) for feature in self._columns]], np.float32)
+    def _frame(self, present: Mapping[Hashable, float]) -> Readings:
+        return np.array([[present.get(feature, np.nan) for feature in self._columns]], np.float32)
 
 
-class EdgeClassifier(_Learner, base.Classifier):
+class EdgeClassifier(_OnlineEstimator, base.Classifier):
     """Members on different sensors vote for a class. One that lacks a reading does not vote.
 
     `sensors` maps a key to its sensor. The default is what comes before the key's first dot.
-    Other parameters, but for `seed`, are the task settings of the same names.
+    Other parameters, except `seed`, are the task settings of the same names.
 
     >>> model = EdgeClassifier(seed=0)
     >>> for heat in range(100):
@@ -103,7 +104,7 @@ class EdgeClassifier(_Learner, base.Classifier):
         return {} if shares is None else dict(zip(self._codes, shares.tolist(), strict=True))
 
 
-class EdgeRegressor(_Learner, base.Regressor):
+class EdgeRegressor(_OnlineEstimator, base.Regressor):
     """The mean of members on different sensors. Parameters are as for `EdgeClassifier`.
 
     >>> model = EdgeRegressor(seed=0)
@@ -121,7 +122,7 @@ class EdgeRegressor(_Learner, base.Regressor):
         return 0.0 if number is None else float(number[0])
 
 
-class EdgeSelector(_Learner, base.SupervisedTransformer):
+class EdgeSelector(_OnlineEstimator, base.SupervisedTransformer):
     """Keeps the features that members use, or all until there are members.
 
     If the first label is a float, labels are numbers, and otherwise classes. Parameters are as
@@ -143,7 +144,7 @@ class EdgeSelector(_Learner, base.SupervisedTransformer):
         return {feature: value for feature, value in x.items() if feature in kept or not kept}
 
 
-def _held(x: Features) -> dict[Hashable, float]:
+def _present(x: Features) -> dict[Hashable, float]:
     """The readings that are not missing."""
     return {
         feature: _number(value, f"feature {feature!r}")

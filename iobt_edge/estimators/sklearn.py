@@ -16,7 +16,7 @@ from iobt_edge.estimators import inputs
 from iobt_edge.estimators.model import Model
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.numeric import blank
-from iobt_edge.planning.dataset import MAX_ROWS, Dataset
+from iobt_edge.planning.dataset import MAX_ROWS, Dataset, numbered
 from iobt_edge.planning.loading import MAX_READINGS, MIN_ROWS
 from iobt_edge.planning.names import DEFAULT_METHOD, STRATEGIES, method_named
 from iobt_edge.planning.strategies import subsets
@@ -27,7 +27,7 @@ __all__ = ["EdgeClassifier", "EdgeRegressor", "EdgeSelector"]
 Sensors = Sequence[Hashable] | Mapping[Any, Hashable] | None
 Seed = int | np.random.RandomState | None
 
-_USUAL = TaskSettings()
+_DEFAULTS = TaskSettings()
 
 
 class _Estimator(BaseEstimator):
@@ -40,16 +40,16 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _examples(
-        self, X: ArrayLike, y: ArrayLike, least: int = 1
+        self, X: ArrayLike, y: ArrayLike, minimum: int = 1
     ) -> tuple[Readings, NDArray[Any]]:
         """The rows that hold a reading, and their labels."""
         X, labels = validate_data(
-            self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=least
+            self, X, y, ensure_all_finite="allow-nan", ensure_min_samples=minimum
         )
         inputs.check_features(self.n_features_in_)
         held = ~blank(values := inputs.readings(X, "X"))
-        if held.sum() < least:
-            raise ValueError(f"{held.sum()} rows of X hold a reading, and it takes {least}")
+        if held.sum() < minimum:
+            raise ValueError(f"{held.sum()} rows of X hold a reading, and it takes {minimum}")
         return values[held], labels[held]
 
     def _owners(self) -> Indices:
@@ -59,7 +59,7 @@ class _Estimator(BaseEstimator):
             sensors = [inputs.sensor_of(feature, sensors) for feature in features]
         if len(sensors) != width:
             raise ValueError(f"sensors has {len(sensors)} entries, but X has {width} columns")
-        return inputs.numbered(sensors)
+        return numbered(sensors)
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -70,11 +70,11 @@ class _Predictor(_Estimator):
         self,
         *,
         method: str = DEFAULT_METHOD,
-        members: int = _USUAL.members,
-        features_per_member: int = _USUAL.features_per_member,
-        sensors_per_member: int = _USUAL.sensors_per_member,
-        tolerates: int = _USUAL.tolerates,
-        memory: int = _USUAL.memory,
+        members: int = _DEFAULTS.members,
+        features_per_member: int = _DEFAULTS.features_per_member,
+        sensors_per_member: int = _DEFAULTS.sensors_per_member,
+        tolerates: int = _DEFAULTS.tolerates,
+        memory: int = _DEFAULTS.memory,
         sensors: Sensors = None,
         random_state: Seed = None,
     ) -> None:
@@ -83,7 +83,7 @@ class _Predictor(_Estimator):
         self.sensors, self.random_state = sensors, random_state
 
     def _fit(self, values: Readings, targets: ArrayLike, classification: bool) -> Self:
-        model = Model(inputs.limits_of(self), classification, self._seed())
+        model = Model(inputs.settings_of(self), classification, self._seed())
         model.fit(values, inputs.readings(targets, "y"), self._owners())
         self._model, self.subsets_, self.tolerates_ = model, model.subsets, model.tolerates
         return self
@@ -99,7 +99,7 @@ class EdgeClassifier(ClassifierMixin, _Predictor):
 
     `sensors` gives each column's sensor, as a list or by column name. The default is what comes
     before the first dot of the name. Other parameters are the task settings of the same names.
-    Once fitted, `subsets_` has each member's columns, and `tolerates_` the losses that they bear.
+    After `fit`, `subsets_` has each member's columns, and `tolerates_` the sensors it may lose.
 
     >>> X = [[heat, 2 * heat] for heat in range(100)]
     >>> model = EdgeClassifier(random_state=0).fit(X, ["cold"] * 50 + ["hot"] * 50)
@@ -176,8 +176,8 @@ class EdgeSelector(SelectorMixin, _Estimator):
         if self.strategy not in STRATEGIES:
             raise ValueError(f"strategy is {self.strategy!r}; choose from {', '.join(STRATEGIES)}")
 
-        most = min(MAX_ROWS, MAX_READINGS // width)
-        rows = np.sort(np.random.default_rng(seed).permutation(len(values))[:most])
+        max_rows = min(MAX_ROWS, MAX_READINGS // width)
+        rows = np.sort(np.random.default_rng(seed).permutation(len(values))[:max_rows])
         features = [f"{owner}.{column}" for column, owner in enumerate(self._owners())]
         data = Dataset(features, values[rows], *_targets(labels[rows]))
         self.subsets_ = subsets(data, method, self.size, self.count, self.strategy, seed)

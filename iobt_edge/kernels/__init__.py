@@ -1,4 +1,4 @@
-"""Numba kernels: arrays in, arrays out, no objects."""
+"""Numba kernels: compiled functions that take and return only arrays and numbers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,34 +19,33 @@ Counts = NDArray[np.uint16]  # of remembered frames, which the settings keep bel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _compile = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+_compile_inner = partial(_compile, _nrt=False, no_cpython_wrapper=True)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk, and release the GIL.
 
-    No fastmath: it makes `isnan` false, and NaN is how a missing reading is written.
+    `fastmath` stays off because it makes `isnan` always false, and NaN marks a missing reading.
     """
     return cast(_Function, _cached(_compile(function)))
 
 
 def lean_kernel(function: _Function) -> _Function:
-    """A kernel that can neither make nor return an array, and so need not count references.
+    """A kernel without reference counting, which therefore cannot allocate or return an array.
 
-    Counting is atomic and is done for every view, which costs more than walking a tree.
+    Numba updates an atomic count for every array view, which costs more than walking a tree.
     """
     return cast(_Function, _cached(_compile(function, _nrt=False)))
 
 
 def inner_kernel(function: _Function) -> _Function:
-    """A lean kernel that only other kernels call. A way in from Python is slow to compile."""
-    return cast(_Function, _compile(function, _nrt=False, no_cpython_wrapper=True))
+    """A lean kernel that only other kernels call. Omitting the Python wrapper compiles faster."""
+    return cast(_Function, _compile_inner(function))
 
 
 def inlined_kernel(function: _Function) -> _Function:
-    """An inner kernel that is too large for LLVM to inline unasked, and too hot to be called."""
-    return cast(
-        _Function, _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
-    )
+    """An inner kernel in a hot loop that is too large for LLVM to inline by itself."""
+    return cast(_Function, _compile_inner(function, forceinline=True))
 
 
 def _cached(dispatcher: Any) -> Any:

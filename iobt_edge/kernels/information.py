@@ -1,4 +1,4 @@
-"""Binned counts, and the mutual information that they hold. All information is in nats."""
+"""Contingency tables of binned features, and mutual information from them, in nats."""
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from iobt_edge.kernels import (
 )
 
 BINS = 8
-MISSING = BINS  # counted like a bin, to spare a branch, and then left out of every sum
-EMPTY = -1  # the class of a slot with no frame, and the column of a seat with no feature
+MISSING = BINS  # counted as an extra bin, which avoids a branch, and left out of every sum
+EMPTY = -1  # the class of a free memory slot, and the column of a free shortlist slot
 
 _COUNTS = np.arange(2**16, dtype=np.float64)
 N_LOG_N = _COUNTS * np.log(np.maximum(_COUNTS, 1))  # an argument: Numba caches no large globals
@@ -25,7 +25,7 @@ N_LOG_N = _COUNTS * np.log(np.maximum(_COUNTS, 1))  # an argument: Numba caches 
 
 @lean_kernel
 def by_column(values: Readings, slots: Indices, out: Readings) -> None:
-    """The frames in `slots`, transposed a few at a time, so that both sides stay in the cache."""
+    """Copy the frames in `slots` to `out`, transposed in tiles that fit the CPU cache."""
     for start in range(0, len(slots), 16):
         for column in range(len(out)):
             for place in range(start, min(start + 16, len(slots))):
@@ -50,7 +50,7 @@ def quantile_edges(ordered: Readings) -> Readings:
         while step < size and used < BINS - 1:
             goal = start + (size - start) / (BINS - used)
             if step < int(goal) - 1 and values[int(goal) - 1] > values[int(goal) - 2]:
-                step = int(goal) - 1  # no step before one that is still short of the goal can win
+                step = int(goal) - 1  # skip ahead: no earlier step is nearer to the goal
             if values[step] > values[step - 1]:
                 following = step + 1
                 while following < size and values[following] == values[step]:
@@ -64,6 +64,7 @@ def quantile_edges(ordered: Readings) -> Readings:
 
 @lean_kernel
 def encode(values: Readings, slots: Indices, edges: Readings, codes: Codes) -> None:
+    """Write the bin of each reading in `slots` to the same place in `codes`."""
     for slot in slots:
         row, code = values[slot], codes[slot]
         for column in range(len(code)):
@@ -87,47 +88,47 @@ def count_singles(
 
 @inner_kernel
 def pair_index(first: int, second: int) -> int:
-    """Where two seats' table is kept, given that `first < second`."""
+    """The index of the table of two shortlist slots, where `first < second`."""
     return second * (second - 1) // 2 + first
 
 
 @lean_kernel
-def count_pairs(seated: Codes, classes: Indices, wanted: Mask, step: int, pairs: Counts) -> None:
-    """Add `step` to the flat class-by-bin-by-bin table of each pair with a `wanted` seat.
+def count_pairs(listed: Codes, classes: Indices, wanted: Mask, step: int, pairs: Counts) -> None:
+    """Add `step` to the flat class-by-bin-by-bin table of each pair with a `wanted` feature.
 
-    `seated` is frames by seats. Neighbouring frames often fall in one cell, where each addition
-    would wait for the last; so the inner loop goes over one seat's tables, which fit the cache.
+    `listed` has the bins by frame and shortlist slot. Consecutive frames often fall in one cell,
+    where each addition would wait for the last, so the inner loop runs over tables instead.
     """
     side = np.uint64(BINS + 1)
     for second in range(len(wanted)):
         tables = pairs[pair_index(0, second) : pair_index(0, second) + second]
         if wanted[second]:
-            for frame, codes in enumerate(seated):
+            for frame, codes in enumerate(listed):
                 cell = np.uint64(classes[frame]) * side * side + codes[second]
                 for first in range(second):
                     tables[first, cell + side * codes[first]] += step
         for first in range(0 if wanted[second] else second):
-            for frame in range(len(seated) if wanted[first] else 0):
-                cell = np.uint64(classes[frame]) * side * side + seated[frame, second]
-                tables[first, cell + side * seated[frame, first]] += step
+            for frame in range(len(listed) if wanted[first] else 0):
+                cell = np.uint64(classes[frame]) * side * side + listed[frame, second]
+                tables[first, cell + side * listed[frame, first]] += step
 
 
 @inlined_kernel
 def information(table: Counts, n_log_n: Reals, correct: bool) -> tuple[float, int]:
-    """The mutual information of a table's rows and bins, times its count; and that count.
+    """The mutual information between a table's rows and bins times its total, and that total.
 
-    With `correct`, less the Miller-Madow estimate of what a finite sample adds.
+    With `correct`, the Miller-Madow estimate of the small-sample bias is subtracted.
     """
     total, weighted, excess_cells = 0, 0.0, 1
     for row in range(table.shape[0]):
-        margin, own = 0, 0.0  # a sum for each row, so that additions need not wait for each other
+        margin, row_sum = 0, 0.0  # summed by row, so that the rows' additions overlap
         for column in range(BINS):
             margin += table[row, column]
         for column in range(BINS if margin else 0):
-            own += n_log_n[table[row, column]]
+            row_sum += n_log_n[table[row, column]]
             excess_cells += table[row, column] > 0
         total += margin
-        weighted += own - n_log_n[np.uint64(margin)]
+        weighted += row_sum - n_log_n[np.uint64(margin)]
         excess_cells -= margin > 0
     if total == 0:
         return 0.0, 0
@@ -152,20 +153,20 @@ def relevances(singles: Counts, n_log_n: Reals, correct: bool) -> Reals:
 
 @kernel
 def shifted_relevances(
-    codes: Codes, classes: Indices, slots: Indices, shifts: Indices, singles: Counts, n_log_n: Reals
+    codes: Codes, classes: Indices, slots: Indices, shifts: Indices, kinds: int, n_log_n: Reals
 ) -> Reals:
-    """By trial and column, with each piece of the `slots` given the classes from `shifts` later.
+    """Relevance by trial and column, with the labels circularly shifted in time.
 
-    `singles` is scratch.
+    `slots` are cut into pieces, and `shifts` is by trial and piece. There are `kinds` classes.
     """
-    trials, pieces = shifts.shape
-    result, moved = np.empty((trials, singles.shape[1])), np.empty_like(classes)
+    (trials, pieces), width = shifts.shape, codes.shape[1]
+    result, moved = np.empty((trials, width)), np.empty_like(classes)
     for trial in range(trials):
         for piece in range(pieces):
             for place in range(piece * len(slots) // pieces, (piece + 1) * len(slots) // pieces):
                 other = place + shifts[trial, piece]
                 moved[slots[place]] = classes[slots[other - len(slots) * (other >= len(slots))]]
-        singles[:] = 0
+        singles = np.zeros((kinds, width, BINS + 1), np.uint16)
         count_singles(codes, moved, slots, +1, singles)
         for column, relevance in enumerate(relevances(singles, n_log_n, True)):
             result[trial, column] = relevance
@@ -176,9 +177,9 @@ def shifted_relevances(
 def _dependence(
     tables: Counts, pooled: Counts, n_log_n: Reals, correct: bool
 ) -> tuple[float, float]:
-    """I(f;g), and that less I(f;g|C), from their table in each class. `pooled` is scratch.
+    """I(f;g) and I(f;g) - I(f;g|C), from the pair's table in each class. `pooled` is scratch.
 
-    Both are infinite for two that no frame holds together.
+    Both are infinite if no frame holds both features.
     """
     pooled[:] = 0
     within_classes = 0.0
@@ -192,10 +193,10 @@ def _dependence(
 
 
 @kernel
-def seated_dependences(pairs: Counts, seats: int, n_log_n: Reals, correct: bool) -> Reals:
-    """Both figures of `_dependence`, for each two seats."""
-    result, pooled = np.zeros((2, seats, seats)), np.empty((BINS + 1, BINS + 1), np.uint16)
-    for second in range(seats):
+def shortlist_dependences(pairs: Counts, size: int, n_log_n: Reals, correct: bool) -> Reals:
+    """Both figures of `_dependence`, for each pair of shortlist slots."""
+    result, pooled = np.zeros((2, size, size)), np.empty((BINS + 1, BINS + 1), np.uint16)
+    for second in range(size):
         for first in range(second):
             both = _dependence(pairs[pair_index(first, second)], pooled, n_log_n, correct)
             for place in range(2):
@@ -207,7 +208,7 @@ def seated_dependences(pairs: Counts, seats: int, n_log_n: Reals, correct: bool)
 def dependences(
     columns: Codes, classes: Indices, feature: int, kinds: int, n_log_n: Reals, correct: bool
 ) -> Reals:
-    """The same for one feature with each, counted afresh from codes by feature and frame."""
+    """Both figures for one feature with every other. `columns` has bins by feature and frame."""
     result, pooled = np.empty((2, len(columns))), np.empty((BINS + 1, BINS + 1), np.uint16)
     tables = np.empty((kinds, BINS + 1, BINS + 1), np.uint16)
     for other, codes in enumerate(columns):

@@ -1,4 +1,4 @@
-"""Which remembered frame makes way for a new one."""
+"""Class-balanced reservoir sampling: which remembered frame a new one replaces."""
 
 from typing import Any
 
@@ -20,44 +20,44 @@ SLOT = np.dtype(
 FREE = -1
 REPEAT = -1  # in place of a slot: memory already holds these readings
 NEW = -2  # in place of a slot: memory does not hold this frame
-MIN_CHANCE = 1 / 8  # of staying, so that memory still turns over after a year of labels
+MIN_CHANCE = 1 / 8  # that a frame is kept, so that memory still turns over after a year of labels
 
 
 @inner_kernel
-def _earlier(book: NDArray[Any], reading_version: int) -> int:
+def _earlier(index: NDArray[Any], reading_version: int) -> int:
     """The slot that holds these same readings, or NEW."""
-    for slot in range(len(book)):
-        if book[slot]["reading_version"] == reading_version and book[slot]["arrival"] != FREE:
+    for slot in range(len(index)):
+        if index[slot]["reading_version"] == reading_version and index[slot]["arrival"] != FREE:
             return slot
     return NEW
 
 
 @inner_kernel
 def _make_room(
-    book: NDArray[Any], senior: int, horizon: int, sizes: Indices, offered: Indices, dice: RngState
+    index: NDArray[Any], leaving: int, horizon: int, sizes: Indices, offered: Indices, rng: RngState
 ) -> int:
-    """The slot to give up: `senior`, which just left the recent frames, or a settled one."""
+    """The slot to reuse: `leaving`, whose frame just left the queue, or one of a largest class."""
     group = 0
     for other, size in enumerate(sizes):
         group = other if size > sizes[group] else group
-    if senior != FREE and sizes[book[senior]["group"]] == sizes[group]:
-        group = book[senior]["group"]
-        if uniform(dice) >= max(sizes[group] / offered[group], MIN_CHANCE):
-            return senior
+    if leaving != FREE and sizes[index[leaving]["group"]] == sizes[group]:
+        group = index[leaving]["group"]
+        if uniform(rng) >= max(sizes[group] / offered[group], MIN_CHANCE):
+            return leaving
     while True:
-        slot = below(dice, len(book))
-        if book[slot]["group"] == group and book[slot]["arrival"] <= horizon:
+        slot = below(rng, len(index))
+        if index[slot]["group"] == group and index[slot]["arrival"] <= horizon:
             return slot
 
 
 @lean_kernel
 def admit(
-    book: NDArray[Any],
+    index: NDArray[Any],
     targets: Readings,
     queue: Indices,
     sizes: Indices,
     offered: Indices,
-    dice: RngState,
+    rng: RngState,
     new_frames: Indices,
     new_reading_versions: Indices,
     new_targets: Readings,
@@ -65,18 +65,18 @@ def admit(
     corrects: bool,
     slots: Indices,
 ) -> None:
-    """Give each new frame one of `slots`, or REPEAT, and enter it in `book` and `targets`.
+    """Write each new frame's slot, or REPEAT, to `slots`, and enter it in `index` and `targets`.
 
-    Every frame gets in, and is safe while it is in the `queue` of the latest. Then it settles if
-    its class is short of frames, and otherwise with the chance that keeps the class an even sample
-    of all that it was `offered`. Room is always made in a largest class. Readings that memory
-    already holds get the new label only if it `corrects`. `queue` and `sizes` are scratch.
+    Every frame is admitted, and cannot be evicted while it is in the `queue` of recent frames.
+    On leaving the queue it is kept if its class is not a largest one. Otherwise it is kept with
+    the probability that leaves the class a uniform sample of the frames `offered` to it. Readings
+    that memory already holds get the new label only if `corrects`. `queue` and `sizes` are scratch.
     """
-    arrival, newest, free = 0, book[0]["reading_version"], 0
-    for entry in book:
+    arrival, newest, free = 0, index[0]["reading_version"], 0
+    for entry in index:
         arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["reading_version"])
     queue[:], sizes[:], recent = FREE, 0, len(queue)
-    for slot, entry in enumerate(book):
+    for slot, entry in enumerate(index):
         if entry["arrival"] >= max(arrival - recent, 0):
             queue[entry["arrival"] % recent] = slot
         elif entry["arrival"] != FREE:
@@ -85,27 +85,27 @@ def admit(
     for new, target in enumerate(new_targets):
         frame, reading_version = new_frames[new], new_reading_versions[new]
         group = int(target) if grouped else 0
-        earlier = _earlier(book, reading_version) if reading_version <= newest else NEW
+        earlier = _earlier(index, reading_version) if reading_version <= newest else NEW
         if earlier != NEW:
             slot = slots[new] = earlier if corrects and targets[earlier] != target else REPEAT
             if slot != REPEAT:
-                if book[slot]["arrival"] < arrival - recent:
-                    sizes[book[slot]["group"]] -= 1
+                if index[slot]["arrival"] < arrival - recent:
+                    sizes[index[slot]["group"]] -= 1
                     sizes[group] += 1
-                book[slot]["group"], targets[slot] = group, target
+                index[slot]["group"], targets[slot] = group, target
             continue
 
-        senior = queue[arrival % recent]
-        if senior != FREE:
-            sizes[book[senior]["group"]] += 1
-            offered[book[senior]["group"]] += 1
-        while free < len(book) and book[free]["arrival"] != FREE:
+        leaving = queue[arrival % recent]
+        if leaving != FREE:
+            sizes[index[leaving]["group"]] += 1
+            offered[index[leaving]["group"]] += 1
+        while free < len(index) and index[free]["arrival"] != FREE:
             free += 1
         slot = free
-        if slot == len(book):
-            slot = _make_room(book, senior, arrival - recent, sizes, offered, dice)
-            sizes[book[slot]["group"]] -= 1
-        entry = book[slot]
+        if slot == len(index):
+            slot = _make_room(index, leaving, arrival - recent, sizes, offered, rng)
+            sizes[index[slot]["group"]] -= 1
+        entry = index[slot]
         entry["arrival"], entry["frame"], entry["reading_version"] = arrival, frame, reading_version
         entry["group"], targets[slot] = group, target
         queue[arrival % recent] = slots[new] = slot

@@ -1,4 +1,4 @@
-"""Counting frames and examples towards a task's next review."""
+"""Counting frames and examples towards a task's next refit."""
 
 from typing import Any
 
@@ -7,42 +7,43 @@ from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, lean_kernel
 
-SLOWEST = 1024  # examples, or frames with examples among them, between reviews
-PAUSE = 64  # frames without an example, after which the teaching so far is reviewed
-CHECK = 256  # examples between looks for contradiction, which are cheap
-NEVER = 2**62
+MAX_INTERVAL = 1024  # most examples between refits, and most frames once there is an example
+PAUSE = 64  # frames without an example, after which the examples so far cause a refit
+DRIFT_INTERVAL = 256  # examples between checks for concept drift, which are cheap
+NO_DEADLINE = 2**62
 
-CLOCKS = np.dtype(
+COUNTERS = np.dtype(
     [
-        ("calm", np.int64),  # examples since the supply changed
-        ("unchecked", np.int64),  # examples since the last look
-        ("frames", np.int64),  # the rest count from the last review
-        ("pressure", np.int64),  # the news in its examples
-        ("deadline", np.int64),
-        ("pause_ends", np.int64),
+        ("stable", np.int64),  # examples since the available features changed
+        ("unchecked", np.int64),  # examples since the last check for drift
+        ("frames", np.int64),  # since the last refit
+        ("progress", np.int64),  # the examples since then, weighted by class
+        ("deadline", np.int64),  # the value of `frames` at which a refit is due
+        ("pause_ends", np.int64),  # the same, if no further example comes
     ]
 )
 
 
 @lean_kernel
 def advance(
-    clocks: NDArray[Any],
-    news: Indices,
+    counters: NDArray[Any],
+    steps: Indices,
     classification: bool,
     frames: int,
     places: Indices,
     targets: Readings,
 ) -> int:
-    now, example = clocks[0], 0
+    """See `RefitSchedule.advance`. `steps` is the progress that one example adds, by class."""
+    now, example = counters[0], 0
     for frame in range(max(frames, 1)):
         now["frames"] += frames > 0
         while example < len(places) and (places[example] == frame or not frames):
-            now["calm"] += 1
+            now["stable"] += 1
             now["unchecked"] += 1
-            now["pressure"] += news[int(targets[example]) if classification else 0]
-            now["pause_ends"] = min(now["frames"] + PAUSE, SLOWEST)
+            now["progress"] += steps[int(targets[example]) if classification else 0]
+            now["pause_ends"] = min(now["frames"] + PAUSE, MAX_INTERVAL)
             example += 1
         late = now["frames"] >= min(now["deadline"], now["pause_ends"])
-        if late or now["pressure"] >= SLOWEST or now["unchecked"] >= CHECK:
+        if late or now["progress"] >= MAX_INTERVAL or now["unchecked"] >= DRIFT_INTERVAL:
             return min(frame + 1, frames)
     return frames

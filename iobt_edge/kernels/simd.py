@@ -1,7 +1,7 @@
-"""Operations on many neighbouring elements at once, for kernels only.
+"""SIMD operations on consecutive array elements, which only kernels can call.
 
 They are written as LLVM vectors, so they become AVX on x86-64 and NEON on aarch64 whatever the
-optimiser makes of the loop round them. A set of up to 64 elements is a word with a bit for each.
+optimiser does with the surrounding loop. A set of up to 64 elements is a bit mask in one word.
 No bounds are checked: the array must be contiguous, and hold all the lanes from `start` on.
 """
 
@@ -21,11 +21,19 @@ WORD = ir.IntType(LANES)
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
-def _load(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: int) -> Any:
-    element = context.get_data_type(kind.dtype)
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: int) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
-    vector = builder.bitcast(first, ir.VectorType(element, lanes).as_pointer())
-    return builder.load(vector, align=kind.dtype.bitwidth // 8)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return builder.bitcast(first, vector.as_pointer())
+
+
+def _load(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: int) -> Any:
+    pointer = _pointer(context, builder, kind, array, start, lanes)
+    return builder.load(pointer, align=kind.dtype.bitwidth // 8)
+
+
+def _width(context: Any, builder: Any, kind: Any, table: Any) -> Any:
+    return builder.extract_value(context.make_array(kind)(context, builder, table).shape, 1)
 
 
 def _shuffle(builder: Any, vector: Any, places: list[int], second: Any = None) -> Any:
@@ -34,7 +42,7 @@ def _shuffle(builder: Any, vector: Any, places: list[int], second: Any = None) -
 
 
 def _total(builder: Any, vector: Any) -> Any:
-    """Added half to half, which gives the same sum on every processor."""
+    """The sum of the lanes. Pairwise summation gives the same result on every processor."""
     while (half := vector.type.count // 2) > 0:
         low, high = list(range(half)), list(range(half, 2 * half))
         vector = builder.fadd(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
@@ -48,9 +56,8 @@ def _comparison(operator: str) -> Callable[[Any, int, Any], Any]:
             vector = _load(context, builder, array, arguments[0], arguments[1], LANES)
             one = builder.insert_element(vector, arguments[2], ir.IntType(32)(0))
             test = builder.fcmp_ordered if array.dtype == types.float32 else builder.icmp_unsigned
-            return builder.bitcast(
-                test(operator, vector, _shuffle(builder, one, [0] * LANES)), WORD
-            )
+            broadcast = _shuffle(builder, one, [0] * LANES)
+            return builder.bitcast(test(operator, vector, broadcast), WORD)
 
         return types.uint64(array, types.intp, array.dtype), emit
 
@@ -80,7 +87,7 @@ def _counting(count: Callable[[Any, Any], Any]) -> Callable[[Any], int]:
 
 @intrinsic
 def sum_of(_: Any, array: Any, word: Any) -> Any:
-    """Of the floats that are in a set."""
+    """The sum of the floats that are in a set."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         vector = _load(context, builder, array, arguments[0], WORD(0), LANES)
@@ -95,9 +102,7 @@ def add_rows(_: Any, table: Any, rows: Any, start: Any, out: Any) -> Any:
     """out[start + j] = table[rows, start + j].sum(), for each lane j, in registers."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        width = builder.extract_value(
-            context.make_array(table)(context, builder, arguments[0]).shape, 1
-        )
+        width = _width(context, builder, table, arguments[0])
         chosen = context.make_array(rows)(context, builder, arguments[1])
         target = _load(context, builder, out, arguments[3], arguments[2], LANES)
         total = cgutils.alloca_once_value(builder, ir.Constant(target.type, None))
@@ -112,54 +117,39 @@ def add_rows(_: Any, table: Any, rows: Any, start: Any, out: Any) -> Any:
 
 
 @intrinsic
-def turn(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) -> Any:
+def transpose8(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) -> Any:
     """out[start + j, place + i] = rows[picks[place + i], start + j], for i and j below 8.
 
     A row of `out` is LANES long.
     """
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        source, target = (
-            context.make_array(k)(context, builder, arguments[i]) for k, i in ((rows, 0), (out, 4))
-        )
-        width, chosen = (
-            builder.extract_value(source.shape, 1),
-            _load(context, builder, picks, arguments[1], arguments[2], 8),
-        )
-        starts = [
-            builder.mul(builder.extract_element(chosen, WORD(row)), width) for row in range(8)
-        ]
-        vectors = [
-            _load(context, builder, rows, arguments[0], builder.add(own, arguments[3]), 8)
-            for own in starts
-        ]
+        source, indices, first_pick, first_column, target = arguments
+        width = _width(context, builder, rows, source)
+        chosen = _load(context, builder, picks, indices, first_pick, 8)
+        vectors = []
+        for row in range(8):
+            offset = builder.mul(builder.extract_element(chosen, WORD(row)), width)
+            first = builder.add(offset, first_column)
+            vectors.append(_load(context, builder, rows, source, first, 8))
+        halves = [[half + lane // 2 + 8 * (lane % 2) for lane in range(8)] for half in (0, 4)]
         for _ in range(3):  # three perfect shuffles are a transpose
             vectors = [
-                _shuffle(
-                    builder,
-                    vectors[row],
-                    [half + lane // 2 + 8 * (lane % 2) for lane in range(8)],
-                    vectors[row + 4],
-                )
+                _shuffle(builder, vectors[row], half, vectors[row + 4])
                 for row in range(4)
-                for half in (0, 4)
+                for half in halves
             ]
         for column, vector in enumerate(vectors):
-            first = builder.add(
-                builder.mul(builder.add(arguments[3], WORD(column)), WORD(LANES)), arguments[2]
-            )
-            builder.store(
-                vector,
-                builder.bitcast(builder.gep(target.data, [first]), vector.type.as_pointer()),
-                align=4,
-            )
+            offset = builder.mul(builder.add(first_column, WORD(column)), WORD(LANES))
+            first = builder.add(offset, first_pick)
+            builder.store(vector, _pointer(context, builder, out, target, first, 8), align=4)
 
     return types.none(rows, picks, types.intp, types.intp, out), emit
 
 
-above = _comparison(">")  # (array, start, value): the set of the elements that are
+above = _comparison(">")  # (array, start, value): the set of elements above the value
 equal = _comparison("==")
 dot8, dot64 = _dot(8), _dot(LANES)  # (floats, floats, start)
 size_of = _counting(lambda builder, word: builder.ctpop(word))
 first_of = _counting(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))  # 64 if empty
-free_above = _counting(lambda builder, word: builder.ctlz(word, ir.IntType(1)(0)))
+leading_zeros = _counting(lambda builder, word: builder.ctlz(word, ir.IntType(1)(0)))

@@ -44,23 +44,6 @@ def count_voters(answers: Readings, voters: Indices) -> None:
 
 
 @lean_kernel
-def balanced_skill(answers: Readings, targets: Readings, counts: Indices) -> tuple[float, int]:
-    """Balanced accuracy, rescaled so that guessing gives 0; and on how many answers.
-
-    `counts` is scratch: two rows of zeros, by class.
-    """
-    for slot, answer in enumerate(answers):
-        if not np.isnan(answer):
-            counts[0, np.uint32(targets[slot])] += 1
-            counts[1, np.uint32(targets[slot])] += answer == targets[slot]
-    recalls, classes, tested = 0.0, 0, 0
-    for name, size in enumerate(counts[0]):
-        if size:
-            recalls, classes, tested = recalls + counts[1, name] / size, classes + 1, tested + size
-    return (recalls - 1) / max(classes - 1, 1) if classes else 0.0, tested
-
-
-@lean_kernel
 def count_votes(
     answers: Readings,
     weights: Reals,
@@ -116,7 +99,7 @@ def mean_and_spread(answers: Readings, weights: Reals, out: Reals) -> None:
 def find_ranges(
     values: Readings, targets: Readings, grouped: bool, columns: Indices, ranges: Readings
 ) -> None:
-    """Widen each group's lowest and highest of `columns` to take in the frames with a target."""
+    """Widen `ranges`, the minimum and maximum by class and column, over the labelled frames."""
     for slot, target in enumerate(targets):
         if not np.isnan(target):
             group = int(target) if grouped else 0
@@ -131,7 +114,7 @@ def find_ranges(
 def familiarity(
     values: Readings, groups: Reals, columns: Indices, ranges: Readings, scales: Reals, out: Reals
 ) -> None:
-    """1 for a frame within its group's ranges. The last group stands for any that is later."""
+    """1 within the class's ranges, and less outside. Newer classes use the last, empty, ranges."""
     for frame, given in enumerate(groups):
         group, squares = min(int(given), ranges.shape[1] - 1) if given > 0 else 0, 0.0
         for place, column in enumerate(columns):

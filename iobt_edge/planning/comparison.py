@@ -1,14 +1,15 @@
-"""Scoring a way to choose subsets, on blocks of time that neither choosing nor growing saw."""
+"""Cross-validating a selection method on blocks of time, with selection inside each fold."""
 
 import math
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean, median, stdev
 
 import numpy as np
 
+from iobt_edge.ensemble.validation import recalls
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.fixed_ensemble import FixedEnsemble
@@ -33,17 +34,17 @@ class Score:
 
 @dataclass(frozen=True)
 class Split:
-    """What was chosen and grown without one fold."""
+    """The subsets and the ensemble that were fitted without one fold."""
 
     data: Dataset
     rows: Indices  # of the fold
     subsets: Subsets
-    committee: FixedEnsemble
-    seconds: float  # that choosing took
+    fixed: FixedEnsemble
+    seconds: float  # that selection took
 
-    @property
+    @cached_property
     def sensors(self) -> set[str]:
-        return set().union(*self.committee.sensors)
+        return set(map(self.data.sensors.__getitem__, self.features))
 
     @property
     def features(self) -> set[int]:
@@ -51,32 +52,30 @@ class Split:
 
     @cached_property
     def answers(self) -> Reals:
-        return self.committee.predict(self.data.values[self.rows])
+        return self.fixed.predict(self.data.values[self.rows])
 
     def answers_without(self, lost: Collection[str]) -> Reals:
-        """From the members that are left, before any regrowth."""
+        """From the members that are left, before any refit."""
         if self.sensors.isdisjoint(lost):
             return self.answers
-        return self.committee.predict(self.data.values[self.rows], lost)
+        return self.fixed.predict(self.data.values[self.rows], lost)
 
     def answers_after_worst_loss(self) -> Reals:
-        each = (self.answers_without({sensor}) for sensor in sorted(self.sensors))
-        return min(
-            each, key=lambda answers: score(self.data, self.rows, answers), default=self.answers
-        )
+        each = [self.answers_without({sensor}) for sensor in sorted(self.sensors)]
+        return min(each or [self.answers], key=partial(score, self.data, self.rows))
 
 
 @dataclass(frozen=True)
 class Fold:
     data: Dataset
-    taught: Mask
+    training: Mask
     rows: Indices  # held out
 
     def split(self, choose: Choose, seed: int) -> Split:
-        taught, start = self.data[self.taught], time.perf_counter()
-        subsets = choose(taught)
+        training, start = self.data[self.training], time.perf_counter()
+        subsets = choose(training)
         seconds = time.perf_counter() - start
-        return Split(self.data, self.rows, subsets, FixedEnsemble(taught, subsets, seed), seconds)
+        return Split(self.data, self.rows, subsets, FixedEnsemble(training, subsets, seed), seconds)
 
 
 @dataclass(frozen=True)
@@ -90,17 +89,17 @@ class Result:
 
 
 def folds(data: Dataset, gap: int = 0) -> Iterator[Fold]:
-    """Frames within `gap` of a fold are not taught, but each class keeps its farther half."""
-    dealt, frames = data.folds(FOLDS), np.arange(len(data))
+    """Frames within `gap` of a fold are purged from training, up to half of each class."""
+    assigned, frames = data.folds(FOLDS), np.arange(len(data))
     groups = data.targets * bool(data.classes)
-    for fold in np.unique(dealt):
-        rows, taught = np.flatnonzero(dealt == fold), dealt != fold
+    for fold in np.unique(assigned):
+        rows, training = np.flatnonzero(assigned == fold), assigned != fold
         after = np.searchsorted(rows, frames).clip(max=len(rows) - 1)
         distances = np.minimum(abs(rows[after] - frames), abs(rows[after - 1] - frames))
-        for group in np.unique(groups[taught]):
-            own = taught & (groups == group)
-            taught[own] = distances[own] >= min(gap + 1, float(np.median(distances[own])))
-        yield Fold(data, taught, rows)
+        for group in np.unique(groups[training]):
+            kept = training & (groups == group)
+            training[kept] = distances[kept] >= min(gap + 1, float(np.median(distances[kept])))
+        yield Fold(data, training, rows)
 
 
 def overlap(data: Dataset, settings: EngineSettings) -> int:
@@ -113,7 +112,7 @@ def result(splits: Sequence[Split]) -> Result:
     return Result(
         scored(splits, lambda split: split.answers),
         scored(splits, Split.answers_after_worst_loss),
-        min(split.committee.tolerates for split in splits),
+        min(split.fixed.tolerates for split in splits),
         fmean(len(split.sensors) for split in splits),
         fmean(len(split.features) for split in splits),
         median(split.seconds for split in splits),
@@ -121,7 +120,7 @@ def result(splits: Sequence[Split]) -> Result:
 
 
 def scored(splits: Sequence[Split], answer: Callable[[Split], Reals]) -> Score:
-    data, rows, answers = splits[0].data, [own.rows for own in splits], [*map(answer, splits)]
+    data, rows, answers = splits[0].data, [split.rows for split in splits], [*map(answer, splits)]
     return Score(
         score(data, np.concatenate(rows), np.concatenate(answers)),
         [score(data, *fold) for fold in zip(rows, answers, strict=True)],
@@ -129,14 +128,12 @@ def scored(splits: Sequence[Split], answer: Callable[[Split], Reals]) -> Score:
 
 
 def score(data: Dataset, rows: Indices, answers: Reals) -> float:
-    """Balanced accuracy, in which no answer is wrong, or R², in which it is the mean label.
+    """Balanced accuracy or R². A missing answer counts as wrong, or as the mean label.
 
     R² is against the variance of all the labels, so that a quiet fold does not look like a bad one.
     """
     if data.classes:
-        truth = data.targets[rows].astype(np.int64)
-        right, frames = np.bincount(truth, answers == truth), np.bincount(truth)
-        return float(np.mean(right[frames > 0] / frames[frames > 0]))
+        return float(recalls(answers, data.targets[rows]).mean())
     labels = data.targets.astype(np.float64)
     errors = labels[rows] - np.nan_to_num(answers, nan=labels.mean())
     return float(1 - np.mean(errors**2) / labels.var()) if labels.var() else 0.0
@@ -144,7 +141,7 @@ def score(data: Dataset, rows: Indices, answers: Reals) -> float:
 
 def rare_classes(data: Dataset) -> list[str]:
     """Those with too few frames to be in every fold."""
-    return [own for place, own in enumerate(data.classes) if (data.targets == place).sum() < FOLDS]
+    return [name for code, name in enumerate(data.classes) if (data.targets == code).sum() < FOLDS]
 
 
 def measure(data: Dataset) -> str:

@@ -1,6 +1,6 @@
-"""A recording's labelled frames, held whole."""
+"""A recording's labelled frames, all in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,22 +8,28 @@ import numpy as np
 
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.kernels.folds import time_folds
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.numeric import blank
 from iobt_edge.protocol import sensor_name, split_feature
 
-MAX_ROWS = 2**16 - 1  # that information tables can count
-BLOCKS = 4  # of time, that each class is cut into for each fold
+MAX_ROWS = 2**16 - 1  # the most that a contingency table's 16-bit cells can count
+BLOCKS = 4  # of time, from each class, in each fold
+
+
+def numbered(sensors: Iterable[Hashable]) -> Indices:
+    """Each sensor's number, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(sensor, len(numbers)) for sensor in sensors], np.int64)
 
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
     features: Sequence[str]
     values: Readings  # by frame, oldest first, and feature; NaN where missing
-    targets: Readings  # a class's place in `classes`, or a number
+    targets: Readings  # a class's index in `classes`, or a number
     classes: Sequence[str]  # empty for numbers
-    groups: Sequence[str] = ()  # by feature: the group of a window's features that it is in, if any
+    groups: Sequence[str] = ()  # by feature: its waveform feature group, if it has one
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -34,18 +40,17 @@ class Dataset:
 
     @property
     def sensors(self) -> list[str]:
-        """By feature."""
+        """Each feature's sensor."""
         return [sensor_name(split_feature(feature)[0]) for feature in self.features]
 
     @property
     def owners(self) -> Indices:
         """By feature, a number for its sensor."""
-        numbers: dict[str, int] = {}
-        return np.array([numbers.setdefault(own, len(numbers)) for own in self.sensors], np.int64)
+        return numbered(self.sensors)
 
     @property
-    def serviceable(self) -> Mask:
-        """The features that vary, and have at least half the readings of the fullest that does.
+    def usable(self) -> Mask:
+        """The features that vary, and have at least half as many readings as any that varies.
 
         A member answers only frames that hold all its features, so any other would only harm it.
         """
@@ -54,21 +59,14 @@ class Dataset:
         return np.asarray(varies & (2 * readings >= readings.max()))
 
     def folds(self, count: int) -> Indices:
-        """By frame, its fold. Each class is dealt out in blocks of time, so every fold has some."""
-        folds = np.zeros(len(self), np.int64)
-        groups = self.targets * bool(self.classes)
-        for turn, group in enumerate(np.unique(groups)):
-            own = np.flatnonzero(groups == group)
-            blocks = np.arange(len(own)) * min(BLOCKS * count, len(own)) // len(own)
-            folds[own] = (turn + blocks) % count
-        return folds
+        """Each frame's fold. Every fold has blocks of time from every class."""
+        classes = np.unique(self.targets * bool(self.classes), return_inverse=True)[1]
+        return time_folds(classes, np.bincount(classes), count, BLOCKS)
 
     def remembered(self, size: int, seed: int) -> Memory:
         """The memory that a daemon would have after these frames."""
         memory = Memory(size, bool(self.classes), np.random.default_rng(seed))
         seqs = np.arange(len(self))
-        examples = ExampleBatch(
-            Frames(seqs, seqs, seqs.astype(np.float64), self.values), self.targets, seqs
-        )
-        memory.admit(examples.only(~blank(self.values)))
+        frames = Frames(seqs, seqs, seqs.astype(float), self.values)
+        memory.admit(ExampleBatch(frames, self.targets, seqs))
         return memory

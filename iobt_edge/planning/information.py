@@ -1,4 +1,4 @@
-"""A dataset in bins, and the information in them."""
+"""Binning a whole dataset, and the mutual information between its features and labels."""
 
 from functools import lru_cache
 
@@ -18,8 +18,8 @@ from iobt_edge.planning.dataset import Dataset
 from iobt_edge.selection.contingency import entropies
 from iobt_edge.selection.criteria import Information, Pairs
 
-SIGNIFICANCE = 2.33  # deviations: a G-test at about 1%
-CACHED_PAIRS = 2**23  # features times the features that they were paired with
+SIGNIFICANCE = 2.33  # standard deviations: a G-test at about 1%
+CACHED_PAIRS = 2**23  # pairs of features whose information is kept
 
 
 def binned(values: Readings) -> Codes:
@@ -41,7 +41,7 @@ def strata(data: Dataset) -> Indices:
 
 
 def information(data: Dataset, corrected: bool) -> Information:
-    """`corrected` takes off the Miller-Madow estimate of what a finite sample adds."""
+    """`corrected` subtracts the Miller-Madow estimate of the small-sample bias."""
     codes, classes, features = binned(data.values), strata(data), len(data.features)
     singles = np.zeros((classes.max() + 1, features, BINS + 1), np.uint16)
     count_singles(codes, classes, np.arange(len(data)), +1, singles)

@@ -13,12 +13,12 @@ from iobt_edge.numeric import standardised
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import strata
 
-ROWS = 2000  # that a fit sees, evenly spread
-PENALTIES = 40  # along a path
+ROWS = 2000  # the most that a fit sees, evenly spread
+PENALTIES = 40  # steps along a regularisation path
 RESAMPLES = 32
 FEALECT_SHARE = 0.75  # of the rows, in each subsample
 TREES, LEAVES, SUBSPACE = 64, 32, 0.25
-NEWCOMER = 0.5  # what is left of the gain of a feature that no tree has used yet
+NEWCOMER = 0.5  # multiplies the gain of a feature that no tree has used yet
 
 Scorer = Callable[[Dataset, int, np.random.Generator], Reals]
 
@@ -38,9 +38,8 @@ def _inputs(data: Dataset) -> Reals:
 def _outputs(data: Dataset) -> Reals:
     """A column for each class, or one of numbers."""
     column = data.targets[:, None]
-    return standardised(1.0 * (column == np.unique(column)) if data.classes else column).astype(
-        "f8"
-    )
+    outputs = 1.0 * (column == np.unique(column)) if data.classes else column
+    return standardised(outputs).astype(np.float64)
 
 
 def _f_score(data: Dataset, *_: object) -> Reals:
@@ -48,7 +47,7 @@ def _f_score(data: Dataset, *_: object) -> Reals:
 
 
 def _relieff(data: Dataset, *_: object) -> Reals:
-    from fast_select import ReliefF  # it compiles kernels of its own, which takes seconds
+    from fast_select import ReliefF  # it compiles its kernels, which takes seconds
 
     relief = ReliefF(1, n_neighbors=min(10, len(data) - 1), backend="cpu")
     return np.asarray(relief.fit(_inputs(data), strata(data)).feature_importances_, np.float64)
@@ -65,7 +64,7 @@ def _path(inputs: Reals, outputs: Reals, lasso_share: float) -> Reals:
 
 def _penalised(lasso_share: float) -> Scorer:
     def score(data: Dataset, size: int, _: object) -> Reals:
-        """The coefficients where `size` features first have one; then the order of entry."""
+        """Rank by coefficient where the path first has `size` features, then by order of entry."""
         path = _path(_inputs(data), _outputs(data), lasso_share)
         sizes = path[:, _reaching(path, size)]
         later = np.count_nonzero(path, axis=1) / PENALTIES
@@ -80,7 +79,7 @@ def _reaching(path: Reals, size: int) -> int:
 
 
 def _bolasso(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
-    """How often it survives, in a LASSO that keeps twice the size. Its size breaks ties."""
+    """Bolasso (Bach, 2008): how often a feature is among a bootstrap LASSO's `2 * size`."""
     inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
     for rows in rng.integers(len(data), size=(RESAMPLES, len(data))):
         path = _path(inputs[rows], outputs[rows], 1.0)
@@ -90,7 +89,7 @@ def _bolasso(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
 
 
 def _fealect(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
-    """Each model of k features on a LARS path gives 1/k to each. The classes take turns."""
+    """FeaLect (Zare et al., 2013): each k-feature model on a LARS path gives 1/k to each."""
     inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
     for turn in range(max(RESAMPLES, outputs.shape[1])):
         rows = rng.permutation(len(data))[: max(int(FEALECT_SHARE * len(data)), 2)]
@@ -102,12 +101,10 @@ def _fealect(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
 
 
 def _forest(data: Dataset, _: int, rng: np.random.Generator) -> Reals:
-    """Gain in trees on random subspaces. A new feature must beat a used one despite its penalty."""
+    """A regularised forest: gain in trees on random subspaces, with a penalty on new features."""
     inputs, features = _inputs(data), len(data.features)
-    gains, kind = (
-        np.zeros(features),
-        DecisionTreeClassifier if data.classes else DecisionTreeRegressor,
-    )
+    gains = np.zeros(features)
+    kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
     for _ in range(TREES):
         used = gains > 0
         subspace = np.flatnonzero(rng.random(features) < np.where(used, 2 * SUBSPACE, SUBSPACE))
@@ -116,9 +113,9 @@ def _forest(data: Dataset, _: int, rng: np.random.Generator) -> Reals:
             tree = kind(max_leaf_nodes=LEAVES, random_state=int(rng.integers(2**31)))
             tree.fit(inputs[np.ix_(rows, subspace)], data.targets[rows])
             gain = tree.tree_.compute_feature_importances(normalize=False)
-            bar = gain[used[subspace]].mean() if used[subspace].any() else 0.0
+            threshold = gain[used[subspace]].mean() if used[subspace].any() else 0.0
             gain = np.where(used[subspace], gain, NEWCOMER * gain)
-            gains[subspace] += gain * (used[subspace] | (gain > bar))
+            gains[subspace] += gain * (used[subspace] | (gain > threshold))
     return gains
 
 

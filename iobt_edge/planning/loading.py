@@ -1,6 +1,7 @@
-"""From a recording to a dataset."""
+"""Reading a recording into a dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import windows
 from iobt_edge.settings import EngineSettings
 
-MAX_READINGS = 2**25  # held at once; with MAX_ROWS, beyond this a recording is thinned evenly
+MAX_READINGS = 2**25  # beyond this many, or MAX_ROWS rows, a recording is thinned evenly
 MIN_ROWS = 4
 MAX_CLASSES = 250
 
@@ -34,11 +35,11 @@ def load(
     features: Sequence[str] = recording.features
     values, labels = list[Readings](), list[LabelValue]()
     seen, stride = 0, 1
-    for features, block, said in _framed(recording, replay) if replay else _rows(recording):
+    for features, block, block_labels in _framed(recording, replay) if replay else _rows(recording):
         taken = slice(-seen % stride, None, stride)
         values.append(block[taken].copy())
-        labels += said[taken]
-        seen += len(said)
+        labels += block_labels[taken]
+        seen += len(block_labels)
         while len(labels) > min(MAX_ROWS, MAX_READINGS // len(features)):
             values, labels, stride = [_joined(values, features)[::2]], labels[::2], 2 * stride
         progress(recording.progress, seen)
@@ -48,7 +49,7 @@ def load(
             f"choosing features takes at least {MIN_ROWS} labelled rows with readings, "
             f"and there are {len(labels)}",
         )
-    off = {name for name, own in settings.sensors.items() if own.off}
+    off = {name for name, sensor in settings.sensors.items() if sensor.off}
     on = [place for place, name in enumerate(features) if split_feature(name)[0] not in off]
     if not on:
         raise Refusal("bad_config", "every sensor of the recording is switched off")
@@ -62,8 +63,8 @@ def _rows(recording: Recording) -> Iterator[Rows]:
     for block in recording.blocks():
         values = np.where(abs(block.values) <= MAX_MAGNITUDE, block.values, np.nan).astype("f4")
         held = ~blank(values) & np.array([label is not None for label in block.labels], np.bool_)
-        labels = [own for own, kept in zip(block.labels, held, strict=True) if kept]
-        yield recording.features, values[held], [own for own in labels if own is not None]
+        labels = [label for label in compress(block.labels, held) if label is not None]
+        yield recording.features, values[held], labels
 
 
 def _framed(recording: Recording, replay: Replay) -> Iterator[Rows]:

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from iobt_edge.protocol import Criterion, Refusal
 
 DEFAULT_METHOD = Criterion.OSFSMI_K.value
+DEFAULT_SIZE = 8  # features in a subset
 CRITERIA = tuple(criterion.value for criterion in Criterion)
 WRAPPERS = (
     *("sfs", "sbs", "sffs", "sbfs", "plus-l-minus-r"),

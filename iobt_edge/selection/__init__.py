@@ -1,1 +1,1 @@
-"""Information tables, and the sparse subsets chosen from them."""
+"""Feature selection by mutual information: contingency tables, criteria and diverse subsets."""

@@ -1,40 +1,29 @@
-"""Counts that follow memory, and the relevance and redundancy that they give."""
+"""Contingency tables that are updated as frames enter and leave memory."""
 
 import numpy as np
 
-from iobt_edge.kernels import Counts, Indices, Mask, Readings, Reals
-from iobt_edge.kernels.information import (
-    BINS,
-    EMPTY,
-    MISSING,
-    N_LOG_N,
-    by_column,
-    count_pairs,
-    count_singles,
-    encode,
-    quantile_edges,
-    relevances,
-    seated_dependences,
-    shifted_relevances,
-)
+from iobt_edge.kernels import Counts, Indices, Mask, Readings, Reals, information
+from iobt_edge.kernels.information import BINS, EMPTY, MISSING, N_LOG_N
+from iobt_edge.memory.reservoir import Memory
 
-SEATS = 48  # features with pair tables, so that cost is linear in the number of features
-EDGE_SAMPLE = 512  # frames that place the bin edges
-CHANCE_SAMPLE = 1024  # frames that show what relevance chance alone gives
-CHANCE_TRIALS = 16
-CHANCE_PIECES = 8
-_PAIR_SEATS = np.array(np.tril_indices(SEATS, -1))
+SHORTLIST_SIZE = 48  # features with pair tables, so that cost is linear in the number of features
+EDGE_SAMPLE = 512  # frames from which bin edges are estimated
+CHANCE_SAMPLE = 1024  # frames in the permutation test of relevance
+CHANCE_TRIALS = 16  # permutations in it
+CHANCE_PIECES = 8  # stretches of labels that each permutation shifts separately
 
 
 def edges_of(values: Readings, slots: Indices) -> Readings:
+    """Quantile bin edges, by edge and column, from an even sample of `slots`."""
     slots = np.ascontiguousarray(slots[:: 1 + len(slots) // (EDGE_SAMPLE + 1)])
-    by_column(values, slots, sample := np.empty((values.shape[1], len(slots)), np.float32))
+    sample = np.empty((values.shape[1], len(slots)), np.float32)
+    information.by_column(values, slots, sample)
     sample.sort(axis=1)
-    return quantile_edges(sample)
+    return information.quantile_edges(sample)
 
 
 def entropies(singles: Counts) -> tuple[Reals, float]:
-    """Of each column's bins, and of the classes."""
+    """The entropy of each column's bins, and that of the classes."""
 
     def entropy(counts: Indices) -> Reals:
         totals = counts.sum(axis=-1)
@@ -44,46 +33,48 @@ def entropies(singles: Counts) -> tuple[Reals, float]:
     return entropy(by_bin), float(entropy(singles[:, :1].sum(axis=(1, 2), dtype=np.int64)))
 
 
-class Tables:
-    """Class counts for every column, and pair counts for the columns that have a seat.
+class ContingencyTables:
+    """Class-by-bin counts for every column, and joint counts for each pair on a shortlist.
 
-    Bin edges are fixed for the life of the tables: moving one would void the counts.
+    Bin edges are fixed for the life of the tables: moving one would invalidate the counts.
     """
 
     def __init__(self, edges: Readings, slots: int, classes: int) -> None:
         columns = edges.shape[1]
         self.edges = edges
-        self.seats = np.full(min(SEATS, columns), EMPTY)
+        self.shortlist = np.full(min(SHORTLIST_SIZE, columns), EMPTY)  # columns
         self.singles = np.zeros((classes, columns, BINS + 1), np.uint16)
-        self._pair_seats = _PAIR_SEATS[:, : len(self.seats) * (len(self.seats) - 1) // 2]
-        self.pairs = np.zeros((self._pair_seats.shape[1], classes, BINS + 1, BINS + 1), np.uint16)
+        self._pair_slots = np.array(np.tril_indices(len(self.shortlist), -1))
+        self.pairs = np.zeros((self._pair_slots.shape[1], classes, BINS + 1, BINS + 1), np.uint16)
         self._codes = np.empty((slots, columns), np.uint8)
         self._classes = np.full(slots, EMPTY)
 
     def update(self, slots: Indices, values: Readings, classes: Indices) -> None:
         """Take out the frames that were in `slots`, and count those that are there now."""
         self._count(slots, -1)
-        encode(values, slots, self.edges, self._codes)
+        information.encode(values, slots, self.edges, self._codes)
         self._classes[slots] = classes
         self._count(slots, +1)
 
-    def seat(self, columns: Indices) -> None:
-        """Give seats to `columns`. Only the pairs of those that had none are counted afresh."""
-        matches = self.seats[:, None] == columns
+    def set_shortlist(self, columns: Indices) -> None:
+        """Put `columns` on the shortlist. Only pairs with a newcomer are counted afresh."""
+        matches = self.shortlist[:, None] == columns
         newcomers = columns[~matches.any(axis=0)]
         if len(newcomers):
-            taken = np.zeros(len(self.seats), np.bool_)
+            taken = np.zeros(len(self.shortlist), np.bool_)
             taken[np.flatnonzero(~matches.any(axis=1))[: len(newcomers)]] = True
-            self.seats[taken] = newcomers
-            self.pairs[taken[self._pair_seats].any(axis=0)] = 0
+            self.shortlist[taken] = newcomers
+            self.pairs[taken[self._pair_slots].any(axis=0)] = 0
             self._count_pairs(np.flatnonzero(self._classes != EMPTY), taken, +1)
 
     def relevance(self, corrected: bool = True) -> Reals:
-        return relevances(self.singles, N_LOG_N, corrected)
+        return information.relevances(self.singles, N_LOG_N, corrected)
 
     def dependences(self, corrected: bool = True) -> Reals:
-        """For each two seats, I(f;g), and then that less I(f;g|C)."""
-        return seated_dependences(self.pairs, len(self.seats), N_LOG_N, corrected)
+        """Two matrices over the shortlist: I(f;g), and I(f;g) - I(f;g|C)."""
+        return information.shortlist_dependences(
+            self.pairs, len(self.shortlist), N_LOG_N, corrected
+        )
 
     def presence(self) -> Indices:
         """By class and column, the frames that hold a reading."""
@@ -91,26 +82,67 @@ class Tables:
         return frames[:, None] - self.singles[:, :, MISSING]
 
     def chance(self, slots: Indices, rng: np.random.Generator) -> tuple[Reals, Reals]:
-        """The mean and deviation of each column's relevance when labels are moved in time.
+        """The mean and deviation of each column's relevance under a block permutation test.
 
-        Slow signals and long runs of labels look related by accident, which a test for
-        independent samples cannot see. Moving whole stretches of labels keeps both as slow as
-        they are. Each stretch moves on its own, lest labels that cycle fall into step again.
+        Slow signals and long runs of labels look related by accident, which a test that assumes
+        independent samples misses. Shifting whole stretches of labels in time keeps their
+        autocorrelation. Each stretch gets its own shift, or periodic labels could line up again.
         `slots` are in time order.
         """
         slots = slots[:: 1 + len(slots) // (CHANCE_SAMPLE + 1)]
         shifts = rng.integers(len(slots), size=(CHANCE_TRIALS, CHANCE_PIECES))
-        slots, scratch = np.ascontiguousarray(slots), np.empty_like(self.singles)
-        trials = shifted_relevances(self._codes, self._classes, slots, shifts, scratch, N_LOG_N)
+        labelled = self._codes, self._classes, np.ascontiguousarray(slots)
+        trials = information.shifted_relevances(*labelled, shifts, len(self.singles), N_LOG_N)
         return trials.mean(axis=0), trials.std(axis=0)
 
     def _count(self, slots: Indices, step: int) -> None:
         slots = slots[self._classes[slots] != EMPTY]
-        count_singles(self._codes, self._classes, slots, step, self.singles)
-        self._count_pairs(slots, self.seats != EMPTY, step)
+        information.count_singles(self._codes, self._classes, slots, step, self.singles)
+        self._count_pairs(slots, self.shortlist != EMPTY, step)
 
-    def _count_pairs(self, slots: Indices, seats: Mask, step: int) -> None:
-        if len(slots) and seats.any():
-            seated = self._codes.take(slots, axis=0).take(self.seats, axis=1)
+    def _count_pairs(self, slots: Indices, wanted: Mask, step: int) -> None:
+        if len(slots) and wanted.any():
+            listed = self._codes.take(slots, axis=0).take(self.shortlist, axis=1)
             flat = self.pairs.reshape(len(self.pairs), len(self.singles) * (BINS + 1) ** 2)
-            count_pairs(seated, self._classes[slots], seats, step, flat)
+            information.count_pairs(listed, self._classes[slots], wanted, step, flat)
+
+
+class MemoryTables(ContingencyTables):
+    """Tables that count all of a memory once, and from then on only what changes in it."""
+
+    def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
+        slots = memory.slots()
+        self._memory, self._revision = memory, memory.revision
+        self._class_sizes = memory.class_sizes()
+        self._y_edges = edges_of(memory.targets.reshape(-1, 1), slots)[:, 0]
+        classes = len(self._class_sizes) if memory.classification else BINS
+        super().__init__(edges_of(memory.values, slots), len(memory.targets), classes)
+        self.update(slots, memory.values, self._classes_of(slots))
+        self.chance_mean, self.chance_deviation = self.chance(slots, rng)
+        self._expiry = memory.revision + len(slots)
+        self._readings = self.presence().sum(axis=0)
+
+    def catch_up(self) -> bool:
+        """Count the frames that entered and left memory. False means that new bins are needed.
+
+        They are once memory has turned over, or a class or a column has doubled its frames. So
+        the cost of all recounts together stays proportional to the number of examples.
+        """
+        memory, sizes = self._memory, self._memory.class_sizes()
+        if (
+            memory.revision >= self._expiry
+            or memory.values.shape[1] != len(self._readings)
+            or len(sizes) != len(self._class_sizes)
+            or (sizes > 2 * self._class_sizes).any()
+        ):
+            return False
+        changed = memory.changed_since(self._revision)
+        self.update(changed, memory.values, self._classes_of(changed))
+        self._revision = memory.revision
+        return bool((self.presence().sum(axis=0) <= 2 * self._readings).all())
+
+    def _classes_of(self, slots: Indices) -> Indices:
+        """Each frame's class, or the bin of its number."""
+        targets = self._memory.targets[slots]
+        classes = targets if self._memory.classification else self._y_edges.searchsorted(targets)
+        return np.where(np.isnan(targets), EMPTY, classes).astype(np.int64)

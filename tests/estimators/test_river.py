@@ -21,7 +21,7 @@ def stream(rows, sensors="abc", seed=0):
         yield x | {"noise.x": rng.random()}, level
 
 
-def taught(model, rows):
+def trained(model, rows):
     for x, level in rows:
         model.learn_one(x, level > 0)
     return model
@@ -57,17 +57,17 @@ def test_a_pipeline_scores_well_as_it_goes():
 
 
 def test_members_move_to_new_keys_when_the_old_ones_vanish():
-    model = taught(EdgeClassifier(seed=0), stream(200, "ab"))
+    model = trained(EdgeClassifier(seed=0), stream(200, "ab"))
     assert accuracy(model, stream(100, "b", seed=1)) > 0.9
-    taught(model, stream(150, "cd", seed=2))
+    trained(model, stream(150, "cd", seed=2))
     assert {"c.x", "d.x"} <= set().union(*model.subsets) <= {"c.x", "d.x", "noise.x"}
     assert accuracy(model, stream(100, "cd", seed=3)) > 0.9
     assert accuracy(model, stream(100, "a", seed=4)) > 0.9  # from memory: no member has it
 
 
 def test_contradicted_labels_are_forgotten():
-    model = taught(EdgeClassifier(members=3, seed=0), stream(800))
-    taught(model, ((x, -level) for x, level in stream(500, seed=1)))
+    model = trained(EdgeClassifier(members=3, seed=0), stream(800))
+    trained(model, ((x, -level) for x, level in stream(500, seed=1)))
     assert accuracy(model, stream(100, seed=2)) < 0.1
 
 
@@ -80,11 +80,11 @@ def test_labels_come_back_as_they_were_given():
 
 
 def test_neither_predicting_nor_pickling_changes_what_is_learned():
-    model = taught(EdgeClassifier(members=3, seed=0), stream(100))
+    model = trained(EdgeClassifier(members=3, seed=0), stream(100))
     twin = pickle.loads(pickle.dumps(model))
     accuracy(model, stream(50, "az"))
     for each in model, twin:
-        taught(each, stream(150, seed=1))
+        trained(each, stream(150, seed=1))
     for x, _ in stream(100, seed=2):
         assert model.predict_proba_one(x) == twin.predict_proba_one(x)
 
@@ -100,7 +100,7 @@ def test_neither_predicting_nor_pickling_changes_what_is_learned():
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(kind, x, y, message):
-    model = taught(kind(members=2, memory=256), stream(5))
+    model = trained(kind(members=2, memory=256), stream(5))
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=message):
         model.learn_one(x, y)

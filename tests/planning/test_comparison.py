@@ -17,8 +17,8 @@ def noise(rows, features, classes=("a", "b")):
 
 def test_choosing_never_sees_the_fold_so_noise_scores_as_guessing():
     data = noise(60, 2000)
-    honest = result([own.split(lambda it: subsets(it, "mim", 8, 5), 0) for own in folds(data)])
-    peeking = result([own.split(lambda _: subsets(data, "mim", 8, 5), 0) for own in folds(data)])
+    honest = result([fold.split(lambda it: subsets(it, "mim", 8, 5), 0) for fold in folds(data)])
+    peeking = result([fold.split(lambda _: subsets(data, "mim", 8, 5), 0) for fold in folds(data)])
     assert honest.score.value < 0.62 < peeking.score.value
 
 
@@ -39,7 +39,7 @@ def test_a_frame_that_shares_samples_with_the_fold_is_not_taught_unless_its_clas
     data.targets[:] = np.arange(1020) >= 1000
     assert (overlap(data, Settings()), overlap(data, Settings(window=2))) == (0, 7)
     for fold in folds(data, 7):
-        common = np.flatnonzero(fold.taught[:1000])
+        common = np.flatnonzero(fold.training[:1000])
         assert abs(common[:, None] - fold.rows).min() == 8
-        assert fold.taught[1000:].sum() >= 8
-        assert not fold.taught[fold.rows].any()
+        assert fold.training[1000:].sum() >= 8
+        assert not fold.training[fold.rows].any()

@@ -27,10 +27,10 @@ class TestInvariants:
         assert set(selector(method, make(numeric=numeric)).select(size, np.ones(10))) >= TELLING
 
     def test_it_gives_the_size_asked_for_from_what_is_allowed(self, method, make):
-        choose, favour = selector(method, make(120)).select, np.ones(10)
-        favour[[2, 4]] = 0
+        choose, weights = selector(method, make(120)).select, np.ones(10)
+        weights[[2, 4]] = 0
         for size in 1, 6, 8, 10:
-            chosen = choose(size, favour.copy())
+            chosen = choose(size, weights.copy())
             assert len(set(chosen)) == len(chosen) == min(size, 8)
             assert not {2, 4} & set(chosen)
         assert choose(3, np.zeros(10)) == []
@@ -39,7 +39,7 @@ class TestInvariants:
         data = make(120)
         rescaled = replace(data, values=data.values * np.float32(2.0) ** np.arange(10, dtype="f4"))
         first, second = (
-            selector(method, own, 1).select(3, np.ones(10)) for own in (data, rescaled)
+            selector(method, each, 1).select(3, np.ones(10)) for each in (data, rescaled)
         )
         assert first == second
 
@@ -70,15 +70,15 @@ def test_the_classics_choose_what_skfeature_chooses_on_the_same_bins(method):
         assert ours == lcsi(6, beta=0, gamma=0)
     else:
         # It keeps its weights fixed, where the papers divide by the number chosen so far. So its
-        # own loop can give only the first two, and its estimators give the rest.
+        # loop can give only the first two, and its estimators give the rest.
         gamma = method == "jmi"
         assert ours[:2] == lcsi(2, beta=1, gamma=gamma)
         for place in range(2, 6):
             chosen = bins.T[ours[:place]]
             scores = [
-                midd(own, classes)
-                - np.mean([midd(own, g) - gamma * cmidd(own, g, classes) for g in chosen])
-                for own in bins.T
+                midd(f, classes)
+                - np.mean([midd(f, g) - gamma * cmidd(f, g, classes) for g in chosen])
+                for f in bins.T
             ]
             assert ours[place] == max(set(range(14)) - set(ours[:place]), key=scores.__getitem__)
 

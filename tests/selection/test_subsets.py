@@ -3,8 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from iobt_edge.selection.subsets import Candidates, diverse_subsets
-from iobt_edge.selection.tolerance import tolerates
+from iobt_edge.selection.subsets import Candidates, diverse_subsets, tolerates
 from iobt_edge.settings import TaskSettings
 
 
@@ -47,18 +46,18 @@ def test_subsets_keep_their_limits_and_tolerate_what_was_asked(seed):
     relevance = rng.random(30) ** 4 + 1e-3
     overlap = rng.uniform(-0.2, 0.5, (30, 30))
     redundancy = np.minimum.outer(relevance, relevance) * (overlap + overlap.T)
-    limits = TaskSettings(
+    settings = TaskSettings(
         members=rng.integers(4, 12),
         features_per_member=rng.integers(1, 9),
         sensors_per_member=rng.integers(1, 6),
         tolerates=rng.integers(4),
     )
-    subsets = diverse_subsets(candidates(relevance, redundancy, sensors), limits)
+    subsets = diverse_subsets(candidates(relevance, redundancy, sensors), settings)
     used = [set(sensors[list(subset)]) for subset in subsets]
-    assert len(subsets) == limits.members
-    assert max(map(len, subsets)) <= limits.features_per_member
-    assert max(map(len, used)) <= limits.sensors_per_member
-    assert tolerates(used) >= min(max(limits.tolerates, 1), len(set(sensors)) - 1)
+    assert len(subsets) == settings.members
+    assert max(map(len, subsets)) <= settings.features_per_member
+    assert max(map(len, used)) <= settings.sensors_per_member
+    assert tolerates(used) >= min(max(settings.tolerates, 1), len(set(sensors)) - 1)
 
 
 def test_a_weaker_feature_with_something_new_is_admitted_before_a_copy():

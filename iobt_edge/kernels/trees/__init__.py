@@ -1,1 +1,1 @@
-"""Randomised decision trees."""
+"""Extremely randomised trees (Geurts et al., 2006), with oblique splits and online updates."""

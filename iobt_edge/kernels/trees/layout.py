@@ -1,4 +1,4 @@
-"""A few trees in flat arrays, and finding the leaves that frames fall in."""
+"""How a member's trees are stored in flat arrays, and how a frame finds its leaf."""
 
 from typing import Any, NamedTuple
 
@@ -6,70 +6,69 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel
-from iobt_edge.kernels.rng import RngState, new_rng_state
+from iobt_edge.kernels.rng import RngState
 from iobt_edge.kernels.simd import LANES, dot8
-from iobt_edge.kernels.trees.split import Bench, new_bench, padded
+from iobt_edge.kernels.trees.split import Scratch, new_scratch, padded
 
-# A leaf has no `child` and keeps its answer in `cut`. A node's children are adjacent. `axis` is a
-# feature, or else SLANTED times the number of one of the tree's weighted sums of them.
+# A leaf has `child` 0 and keeps its answer in `cut`. A node's children are adjacent. `axis` is a
+# feature or, for an oblique split, OBLIQUE times the index of its row in the tree's `directions`.
 NODE = np.dtype([("cut", np.float32), ("child", np.uint16), ("axis", np.uint16)], align=True)
-SLANTED = 32
-NOWHERE = 2**16 - 1  # in place of a leaf
-STRETCH, ABREAST = 256, 8  # frames whose leaves are found at one time, and side by side
-Places = NDArray[np.uint16]
+OBLIQUE = MAX_FEATURES = 32
+NO_LEAF = 2**16 - 1  # for a slot that the tree has not learned
+CHUNK = 256  # frames whose leaves are found in one pass
+LOCKSTEP = 8  # frames that descend a tree together
+NodeIndices = NDArray[np.uint16]
 
 
 class Tree(NamedTuple):
     nodes: NDArray[Any]
-    slants: Readings
-    leaf_of: Places  # by slot
-    first_answers: Readings  # by leaf: what the tree said there when it was planted
-    used: Indices  # nodes, and slants
-    cuts: int  # that a split tries
-    slanted_cuts: int
+    directions: Readings  # by oblique split, a weight for each feature
+    leaf_of: NodeIndices  # by memory slot
+    fitted_answers: Readings  # by leaf: the answer there before any online update
+    used: Indices  # how many nodes, and how many directions
+    cuts: int  # axis-aligned cuts to try at each split
+    oblique_cuts: int
 
 
 class Forest(NamedTuple):
-    values: Readings  # its own copy of its few features, slot for slot with memory; padded with 0
+    values: Readings  # a copy of the member's columns of memory, padded with 0
     targets: Readings
     nodes: NDArray[Any]  # these six by tree
-    slants: Readings
-    leaf_of: Places
-    first_answers: Readings
+    directions: Readings
+    leaf_of: NodeIndices
+    fitted_answers: Readings
     used: Indices
-    styles: Indices
-    dice: RngState
-    bench: Bench  # the rest is scratch
+    split_settings: Indices
+    rng: RngState
+    scratch: Scratch  # this and the rest are working space
     slots: Indices
     stack: Indices
     rows: Readings
-    places: Places
+    places: NodeIndices
 
 
-def new_forest(
-    targets: Readings, features: int, styles: Indices, rng: np.random.Generator
-) -> Forest:
-    """Trees that are one leaf each, with no answer. Most of their room is never touched."""
-    trees, slots, width = len(styles), len(targets), padded(features)
-    nodes = np.empty((trees, min(2 * slots, NOWHERE)), NODE)
-    slants = np.empty((trees, min(2 + slots // 4, 2**16 // SLANTED), width), np.float32)
-    first_answers = np.empty(nodes.shape, np.float32)
-    nodes[:, 0], slants[:, 0], first_answers[:, 0] = (np.nan, 0, 0), 0, np.nan
+def new_forest(targets: Readings, features: int, split_settings: Indices, seed: int) -> Forest:
+    """Trees of one leaf with no answer. Most of the space reserved for them is never touched."""
+    trees, slots, width = len(split_settings), len(targets), padded(features)
+    nodes = np.empty((trees, min(2 * slots, NO_LEAF)), NODE)
+    directions = np.empty((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
+    fitted_answers = np.empty(nodes.shape, np.float32)
+    nodes[:, 0], directions[:, 0], fitted_answers[:, 0] = (np.nan, 0, 0), 0, np.nan
     return Forest(
         np.empty((slots, width), np.float32),
         targets.copy(),
         nodes,
-        slants,
-        np.full((trees, -(-slots // LANES) * LANES), NOWHERE, np.uint16),
-        first_answers,
+        directions,
+        np.full((trees, -(-slots // LANES) * LANES), NO_LEAF, np.uint16),
+        fitted_answers,
         np.ones((trees, 2), np.int64),
-        styles,
-        new_rng_state(rng),
-        new_bench(features),
+        split_settings,
+        np.array([seed], np.uint64),
+        new_scratch(features),
         np.empty(slots, np.int64),
         np.empty((2 * LANES, 3), np.int64),
-        np.zeros((STRETCH, width), np.float32),
-        np.empty((trees, STRETCH), np.uint16),
+        np.zeros((CHUNK, width), np.float32),
+        np.empty((trees, CHUNK), np.uint16),
     )
 
 
@@ -77,12 +76,12 @@ def new_forest(
 def tree_of(forest: Forest, tree: int) -> Tree:
     return Tree(
         forest.nodes[tree],
-        forest.slants[tree],
+        forest.directions[tree],
         forest.leaf_of[tree],
-        forest.first_answers[tree],
+        forest.fitted_answers[tree],
         forest.used[tree],
-        forest.styles[tree, 0],
-        forest.styles[tree, 1],
+        forest.split_settings[tree, 0],
+        forest.split_settings[tree, 1],
     )
 
 
@@ -97,47 +96,44 @@ def pick(frame: Readings, columns: Indices, row: Readings) -> bool:
 
 
 @inner_kernel
-def slanted(slant: Readings, row: Readings) -> float:
-    position = dot8(slant, row, 0)
+def project(direction: Readings, row: Readings) -> float:
+    position = dot8(direction, row, 0)
     for start in range(8, len(row), 8):
-        position += dot8(slant, row, start)
+        position += dot8(direction, row, start)
     return position
 
 
 @inlined_kernel
-def find_leaf(nodes: NDArray[Any], slants: Readings, row: Readings, at: Any) -> Any:
-    """From the node `at` down."""
+def find_leaf(nodes: NDArray[Any], directions: Readings, row: Readings, at: Any) -> Any:
+    """The leaf that `row` reaches from the node `at`."""
     while nodes[at]["child"]:
         node = nodes[at]
         axis = node["axis"]
-        position = row[axis] if axis < SLANTED else slanted(slants[axis // SLANTED], row)
+        position = row[axis] if axis < OBLIQUE else project(directions[axis // OBLIQUE], row)
         at = np.uint16(node["child"] + (position > node["cut"]))
     return at
 
 
 @inner_kernel
-def find_leaves(tree: Tree, rows: Readings, size: int, leaves: Places) -> None:
-    """The same for the first `size` rows, and for up to ABREAST more, whatever they hold.
+def find_leaves(tree: Tree, rows: Readings, size: int, leaves: NodeIndices) -> None:
+    """The leaves of the first `size` rows. Up to LOCKSTEP further entries get junk.
 
-    One frame's steps wait for each other, and its way cannot be foretold. Frames that go down
-    abreast wait for nothing and take no branch, which makes a step several times cheaper.
+    One frame's descent is a chain of dependent loads and unpredictable branches. FrameSet that
+    descend in lockstep need no branch and overlap their loads, which is several times faster.
     """
-    for start in range(0, size, ABREAST):
-        own, moving = leaves[start : start + ABREAST], True
-        own[:] = 0
+    for start in range(0, size, LOCKSTEP):
+        batch, moving = leaves[start : start + LOCKSTEP], True
+        batch[:] = 0
         while moving:
             moving = False
-            for place in range(ABREAST):
-                at, row = own[place], rows[np.uint64(start + place)]
-                cut, child, axis = (
-                    tree.nodes[at]["cut"],
-                    tree.nodes[at]["child"],
-                    tree.nodes[at]["axis"],
-                )
-                position = row[np.uint64(axis % SLANTED)]
-                if tree.slanted_cuts:  # the first slant is all zeros
-                    leaning = slanted(tree.slants[np.uint64(axis // SLANTED)], row)
-                    position = position * np.float32(axis < SLANTED) + leaning
+            for place in range(LOCKSTEP):
+                at, row = batch[place], rows[np.uint64(start + place)]
+                node = tree.nodes[at]
+                cut, child, axis = node["cut"], node["child"], node["axis"]
+                position = row[np.uint64(axis % OBLIQUE)]
+                if tree.oblique_cuts:  # the first direction is all zeros
+                    projected = project(tree.directions[np.uint64(axis // OBLIQUE)], row)
+                    position = position * np.float32(axis < OBLIQUE) + projected
                 inner = child != 0
-                own[place] = child + inner * (position > cut) + (not inner) * at
+                batch[place] = child + inner * (position > cut) + (not inner) * at
                 moving |= inner

@@ -1,4 +1,4 @@
-"""A plan as a config file."""
+"""Writing a report's recommendation as a config file."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import orjson
 from iobt_edge.protocol import sensor_name
 from iobt_edge.settings import EngineSettings, TaskSettings
 
-# Of a task: those that the scores rest on.
+# The task settings that the report's scores depend on.
 SCORED = {"method", "members", "features_per_member", "sensors_per_member", "tolerates"}
 
 
@@ -17,12 +17,12 @@ def config(settings: EngineSettings, task: str, classes: int, off: Collection[st
     given = settings.model_dump(
         mode="json", include=set(EngineSettings.model_fields) - {"tasks"}, exclude_defaults=True
     )
-    sensors = {sensor_name(name): own for name, own in given.pop("sensors", {}).items()}
+    sensors = {sensor_name(name): table for name, table in given.pop("sensors", {}).items()}
     sensors |= {name: {"off": True} for name in off}
-    own = settings.tasks[task].model_dump(mode="json", include=SCORED)
+    scored = settings.tasks[task].model_dump(mode="json", include=SCORED)
     if (most := max(classes, settings.tasks[task].max_classes)) != TaskSettings().max_classes:
-        own["max_classes"] = most
-    tables = {f"tasks.{_key(task)}": own, "ranges": given.pop("ranges", {}), "sensors": sensors}
+        scored["max_classes"] = most
+    tables = {f"tasks.{_key(task)}": scored, "ranges": given.pop("ranges", {}), "sensors": sensors}
     lines = [*_pairs(given | {"kind": settings.kind_of(task), "period": settings.period})]
     for name, table in tables.items():
         lines += ["", f"[{name}]", *_pairs(table)] if table else []

@@ -1,4 +1,4 @@
-"""A study as one HTML page."""
+"""Rendering a study as one HTML page."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -18,8 +18,8 @@ from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
 from iobt_edge.planning.report.views import projected
 from iobt_edge.settings import EngineSettings
 
-DOTS = 1200  # in one plot
-COMPARED_SENSORS = 16  # for relevance and redundancy
+DOTS = 1200  # the most in one plot
+COMPARED_SENSORS = 16  # the most in the tables of relevance and redundancy
 MIN_SKILL = 0.1  # of the way from guessing to perfect, for a plan to be worth following
 
 
@@ -57,7 +57,7 @@ def page(
         sent=sent,
         limits={"bearable": BEARABLE, "gap": MIN_GAP, "number": traffic.NUMBER_BYTES},
         trade_off=plots.trade_off,
-        # With no better than a guess, nothing shows which sensors can go.
+        # A score no better than guessing cannot show which sensors can go.
         config=config(settings, task, len(data.classes), off if useful else ()),
         **_relevance(data, study.ranking[:COMPARED_SENSORS]),
         **(_confusion if data.classes else _errors)(data, study.plan.answers),
@@ -70,19 +70,19 @@ def _amount(number: float, unit: str) -> str:
 
 
 def _relevance(data: Dataset, sensors: Sequence[str]) -> dict[str, Any]:
-    """Each sensor is stood for by its most relevant feature."""
+    """Each sensor is represented by its most relevant feature."""
     known, owners = information(data, corrected=True), np.array(data.sensors)
     best = [int(np.where(owners == name, known.relevance, -np.inf).argmax()) for name in sensors]
     shares = (known.relevance[best] / max(known.class_entropy, 1e-12)).clip(0, 1)
     shared = np.nan_to_num([known.uncertainty(feature)[best] for feature in best], posinf=0)
     return {
-        "relevance": list(zip(sensors, [data.features[own] for own in best], shares, strict=True)),
+        "relevance": list(zip(sensors, [data.features[f] for f in best], shares, strict=True)),
         "redundancy": shared.clip(0, 1),
     }
 
 
 def _confusion(data: Dataset, answers: Reals) -> dict[str, Any]:
-    """By true class, the share of each answer; the last is of no answer."""
+    """By true class, the share of each answer; the last column is for no answer."""
     classes = len(data.classes)
     counts = np.zeros((classes, classes + 1), np.int64)
     np.add.at(counts, (strata(data), np.nan_to_num(answers, nan=classes).astype(np.int64)), 1)
@@ -103,7 +103,7 @@ def _errors(data: Dataset, answers: Reals) -> dict[str, Any]:
 def _view(data: Dataset, features: Sequence[int], view: str) -> dict[str, Any]:
     bins, classes = np.unique(strata(data), return_inverse=True)
     ranges = (data.targets[classes == place] for place in range(len(bins)))
-    names = data.classes or [f"{own.min():.4g} to {own.max():.4g}" for own in ranges]
+    names = data.classes or [f"{span.min():.4g} to {span.max():.4g}" for span in ranges]
     rows, colours = _sample(classes), plots.class_colours(len(names), ordered=not data.classes)
     points = projected(view, data.values[rows][:, features or [0]], classes[rows])
     return {
@@ -115,6 +115,6 @@ def _view(data: Dataset, features: Sequence[int], view: str) -> dict[str, Any]:
 
 
 def _sample(classes: Indices) -> Indices:
-    """As many frames of each class, spread evenly over its time."""
+    """About the same number of frames from each class, spread evenly in time."""
     rows = [np.flatnonzero(classes == place) for place in np.unique(classes)]
-    return np.concatenate([own[:: -(-len(own) * len(rows) // DOTS)] for own in rows])
+    return np.concatenate([group[:: -(-len(group) * len(rows) // DOTS)] for group in rows])

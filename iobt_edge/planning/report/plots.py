@@ -38,7 +38,7 @@ def trade_off(
     ):
         costs = [getattr(option, cost) for option in shown]
         scores = [getattr(option.result, which) for option in shown]
-        values, spreads = np.reshape([(own.value, own.spread) for own in scores], (-1, 2)).T
+        values, spreads = np.reshape([(s.value, s.spread) for s in scores], (-1, 2)).T
         band = values - spreads, np.minimum(values + spreads, 1)
         axes.fill_between(costs, *band, fc=colour, alpha=0.16)
         axes.plot(costs, values, line, color=colour, markersize=3.5, linewidth=1.5)
@@ -58,12 +58,12 @@ def predicted_against_true(labels: Readings, answers: Reals) -> Markup:
 
 
 def scatter(points: Reals, classes: Indices, colours: Sequence[str]) -> Markup:
-    """Each class's number stands by its most central frame."""
+    """A scatter plot, with each class's number beside its most central frame."""
     axes = _axes(4.6, 4.2)
     for place in np.unique(classes).tolist():
-        own, colour = points[classes == place], colours[place]
-        axes.plot(*own.T, "o", color=colour, markersize=3.2, markeredgewidth=0, alpha=0.75)
-        centre = own[((own - np.median(own, axis=0)) ** 2).sum(axis=1).argmin()]
+        group, colour = points[classes == place], colours[place]
+        axes.plot(*group.T, "o", color=colour, markersize=3.2, markeredgewidth=0, alpha=0.75)
+        centre = group[((group - np.median(group, axis=0)) ** 2).sum(axis=1).argmin()]
         axes.annotate(str(place + 1), centre, (2, 2), textcoords="offset points", weight="bold")
     axes.set(xticks=[], yticks=[])
     return _svg(axes)

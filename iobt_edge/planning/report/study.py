@@ -1,4 +1,4 @@
-"""How few sensors will do, and what losing each costs, by the daemon's own way of choosing."""
+"""Finding how few sensors suffice, and what losing each costs, with the daemon's selection."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,17 +22,17 @@ from iobt_edge.settings import EngineSettings, TaskSettings
 SENSOR_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 MEMBER_COUNTS = (1, 2, 3, 5, 10, 20)
 MIN_GAP = 0.01  # between two scores, for the better to be worth another sensor
-BEARABLE = 0.02  # of score, that a sensor which may fail can take with it
-REPEAT_COST = 0.5  # under 1, so that a sensor's twin, which can stand in for it, outranks noise
-TIMINGS = 30  # of one frame; the least counts, as other programs only add to it
+BEARABLE = 0.02  # the most score that losing a sensor may cost, for it to count as expendable
+REPEAT_COST = 0.5  # the weight of redundancy; under 1, so that a sensor's duplicate outranks noise
+TIMINGS = 30  # of one frame's vote; the fastest counts, since other programs only add time
 
-Progress = Callable[[float, int], None]
+OnProgress = Callable[[float, int], None]
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Option:
-    """A number of sensors and of members. Which sensors is settled inside each split."""
+    """A number of sensors and of members. The sensors are chosen inside each fold."""
 
     sensors: int
     members: int
@@ -44,17 +44,17 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Loss:
-    """The score that goes with a sensor."""
+class SensorLoss:
+    """How far the score falls without a sensor: at once, and after a refit."""
 
     sensor: str
     at_once: float
-    regrown: float
+    refitted: float
     avoidable: bool  # it is not bearable, and the sensors that were left out would halve it
 
     @property
     def bearable(self) -> bool:
-        return self.regrown <= BEARABLE
+        return self.refitted <= BEARABLE
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Study:
     plan: Option
     ranking: Sequence[str]  # the plan keeps the first of these
     subsets: Subsets
-    losses: Sequence[Loss]
+    losses: Sequence[SensorLoss]
 
     @property
     def kept(self) -> Sequence[str]:
@@ -76,9 +76,9 @@ def study(
     settings: EngineSettings,
     task: TaskSettings,
     rates: Mapping[str, float],
-    progress: Progress,
+    progress: OnProgress,
 ) -> Study:
-    """The plan is the fewest sensors that score like the best and leave out no stand-in."""
+    """The plan is the fewest sensors that score like the best and omit no needed backup."""
     whole, trials = _Chooser(data, settings.seed), _Trials(data, settings, rates)
     counts = sorted({min(count, len(whole.ranking)) for count in SENSOR_COUNTS})
     sizes = sorted({*MEMBER_COUNTS} - {task.members})
@@ -103,13 +103,14 @@ def study(
 
 
 def _like_the_best(options: Sequence[Option]) -> list[Option]:
+    """The options within one standard error of the best."""
     best = max((option.result.score for option in options), key=lambda score: score.value)
     least = best.value - max(best.spread / len(best.folds) ** 0.5, MIN_GAP)
     return [option for option in options if option.result.score.value >= least]
 
 
 def _ranking(data: Dataset) -> list[str]:
-    """By what each sensor's best feature adds to those of the sensors before it."""
+    """Sensors, in order of what their best feature adds to those of the sensors before."""
     known, owners, sensors = information(data, corrected=True), data.owners, data.sensors
     ranking, left, repeated = list[str](), np.ones(len(owners), np.bool_), np.zeros(len(owners))
     while left.any() and len(ranking) < SENSOR_COUNTS[-1]:
@@ -126,31 +127,33 @@ class _Chooser:
 
     def __init__(self, data: Dataset, seed: int) -> None:
         self._sensors, self._owners = data.sensors, data.owners
-        self._selector = Shortlister(data.remembered(MEMORY, seed), np.random.default_rng(seed))
+        self._shortlister = Shortlister(data.remembered(MEMORY, seed), np.random.default_rng(seed))
         self.ranking = _ranking(data)
 
     def subsets(self, sensors: Collection[str], task: TaskSettings) -> Subsets:
         if not sensors:
             return []
         usable = np.isin(self._sensors, list(sensors))
-        candidates = self._selector.candidates(usable, self._owners, np.empty(0, np.int64))
+        candidates = self._shortlister.candidates(usable, self._owners, np.empty(0, np.int64))
         return [list(subset) for subset in diverse_subsets(candidates, task)]
 
 
 class _Trials:
+    """Cross-validates choices of sensors and settings, all on the same folds."""
+
     def __init__(self, data: Dataset, settings: EngineSettings, rates: Mapping[str, float]) -> None:
         self._data, self._seed, self._rates = data, settings.seed, rates
         self._folds = list(folds(data, overlap(data, settings)))
-        self._choosers = [_Chooser(data[fold.taught], self._seed) for fold in self._folds]
+        self._choosers = [_Chooser(data[fold.training], self._seed) for fold in self._folds]
 
     def splits(
         self, sensors: Callable[[_Chooser], Collection[str]], task: TaskSettings
     ) -> list[Split]:
-        chosen = (own.subsets(sensors(own), task) for own in self._choosers)
+        chosen = (c.subsets(sensors(c), task) for c in self._choosers)
         return [fold.split(lambda _: next(chosen), self._seed) for fold in self._folds]
 
     def option(self, count: int, task: TaskSettings) -> Option:
-        splits = self.splits(lambda own: own.ranking[:count], task)
+        splits = self.splits(lambda c: c.ranking[:count], task)
         answers = np.empty(len(self._data))
         for split in splits:
             answers[split.rows] = split.answers
@@ -159,21 +162,23 @@ class _Trials:
             task.members,
             result(splits),
             answers,
-            fmean(sum(self._rates[name] for name in own.ranking[:count]) for own in self._choosers),
-            fmean(sum(member.size for member in split.committee.members) for split in splits),
+            fmean(sum(self._rates[name] for name in c.ranking[:count]) for c in self._choosers),
+            fmean(sum(m.model.size for m in split.fixed.ensemble.members) for split in splits),
             fmean(map(_latency, splits)),
         )
 
-    def losses(self, kept: Sequence[str], every: Sequence[str], task: TaskSettings) -> list[Loss]:
+    def losses(
+        self, kept: Sequence[str], every: Sequence[str], task: TaskSettings
+    ) -> list[SensorLoss]:
         intact, losses = self.splits(lambda _: kept, task), []
         before = scored(intact, lambda split: split.answers).value
         for sensor in kept:
             at_once = before - scored(intact, partial(Split.answers_without, lost={sensor})).value
-            regrown = with_spares = before - self._score({*kept} - {sensor}, task)
-            if regrown > BEARABLE and len(kept) < len(every):
+            refitted = with_spares = before - self._score({*kept} - {sensor}, task)
+            if refitted > BEARABLE and len(kept) < len(every):
                 with_spares = before - self._score({*every} - {sensor}, task)
-            avoidable = regrown > BEARABLE and with_spares < regrown / 2
-            losses.append(Loss(sensor, at_once, regrown, avoidable))
+            avoidable = refitted > BEARABLE and with_spares < refitted / 2
+            losses.append(SensorLoss(sensor, at_once, refitted, avoidable))
         return losses
 
     def _score(self, sensors: Collection[str], task: TaskSettings) -> float:
@@ -184,6 +189,6 @@ def _latency(split: Split) -> float:
     frame, times = split.data.values[split.rows[:1]], []
     for _ in range(TIMINGS):
         start = time.perf_counter()
-        split.committee.predict(frame)
+        split.fixed.predict(frame)
         times.append(time.perf_counter() - start)
     return min(times)

@@ -30,9 +30,9 @@ def traffic(recording: Recording, period: float) -> Traffic:
     sent, usual, seconds, last = Counter[str](), list[float](), 0.0, np.nan
     for block in recording.blocks():
         present = ~np.isnan(block.values)
-        for sensor, own in columns.items():
-            messages = present[:, own].any(axis=1).sum()
-            readings = present[:, own].sum(axis=0) @ sizes[own]
+        for sensor, its_columns in columns.items():
+            messages = present[:, its_columns].any(axis=1).sum()
+            readings = present[:, its_columns].sum(axis=0) @ sizes[its_columns]
             sent[sensor] += int(messages * (MESSAGE_BYTES + len(sensor.encode())) + readings)
         steps, last = np.diff(block.times, prepend=last), block.times[-1]
         if len(steps := steps[steps > 0]):

@@ -1,4 +1,4 @@
-"""Frames in two dimensions."""
+"""Projecting frames onto two dimensions, for a scatter plot."""
 
 import warnings
 

@@ -9,17 +9,16 @@ from fast_select import mRMR
 from bench.recordings import Rows, read
 from bench.run import Run
 from bench.table import Faster, Row
-from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Indices
 from iobt_edge.kernels.information import encode
-from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.reservoir import Memory
+from iobt_edge.planning.dataset import Dataset
 from iobt_edge.selection.contingency import edges_of
 from iobt_edge.selection.shortlist import Shortlister
 from iobt_edge.settings import TaskSettings
 
 SIZE = 20
-LIMITS = TaskSettings(features_per_member=SIZE, sensors_per_member=SIZE)
+SETTINGS = TaskSettings(features_per_member=SIZE, sensors_per_member=SIZE)
 
 
 def choose(run: Run) -> Iterator[Row]:
@@ -30,35 +29,32 @@ def choose(run: Run) -> Iterator[Row]:
     codes, classes = codes[slots], memory.targets[slots].astype(int)
 
     def ours() -> Indices:
-        """It has to place the bins and fill them too."""
-        selector, columns = Shortlister(memory, np.random.default_rng(0)), np.arange(width)
-        candidates = selector.candidates(np.ones(width, bool), owners=columns, keep=columns[:0])
-        return candidates.columns[candidates.choose(np.ones(len(candidates.columns)), LIMITS)]
+        """This includes the binning, which the peer is spared."""
+        shortlister, columns = Shortlister(memory, np.random.default_rng(0)), np.arange(width)
+        candidates = shortlister.candidates(np.ones(width, bool), owners=columns, keep=columns[:0])
+        return candidates.columns[candidates.choose(np.ones(len(candidates.columns)), SETTINGS)]
 
     def theirs() -> Indices:
         return mRMR(SIZE, backend="cpu").fit(codes, classes).top_features_
 
-    own, other = set(ours()), set(theirs())  # and both are warm
+    chosen, other = set(ours()), set(theirs())  # and both are warm
     yield Row(
         f"Choosing {SIZE} features of {rows.title}",
         "mRMR in `fast-select`",
         "ms",
         *run.in_turns(lambda: _milliseconds(ours), lambda: _milliseconds(theirs)),
         Faster(3),
-        f"{len(own & other)} of the {len(own)} chosen are the peer's too",
-        sound=len(own) == SIZE,
+        f"{len(chosen & other)} of the {len(chosen)} chosen are the peer's too",
+        sound=len(chosen) == SIZE,
     )
 
 
 def _remembered(rows: Rows) -> Memory:
     values = np.concatenate([block.values for block in rows.blocks], dtype=np.float32)
     labels = [label for block in rows.blocks for label in block.labels]
-    seqs, targets = np.arange(len(values)), np.unique(labels, return_inverse=True)[1]
-    memory = Memory(LIMITS.memory, True, np.random.default_rng(0))
-    memory.admit(
-        ExampleBatch(Frames(seqs, seqs, 1.0 * seqs, values), targets.astype(np.float32), seqs)
-    )
-    return memory
+    classes, targets = np.unique(labels, return_inverse=True)
+    data = Dataset(rows.features, values, targets.astype(np.float32), classes.tolist())
+    return data.remembered(SETTINGS.memory, seed=0)
 
 
 def _milliseconds(work: Callable[[], object]) -> float:

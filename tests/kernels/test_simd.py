@@ -8,10 +8,10 @@ from iobt_edge.kernels.simd import (
     dot64,
     equal,
     first_of,
-    free_above,
+    leading_zeros,
     size_of,
     sum_of,
-    turn,
+    transpose8,
 )
 
 
@@ -24,14 +24,14 @@ def test_each_operation_agrees_with_numpy():
     def run(floats, integers, total, rows, picks, out):
         high = above(floats, 0, 0.5)
         add_rows(integers.reshape(1, -1), picks[:3] * 0, 64, total)
-        turn(rows, picks, 8, 8, out)
+        transpose8(rows, picks, 8, 8, out)
         words = (
             high,
             equal(floats, 3, floats[9]),
             above(integers, 64, 40_000),
             equal(integers, 0, 7),
         )
-        counts = size_of(high), first_of(high), free_above(high), first_of(high & ~high)
+        counts = size_of(high), first_of(high), leading_zeros(high), first_of(high & ~high)
         return (
             words,
             counts,

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from iobt_edge.kernels.information import BINS, EMPTY, MISSING
-from iobt_edge.selection.contingency import Tables, edges_of
+from iobt_edge.selection.contingency import ContingencyTables, edges_of
 
 CLASSES = 3
 
@@ -20,33 +20,33 @@ def binned(values, edges):
 
 def filled(values, classes):
     slots = np.arange(len(values))
-    tables = Tables(edges_of(values, slots), len(values), CLASSES)
+    tables = ContingencyTables(edges_of(values, slots), len(values), CLASSES)
     tables.update(slots, values, classes)
-    tables.seat(np.arange(values.shape[1]))
+    tables.set_shortlist(np.arange(values.shape[1]))
     return tables
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_tables_equal_a_recount_after_any_adds_evictions_and_reseating(seed):
+def test_tables_equal_a_recount_after_any_adds_evictions_and_shortlist_changes(seed):
     rng = np.random.default_rng(seed)
     size, columns = 120, 90
     values, classes = readings(rng, np.zeros(size), columns), np.full(size, EMPTY)
-    tables = Tables(edges_of(values, np.arange(size)), size, CLASSES)
-    seats = len(tables.seats)
-    tables.seat(np.arange(seats))
+    tables = ContingencyTables(edges_of(values, np.arange(size)), size, CLASSES)
+    listed = len(tables.shortlist)
+    tables.set_shortlist(np.arange(listed))
     for _ in range(30):
         slots = rng.choice(size, rng.integers(40), replace=False)
         classes[slots] = rng.integers(EMPTY, CLASSES, len(slots))
         values[slots] = readings(rng, classes[slots], columns)
         tables.update(slots, values, classes[slots])
         if rng.random() < 0.3:
-            tables.seat(rng.choice(columns, rng.integers(seats + 1), replace=False))
+            tables.set_shortlist(rng.choice(columns, rng.integers(listed + 1), replace=False))
 
     codes, classes = binned(values, tables.edges)[classes != EMPTY], classes[classes != EMPTY]
     singles, pairs = np.zeros_like(tables.singles), np.zeros_like(tables.pairs)
     np.add.at(singles, (classes[:, None], np.arange(columns), codes), 1)
-    for pair, (second, first) in enumerate(zip(*np.tril_indices(seats, -1), strict=True)):
-        one, other = codes[:, tables.seats[first]], codes[:, tables.seats[second]]
+    for pair, (second, first) in enumerate(zip(*np.tril_indices(listed, -1), strict=True)):
+        one, other = codes[:, tables.shortlist[first]], codes[:, tables.shortlist[second]]
         np.add.at(pairs[pair], (classes, one, other), 1)
     assert singles.any()
     np.testing.assert_array_equal(tables.singles, singles)
@@ -60,10 +60,8 @@ def test_information_equals_scikit_learns_before_bias_correction():
     values[:, 1] += values[:, 0]
     tables = filled(values, classes)
     codes = binned(values, tables.edges).T
-    relevance, redundancy = (
-        tables.relevance(corrected=False),
-        tables.dependences(corrected=False)[1],
-    )
+    relevance = tables.relevance(corrected=False)
+    redundancy = tables.dependences(corrected=False)[1]
 
     for f in range(5):
         there = codes[f] != MISSING

@@ -1,0 +1,58 @@
+"""The interface that every kind of member implements."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from iobt_edge.kernels import Indices, Readings
+
+FOLDS = 5  # of the cross-validation that scores a member
+NO_FOLD = FOLDS  # for a frame that is never held out, being the only one of its class
+VOTES = 5  # that each member casts on a frame
+
+
+class Updates(NamedTuple):
+    """Examples that have just entered memory, in order of arrival."""
+
+    values: Readings  # by example and column
+    targets: Readings
+    slots: Indices  # in memory; whatever was in the slot before has been evicted
+    after: Indices  # the index of the frame that was predicted just before each; -1 for none
+
+
+class Member(ABC):
+    """A small model on a few columns, fitted once from memory and then updated online.
+
+    A target is a class's code or a number. Results may depend only on the seed and the data,
+    not on how frames are divided among calls.
+    """
+
+    def __init__(self, columns: Indices, classification: bool, seed: int) -> None:
+        self.columns, self.classification, self.seed = columns, classification, seed
+
+    @classmethod
+    def supports(cls, classification: bool) -> bool:
+        """Whether it can predict classes or, if `classification` is false, numbers."""
+        return True
+
+    @abstractmethod
+    def fit(self, values: Readings, targets: Readings, slots: Indices, folds: Indices) -> Readings:
+        """Learn `slots` of memory's `values` and `targets`, which it must not keep or change.
+
+        `slots` are in time order, are not empty, and lack none of the member's columns. `folds`
+        has the fold of each. Returns, by slot, the target predicted without that slot's fold;
+        and NaN for every slot that was not held out.
+        """
+
+    @abstractmethod
+    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Readings:
+        """Predict each frame in turn, and learn each update once its `after` frame is predicted.
+
+        Returns a row for each frame, then a row for each update. Updates are predicted by the
+        model as `fit` left it, so that drift shows. A row has VOTES predicted targets.
+        It is NaN if a column is missing, and such an update is not learned.
+        """
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The model's size in bytes, without the frames that it remembers."""

@@ -1,0 +1,207 @@
+"""The learning loop, on arrays alone. The engine and the estimators both run it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from iobt_edge.ensemble.members.base import Updates
+from iobt_edge.ensemble.refit import RefitResult, RefitSchedule, Refitter
+from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.features.availability import Availability, MaskKind, MaskOp
+from iobt_edge.features.frames import Frames
+from iobt_edge.kernels import Indices
+from iobt_edge.labels.examples import ExampleBatch, Forgotten
+from iobt_edge.memory.drift import find_drift
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.settings import TaskSettings
+
+Refit = Callable[[], RefitResult]  # any thread may call it
+
+
+class Voted(NamedTuple):
+    frames: Frames
+    votes: Votes
+
+
+class MembersChanged(NamedTuple):
+    forgotten: int = 0  # frames that the refit dropped from memory
+
+
+class OnlineEnsemble:
+    """Predicts each frame, then learns the examples that came after it, then refits if due.
+
+    With `background`, the caller runs refits through `take_refit` and `finish_refit`. While one is
+    out it owns the memory, so it needs no copy: members go on voting, and changes to memory wait.
+    """
+
+    def __init__(
+        self,
+        settings: TaskSettings,
+        classification: bool,
+        rng: np.random.Generator,
+        background: bool = False,
+    ) -> None:
+        self.settings, self._rng, self._background = settings, rng, background
+        self.availability = Availability.empty()
+        self.time = 0.0  # of the frame that the loop has reached
+        self._begin(Memory(settings.memory, classification, rng))
+
+    def _begin(self, memory: Memory) -> None:
+        self.memory, self._refitter = memory, Refitter(memory, self._rng)
+        self.fitted = RefitResult(Ensemble([], memory))
+        self._schedule = RefitSchedule(memory.classification)
+        self._refit: Refit | None = None
+        self._waiting: list[ExampleBatch | MaskOp] = []
+        self._afresh = self._recalled = False
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.fitted.ensemble
+
+    @property
+    def is_ready(self) -> bool:
+        return any(member.beats_guessing for member in self.ensemble.members)
+
+    @property
+    def backlog(self) -> int:
+        """How many examples are waiting for a refit to finish."""
+        return sum(len(change) for change in self._waiting if isinstance(change, ExampleBatch))
+
+    @property
+    def uses_suspect(self) -> bool:
+        """Whether some member uses a sensor that is suspect or quarantined."""
+        accused, owners = self.availability.accused, self.availability.owners
+        return bool(accused) and not accused.isdisjoint(owners[self.ensemble.columns].tolist())
+
+    def start_again(self) -> None:
+        """Forget all examples. A refit that is out keeps the old memory, and is ignored."""
+        masks = [change for change in self._waiting if isinstance(change, MaskOp)]
+        self._begin(self.memory.emptied(self._rng))
+        self._apply(masks)
+
+    def recall(self, examples: ExampleBatch) -> None:
+        """Put past examples in memory while there are no members yet, and make a refit due."""
+        self.memory.admit(examples)
+        self._recalled = self.memory.revision > 0
+        self._schedule.make_due()
+
+    def reselect(self, settings: TaskSettings, afresh: bool) -> None:
+        """Make a refit due, under these settings. If `afresh`, it ignores the present members."""
+        self.settings, self._afresh = settings, afresh
+        self._schedule.make_due()
+
+    def take_losses(self) -> list[Forgotten]:
+        """What memory has forgotten since the last call."""
+        if self._refit:
+            return []
+        losses, self.memory.losses = self.memory.losses, []
+        return losses
+
+    def run(
+        self,
+        frames: Frames,
+        availabilities: Sequence[Availability],
+        examples: ExampleBatch,
+        derive: Callable[[Frames, Indices], None] = lambda *_: None,
+    ) -> Iterator[Voted | MembersChanged]:
+        """Run a block of frames, in stretches within which the members stay the same.
+
+        `derive` fills in the columns that members are about to read. At each item, this object
+        is in the state that the item describes.
+        """
+        start = unchanged = 0
+        while start < len(frames):
+            self.time = float(frames.times[start])
+            if availabilities[start] is not self.availability:
+                yield from self.set_availability(availabilities[start])
+            while unchanged < len(frames) and availabilities[unchanged] is self.availability:
+                unchanged += 1
+            places = examples.after - frames.seqs[start]
+            end = start + self._schedule.advance(unchanged - start, places, examples.targets)
+            taken, stretch = int(places.searchsorted(end - start)), frames[start:end]
+            derive(stretch, self.ensemble.columns)
+            yield Voted(stretch, self._step(stretch, examples[:taken]))
+            self.time = float(frames.times[end - 1])
+            yield from self.refit_if_due()
+            start, examples = end, examples[taken:]
+
+    def learn_between_frames(self, examples: ExampleBatch) -> list[MembersChanged]:
+        self._schedule.advance(0, examples.after, examples.targets)
+        self._apply([examples])
+        return self.refit_if_due()
+
+    def set_availability(self, availability: Availability) -> list[MembersChanged]:
+        before, self.availability = self.availability, availability
+        self._apply(availability.orders)
+        if self.memory.revision and not availability.offers_the_same(before):
+            self._schedule.availability_changed()
+            if not self.ensemble.members:
+                self._schedule.make_due()
+        return [MembersChanged()] if self._drop_broken_members(availability.orders) else []
+
+    def refit_if_due(self) -> list[MembersChanged]:
+        check = self._schedule.take_drift_check() and not self._refit
+        if check and find_drift(self.memory, self.ensemble.held_out, self.ensemble.tolerance):
+            self._schedule.make_due()
+        if self._background or not (refit := self.take_refit()):
+            return []
+        return self.finish_refit(refit, refit())
+
+    def take_refit(self) -> Refit | None:
+        if self._refit or not self._schedule.due:
+            return None
+        old = Ensemble([], self.memory) if self._afresh else self.ensemble
+        self._refit = partial(self._refitter.refit, old, self.availability, self.settings)
+        self._afresh = False
+        self._schedule.restart(self.memory.class_sizes())
+        return self._refit
+
+    def finish_refit(self, refit: Refit, result: RefitResult | None) -> list[MembersChanged]:
+        """Adopt the result of a refit, which is None if it failed."""
+        if refit is not self._refit:
+            return []
+        self._refit, waiting, self._waiting = None, self._waiting, []
+        if result:
+            self.fitted = result
+            self._drop_broken_members(waiting)
+        else:
+            self._schedule.availability_changed()  # try again in a few frames
+        self._apply(waiting)
+        return [MembersChanged(result.forgotten)] if result else []
+
+    def _apply(self, changes: Iterable[ExampleBatch | MaskOp]) -> None:
+        for change in changes:
+            if isinstance(change, ExampleBatch):
+                self._step(change.frames[:0], change)
+            elif self._refit:
+                self._waiting.append(change)
+            elif self.memory.obey(change):
+                self._schedule.make_due()
+
+    def _drop_broken_members(self, changes: Iterable[ExampleBatch | MaskOp]) -> bool:
+        """Drop the members that have lost a feature, and say whether there were any."""
+        usable = self.availability.usable.copy()
+        for change in changes:
+            if isinstance(change, MaskOp) and change.ruling is MaskKind.ERASE:
+                usable[change.columns] = False  # they may already be another feature's
+        if len((rest := self.ensemble.without(~usable)).members) == len(self.ensemble.members):
+            return False
+        self.fitted = self.fitted._replace(ensemble=rest)
+        self._schedule.make_due()
+        return True
+
+    def _step(self, frames: Frames, examples: ExampleBatch) -> Votes:
+        if self._refit and len(examples):
+            self._waiting.append(examples)
+            examples = examples[:0]
+        slots = np.empty(0, np.int64)
+        if len(examples):
+            examples, slots = self.memory.admit(examples)
+        after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
+        updates = Updates(examples.frames.values, examples.targets, slots, after)
+        doubted = self.uses_suspect or self.availability.discord
+        votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, doubted)
+        self.memory.guesses[slots] = guesses
+        return votes

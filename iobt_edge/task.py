@@ -192,7 +192,7 @@ class Task:
         return self._learners[self._active].costs()
 
     def explain(self) -> Explanation:
-        if not (detail := self._learners[self._active].ballot):
+        if not (detail := self._learners[self._active].latest_vote):
             raise Refusal("no_frames", f"{self.name} has made no prediction yet")
         return detail.explain(self._registry.features, self.classes)
 
@@ -220,7 +220,7 @@ class Task:
     def _collect(self, place: int, events: list[Event]) -> list[Event]:
         """Journal what a learner forgot. Pass on its predictions only if it is the active one."""
         learner = self._learners[place]
-        for forgotten in learner.take_losses():
+        for forgotten in learner.take_forgotten():
             self._codec.write_forgotten(forgotten, place, learner.memory.reading_versions())
         if place != self._active:
             return [event for event in events if not isinstance(event, Prediction | Selection)]

@@ -50,7 +50,7 @@ def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:
 
     with recordings.progress_bar("Reading") as progress:
         data = load(recording, settings, recordings.labelled_task(settings), progress)
-    if idle := [name for name, fit in zip(data.features, data.serviceable, strict=True) if not fit]:
+    if idle := [name for name, fit in zip(data.features, data.usable, strict=True) if not fit]:
         names = recordings.name_list(idle, MAX_NAMES_SHOWN)
         print(printable(f"Constant, or mostly missing: {names}"), file=sys.stderr)
     return data, settings

@@ -30,9 +30,9 @@ def execute(args: argparse.Namespace) -> None:
     from iobt_edge.planning.strategies import subsets
 
     chosen = subsets(data, method, args.size, args.count, args.strategy, settings.seed)
-    ensemble = FixedEnsemble(data, chosen, settings.seed)
+    fixed = FixedEnsemble(data, chosen, settings.seed)
     names = [[data.features[feature] for feature in subset] for subset in chosen]
-    scores, score = ensemble.held_out_scores(), ensemble.held_out_score()
+    scores, score = fixed.member_scores(), fixed.ensemble.score()
     if args.json:
         result = {
             "method": method,
@@ -41,7 +41,7 @@ def execute(args: argparse.Namespace) -> None:
             "measure": measure(data),
             "scores": scores,
             "score": score,
-            "tolerates": ensemble.tolerates,
+            "tolerates": fixed.tolerates,
         }
         print(orjson.dumps(result).decode())
         return
@@ -49,7 +49,7 @@ def execute(args: argparse.Namespace) -> None:
     for subset, subset_score in zip(names, scores, strict=True):
         print(printable(f"  {_format(subset_score):>6}  {', '.join(subset)}"))
     print(f"Together: {_format(score)}")
-    print(f"Sensor losses tolerated: {ensemble.tolerates}")
+    print(f"Sensor losses tolerated: {fixed.tolerates}")
 
 
 def _format(score: float | None) -> str:

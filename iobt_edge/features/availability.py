@@ -1,7 +1,7 @@
 """What trust tells the tasks: which features they may use, and which readings must not teach."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
@@ -44,6 +44,9 @@ class Availability:
         return np.array_equal(self.usable, other.usable) and np.array_equal(
             self.trusted, other.trusted
         )
+
+    def only(self, columns: Mask) -> Self:
+        return replace(self, usable=self.usable & columns, trusted=self.trusted & columns)
 
     @classmethod
     def empty(cls) -> Self:

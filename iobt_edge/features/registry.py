@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from iobt_edge.kernels import Indices, Reals
+from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
 
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
@@ -46,6 +46,10 @@ class Table:
 class Released(NamedTuple):
     columns: Indices
     sensors: Indices  # those that were left with no column
+
+    def among(self, width: int) -> Mask:
+        """By column, whether it is one of these."""
+        return np.isin(np.arange(width), self.columns)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,6 @@
 """Labels from a sensor's channel, for a virtual sensor: a task that learns to predict it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -58,11 +57,7 @@ class SensorLabelSource:
         entry = self._registry.entries.get(self._sensor)
         source, given = entry.number if entry else NONE, stretch.availability
         if given is not self._given:
-            others = given.owners != source
-            self._given = given
-            self._reduced = replace(
-                given, usable=given.usable & others, trusted=given.trusted & others
-            )
+            self._given, self._reduced = given, given.only(given.owners != source)
         drops = [
             op._replace(kind=MaskKind.DROP_LABELS)
             for op in stretch.mask_ops

@@ -17,7 +17,7 @@ def state_home(tmp_path_factory):
 
 @pytest.fixture
 def broker(tmp_path_factory):
-    """A running broker of this test's own, with a `url` and a `port`."""
+    """A running broker for this test alone, with a `url` and a `port`."""
     process = BrokerProcess(tmp_path_factory.mktemp("broker"))
     try:
         process.start()
@@ -28,7 +28,7 @@ def broker(tmp_path_factory):
 
 @pytest.fixture
 def probe(broker):
-    """A client that hears everything on `broker`."""
+    """A client that receives everything on `broker`."""
     with Probe(broker.port) as client:
         yield client
 

@@ -85,6 +85,6 @@ class _Trial:
         for topic, payload, _ in messages:
             if topic == self._topics.echo:
                 self._echoed |= payload == self._nonce
-            elif topic in self._contexts or not topic.startswith(self._topics.own_prefix):
+            elif topic in self._contexts or not topic.startswith(self._topics.node_prefix):
                 self._silent = {each for each in self._silent if not topic_matches_sub(each, topic)}
         self._news.set()

@@ -132,7 +132,7 @@ async def _leave_no_trace(broker: Broker, node: str) -> None:
     retained = [topics.status, topics.selection(DEFAULT_TASK), *map(topics.sensor, SENSORS)]
 
     try:
-        async with connect(broker, client_id=topics.session) as link:
+        async with connect(broker, client_id=topics.client_id) as link:
             for topic in retained:
                 await link.publish(topic, b"", qos=1, retain=True)
     except LinkError:

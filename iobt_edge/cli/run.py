@@ -12,7 +12,7 @@ from contextlib import suppress
 import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.daemon.runtime import lasting, share_one_heap
+from iobt_edge.daemon.process import long_lived, share_one_heap
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.mqtt.broker import Broker
@@ -61,7 +61,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings], hangup: async
     # No kernel uses SciPy, but Numba loads it and a second BLAS wherever they are installed.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     share_one_heap()
-    with lasting():
+    with long_lived():
         from iobt_edge.daemon.app import serve  # imports Numba
 
     await serve(settings, load, hangup)

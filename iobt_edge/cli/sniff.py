@@ -84,7 +84,7 @@ class _Sniffer:
         self._guessing = args.preset is None and not settings.sources
         self._sources = _sources(args, settings)
         self._fruitful: set[Source] = set()
-        own_prefix = Topics(settings.node, settings.sensor_root).own_prefix
+        own_prefix = Topics(settings.node, settings.sensor_root).node_prefix
         self._feeds = DeviceTracker(self._sources, self.survey, own_prefix, settings.period)
         if args.messages and args.json and args.preset:
             self._feeds.take_all_topics()  # the whole file is for that preset

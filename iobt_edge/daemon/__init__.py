@@ -1,1 +1,1 @@
-"""The engine on a live broker."""
+"""The daemon, which runs the engine on a live MQTT broker. Start reading at app.py."""

@@ -1,4 +1,4 @@
-"""The daemon's account of itself."""
+"""The figures that go to the `health` topic, the `status` command and /metrics."""
 
 import asyncio
 import resource
@@ -10,98 +10,93 @@ from typing import Any, NoReturn
 import structlog
 
 from iobt_edge.daemon.commands.server import RequestServer
-from iobt_edge.daemon.counters import RateLimiter
+from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.handler import MessageHandler
 from iobt_edge.daemon.ingest.queue import IngestQueue
 from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.persistence.writer import StateWriter
+from iobt_edge.daemon.process import release_memory
 from iobt_edge.daemon.publish.outbox import Outbox
-from iobt_edge.daemon.runtime import release_memory
-from iobt_edge.daemon.scheduler import Drive
+from iobt_edge.daemon.scheduler import FrameScheduler
 from iobt_edge.daemon.session import Session
 from iobt_edge.threads import in_thread
 
-INTERVAL = 5.0  # seconds
-SILENT_FRAMES = 60  # a filter that has delivered nothing after so many periods online...
-SILENT_AT_MOST = 600.0  # ...or so many seconds, is warned of
-MEGABYTE = 2**20
+INTERVAL = 5.0  # seconds between messages on `health`
+SILENT_FRAMES = 60  # periods online after which a filter that has delivered nothing is logged
+MAX_SILENT_SECONDS = 600.0  # the same limit when periods are long
 
 log = structlog.get_logger()
 
 
 @dataclass
-class Health:
+class HealthMonitor:
     session: Session
     router: Router
-    backlog: IngestQueue
-    inbox: MessageHandler
-    feeds: DeviceTracker
-    drive: Drive
+    queue: IngestQueue
+    handler: MessageHandler
+    devices: DeviceTracker
+    frames: FrameScheduler
     outbox: Outbox
-    keeper: StateWriter
-    control: RequestServer
+    writer: StateWriter
+    requests: RequestServer
+    errors: ErrorCounter
     _started: float = field(default_factory=time.monotonic)
     _rates: dict[str, float] = field(default_factory=lambda: {"readings": 0.0, "labels": 0.0})
 
     def figures(self) -> dict[str, Any]:
-        inbox, backlog = self.inbox, self.backlog
+        handler, queue, outbox = self.handler, self.queue, self.outbox
+        resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
         return {
             "time": time.time(),
             "uptime": round(time.monotonic() - self._started, 1),
             "online": self.session.online_since is not None,
-            "frames": self.drive.frames,
-            "taken": inbox.taken,
+            "frames": self.frames.closed,
+            "taken": handler.taken,
             "rates": self._rates,
-            "refused": {
-                "readings": inbox.refused_readings.counts,
-                "labels": inbox.refused_labels.counts,
-                "contexts": inbox.refused_contexts.counts,
-            },
-            "ignored": inbox.ignored,
-            "late": self.feeds.late,
+            "refused": {kind: counter.counts for kind, counter in handler.refused.items()},
+            "ignored": handler.ignored,
+            "late": self.devices.late,
             "dropped": {
-                "readings": backlog.shed,
-                "refusals": inbox.unpublished_refusals,
-                "outbound": self.outbox.dropped,
-                "frames": self.drive.skipped_frames,
+                "readings": queue.shed,
+                "refusals": handler.unpublished_refusals,
+                "outbound": outbox.dropped,
+                "frames": self.frames.skipped,
             },
             "queued": {
-                "readings": backlog.readings,
-                "labels": backlog.labels,
-                "outbound": self.outbox.queued,
+                "readings": queue.readings,
+                "labels": queue.labels,
+                "outbound": outbox.queued,
             },
             "silent_filters": self.router.silent,
             "outages": self.session.outages.counts,
-            "errors": self.drive.errors.counts,
-            "memory_mb": round(_resident_bytes() / MEGABYTE, 1),
+            "errors": self.errors.counts,
+            "memory_mb": round(resident_pages * resource.getpagesize() / 2**20, 1),
             "peak_memory_mb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 1),
-            "store": self.keeper.health(),
-            "commands": self.control.health(),
+            "store": self.writer.health(),
+            "commands": self.requests.health(),
         }
 
     async def run(self, topic: str, period: float) -> NoReturn:
-        """Publish the figures, and log what in them needs an operator."""
-        max_silence = min(SILENT_FRAMES * period, SILENT_AT_MOST)
-        warned, shed_lines = False, RateLimiter(burst=3, interval=600.0)
+        """Publish the figures, and log a warning for overload and for silent filters."""
+        max_silence = min(SILENT_FRAMES * period, MAX_SILENT_SECONDS)
+        warned, overload_lines = False, RateLimiter(burst=3, interval=600.0)
         while True:
-            taken, shed, since = self.inbox.taken.copy(), self.backlog.shed, time.monotonic()
+            taken, shed, since = self.handler.taken.copy(), self.queue.shed, time.monotonic()
             await asyncio.sleep(INTERVAL)
-            await self.drive.give_way()
+            await self.frames.wait_for_gap()
             await in_thread(release_memory)  # what jobs and writes have freed
             now, online_since = time.monotonic(), self.session.online_since
-            self._rates = {
-                kind: round((count - taken[kind]) / (now - since), 2)
-                for kind, count in self.inbox.taken.items()
-            }
-            with self.drive.surviving("health"):
+            for kind, count in self.handler.taken.items():
+                self._rates[kind] = round((count - taken[kind]) / (now - since), 2)
+            with self.errors.catching("health"):
                 self.outbox.send(topic, self.figures())
-            if self.backlog.shed > shed and shed_lines.spend(now):
+            if self.queue.shed > shed and overload_lines.allow(now):
                 log.warning(
                     "overloaded; old readings are shed",
-                    count=self.backlog.shed,
-                    busiest=self.backlog.busiest,
-                    max_rate=self.backlog.max_rate,
+                    count=self.queue.shed,
+                    busiest=self.queue.busiest,
+                    max_rate=self.queue.max_rate,
                 )
             if not warned and online_since is not None and now - online_since >= max_silence:
                 warned = True
@@ -110,7 +105,3 @@ class Health:
                         "a filter has never delivered; check its spelling, and the broker's ACL",
                         filter=silent,
                     )
-
-
-def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()

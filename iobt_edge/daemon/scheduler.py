@@ -1,107 +1,111 @@
-"""The engine's two motors: frames by the clock, and slow jobs in a thread."""
+"""Closes frames on the clock, and runs the engine's slow jobs between them."""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NoReturn
 
-from iobt_edge.daemon import runtime, systemd
+from iobt_edge.daemon import process
+from iobt_edge.daemon.bus import CommandCompleted, EventBus
 from iobt_edge.daemon.counters import ErrorCounter
-from iobt_edge.daemon.pace import next_beat
 from iobt_edge.engine import Engine
-from iobt_edge.events import Event
+from iobt_edge.events import Prediction
 from iobt_edge.threads import in_thread
 
-STALL = 1.0  # seconds late at which a frame's silence is ours, not the sensors'
-RIGHT_OF_WAY = 0.005  # seconds before a frame in which a job's result is not taken in
-LONGEST_WAIT = 0.05  # seconds that a job or a write may wait, so as to start just after a frame
-STUCK = 30.0  # seconds without a pulse at which the frame loop counts as dead
+STALL = 1.0  # seconds late at which a frame counts as our outage, so that no sensor is blamed
+MIN_GAP = 0.005  # seconds before a frame in which a job's result is not applied
+MAX_GAP = 0.05  # seconds that a job or a write may wait in order to start just after a frame
+DEAD_AFTER = 30.0  # seconds without a heartbeat at which the frame loop counts as dead
 
 
-class Drive:
-    def __init__(
-        self, engine: Engine, period: float, report: Callable[[Iterable[Event]], None]
-    ) -> None:
-        self.frames = 0
-        self.skipped_frames = 0
-        self.errors = ErrorCounter("internal error")
-        self._engine = engine
-        self._period = period
-        self._report = report
-        self._stirred, self._frame_closed = asyncio.Event(), asyncio.Event()
-        self._due = math.inf  # when the next frame is
-        self._pulse, self._pulse_interval = time.monotonic(), systemd.pulse_interval()
+def next_slot(slot: int, elapsed: float, period: float) -> int:
+    """The slot of the next frame, given that the frame of `slot` closed at `elapsed` seconds.
 
-    def is_turning(self) -> bool:
-        return time.monotonic() - self._pulse < STUCK
+    Slot n is due at n periods, so lateness does not accumulate. Slots missed in a stall, or due
+    in under half a period, are skipped: frames in a burst would all hold the same readings.
+    """
+    return max(slot + 1, math.ceil(elapsed / period + 0.5))
 
-    def report(self, events: Iterable[Event]) -> None:
-        """Pass on what the engine said. Whatever made it speak may have made jobs too."""
-        self._stirred.set()
-        self._report(events)
 
-    async def close_frames(
-        self, gather: Callable[[], None], is_deaf: Callable[[float], bool]
+class FrameScheduler:
+    """Closes a frame every period, and sends heartbeats to systemd's watchdog."""
+
+    def __init__(self, engine: Engine, bus: EventBus, period: float, errors: ErrorCounter) -> None:
+        self.closed = self.skipped = 0  # frames
+        self._engine, self._bus, self._period, self._errors = engine, bus, period, errors
+        self._frame_closed = asyncio.Event()
+        self._due = math.inf  # the time of the next frame
+        self._heartbeat, self._heartbeat_interval = time.monotonic(), process.watchdog_interval()
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._heartbeat < DEAD_AFTER
+
+    async def run(
+        self, ingest: Callable[[], None], in_outage_since: Callable[[float], bool]
     ) -> NoReturn:
-        """`gather` takes in what has come. `is_deaf` says if the silence since a time is ours."""
-        runtime.settle()
-        origin = closed = time.monotonic()
-        beat = 1
+        """`ingest` passes the readings that have arrived to the engine, before each frame."""
+        origin = closed_at = time.monotonic()
+        slot = 1
         while True:
-            self._due = due = origin + beat * self._period
-            await self._pulse_until(due)
-            with self.surviving("frame"):
-                gather()
+            self._due = due = origin + slot * self._period
+            await self._sleep_until(due)
+            with self._errors.catching("frame"):
+                ingest()
                 now = time.monotonic()
-                self.report(self._engine.tick(now, is_deaf(closed) or now - due > STALL))
-                self.frames += 1
+                outage = in_outage_since(closed_at) or now - due > STALL
+                self._bus.publish(*self._engine.tick(now, outage))
+                self.closed += 1
                 self._engine.prepare()
             self._frame_closed.set()
-            closed = time.monotonic()
-            following = next_beat(beat, closed - origin, self._period)
-            self.skipped_frames += following - beat - 1
-            beat = following
+            closed_at = time.monotonic()
+            following = next_slot(slot, closed_at - origin, self._period)
+            self.skipped += following - slot - 1
+            slot = following
 
-    async def run_jobs(self) -> NoReturn:
-        """One job at a time, which leaves the other cores to the loop and the broker.
-
-        A job and a frame that run together contend for the GIL, so a short job keeps clear.
-        """
-        lasts = 0.0
-        while True:
-            await self._stirred.wait()
-            self._stirred.clear()
-            with self.surviving("job"):
-                for job in self._engine.take_jobs():
-                    await self.give_way(min(2 * lasts + RIGHT_OF_WAY, LONGEST_WAIT))
-                    began = time.monotonic()
-                    with self.surviving("job"):
-                        await in_thread(job.run)
-                    lasts = time.monotonic() - began
-                    await self.give_way(RIGHT_OF_WAY)
-                    with self.surviving("job"):
-                        self.report(self._engine.finish(job))
-
-    async def give_way(self, seconds: float = LONGEST_WAIT) -> None:
-        """Wait for a frame that is due within so long, unless frames leave no such gap."""
+    async def wait_for_gap(self, seconds: float = MAX_GAP) -> None:
+        """If a frame is due within `seconds`, wait for it, unless the period has no such gap."""
         if self._due - time.monotonic() < seconds < 0.9 * self._period:
             self._frame_closed.clear()
             await self._frame_closed.wait()
 
-    @contextmanager
-    def surviving(self, step: str) -> Iterator[None]:
-        """Count a defect and go on: the next frame may well be sound."""
-        try:
-            yield
-        except Exception as error:
-            self.errors.add(step, exc_info=error)
-
-    async def _pulse_until(self, due: float) -> None:
-        """Sleep, but feed the watchdog meanwhile: a period may be longer than its timeout."""
-        while (pulse_due := self._pulse + self._pulse_interval) <= due:
-            await asyncio.sleep(pulse_due - time.monotonic())
-            self._pulse = time.monotonic()
-            systemd.notify("WATCHDOG=1")
+    async def _sleep_until(self, due: float) -> None:
+        """Send heartbeats meanwhile, since a period may be longer than the watchdog's timeout."""
+        while (heartbeat_due := self._heartbeat + self._heartbeat_interval) <= due:
+            await asyncio.sleep(heartbeat_due - time.monotonic())
+            self._heartbeat = time.monotonic()
+            process.notify_systemd("WATCHDOG=1")
         await asyncio.sleep(due - time.monotonic())
+
+
+class JobRunner:
+    """Runs jobs in a thread, one at a time, to leave the other cores to the loop and the broker."""
+
+    def __init__(
+        self, engine: Engine, bus: EventBus, frames: FrameScheduler, errors: ErrorCounter
+    ) -> None:
+        self._engine, self._bus, self._frames, self._errors = engine, bus, frames, errors
+        self._requested = asyncio.Event()
+        bus.subscribe(Prediction | CommandCompleted, lambda _: self.request_jobs())
+
+    def request_jobs(self) -> None:
+        """Have `run` ask the engine for jobs. It does so anyway after a frame or a command."""
+        self._requested.set()
+
+    async def run(self) -> NoReturn:
+        """A job and a frame would contend for the GIL, so short jobs are fitted between frames."""
+        duration = 0.0
+        while True:
+            self._requested.clear()
+            with self._errors.catching("job"):
+                for job in self._engine.take_jobs():
+                    await self._frames.wait_for_gap(min(2 * duration + MIN_GAP, MAX_GAP))
+                    began = time.monotonic()
+                    with self._errors.catching("job"):
+                        await in_thread(job.run)
+                    duration = time.monotonic() - began
+                    await self._frames.wait_for_gap(MIN_GAP)
+                    with self._errors.catching("job"):
+                        self._bus.publish(*self._engine.finish(job))
+                        self.request_jobs()
+            await self._requested.wait()

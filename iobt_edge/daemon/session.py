@@ -1,6 +1,7 @@
-"""The daemon's place on the broker, kept across connections."""
+"""The daemon's persistent MQTT session: connecting, subscribing, and detecting outages."""
 
 import asyncio
+import random
 import time
 from contextlib import suppress
 from secrets import token_hex
@@ -9,53 +10,77 @@ from typing import NoReturn
 import orjson
 import structlog
 
+from iobt_edge.daemon.bus import ControlMessage, EventBus
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.router import Router
-from iobt_edge.daemon.pace import LAST_RETRY, Backoff
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, LinkError, Will, connect
+from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, Will, connect
+from iobt_edge.mqtt.paho_compat import ConnectionLost, LinkError, SessionTakenOver
 
 ONLINE = orjson.dumps({"state": "online"})
 OFFLINE = orjson.dumps({"state": "offline"})
 
-BRIEF = 1.5 * LAST_RETRY  # seconds within which a rival for our client id would be back
-CLASH = 3  # brief connections in a row that point to such a rival
+MIN_RETRY, MAX_RETRY = 0.25, 10.0  # seconds between attempts to connect
+BRIEF = 1.5 * MAX_RETRY  # seconds within which another daemon with our client id would reconnect
+MAX_BRIEF_CONNECTIONS = 3  # in a row, at which such a daemon is suspected
 
 log = structlog.get_logger()
 
 
+class Backoff:
+    """Exponential backoff, with jitter so that gateways do not all reconnect at once."""
+
+    def __init__(self) -> None:
+        self._ceiling = MIN_RETRY
+
+    def after(self, lasted: float) -> float:
+        """Seconds to wait after a connection that lasted so many seconds.
+
+        Only a long connection resets it, so daemons that share a node name take turns slowly.
+        """
+        if lasted > 2 * MAX_RETRY:
+            self._ceiling = MIN_RETRY
+        wait = random.uniform(self._ceiling / 2, self._ceiling)
+        self._ceiling = min(2 * self._ceiling, MAX_RETRY)
+        return wait
+
+
 class Session:
     def __init__(
-        self, broker: Broker, topics: Topics, router: Router, outbox: Outbox, feeds: DeviceTracker
+        self,
+        broker: Broker,
+        topics: Topics,
+        bus: EventBus,
+        router: Router,
+        outbox: Outbox,
+        devices: DeviceTracker,
     ) -> None:
         self.online_since: float | None = None
         self.outages = ErrorCounter("no broker; will try again")
-        self._broker = broker
-        self._topics = topics
-        self._router = router
-        self._outbox = outbox
-        self._feeds = feeds
-        self._link: Connection | None = None
+        self._broker, self._topics = broker, topics
+        self._router, self._outbox, self._devices = router, outbox, devices
+        self._connection: Connection | None = None
         self._accepted_at: float | None = None
-        self._nonce = b""
+        self._awaited_echo: bytes | None = None
         self._echoed = asyncio.Event()
-        router.on_echo = self._on_echo
+        bus.subscribe(ControlMessage, self._on_message)
 
     def read(self) -> None:
-        if self._link:
-            self._link.read()
+        if self._connection:
+            self._connection.read()
 
-    def is_deaf(self, since: float) -> bool:
-        """Whether the silence since then may be ours, and not the sensors'.
+    def in_outage_since(self, since: float) -> bool:
+        """Whether a lack of readings since that time may be due to our connection.
 
-        A broker that is frozen or cut off is given up only much later. But it acknowledges each
-        frame's prediction, so one frame without a byte from it is enough to tell.
+        The keepalive takes long to notice a broker that is frozen or cut off. But the broker
+        acknowledges each prediction, so one frame without a byte from it is enough to tell.
         """
-        if not self._link or self._router.readings_waited:
+        if not self._connection or self._router.readings_waited:
             return True
-        return self._link.unanswered_since is not None and self._link.unanswered_since <= since
+        unanswered_since = self._connection.unanswered_since
+        return unanswered_since is not None and unanswered_since <= since
 
     async def run(self) -> NoReturn:
         backoff, brief = Backoff(), 0
@@ -63,93 +88,88 @@ class Session:
             try:
                 await self._use_one_connection()
             except LinkError as error:
-                reason = str(error)
-            lasted = 0.0 if self._accepted_at is None else time.monotonic() - self._accepted_at
-            brief = brief + 1 if 0 < lasted < BRIEF and "was lost" in reason else 0
-            cause = "unreachable" if self.online_since is None else "lost"
-            if brief >= CLASH or "taken over" in reason:
-                cause = "displaced"
-                reason += (
-                    f"; another client seems to be using the client id {self._topics.session}. "
-                    "Give each daemon on a broker its own node name"
-                )
-            self.outages.add(cause, broker=str(self._broker), reason=reason)
-            self._link = self._accepted_at = self.online_since = None
+                lasted = 0.0 if self._accepted_at is None else time.monotonic() - self._accepted_at
+                brief = brief + 1 if 0 < lasted < BRIEF and isinstance(error, ConnectionLost) else 0
+                cause, reason = "unreachable" if self.online_since is None else "lost", str(error)
+                if brief >= MAX_BRIEF_CONNECTIONS or isinstance(error, SessionTakenOver):
+                    cause = "displaced"
+                    reason += (
+                        f"; another client seems to be using the client id {self._topics.client_id}"
+                        ". Give each daemon on a broker its own node name"
+                    )
+                self.outages.add(cause, broker=str(self._broker), reason=reason)
+            self._connection = self._accepted_at = self.online_since = None
             self._router.readings_waited = self._router.labels_waited = True
             self._outbox.attach(None)
             await asyncio.sleep(backoff.after(lasted))
 
-    async def _use_one_connection(self) -> None:
+    async def _use_one_connection(self) -> NoReturn:
         topics, router = self._topics, self._router
         async with connect(
             self._broker,
             on_messages=router.route,
-            client_id=topics.session,
-            lasting=True,
+            client_id=topics.client_id,
+            persistent=True,
             will=Will(topics.status, OFFLINE),
-        ) as link:
-            self._link, self._accepted_at = link, time.monotonic()
-            self._outbox.attach(link)
-            self._feeds.reconnect(time.monotonic())
-            await link.subscribe(router.subscriptions | dict.fromkeys(topics.state_filters, 0))
+        ) as connection:
+            self._connection, self._accepted_at = connection, time.monotonic()
+            self._outbox.attach(connection)
+            self._devices.reconnect(time.monotonic())
+            # The state topics are read only to find retained messages that an earlier run left.
+            state_filters = dict.fromkeys(topics.state_filters, 0)
+            await connection.subscribe(router.subscriptions | state_filters)
             try:
                 async with asyncio.timeout(REPLY_TIMEOUT):
-                    await self._catch_up(link)
+                    await self._catch_up(connection)
             except TimeoutError:
                 raise LinkError(topics.undelivered) from None
-            link.unsubscribe(topics.state_filters)
-            await self._outbox.flush(link)
-            await link.publish(topics.status, ONLINE, qos=1, retain=True)
+            connection.unsubscribe(topics.state_filters)
+            await self._outbox.flush(connection)
+            await connection.publish(topics.status, ONLINE, qos=1, retain=True)
             self.online_since = time.monotonic()
-            log.info("online", broker=str(self._broker), node=topics.node, on=router.filters)
-            # No TaskGroup: it swallows a cancellation that comes together with a lost link.
-            chores = [
-                asyncio.create_task(self._outbox.keep_flushing(link)),
-                asyncio.create_task(self._watch_for_freezes(link)),
-            ]
+            log.info("online", broker=str(self._broker), node=topics.node, on=self._devices.filters)
+            # A TaskGroup would swallow a cancellation that coincides with a lost connection.
+            flushing = asyncio.create_task(self._outbox.keep_flushing(connection))
+            watching = asyncio.create_task(self._watch_for_freezes(connection))
             try:
-                await link.watch()
+                await connection.watch()
             finally:
-                for chore in chores:
-                    chore.cancel()
+                flushing.cancel()
+                watching.cancel()
 
-    async def _catch_up(self, link: Connection) -> None:
-        """Wait until the broker has handed over all that it kept while we were away.
+    async def _catch_up(self, connection: Connection) -> None:
+        """Wait until the broker has delivered all that it queued for us during an outage.
 
-        MQTT does not mark such messages, and they may trail the SUBACK. So we join the back of
-        our own queue: whatever comes after our echo is live. A full queue drops the echo, so it
-        is repeated.
+        MQTT does not mark such messages, and they may come after the SUBACK. So we publish an
+        echo to ourselves, and whatever follows it is live. A full queue drops it, so we repeat it.
         """
-        self._nonce = orjson.dumps(token_hex(8))
+        self._awaited_echo = echo = orjson.dumps(token_hex(8))
         self._echoed.clear()
         while not self._echoed.is_set():
-            await link.publish(self._topics.echo, self._nonce, qos=1)
+            await connection.publish(self._topics.echo, echo, qos=1)
             with suppress(TimeoutError):
                 async with asyncio.timeout(1.0):
                     await self._echoed.wait()
 
-    async def _watch_for_freezes(self, link: Connection) -> None:
-        """A broker that thaws in time keeps the link, and hands over labels that have aged."""
+    async def _watch_for_freezes(self, connection: Connection) -> None:
+        """Treat a pause of the broker as an outage, since the labels that it held are now old."""
         max_silence = self._broker.keepalive / 3
         with suppress(LinkError):
             while True:
-                asked = link.unanswered_since
+                since = connection.unanswered_since
                 await asyncio.sleep(max_silence / 2)
-                link.read()
-                if (
-                    asked
-                    and asked == link.unanswered_since
-                    and time.monotonic() - asked > max_silence
-                ):
+                connection.read()
+                unanswered = since == connection.unanswered_since
+                if since and unanswered and time.monotonic() - since > max_silence:
                     self.outages.add("frozen", broker=str(self._broker), reason="it is silent")
                     self._router.labels_waited = True
-                    while link.unanswered_since == asked:  # sent now, an echo could overtake them
+                    while connection.unanswered_since == since:  # an echo could overtake the labels
                         await asyncio.sleep(0.1)
-                    await self._catch_up(link)
+                    await self._catch_up(connection)
                     log.info("the broker answers again")
 
-    def _on_echo(self, payload: bytes) -> None:
-        if payload == self._nonce:
-            self._nonce = orjson.dumps(token_hex(8))  # so that a repeat of it means nothing
+    def _on_message(self, message: ControlMessage) -> None:
+        if message.topic == self._topics.echo and message.payload == self._awaited_echo:
+            self._awaited_echo = None  # so that a repeat of it is ignored
             self._router.readings_waited = self._router.labels_waited = False
             self._echoed.set()

@@ -1,4 +1,4 @@
-"""Where the daemon listens and speaks."""
+"""The MQTT topics of a node."""
 
 from collections.abc import Iterable
 
@@ -8,15 +8,13 @@ ROOT = "iobt"
 
 
 class Topics:
-    """One node's topics."""
-
     def __init__(self, node: str, sensor_root: str) -> None:
         if sensor_root == ROOT:
             raise Refusal("bad_config", f"sensor_root cannot be {ROOT}: the daemon publishes there")
-        self._root = root = f"{ROOT}/{node}"
+        root = f"{ROOT}/{node}"
         self.node = node
-        self.session = f"iobt-edge-{node}"  # the client id
-        self.own_prefix = f"{root}/"
+        self.client_id = f"iobt-edge-{node}"
+        self.node_prefix = f"{root}/"
         self.label_prefix = f"{root}/label/"
         self.request_prefix = f"{root}/request/"
         self.status = f"{root}/status"
@@ -30,18 +28,21 @@ class Topics:
         )
 
     def subscriptions(self, readings: Iterable[str], contexts: Iterable[str]) -> dict[str, int]:
-        """Each filter's QoS. At 0 the broker keeps no readings, which would crowd out labels."""
+        """Each filter's QoS. Readings use 0, so that in an outage the broker queues only labels."""
         ours = [f"{self.label_prefix}#", f"{self.request_prefix}#", self.echo]
         return dict.fromkeys(readings, 0) | dict.fromkeys([*ours, *contexts], 1)
 
     def prediction(self, task: str) -> str:
-        return f"{self._root}/prediction/{task}"
+        return f"{self.node_prefix}prediction/{task}"
 
     def selection(self, task: str) -> str:
-        return f"{self._root}/selection/{task}"
+        return f"{self.node_prefix}selection/{task}"
+
+    def response(self, command: str) -> str:
+        return f"{self.node_prefix}response/{topic_level(command)}"
 
     def sensor(self, sensor: str) -> str:
-        return f"{self._root}/sensor/{topic_level(sensor)}"
+        return f"{self.node_prefix}sensor/{topic_level(sensor)}"
 
     def holds_state(self, topic: str) -> bool:
         return f"{topic.rpartition('/')[0]}/+" in self.state_filters

@@ -1,4 +1,4 @@
-"""Where a broker is, and how to prove each side to the other. No message here quotes a secret."""
+"""A broker's address, credentials and TLS settings. No error message here quotes a secret."""
 
 import os
 import ssl
@@ -22,7 +22,7 @@ class Tls:
 
     ca: Path | None = None
     cert: Path | None = None
-    key: Path | None = None  # None: it is in `cert`
+    key: Path | None = None  # None if the key is in `cert`
 
     def context(self) -> ssl.SSLContext:
         """Read the files afresh, so that a renewed certificate needs no restart."""
@@ -136,7 +136,7 @@ def _credential() -> Path | None:
 
 
 def _refuse_encrypted_key() -> NoReturn:
-    """Or OpenSSL would wait for a pass phrase from a terminal."""
+    """Without this callback, OpenSSL would wait for a pass phrase from a terminal."""
     raise _bad("tls_key: the key is encrypted; decrypt it with openssl pkey, and guard the file")
 
 

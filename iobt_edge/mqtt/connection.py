@@ -1,12 +1,12 @@
 """One MQTT connection, driven by the asyncio loop.
 
-    async with connect(Broker.parse("mqtt://localhost"), on_message=print) as link:
-        await link.subscribe({"sensors/#": 0})
-        await link.publish("sensors/door", b"1", qos=1)
-        await link.drain()
+    async with connect(Broker.parse("mqtt://localhost"), on_message=print) as connection:
+        await connection.subscribe({"sensors/#": 0})
+        await connection.publish("sensors/door", b"1", qos=1)
+        await connection.drain()
 
-A link does not reconnect: once it is lost, whatever waits on it raises `LinkError`. Each link has
-a paho client of its own, so nothing queued for one connection is ever sent on a later one.
+It does not reconnect: once it is lost, whatever waits on it raises `LinkError`. Each connection
+has a new paho client, so nothing queued for one is ever sent on a later one.
 """
 
 import asyncio
@@ -21,37 +21,39 @@ from typing import Any, NoReturn, cast
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
+from iobt_edge.mqtt import paho_compat as compat
 from iobt_edge.mqtt.broker import Broker as Broker
 from iobt_edge.mqtt.paho_compat import LinkError as LinkError
 from iobt_edge.mqtt.paho_compat import Will as Will
-from iobt_edge.mqtt.paho_compat import WiredClient, dial, explain, unwelcome
 from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.threads import in_thread
 
 REPLY_TIMEOUT = 10.0  # seconds for the broker to answer a connect or a subscribe
-GOODBYE_TIMEOUT = 2.0  # seconds that leaving may wait for the last messages to go out
+CLOSE_TIMEOUT = 2.0  # seconds that closing may wait for the last messages to go out
 MAX_QUEUED = 1000  # outbound messages; paho's own limit does not cover QoS 0
 WINDOW = 100  # `publish` waits at this depth, which leaves room for `publish_nowait`
 BLOCK = 2**16  # bytes asked of the socket at once
-TURN = 2**18  # bytes read before the loop gets a turn, so a flood cannot stop timers
-REST = 0.005  # seconds for messages to gather: waking the loop costs more than reading one
+MAX_READ = 2**18  # bytes read before yielding to the loop, so a flood cannot stop timers
+BATCH_INTERVAL = 0.005  # seconds between reads: waking the loop costs more than a message
 
-Hearer = Callable[[list[Message]], None]
+UNSPECIFIED_ERROR, SESSION_TAKEN_OVER = 0x80, 0x8E  # MQTT 5 reason codes
+
+BatchCallback = Callable[[list[Message]], None]
 
 
 class Connection:
     """A live connection, as `connect` yields it. Use it from the loop's thread only."""
 
-    def __init__(self, client: WiredClient, broker: Broker, hear: Hearer) -> None:
+    def __init__(
+        self, client: compat.PahoClient, broker: Broker, on_messages: BatchCallback
+    ) -> None:
         self.queued = 0  # outbound messages not yet written (QoS 0) or acknowledged (QoS 1)
-        self.unanswered_since: float | None = None  # we asked then, and no byte has come since
-        self._client = client
-        self._broker = broker
-        self._hear = hear
+        self.unanswered_since: float | None = None  # a QoS 1 publish with no byte read since
+        self._client, self._broker, self._on_messages = client, broker, on_messages
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
-        self._accepted = self._leaving = False
-        self._failure: str | None = None
+        self._accepted = self._closing = False
+        self._failure: LinkError | None = None
         self._grants: dict[int | None, list[ReasonCode]] = {}
         self._next_read: asyncio.Handle | None = None  # None: whenever the socket has something
 
@@ -88,7 +90,7 @@ class Connection:
     def publish_nowait(
         self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False
     ) -> bool:
-        """Queue a message. False means it was dropped: the queue is full or the link is lost."""
+        """Queue a message. Returns False if the queue is full or the connection is lost."""
         if self._failure or self.queued >= MAX_QUEUED:
             return False
         self._client.publish(topic, payload, qos, retain)
@@ -98,7 +100,7 @@ class Connection:
         return True
 
     def write(self) -> None:
-        """Send what is queued now, and not after all else that the loop has to do."""
+        """Write what is queued at once, instead of on the loop's next iteration."""
         if not self._failure:
             self._client.loop_write()
 
@@ -112,50 +114,50 @@ class Connection:
             await self._until(lambda: False)
 
     def read(self) -> None:
-        """Deliver what has come. The link does this by itself, within `REST` seconds."""
+        """Deliver the messages that have arrived. This happens anyway within `BATCH_INTERVAL`."""
         if self._failure:
             return
-        client, wire = self._client, self._client.wire
+        client, parser = self._client, self._client.parser
         block, ending = self._receive()
         if block:
             self.unanswered_since = None
         try:
-            messages = wire.split(block)
-            while wire.others and not self._failure:
+            messages = parser.split(block)
+            while parser.others and not self._failure:
                 client.loop_read()
-            if self._leaving:  # unacknowledged, they stay with the broker
-                wire.unacknowledged = []
+            if self._closing:  # unacknowledged, they stay with the broker
+                parser.unacknowledged = []
             elif messages:
-                self._hear(messages)
+                self._on_messages(messages)
         except Exception as error:
-            self._end(f"a packet could not be handled: {error!r}")
+            self._end(LinkError(f"a packet could not be handled: {error!r}"))
             return
         if ending is not None:
             self._lose(ending)
         if self._failure:
             return
-        # The broker sends only a few messages at QoS 1 before it waits to hear from us.
-        hurried = len(block) >= TURN or wire.unacknowledged or self.queued >= WINDOW
-        for mid in wire.unacknowledged:
+        # The broker sends only a few messages at QoS 1 before it waits for acknowledgements.
+        urgent = len(block) >= MAX_READ or parser.unacknowledged or self.queued >= WINDOW
+        for mid in parser.unacknowledged:
             client.ack(mid, 1)
-        wire.unacknowledged = []
-        self._read_after(0 if hurried and block else REST if messages else None)
+        parser.unacknowledged = []
+        self._read_after(0 if urgent and block else BATCH_INTERVAL if messages else None)
 
     def _receive(self) -> tuple[bytes, str | None]:
-        """What the socket holds and, if it has ended, what is known of why.
+        """The bytes that the socket holds and, if it has closed, the reason or an empty string.
 
-        It is asked until it has no more, since TLS may hold bytes that the loop cannot see.
+        It reads until the socket would block, since TLS may hold bytes that epoll cannot see.
         """
         block = b""
         try:
-            while len(block) < TURN:
+            while len(block) < MAX_READ:
                 if not (more := self._socket.recv(BLOCK)):
                     return block, ""
                 block += more
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
-            return block, explain(error)
+            return block, compat.explain(error)
         return block, None
 
     def _read_after(self, seconds: float | None) -> None:
@@ -173,7 +175,7 @@ class Connection:
                 return
             self._changed.clear()
             await self._changed.wait()
-        raise LinkError(self._failure)
+        raise self._failure
 
     async def _reply(self, arrived: Callable[[], bool]) -> None:
         try:
@@ -182,12 +184,12 @@ class Connection:
         except TimeoutError:
             raise LinkError(f"the broker did not answer within {REPLY_TIMEOUT:g} s") from None
 
-    async def _leave(self, will: Will | None) -> None:
-        """Part politely if the broker keeps up. If not, it publishes the will itself."""
-        self._leaving = True
+    async def _close(self, will: Will | None) -> None:
+        """Publish the will and disconnect. If that times out, the broker publishes the will."""
+        self._closing = True
         try:
             with suppress(LinkError, TimeoutError):
-                async with asyncio.timeout(GOODBYE_TIMEOUT):
+                async with asyncio.timeout(CLOSE_TIMEOUT):
                     if self._accepted:
                         if will:
                             await self.publish(*will, qos=1, retain=True)
@@ -195,17 +197,20 @@ class Connection:
                         self._client.disconnect()
                         await self.watch()
         finally:
-            self._end("the link is closed")
+            self._end(LinkError("the link is closed"))
             self._socket.close()
 
     def _lose(self, detail: str = "") -> None:
-        what = "the connection was lost" if self._accepted else unwelcome(self._broker)
-        self._end(f"{what} ({detail})" if detail else what)
+        detail = detail and f" ({detail})"
+        if self._accepted:
+            self._end(compat.ConnectionLost(f"the connection was lost{detail}"))
+        else:
+            self._end(LinkError(compat.explain_early_close(self._broker) + detail))
 
-    def _end(self, why: str) -> None:
+    def _end(self, failure: LinkError) -> None:
         if self._failure:
             return
-        self._failure = why
+        self._failure = failure
         self._client.on_socket_register_write = self._client.on_socket_unregister_write = None
         self._loop.remove_reader(self._socket)
         self._loop.remove_writer(self._socket)
@@ -218,16 +223,18 @@ class Connection:
 
     def _on_connect(self, _: Client, _data: Any, _flags: Any, code: ReasonCode, terms: Any) -> None:
         if code.is_failure:
-            self._end(f"the broker refused the connection: {code}")
+            self._end(LinkError(f"the broker refused the connection: {code}"))
         else:
             self._client.limit_in_flight(getattr(terms, "ReceiveMaximum", 0))
             self._accepted = True
             self._changed.set()
 
     def _on_disconnect(self, _: Client, _data: Any, _flags: Any, code: ReasonCode, __: Any) -> None:
-        """paho closes the socket first, and only then says why."""
-        if self._accepted and code.is_failure and code != "Unspecified error":
-            self._failure = f"the connection was lost ({code})"
+        """paho reports the reason after it has closed the socket, so refine the failure."""
+        if self._accepted and code.is_failure and code.value != UNSPECIFIED_ERROR:
+            taken_over = code.value == SESSION_TAKEN_OVER
+            kind = compat.SessionTakenOver if taken_over else compat.ConnectionLost
+            self._failure = kind(f"the connection was lost ({code})")
 
     def _on_subscribe(
         self, _client: Client, _data: Any, mid: int, grants: list[ReasonCode], _: Any
@@ -248,24 +255,24 @@ async def connect(
     broker: Broker,
     *,
     on_message: Callable[[MQTTMessage], None] | None = None,
-    on_messages: Hearer | None = None,
+    on_messages: BatchCallback | None = None,
     client_id: str | None = None,
-    lasting: bool = False,
+    persistent: bool = False,
     will: Will | None = None,
 ) -> AsyncIterator[Connection]:
     """Connect, or raise `LinkError`.
 
     Messages go, on the loop and in order, to `on_message` singly or to `on_messages` in batches.
-    If `lasting`, the broker keeps the subscriptions of `client_id`, and their QoS 1 messages,
+    If `persistent`, the broker keeps the subscriptions of `client_id`, and their QoS 1 messages,
     while we are away.
     """
-    client = await in_thread(lambda: dial(broker, client_id, lasting, will))
-    link = Connection(client, broker, on_messages or partial(_singly, on_message))
+    client = await in_thread(lambda: compat.open_client(broker, client_id, persistent, will))
+    connection = Connection(client, broker, on_messages or partial(_singly, on_message))
     try:
-        await link._reply(lambda: link._accepted)
-        yield link
+        await connection._reply(lambda: connection._accepted)
+        yield connection
     finally:
-        await link._leave(will)
+        await connection._close(will)
 
 
 def _singly(on_message: Callable[[MQTTMessage], None] | None, messages: list[Message]) -> None:

@@ -1,4 +1,4 @@
-"""Topic filters that may overlap."""
+"""Sets of MQTT topic filters, and the duplicates that overlapping filters cause."""
 
 from collections.abc import Iterable
 
@@ -24,7 +24,7 @@ def _covers(wide: str, narrow: str) -> bool:
     return topic_matches_sub(wide, narrow)
 
 
-class Filters:
+class FilterSet:
     def __init__(self, filters: Iterable[str]) -> None:
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
         for topic_filter in filters:
@@ -36,10 +36,10 @@ class Filters:
 
 
 class Copies:
-    """Some brokers send a message once for each subscription that it matches, back to back."""
+    """Detects the copies that some brokers send, back to back, for each filter that matches."""
 
     def __init__(self, filters: Iterable[str]) -> None:
-        self._filters = Filters(filters)
+        self._filters = FilterSet(filters)
         self._topic, self._payload, self._time = "", b"", 0.0
         self._count = 0
 

@@ -1,4 +1,4 @@
-"""A paho client that has reached its broker, and reads only what the wire leaves it."""
+"""Opens a paho client that reads only the packets which our PublishParser leaves to it."""
 
 import ssl
 from secrets import token_hex
@@ -17,45 +17,55 @@ SESSION_EXPIRY = 30 * 86_400  # seconds. Unless told, MQTT 5 ends a session with
 
 
 class LinkError(ConnectionError):
-    """The broker cannot be reached, turned us down, or is gone."""
+    """The broker cannot be reached, refused us, or is gone."""
+
+
+class ConnectionLost(LinkError):
+    """The broker had accepted the connection."""
+
+
+class SessionTakenOver(ConnectionLost):
+    """An MQTT 5 broker said that another client has connected with our client id."""
 
 
 class Will(NamedTuple):
-    """A retained message that is published when a link ends, however it ends."""
+    """A retained message that is published when a connection ends, however it ends."""
 
     topic: str
     payload: bytes
 
 
-class WiredClient(Client):
-    """All that we know of paho's private parts is here."""
+class PahoClient(Client):
+    """Every use of paho's private attributes is in this class."""
 
-    wire: PublishParser
+    parser: PublishParser
 
     def limit_in_flight(self, messages: int) -> None:
         """paho ignores MQTT 5's Receive Maximum, and has no way to set it once connected."""
         self._max_inflight_messages = messages
 
     def _sock_recv(self, bufsize: int) -> bytes:
-        if not (packets := self.wire.others):
+        if not (packets := self.parser.others):
             raise BlockingIOError
         taken = bytes(packets[:bufsize])
         del packets[:bufsize]
         return taken
 
 
-def dial(broker: Broker, client_id: str | None, lasting: bool, will: Will | None) -> WiredClient:
-    """Send CONNECT, or raise `LinkError`. It blocks. A `lasting` session outlives the link."""
-    client = WiredClient(
+def open_client(
+    broker: Broker, client_id: str | None, persistent: bool, will: Will | None
+) -> PahoClient:
+    """Send CONNECT, or raise `LinkError`. It blocks. The CONNACK is read later."""
+    client = PahoClient(
         CallbackAPIVersion.VERSION2,
         client_id=client_id or f"iobt{token_hex(8)}",
-        clean_session=None if broker.mqtt5 else not lasting,
+        clean_session=None if broker.mqtt5 else not persistent,
         protocol=MQTTv5 if broker.mqtt5 else MQTTv311,
         reconnect_on_failure=False,  # or paho would fall back to MQTT 3.1, blocking the loop
         manual_ack=True,
     )
-    client.wire = PublishParser(broker.mqtt5)
-    client.max_inflight_messages = 0  # no second queue inside paho: the link bounds its own
+    client.parser = PublishParser(broker.mqtt5)
+    client.max_inflight_messages = 0  # no second queue inside paho: Connection has the bound
     if will:
         client.will_set(*will, qos=1, retain=True)
     address = broker.host, broker.port, broker.keepalive
@@ -65,8 +75,8 @@ def dial(broker: Broker, client_id: str | None, lasting: bool, will: Will | None
             client.tls_set_context(broker.tls.context())
         if broker.mqtt5:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-            properties.SessionExpiryInterval = SESSION_EXPIRY if lasting else 0
-            client.connect(*address, clean_start=not lasting, properties=properties)
+            properties.SessionExpiryInterval = SESSION_EXPIRY if persistent else 0
+            client.connect(*address, clean_start=not persistent, properties=properties)
         else:
             client.connect(*address)
     except Refusal as unusable_file:
@@ -79,7 +89,7 @@ def dial(broker: Broker, client_id: str | None, lasting: bool, will: Will | None
     except OSError as error:
         raise LinkError(f"cannot reach {broker}: {explain(error)}") from None
     if client.socket() is None:
-        raise LinkError(unwelcome(broker))
+        raise LinkError(explain_early_close(broker))
     return client
 
 
@@ -89,7 +99,7 @@ def explain(error: OSError) -> str:
     return error.strerror or str(error)
 
 
-def unwelcome(broker: Broker) -> str:
-    """Why a broker may hang up without a word."""
+def explain_early_close(broker: Broker) -> str:
+    """The likely reason why a broker closed the connection without a CONNACK."""
     guess = "a client certificate (tls_cert)" if broker.tls else "TLS (mqtts://)"
     return f"{broker} closed the connection before accepting it; it may want {guess}"

@@ -1,10 +1,10 @@
-"""Messages, cut from a broker's byte stream a block at a time. No I/O.
+"""Parses PUBLISH packets from a broker's byte stream, a block at a time. It does no I/O.
 
 paho makes three system calls and a dozen objects for each message, and holds a packet of any size
 in memory. So inbound PUBLISH packets are read here, and every other packet is left to paho.
 """
 
-MAX_PACKET = 2**22  # bytes kept of a packet: over every limit on payloads, so a cut one is refused
+MAX_PACKET = 2**22  # bytes kept of a packet: above every payload limit, so a cut one is refused
 
 _PUBLISH, _QOS, _RETAIN = 0x30, 0x06, 0x01
 
@@ -16,23 +16,23 @@ class PublishParser:
         self.others = bytearray()  # whole packets that are not messages, for the caller to take
         self.unacknowledged: list[int] = []  # ids of messages at QoS 1, for the caller to take
         self._mqtt5 = mqtt5
-        self._begun = bytearray()  # a packet whose end is still to come
+        self._partial = bytearray()  # a packet whose end is still to come
         self._needed = 0  # its length, if known
         self._surplus = 0  # bytes still to come of a packet that was cut
 
     def split(self, block: bytes) -> list[Message]:
         """The messages that end in this block. Raises ValueError if it is not MQTT."""
-        if self._begun:
-            self._begun += block
-            if len(self._begun) < self._needed:
+        if self._partial:
+            self._partial += block
+            if len(self._partial) < self._needed:
                 return []
-            block = bytes(self._begun)
+            block = bytes(self._partial)
         messages: list[Message] = []
         at, length, mqtt5 = self._surplus, len(block), self._mqtt5
         self._needed = 0
         while at < length:
             try:
-                size, body = _number(block, at + 1)
+                size, body = _varint(block, at + 1)
             except IndexError:
                 break
             end = body + (size if size < MAX_PACKET else MAX_PACKET)
@@ -47,18 +47,18 @@ class PublishParser:
                     self.unacknowledged.append(block[rest] << 8 | block[rest + 1])
                     rest += 2
                 if mqtt5:
-                    properties, rest = _number(block, rest)
+                    properties, rest = _varint(block, rest)
                     rest += properties
                 messages.append((topic, block[rest:end], header & _RETAIN != 0))
             else:
                 self.others += block[at:end]
             at = body + size
-        self._begun, self._surplus = bytearray(block[at:]), max(at - length, 0)
+        self._partial, self._surplus = bytearray(block[at:]), max(at - length, 0)
         return messages
 
 
-def _number(block: bytes, at: int) -> tuple[int, int]:
-    """A variable byte integer, and where it ends."""
+def _varint(block: bytes, at: int) -> tuple[int, int]:
+    """MQTT's variable byte integer at this position, and the position after it."""
     if (number := block[at]) < 0x80:
         return number, at + 1
     number &= 0x7F

@@ -24,7 +24,7 @@ from bench.processes import HOST, PATIENCE, free_port, mosquitto, running
 from bench.run import Spoilt
 from iobt_edge.control.keys import KEY_FILE, read_key
 from iobt_edge.control.requests import encode_request
-from iobt_edge.daemon.publish.events import clock_offset
+from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.engine import Engine
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import EngineSettings, TaskSettings

@@ -1,4 +1,4 @@
-"""`ctl` with no daemon. tests/daemon/test_commands.py has it with one."""
+"""`ctl` with no daemon. tests/daemon/commands has it with one."""
 
 import json
 import stat

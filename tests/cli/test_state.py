@@ -32,7 +32,7 @@ def test_a_backup_of_a_running_daemon_is_a_whole_store(gateway, tmp_path, capsys
     assert "exists already" in capsys.readouterr().err
     (tmp_path / "other").mkdir()
     shutil.copy(backup, tmp_path / "other/state.db")
-    assert Gateway(tmp_path / "other").steward.tasks()["default"]["frames"] == 150
+    assert Gateway(tmp_path / "other").task()["frames"] == 150
 
 
 @pytest.mark.parametrize("name", ["frames.csv", "frames.csv.gz"])

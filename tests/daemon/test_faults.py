@@ -1,4 +1,4 @@
-"""A real daemon on Mosquitto outlasts floods, a frozen broker, a rival and a wrong clock."""
+"""A real daemon on Mosquitto survives floods, a frozen broker, an id clash and a wrong clock."""
 
 import itertools
 import json
@@ -50,7 +50,7 @@ def states(probe, sensor):
     return {json.loads(payload)["state"] for payload in probe.heard[f"{ROOT}/sensor/{sensor}"]}
 
 
-def test_a_flooding_sensor_is_shed_while_the_rest_are_heard_and_taught(online, broker, probe):
+def test_a_flooding_sensor_is_shed_while_the_rest_are_read_and_learned(online, broker, probe):
     daemon = online(env={"IOBT_EDGE_MAX_RATE": "500"})
     site, rng = Site(probe), random.Random(0)
     site.show("open")
@@ -133,10 +133,12 @@ def test_a_frozen_broker_costs_no_sensor_its_trust_and_no_label_lands_late(onlin
     assert max(health(probe)["queued"].values()) < 100
 
 
-def test_a_clash_of_client_ids_is_named_and_ends_with_the_rival(online, launch, broker, probe):
-    first, rival = online(period=0.1), launch(broker.url, period=0.1)
+def test_a_clash_of_client_ids_is_named_and_ends_with_the_second_daemon(
+    online, launch, broker, probe
+):
+    first, second = online(period=0.1), launch(broker.url, period=0.1)
     assert "iobt-edge-test" in first.wait_for_log("own node name")["reason"]
-    rival.stop()
+    second.stop()
     probe.skip(PREDICTION)
     probe.wait(PREDICTION)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from iobt_edge.daemon.persistence.snapshots import PAUSE
-from iobt_edge.protocol import Decision, Refusal
+from iobt_edge.protocol import Refusal
 from iobt_edge.store.folder import claim
 from tests.support.gateway import Gateway
 
@@ -24,15 +24,15 @@ def stopped(folder, snapshot=False):
     gateway = Gateway(folder)
     gateway.live(300, labels=True)
     if snapshot:
-        gateway.do(gateway.steward.snapshot())
-    gateway.do(gateway.keeper._close())
+        gateway.command("snapshot")
+    gateway.stop()
     return folder / "state.db"
 
 
 def test_a_version_1_store_opens_whole(tmp_path):
     shutil.copy(Path(__file__).with_name("version-1.db"), tmp_path / "state.db")
     gateway = Gateway(tmp_path)
-    task = gateway.steward.tasks()["default"]
+    task = gateway.task()
     assert (task["classes"], task["paused"]) == ({"shut": 50, "open": 50}, True)
     assert gateway.sql("SELECT count(*) FROM lessons WHERE taken_back") == [(20,)]
     assert gateway.state("b")["reason"] == "quarantined by an operator: loose"
@@ -47,22 +47,21 @@ def test_a_damaged_store_is_set_aside_and_a_snapshot_takes_its_place(tmp_path, d
     path.write_bytes(damaged := DAMAGE[damage](path.read_bytes()))
     gateway = Gateway(tmp_path)
     assert (tmp_path / "damaged-1/state.db").read_bytes() == damaged
-    assert gateway.keeper.health()["set_aside"] == 1
+    assert gateway.writer.health()["set_aside"] == 1
     assert gateway.accuracy() == 1
 
 
 def test_a_missing_store_is_replaced_by_a_snapshot_that_has_the_latest_commands(tmp_path):
     gateway = Gateway(tmp_path)
     gateway.live(100, labels=True)
-    gateway.do(gateway.steward.forget_class("default", "open"))
-    gateway.do(gateway.steward.decide("b", Decision.QUARANTINE))
-    gateway.keeper.photographer._changed -= PAUSE
+    gateway.command("forget-class", name="open")
+    gateway.command("quarantine", sensor="b")
+    gateway.ahead += PAUSE
     gateway.save()
-    gateway.do(gateway.keeper.photographer._developing)
-    gateway.do(gateway.keeper._close())
+    gateway.stop()
     (tmp_path / "state.db").unlink()
     gateway = Gateway(tmp_path)
-    assert gateway.steward.tasks()["default"]["classes"] == {"shut": 50}
+    assert gateway.task()["classes"] == {"shut": 50}
     assert gateway.state("b")["decision"] == "quarantine"
 
 
@@ -74,7 +73,7 @@ def test_a_store_that_is_deleted_under_the_daemon_is_written_again(tmp_path):
         path.unlink()
     gateway.live(10, labels=True)
     gateway.save()
-    assert gateway.restarted(politely=False).steward.tasks()["default"]["frames"] == 110
+    assert gateway.restarted(politely=False).task()["frames"] == 110
 
 
 def test_a_second_damaged_store_does_not_replace_the_first(tmp_path):

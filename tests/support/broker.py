@@ -1,4 +1,4 @@
-"""A real broker in a process of its own, on a free loopback port."""
+"""A real broker in a separate process, on a free loopback port."""
 
 import os
 import shutil

@@ -17,7 +17,7 @@ def send_at_once(sock):
 
 
 class Probe:
-    """Hears `filters` from the moment it is made, and again after the broker restarts.
+    """Subscribes to `filters` when it is made, and again after the broker restarts.
 
     `heard[topic]` holds the raw payloads so far.
     """

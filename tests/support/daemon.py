@@ -1,4 +1,4 @@
-"""`iobt-edge run` in a process of its own."""
+"""`iobt-edge run` in a separate process."""
 
 import json
 import os

@@ -1,15 +1,19 @@
-"""An engine with its keeper and steward, on a state folder and with no broker."""
+"""An engine with the daemon's state writer and commands, on a state folder and with no broker."""
 
 import asyncio
 import random
 import sqlite3
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
-from iobt_edge.daemon.commands.handlers import Steward
+from iobt_edge.control.schema import COMMANDS
+from iobt_edge.daemon.bus import EventBus
+from iobt_edge.daemon.commands.reload import restore_overrides
+from iobt_edge.daemon.commands.runner import CommandRunner
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.engine import Engine
-from iobt_edge.events import Prediction
+from iobt_edge.events import Event, Prediction
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings
 
@@ -17,33 +21,60 @@ NOISE = {"best": 0.05, "b": 0.15, "c": 0.15, "d": 0.15}
 LEVELS = {"shut": 1.0, "open": 2.0, "ajar": 3.0}
 
 
-class Gateway:
-    """Frames are a second apart, on a clock that starts a day ago."""
+def strict_bus(take_entries=list):
+    """An event bus on which a subscriber's exception fails the test."""
 
-    def __init__(self, folder, background=False, **settings):
+    def reraise(step, exc_info):
+        raise exc_info
+
+    return EventBus(take_entries, SimpleNamespace(add=reraise))
+
+
+class Gateway:
+    """Frames are a second apart, on a clock that starts a day ago.
+
+    The writer has a separate clock, which a test advances by adding to `ahead`.
+    """
+
+    def __init__(self, folder, background=False, **options):
         folder.mkdir(exist_ok=True)
-        self.folder, self.events, self.faults = folder, [], {}
+        self.folder, self.events, self.faults, self.ahead = folder, [], {}, 0.0
         self.now, self._rng = time.monotonic() - 86_400, random.Random(0)
-        self._options = {"background": background, **settings}
+        self._options = {"background": background, **options}
         self._loop = asyncio.new_event_loop()
-        own = Settings(state_dir=folder, **settings)
-        self.engine = Engine(own, background, journal=True)
-        self.keeper = StateWriter(own, self.engine, self.events.extend)
-        self.steward = Steward(own, self.engine, self.keeper, self.events.extend)
+        settings = Settings(state_dir=folder, **options)
+        self.engine = engine = Engine(settings, background, journal=True)
+        self.bus = bus = strict_bus(engine.take_entries)
+        bus.subscribe(Event, self.events.append)
+        self.writer = StateWriter(settings, engine, bus, lambda: time.monotonic() + self.ahead)
+        self._commands = CommandRunner(settings, None, engine, bus, self.writer, dict, None)
+        self.writer.restore()
+        restore_overrides(self._commands)
 
     def do(self, work):
+        self.bus.publish()  # the journal entries of a test's direct calls on the engine
         return self._loop.run_until_complete(work)
+
+    def command(self, name, /, **fields):
+        command = COMMANDS[name]
+        return self.do(self._commands.run(command, command.validate(fields)))
+
+    def stop(self):
+        self.do(self.writer.close())
 
     def restarted(self, politely=True, **settings):
         """The next run. One that does not end `politely` saves nothing more."""
         if politely:
-            self.do(self.keeper._close())
-        self.keeper._vault.close()
+            self.stop()
+        self.writer.store.close()
         self._loop.close()
         return Gateway(self.folder, **self._options | settings)
 
     def save(self):
-        self.do(self.keeper._save_what_is_due())
+        """Write what is due, and wait for any snapshot that this starts."""
+        self.do(self.writer.save_if_due())
+        if self.writer.snapshots.task:
+            self.do(self.writer.snapshots.task)
 
     @property
     def unix_now(self):
@@ -56,27 +87,29 @@ class Gateway:
             level = self.faults.get(sensor, float)(self._rng.gauss(LEVELS[door], noise))
             if level is not None:
                 self.engine.observe(sensor, {"level": level}, self.now)
-        self.events += (events := self.engine.tick(self.now))
+        self.bus.publish(*(events := self.engine.tick(self.now)))
         if label is not None:
-            self.events += self.engine.label("default", Label(label), self.now)
+            self.bus.publish(*self.engine.label("default", Label(label), self.now))
         return next(event for event in events if isinstance(event, Prediction))
 
     def live(self, frames, labels=None, doors=("shut", "open")):
-        """The predictions for doors in short runs. `labels` names each door, or is True."""
-        said = []
-        for frame in range(frames):
-            door = doors[frame // 5 % len(doors)]
-            said.append(
-                (door, self.show(door, door if labels is True else labels and labels[door]))
-            )
-        return said
+        """Each door and its prediction, in short runs. `labels` names each door, or is True."""
+        shown = [doors[frame // 5 % len(doors)] for frame in range(frames)]
+        return [
+            (door, self.show(door, door if labels is True else labels and labels[door]))
+            for door in shown
+        ]
 
     def accuracy(self, names=None, doors=("shut", "open")):
-        said = self.live(60, doors=doors)[20:]
-        return sum(line.prediction == (names or {}).get(door, door) for door, line in said) / 40
+        results = self.live(60, doors=doors)[20:]
+        return sum(line.prediction == (names or {}).get(door, door) for door, line in results) / 40
+
+    def task(self):
+        """The default task, as `status` shows it."""
+        return self.command("status")["tasks"]["default"]
 
     def state(self, sensor):
-        return next(own for own in self.steward.sensors() if own["sensor"] == sensor)
+        return next(each for each in self.command("sensors") if each["sensor"] == sensor)
 
     def sql(self, query):
         with closing(sqlite3.connect(self.folder / "state.db")) as db:

@@ -1,4 +1,4 @@
-"""Messages that a daemon has to refuse, each and every one."""
+"""Random messages, all of which a daemon must refuse."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Requests, sound and unsound, and `ctl`."""
+"""Valid and invalid requests, and a wrapper for `ctl`."""
 
 import io
 import json
@@ -30,7 +30,7 @@ def mutate(rng, payload):
 
 
 class Caller:
-    """Speaks the wire format to the test's daemon."""
+    """Sends raw MQTT requests to the test's daemon."""
 
     def __init__(self, probe, key=None):
         self.probe = probe

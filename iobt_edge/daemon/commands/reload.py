@@ -1,17 +1,73 @@
-"""Reading the config again. Settings are named, never quoted: any value may be a secret."""
+"""Commands that change settings at run time: `reload`, `limits`, `pause` and `resume`.
+
+Results name settings but never quote their values, since any value may be a secret.
+"""
 
 import re
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from pydantic import BaseModel
+import structlog
+from pydantic import BaseModel, ValidationError
 
+from iobt_edge.control.schema import Arguments, LimitsArgs, TaskArgs
+from iobt_edge.daemon.bus import SettingsReloaded
+from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.protocol import Refusal
-from iobt_edge.settings import Settings
+from iobt_edge.settings import Settings, TaskSettings
+from iobt_edge.threads import in_thread
 
-LIVE = ("ranges", "signed_labels", "max_rate")  # and each task's limits
+# The settings that can change without a restart: those of the node, and those of each task.
+LIVE = ("ranges", "signed_labels", "max_rate")
+LIMITS = LimitsArgs.model_fields.keys() - TaskArgs.model_fields.keys()
 
 Model = TypeVar("Model", bound=BaseModel)
+log = structlog.get_logger()
+
+
+@handles("reload")
+async def reload(node: CommandRunner, _: Arguments) -> Json:
+    running, wanted = node.settings, await in_thread(lambda: reread(node.load_settings))
+    settings = with_live_changes(running, wanted)
+    _apply_limits(node, settings, {task: _overrides(node, task) for task in settings.tasks})
+    node.engine.set_ranges(settings.ranges)
+    node.settings = settings
+    node.bus.publish(SettingsReloaded(settings))
+    applied, needs_restart = differences(running, settings), differences(settings, wanted)
+    log.info("config reloaded", applied=applied, needs_restart=needs_restart)
+    return {"applied": applied, "needs_restart": needs_restart}
+
+
+@handles("limits")
+async def limits(node: CommandRunner, args: LimitsArgs) -> Json:
+    task = node.engine.task(args.task)
+    merged = _overrides(node, args.task) | args.model_dump(include=LIMITS, exclude_unset=True)
+    overrides = {name: value for name, value in merged.items() if value is not None}
+    _apply_limits(node, node.settings, {args.task: overrides})
+    node.writer.facts[f"limits/{args.task}"] = overrides
+    in_force, saved = task.settings.model_dump(include=LIMITS), await node.writer.flush()
+    return {"task": args.task, "limits": in_force, "overridden": [*overrides], "saved": saved}
+
+
+@handles("pause")
+async def pause(node: CommandRunner, args: TaskArgs) -> Json:
+    return await _set_paused(node, args.task, True)
+
+
+@handles("resume")
+async def resume(node: CommandRunner, args: TaskArgs) -> Json:
+    return await _set_paused(node, args.task, False)
+
+
+def restore_overrides(node: CommandRunner) -> None:
+    """Apply the pauses and limits that commands set in earlier runs."""
+    for task in node.settings.tasks:
+        node.engine.task(task).pause(node.writer.facts.get(f"paused/{task}", False))
+        try:
+            _apply_limits(node, node.settings, {task: _overrides(node, task)})
+        except Refusal as clash:
+            node.writer.facts[f"limits/{task}"] = {}
+            log.warning("limits set by command clash with the config, which wins", why=str(clash))
 
 
 def reread(load: Callable[[], Settings]) -> Settings:
@@ -19,8 +75,9 @@ def reread(load: Callable[[], Settings]) -> Settings:
     try:
         return load()
     except Refusal as refusal:
-        places = [name for name in Settings.model_fields if _blames(refusal, name)]
-        places += re.findall(r"\(at (line \d+), column", str(refusal))
+        text = str(refusal)  # each mistake reads `origin: setting: advice`
+        places = [name for name in Settings.model_fields if re.search(rf"(^|: ){name}\b", text)]
+        places += re.findall(r"\(at (line \d+), column", text)
         problem = f"has a mistake ({', '.join(places)})" if places else "cannot be used"
         raise Refusal(
             "bad_config",
@@ -29,35 +86,51 @@ def reread(load: Callable[[], Settings]) -> Settings:
         ) from None
 
 
-def with_live_changes(running: Settings, wanted: Settings, limits: Collection[str]) -> Settings:
-    """The running settings, with those of the wanted ones that need no restart."""
+def with_live_changes(running: Settings, wanted: Settings) -> Settings:
+    """The running settings, updated with those of the wanted ones that need no restart."""
     tasks = {
-        name: _borrow(task, wanted.tasks.get(name, task), limits)
+        name: _updated(task, wanted.tasks.get(name, task), LIMITS)
         for name, task in running.tasks.items()
     }
-    return _borrow(running, wanted, LIVE).model_copy(update={"tasks": tasks})
+    return _updated(running, wanted, LIVE).model_copy(update={"tasks": tasks})
 
 
 def differences(one: Settings, other: Settings) -> list[str]:
     """The names of the settings that differ."""
-    names = [name for name in _differing(one, other) if name != "tasks"]
+    names = [name for name, value in one if name != "tasks" and value != getattr(other, name)]
     for task in one.tasks | other.tasks:
-        if task in one.tasks and task in other.tasks:
-            own = _differing(one.tasks[task], other.tasks[task])
-            names += [f"tasks.{task}.{name}" for name in own]
+        if (old := one.tasks.get(task)) and (new := other.tasks.get(task)):
+            names += [f"tasks.{task}.{name}" for name, value in old if value != getattr(new, name)]
         else:
             names.append(f"tasks.{task}")
     return names
 
 
-def _blames(refusal: Refusal, setting: str) -> bool:
-    """Each mistake reads `origin: setting: advice`, where the setting may be a path."""
-    return re.search(rf"(^|: ){setting}\b", str(refusal)) is not None
+async def _set_paused(node: CommandRunner, task: str, paused: bool) -> Json:
+    node.engine.task(task).pause(paused)
+    node.writer.facts[f"paused/{task}"] = paused
+    return {"task": task, "paused": paused, "saved": await node.writer.flush()}
 
 
-def _borrow(own: Model, other: Model, names: Collection[str]) -> Model:
-    return own.model_copy(update={name: getattr(other, name) for name in names})
+def _overrides(node: CommandRunner, task: str) -> Json:
+    """The limits that the `limits` command has set, which take precedence over the config."""
+    return dict(node.writer.facts.get(f"limits/{task}", {}))
 
 
-def _differing(one: BaseModel, other: BaseModel) -> list[str]:
-    return [name for name, value in one if value != getattr(other, name)]
+def _apply_limits(node: CommandRunner, settings: Settings, overrides: dict[str, Json]) -> None:
+    """Give these tasks their configured settings with their overrides: all of them, or none."""
+    valid = {}
+    for task, changes in overrides.items():
+        try:
+            valid[task] = TaskSettings.model_validate(settings.tasks[task].model_dump() | changes)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            parts = task, *map(str, error["loc"]), error["msg"].removeprefix("Value error, ")
+            raise Refusal("bad_limits", ": ".join(parts)) from None
+    for task, wanted in valid.items():
+        if wanted != node.engine.task(task).settings:
+            node.engine.task(task).reselect(wanted)
+
+
+def _updated(model: Model, other: Model, names: Collection[str]) -> Model:
+    return model.model_copy(update={name: getattr(other, name) for name in names})

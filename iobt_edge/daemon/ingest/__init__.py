@@ -1,1 +1,1 @@
-"""From incoming messages to calls on the engine."""
+"""Turns incoming MQTT messages into calls on the engine."""

@@ -1,7 +1,7 @@
-"""From a site's messages to what the engine should know of them. No I/O, and no clock.
+"""Decodes devices' messages, and tells the engine of new readings and of devices that went offline.
 
-topic -> source -> decoder -> reports -> new, and of the present? -> observe
-                           -> wills   -> news, and of whom?       -> lose
+It refuses duplicate, old and retained readings, and applies a bridge's last will to the devices
+behind that bridge. It does no I/O and reads no clock, so `sniff` uses it too.
 """
 
 import math
@@ -30,21 +30,21 @@ from iobt_edge.protocol import Refusal, ReportingMode
 from iobt_edge.settings import Settings
 from iobt_edge.sources import Source
 
-MAX_ROUTES = 16_384  # topics whose source is remembered
+MAX_ROUTES = 16_384  # topics whose source is cached
 MAX_WILLS = 16_384  # of one source
-MAX_KEYS = 64  # of one device's latest reports, to know a duplicate by
-MAX_BRIDGES = 8  # that one device is heard through
+MAX_KEYS = 64  # of one device's latest reports, to recognise duplicates
+MAX_BRIDGES = 8  # remembered for one device
 
 NO_SOURCE = Ignored("no source has a topic that matches")
-OWN_OUTPUT = Ignored("the daemon's own topic")
+NODE_TOPIC = Ignored("the daemon's own topic")
 
 K = TypeVar("K")
 V = TypeVar("V")
-Outcome = tuple[Decoded, Refusal | None]  # what a message said, and why that was not taken
+Outcome = tuple[Decoded, Refusal | None]  # an item of a message, and why it was refused
 
 
 class Sink(Protocol):
-    """The engine, or whatever stands in for it."""
+    """The calls on the engine that are used here. `sniff` implements them too."""
 
     def observe(
         self,
@@ -72,12 +72,12 @@ def sources_of(settings: Settings) -> tuple[Source, ...]:
     return settings.sources or (Source(preset="native", base=settings.sensor_root),)
 
 
-class _Feed:
-    """One source, and what it has shown so far."""
+class _SourceState:
+    """One configured source, with its decoder and what is known of its wills and bridges."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.preset, self.liveness = source.preset, source.liveness  # a model's fields are slow
+        self.preset, self.liveness = source.preset, source.liveness  # pydantic's fields are slow
         self.decode = decoder_for(source).decode
         self.modes = {
             liveness: ReportingMode(
@@ -85,8 +85,8 @@ class _Feed:
             )
             for liveness in Liveness
         }
-        self.wills: dict[str, None] = {}  # the names last said to be offline, oldest first
-        self.carried: dict[str, set[str]] = {}  # by bridge, the devices last heard through it
+        self.wills: dict[str, None] = {}  # the names last reported offline, oldest first
+        self.behind: dict[str, set[str]] = {}  # the devices behind each bridge
 
 
 @dataclass(slots=True)
@@ -94,11 +94,11 @@ class _Device:
     preset: str | None
     clock: PayloadClock | LagCheck
     liveness: Liveness = Liveness.PERIODIC
-    heard: float = -math.inf  # when its last report arrived
-    time: float = -math.inf  # what that report was about
-    stamp: float = math.inf  # the last time taken from its payloads
-    keys: dict[Hashable, float] = field(default_factory=dict)  # when each arrived
-    bridges: list[tuple[_Feed, str]] = field(default_factory=list)
+    last_arrival: float = -math.inf
+    time: float = -math.inf  # the time given to the engine for its last report
+    stamp: float = math.inf  # the last timestamp accepted from its payloads
+    keys: dict[Hashable, float] = field(default_factory=dict)  # of recent reports, with arrivals
+    bridges: list[tuple[_SourceState, str]] = field(default_factory=list)
 
 
 class DeviceTracker:
@@ -109,19 +109,19 @@ class DeviceTracker:
     """
 
     def __init__(
-        self, sources: Sequence[Source], sink: Sink, own_prefix: str, period: float
+        self, sources: Sequence[Source], sink: Sink, node_prefix: str, period: float
     ) -> None:
         self.filters = widest(each for source in sources for each in source.filters)
         self.late = 0  # readings taken although, by their own time, their frame had closed
         self._sink = sink
-        self._own_prefix = own_prefix
+        self._node_prefix = node_prefix
         self._period = period
-        self._feeds = [_Feed(source) for source in sources]
+        self._sources = [_SourceState(source) for source in sources]
         self._matcher = MQTTMatcher()  # type: ignore[no-untyped-call]
-        for feed in reversed(self._feeds):  # of two sources with one filter, the first has it
-            for topic_filter in feed.source.filters:
-                self._matcher[topic_filter] = feed
-        self._route: Callable[[str], _Feed | Ignored] = lru_cache(MAX_ROUTES)(self._match)
+        for origin in reversed(self._sources):  # of two sources with one filter, the first wins
+            for topic_filter in origin.source.filters:
+                self._matcher[topic_filter] = origin
+        self._route: Callable[[str], _SourceState | Ignored] = lru_cache(MAX_ROUTES)(self._match)
         self._devices: dict[str, _Device] = {}
         self._connected = -math.inf
 
@@ -131,23 +131,24 @@ class DeviceTracker:
         """Act on a message, or raise a Refusal if it cannot be read.
 
         `now` is monotonic. Without `unix_now`, as for a message from a file, a payload's time
-        cannot be judged and is not used. `retained` is for any message of unknown age.
+        cannot be checked and is not used. `retained` is for any message of unknown age.
         """
         # A topic may have 64 kB. One that is to be refused for its length must not fill the cache.
-        feed = self._route(topic) if len(topic) <= MAX_TOPIC_LENGTH else self._match(topic)
-        if isinstance(feed, Ignored):
-            return [(feed, None)]
-        said = feed.decode(topic, payload, retained)
+        origin = self._route(topic) if len(topic) <= MAX_TOPIC_LENGTH else self._match(topic)
+        if isinstance(origin, Ignored):
+            return [(origin, None)]
+        items = origin.decode(topic, payload, retained)
         outcomes: list[Outcome] = []
-        newest = _newest(said) if len(said) > 1 else None
-        for item in said:
+        newest = _newest(items) if len(items) > 1 else None
+        for item in items:
             try:
                 if isinstance(item, Report):
                     if retained:
                         raise Refusal("retained", "a retained reading has no known age")
-                    self._report(feed, item, len(payload) // len(said), now, unix_now, newest)
+                    size = len(payload) // len(items)
+                    self._take_report(origin, item, size, now, unix_now, newest)
                 elif isinstance(item, Presence):
-                    self._presence(feed, item, now, retained)
+                    self._take_presence(origin, item, now, retained)
                 outcomes.append((item, None))
             except Refusal as refusal:
                 outcomes.append((item, refusal))
@@ -155,14 +156,14 @@ class DeviceTracker:
 
     def take_all_topics(self) -> None:
         """Give the first source whatever matches no filter. Call it before any message."""
-        self._matcher["#"] = self._feeds[0]
+        self._matcher["#"] = self._sources[0]
 
     def source_of(self, topic: str) -> Source | None:
-        feed = self._match(topic)
-        return None if isinstance(feed, Ignored) else feed.source
+        origin = self._match(topic)
+        return None if isinstance(origin, Ignored) else origin.source
 
     def reconnect(self, now: float) -> None:
-        """The broker is about to send its retained messages again."""
+        """Note a new connection, on which the broker sends its retained messages again."""
         self._connected = now
 
     def forget(self, sensor: str) -> None:
@@ -170,26 +171,26 @@ class DeviceTracker:
         name = unquote(sensor)
         if device := self._devices.pop(name, None):
             while device.bridges:
-                _part(name, *device.bridges.pop())
+                _leave_bridge(name, *device.bridges.pop())
 
-    def _match(self, topic: str) -> _Feed | Ignored:
+    def _match(self, topic: str) -> _SourceState | Ignored:
         """The narrowest filter wins: from the left, a name beats `+`, and `+` beats `#`."""
-        if topic.startswith(self._own_prefix):
-            return OWN_OUTPUT
+        if topic.startswith(self._node_prefix):
+            return NODE_TOPIC
         return next(self._matcher.iter_match(topic), NO_SOURCE)  # type: ignore[no-untyped-call]
 
-    def _report(
+    def _take_report(
         self,
-        feed: _Feed,
+        origin: _SourceState,
         report: Report,
         size: int,
         now: float,
         unix_now: float | None,
         newest: float | None,
     ) -> None:
-        name, source = report.sensor, feed.source
-        device = self._devices.get(name) or _newcomer(source, report)
-        if device.preset != feed.preset:
+        name, source = report.sensor, origin.source
+        device = self._devices.get(name) or _new_device(source, report)
+        if device.preset != origin.preset:
             raise Refusal(
                 "name_clash",
                 f"a {device.preset} device is already called {name!r:.80}; rename one of the two",
@@ -198,7 +199,7 @@ class DeviceTracker:
         if key is None and report.time is not None and source.clock == "payload":
             key = report.time, *report.readings.items(), *report.waves
         if key is not None and now - device.keys.get(key, -math.inf) < source.max_age:
-            self._carry(feed, report, device)  # it may have come through a second bridge
+            self._note_bridge(origin, report, device)  # it may have come through a second bridge
             raise Refusal("duplicate", "the same reading came before")
 
         time = now
@@ -207,7 +208,7 @@ class DeviceTracker:
                 age = _age(device, report.time, now, unix_now, newest)
             except Refusal:
                 if device.liveness is Liveness.ON_CHANGE and report.time > device.stamp:
-                    self._sink.lose(name)  # what it holds is older still, and has changed since
+                    self._sink.lose(name)  # its held value is known to be out of date
                 raise
             time, device.stamp = max(now - min(age, source.max_age), device.time), report.time
             if isinstance(device.clock, PayloadClock):
@@ -215,61 +216,63 @@ class DeviceTracker:
                 self.late += age > self._period
 
         readings, waves = report.readings, report.waves
-        liveness = feed.liveness or report.liveness
-        if report.skipped and liveness is not Liveness.PERIODIC:  # or their last would be held
+        liveness = origin.liveness or report.liveness
+        if report.skipped and liveness is not Liveness.PERIODIC:  # or old values stay held
             missing = [channel for channel, why in report.skipped.items() if why == MISSING]
             readings = dict.fromkeys(missing, math.nan) | readings
         if waves and report.rate:
-            self._sink.observe_samples(name, waves, report.rate, time, feed.modes[liveness], size)
+            self._sink.observe_samples(name, waves, report.rate, time, origin.modes[liveness], size)
             size = 0
         if readings or not waves:
-            self._sink.observe(name, readings, time, feed.modes[liveness], size)
+            self._sink.observe(name, readings, time, origin.modes[liveness], size)
 
         self._devices[name] = device
-        device.liveness, device.heard, device.time = liveness, now, time
+        device.liveness, device.last_arrival, device.time = liveness, now, time
         if key is not None:
-            # A switch may well go back, within a second, to what it said before.
+            # A switch may return to an earlier value within one timestamp, which is no duplicate.
             _remember(device.keys, key, now, 1 if liveness is Liveness.ON_CHANGE else MAX_KEYS)
         if report.via is not None:
-            self._carry(feed, report, device)
+            self._note_bridge(origin, report, device)
 
-    def _carry(self, feed: _Feed, report: Report, device: _Device) -> None:
-        if report.via is not None and (feed, report.via) not in device.bridges:
-            device.bridges.append((feed, report.via))
-            feed.carried.setdefault(report.via, set()).add(report.sensor)
+    def _note_bridge(self, origin: _SourceState, report: Report, device: _Device) -> None:
+        if report.via is not None and (origin, report.via) not in device.bridges:
+            device.bridges.append((origin, report.via))
+            origin.behind.setdefault(report.via, set()).add(report.sensor)
             if len(device.bridges) > MAX_BRIDGES:
-                _part(report.sensor, *device.bridges.pop(0))
+                _leave_bridge(report.sensor, *device.bridges.pop(0))
 
-    def _presence(self, feed: _Feed, presence: Presence, now: float, retained: bool) -> None:
+    def _take_presence(
+        self, origin: _SourceState, presence: Presence, now: float, retained: bool
+    ) -> None:
         name, device = presence.sensor, self._devices.get(presence.sensor)
-        device = device if device and device.preset == feed.preset else None
+        device = device if device and device.preset == origin.preset else None
         if presence.online or presence.asleep:
-            feed.wills.pop(name, None)
+            origin.wills.pop(name, None)
             if device and not retained:
                 if presence.asleep:
-                    device.liveness = feed.liveness or Liveness.SLEEPING
-                self._sink.observe(name, {}, now, feed.modes[device.liveness], 0)
+                    device.liveness = origin.liveness or Liveness.SLEEPING
+                self._sink.observe(name, {}, now, origin.modes[device.liveness], 0)
             return
 
-        stale = retained and self._is_stale(feed, name)
-        _remember(feed.wills, name, None, MAX_WILLS)
+        stale = retained and self._is_stale(origin, name)
+        _remember(origin.wills, name, None, MAX_WILLS)
         if stale:
             raise Refusal("retained", "the will is older than the device's readings")
         if device and device.liveness is not Liveness.SLEEPING:
             self._sink.lose(name)
-        for behind in feed.carried.pop(name, ()):
-            bridges = self._devices[behind].bridges
-            bridges.remove((feed, name))
+        for sensor in origin.behind.pop(name, ()):
+            bridges = self._devices[sensor].bridges
+            bridges.remove((origin, name))
             if not bridges:
-                self._sink.lose(behind)
+                self._sink.lose(sensor)
 
-    def _is_stale(self, feed: _Feed, name: str) -> bool:
-        """A retained will is news only if it appeared while we were away, and nothing belies it."""
-        devices = map(self._devices.get, [name, *feed.carried.get(name, ())])
-        return name in feed.wills or any(d and d.heard >= self._connected for d in devices)
+    def _is_stale(self, origin: _SourceState, name: str) -> bool:
+        """A retained will is stale if we saw it before, or had a reading since we connected."""
+        devices = map(self._devices.get, [name, *origin.behind.get(name, ())])
+        return name in origin.wills or any(d and d.last_arrival >= self._connected for d in devices)
 
 
-def _newcomer(source: Source, report: Report) -> _Device:
+def _new_device(source: Source, report: Report) -> _Device:
     if not report.readings and not report.waves:
         why = next(iter(report.skipped.values()), "the message holds none")
         raise Refusal("no_reading", f"no reading has come from {report.sensor!r:.80}: {why}")
@@ -284,15 +287,15 @@ def _age(device: _Device, stamp: float, now: float, unix_now: float, newest: flo
     return 0.0 if newest is None else newest - stamp  # a batch ends now, and keeps its spacing
 
 
-def _newest(said: Sequence[Decoded]) -> float | None:
-    times = [item.time for item in said if isinstance(item, Report) and item.time is not None]
+def _newest(items: Sequence[Decoded]) -> float | None:
+    times = [item.time for item in items if isinstance(item, Report) and item.time is not None]
     return max(times, default=None)
 
 
-def _part(sensor: str, feed: _Feed, bridge: str) -> None:
-    feed.carried[bridge].discard(sensor)
-    if not feed.carried[bridge]:
-        del feed.carried[bridge]
+def _leave_bridge(sensor: str, origin: _SourceState, bridge: str) -> None:
+    origin.behind[bridge].discard(sensor)
+    if not origin.behind[bridge]:
+        del origin.behind[bridge]
 
 
 def _remember(table: dict[K, V], key: K, value: V, limit: int) -> None:

@@ -1,4 +1,4 @@
-"""Whether a reading that carries a time is about the present. Each clock is one device's."""
+"""Checks of the timestamps in one device's payloads, which reveal old or reordered readings."""
 
 import math
 from dataclasses import replace
@@ -19,7 +19,7 @@ class PayloadClock:
         self._latest = -math.inf  # of them all
 
     def age(self, stamp: float, unix_now: float) -> float:
-        """The seconds by which a reading precedes its arrival. Refused beyond the bound."""
+        """The seconds by which a reading precedes its arrival. Refuses one beyond `max_age`."""
         age = unix_now - stamp
         if age > self._max_age:
             raise Refusal(
@@ -34,7 +34,7 @@ class PayloadClock:
         return max(age, 0.0)
 
     def in_order(self, stamp: float, report: Report) -> Report:
-        """The report less the channels that have had a newer reading. Refused if all have."""
+        """The report without the channels that have had a newer reading. Refuses an empty one."""
         # Two stamps that both passed `age` are this far apart only if the clocks were set back.
         if len(self._newest) > MAX_CHANNELS or stamp < self._latest - 2 * self._max_age:
             self._newest, self._latest = {}, stamp
@@ -56,25 +56,25 @@ class PayloadClock:
 class LagCheck:
     """For a device whose clock may be wrong by any amount, but runs at the right speed.
 
-    Its readings trail their arrival by a usual lag. One that trails by over `max_age` more has
-    waited somewhere, or the device's clock was set back. The two differ in what follows: a backlog
-    catches up, and the lag of a clock that was set back stays as it is.
+    It tracks the usual lag from timestamp to arrival. A lag over `max_age` longer than that means
+    a backlog, or that the device's clock was set back. A backlog's lag shrinks as it is delivered,
+    so a lag that stays constant for `max_age` is accepted as the new usual one.
     """
 
     def __init__(self, max_age: float) -> None:
         self._max_age = max_age
         self._usual = math.inf
         self._stamp, self._arrival = math.nan, 0.0  # of the last reading taken
-        self._doubt: tuple[float, float] | None = None  # a longer lag, and since when it has held
+        self._candidate: tuple[float, float] | None = None  # a longer lag, and when it began
 
     def check(self, stamp: float, now: float) -> None:
         """Refuse a backlog. `now` is monotonic, so a step of our own clock changes nothing."""
         lag, usual = now - stamp, self._usual + DRIFT * (now - self._arrival)
         if lag <= usual + self._max_age:
             self._usual = min(usual, lag)
-        elif stamp == self._stamp:  # a clock that stands still says nothing
+        elif stamp == self._stamp:  # a stopped clock is no sign of a backlog
             self._usual = usual
-        elif self._has_held(lag, now):
+        elif self._is_constant(lag, now):
             self._usual = lag
         else:
             raise Refusal(
@@ -82,9 +82,9 @@ class LagCheck:
                 f"by its own time, the reading came {lag - usual:.0f} s later than this device's "
                 f"usually do, and max_age is {self._max_age:g}",
             )
-        self._stamp, self._arrival, self._doubt = stamp, now, None
+        self._stamp, self._arrival, self._candidate = stamp, now, None
 
-    def _has_held(self, lag: float, now: float) -> bool:
-        if self._doubt is None or lag < self._doubt[0] - self._max_age / 2:
-            self._doubt = lag, now
-        return now - self._doubt[1] >= self._max_age
+    def _is_constant(self, lag: float, now: float) -> bool:
+        if self._candidate is None or lag < self._candidate[0] - self._max_age / 2:
+            self._candidate = lag, now
+        return now - self._candidate[1] >= self._max_age

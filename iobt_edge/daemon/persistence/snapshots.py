@@ -1,4 +1,4 @@
-"""When snapshots are taken."""
+"""Decides when to take a snapshot of the store, and takes it without holding up writes."""
 
 import asyncio
 import math
@@ -23,97 +23,105 @@ from iobt_edge.store.snapshots import (
 from iobt_edge.store.store import Store
 from iobt_edge.threads import in_thread
 
-PAUSE = 2.0  # seconds after the last label or command, at which what they did is worth a snapshot
-RETRY = 600.0
+PAUSE = 2.0  # seconds without labels or commands after which their effect gets a snapshot
+RETRY = 600.0  # seconds to wait after a snapshot has failed
 
 log = structlog.get_logger()
 
 
 class SnapshotScheduler:
-    """Takes a snapshot only when something else is being written, so an idle daemon takes none.
+    """Takes a snapshot only after labels or commands, so an idle daemon takes none.
 
-    Times are the daemon's running time.
+    Its times are ages: seconds of uptime summed over all runs, which no wrong clock can advance.
     """
 
-    def __init__(self, folder: Path, age: Callable[[], float], facts: dict[str, Any]) -> None:
-        """What it must know in the next run, it keeps in `facts`."""
-        self.snapshots = Snapshots(folder)
-        self.known = self.snapshots.all()
+    def __init__(self, folder: Path, facts: dict[str, Any], clock: Callable[[], float]) -> None:
+        """What it needs in the next run, it keeps in `facts`, which the writer saves."""
+        self.files = Snapshots(folder)
+        self.known: list[Snapshot] = []
         self.error: str | None = None
-        self._path, self._age, self._facts = folder / STATE_FILE, age, facts
-        self._exposed: float | None = None  # since when labels have been in no snapshot
-        self._labelled = self._changed = math.inf  # when each last was, until its pause is seen
-        self._retry = 0.0
-        self._turn = asyncio.Lock()
-        self._developing: asyncio.Task[None] | None = None
+        self.task: asyncio.Task[None] | None = None  # takes the latest scheduled snapshot
+        self._path, self._facts, self._clock = folder / STATE_FILE, facts, clock
+        self._origin = self._retry_at = 0.0
+        self._unprotected_since: float | None = None  # the first label that no snapshot has
+        self._last_label = self._last_command = math.inf  # reset once a pause has followed
+        self._lock = asyncio.Lock()
 
-    @property
-    def sheltered(self) -> int:
-        """The last example that an automatic snapshot holds."""
-        return int(self._facts.get("sheltered", 0))
+    def restore(self) -> None:
+        """Continue from the age at which the last run ended. Call it once `facts` are loaded."""
+        self.known = self.files.all()
+        newest = max((snapshot.age for snapshot in self.known), default=0)
+        self._origin = self._clock() - max(self._facts.get("age", 0), newest)
+        if self._facts.get("labelled", -1) >= newest:
+            self.note_labels(just_now=False)
+
+    def age(self) -> float:
+        return self._clock() - self._origin
 
     def note_labels(self, just_now: bool = True) -> None:
-        self._exposed = self._age() if self._exposed is None else self._exposed
-        self._labelled = self._age() if just_now else math.inf
+        if self._unprotected_since is None:
+            self._unprotected_since = self.age()
+        self._last_label = self.age() if just_now else math.inf
 
     def note_command(self) -> None:
-        self._changed = self._age()
+        self._last_command = self.age()
 
-    async def consider(self, writing: bool, overflowing: bool) -> None:
-        """Call it before each write, so that the snapshot lacks what comes next."""
-        if self._turn.locked() or self._age() < self._retry:
+    async def start_if_due(self, writing: bool, overflowing: bool) -> None:
+        """Call it before each write, so that the snapshot has what that write might thin out."""
+        if self._lock.locked() or self.age() < self._retry_at:
             return
-        if cause := self._cause(self._age(), writing, overflowing):
-            self._retry, frozen = math.inf, asyncio.Event()
-            self._exposed = None if cause in AUTOMATIC else self._exposed
-            self._developing = asyncio.create_task(self._take_unasked(cause, frozen))
-            await frozen.wait()
-
-    def _cause(self, now: float, writing: bool, overflowing: bool) -> Cause | None:
-        if paused := not writing and now - self._labelled >= PAUSE:
-            self._labelled = math.inf
-        onset = overflowing and now - self._facts.get("overflowed", -DAY) >= DAY
-        if overflowing:  # so a flood, however long, makes one such snapshot
-            self._facts["overflowed"] = int(now)
-        if self._exposed is not None:
-            if onset:
-                return Cause.FULL
-            ripe = paused or overflowing or (writing and now - self._exposed >= FIRST_GAP)
-            if ripe and now >= next_due(self.known):
-                return Cause.ROUTINE
-        if now - self._changed >= PAUSE:
-            self._changed = math.inf
-            return Cause.CHANGED
-        return None
+        if cause := self._due(self.age(), writing, overflowing):
+            self._retry_at, opened = math.inf, asyncio.Event()
+            if cause in AUTOMATIC:
+                self._unprotected_since = None
+            self.task = asyncio.create_task(self._take_scheduled(cause, opened))
+            await opened.wait()
 
     async def take(
-        self, cause: Cause, spared: Path | None = None, frozen: asyncio.Event | None = None
+        self, cause: Cause, keep: Path | None = None, opened: asyncio.Event | None = None
     ) -> Snapshot:
-        """Writes may go on once the store is `frozen`."""
-        async with self._turn:
+        """`opened` is set once later writes cannot affect the copy. `keep` is not pruned."""
+        async with self._lock:
             store = await in_thread(lambda: Store.frozen(self._path))
-            if frozen:
-                frozen.set()
+            if opened:
+                opened.set()
 
             def copy() -> tuple[Snapshot, int]:
                 with closing(store):
                     last_id = store.journal.last_id()
-                    return self.snapshots.take(store, cause, self._age(), spared), last_id
+                    return self.files.take(store, cause, self.age(), keep), last_id
 
             snapshot, last_id = await in_thread(copy)
             if cause in AUTOMATIC:
-                self._facts["sheltered"] = last_id
-            self.known, self.error = self.snapshots.all(), None
+                self._facts["sheltered"] = last_id  # the last example in an automatic snapshot
+            self.known, self.error = self.files.all(), None
         log.info("snapshot taken", name=snapshot.path.stem)
         return snapshot
 
-    async def _take_unasked(self, cause: Cause, frozen: asyncio.Event) -> None:
+    def _due(self, now: float, writing: bool, overflowing: bool) -> Cause | None:
+        if paused := not writing and now - self._last_label >= PAUSE:
+            self._last_label = math.inf
+        first_overflow = overflowing and now - self._facts.get("overflowed", -DAY) >= DAY
+        if overflowing:  # so that a flood, however long, makes one snapshot of cause FULL
+            self._facts["overflowed"] = int(now)
+        if self._unprotected_since is not None:
+            if first_overflow:
+                return Cause.FULL
+            overdue = writing and now - self._unprotected_since >= FIRST_GAP
+            if (paused or overflowing or overdue) and now >= next_due(self.known):
+                return Cause.ROUTINE
+        if now - self._last_command >= PAUSE:
+            self._last_command = math.inf
+            return Cause.CHANGED
+        return None
+
+    async def _take_scheduled(self, cause: Cause, opened: asyncio.Event) -> None:
         try:
-            await self.take(cause, frozen=frozen)
-            self._retry = 0.0
+            await self.take(cause, opened=opened)
+            self._retry_at = 0.0
         except (sqlite3.Error, OSError) as error:
-            self.error, self._retry = f"no snapshot could be taken: {error}", self._age() + RETRY
+            self.error, self._retry_at = f"no snapshot could be taken: {error}", self.age() + RETRY
             self.note_labels(just_now=False)
             log.warning("no snapshot could be taken", reason=str(error))
         finally:
-            frozen.set()
+            opened.set()

@@ -1,1 +1,1 @@
-"""From the engine's events to outgoing messages."""
+"""Turns the engine's events into outgoing MQTT messages."""

@@ -1,76 +1,70 @@
-"""The engine's events, as messages and log lines."""
-
-import time
-from collections.abc import Callable, Iterable
+"""Publishes the engine's events over MQTT, and logs those that an operator would want."""
 
 import structlog
 
+from iobt_edge.daemon.bus import ControlMessage, EventBus
+from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.counters import RateLimiter
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import Forgetting, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import State
 
-WORRYING = (State.SUSPECT, State.QUARANTINED, State.ABSENT)
+PROBLEM_STATES = (State.SUSPECT, State.QUARANTINED, State.ABSENT)
 
 log = structlog.get_logger()
 
 
-def clock_offset() -> float:
-    """Unix time less monotonic time. Ask afresh each time: NTP may step the clock."""
-    return time.time() - time.monotonic()
-
-
 class EventPublisher:
-    def __init__(self, outbox: Outbox, topics: Topics, forget: Callable[[str], None]) -> None:
-        """`forget` is called with each sensor whose name expires."""
-        self._forget = forget
-        self._outbox = outbox
-        self._topics = topics
-        self._logged: dict[str, tuple[int, int, str | None]] = {}
-        self._regulars: set[str] = set()
-        self._passers = RateLimiter(burst=256, interval=10.0)
+    def __init__(self, bus: EventBus, outbox: Outbox, topics: Topics) -> None:
+        self._outbox, self._topics = outbox, topics
+        self._logged: dict[str, tuple[int, int, str | None]] = {}  # each task's last selection
+        # Names that never get past probation may be countless, so their log lines are limited.
+        self._established: set[str] = set()
+        self._transient_lines = RateLimiter(burst=256, interval=10.0)
+        bus.subscribe(Prediction, self._on_prediction)
+        bus.subscribe(Selection, self._on_selection)
+        bus.subscribe(SensorChange, self._on_sensor_change)
+        bus.subscribe(SensorExpiry, self._on_sensor_expiry)
+        bus.subscribe(Forgetting, self._on_forgetting)
+        bus.subscribe(ControlMessage, self._on_message)
 
-    def report(self, events: Iterable[Event]) -> None:
-        offset = clock_offset()
-        for event in events:
-            if isinstance(event, Prediction):
-                self._outbox.send(self._topics.prediction(event.task), payload(event, offset))
-            elif isinstance(event, Selection):
-                self._outbox.retain(self._topics.selection(event.task), payload(event, offset))
-                self._log_selection(event)
-            elif isinstance(event, SensorChange):
-                self._outbox.retain(self._topics.sensor(event.sensor), payload(event, offset))
-                self._log_change(event)
-            elif isinstance(event, SensorExpiry):
-                self._outbox.clear(self._topics.sensor(event.sensor))
-                self._forget(event.sensor)
-                self._regulars.discard(event.sensor)
-                if self._passers.spend(event.time):
-                    log.info("sensor forgotten", sensor=event.sensor)
-            else:
-                log.warning("forgot contradicted frames", task=event.task, frames=event.frames)
+    def _on_prediction(self, prediction: Prediction) -> None:
+        fields = payload(prediction, clock_offset())
+        self._outbox.send(self._topics.prediction(prediction.task), fields)
 
-    def _log_change(self, change: SensorChange) -> None:
-        """Names that come and go, never trusted, must not wear out a disk."""
-        if change.state not in (State.PROBATION, State.ABSENT):
-            self._regulars.add(change.sensor)
-        if change.sensor in self._regulars or self._passers.spend(change.time):
-            write = log.warning if change.state in WORRYING else log.info
-            write(f"sensor {change.state}", sensor=change.sensor, reason=change.reason)
-
-    def _log_selection(self, selection: Selection) -> None:
-        """Log a change in the ensemble's strength. A routine swap of features is not one."""
+    def _on_selection(self, selection: Selection) -> None:
         task, members, tolerates = selection.task, len(selection.members), selection.tolerates
-        strength = (members, tolerates, selection.shortfall)
-        before = self._logged.setdefault(task, strength)
-        if strength == before:
+        self._outbox.retain(self._topics.selection(task), payload(selection, clock_offset()))
+        strength = members, tolerates, selection.shortfall
+        before, self._logged[task] = self._logged.get(task, strength), strength
+        if strength == before:  # a routine swap of features is not worth a line
             return
-        self._logged[task] = strength
         sensors = len({sensor for member in selection.members for sensor in member.sensors})
         log.info(
             "selection changed", task=task, members=members, sensors=sensors, tolerates=tolerates
         )
         if selection.shortfall not in (None, before[-1]):
             log.warning("tolerates falls short", task=task, reason=selection.shortfall)
+
+    def _on_sensor_change(self, change: SensorChange) -> None:
+        self._outbox.retain(self._topics.sensor(change.sensor), payload(change, clock_offset()))
+        if change.state not in (State.PROBATION, State.ABSENT):
+            self._established.add(change.sensor)
+        if change.sensor in self._established or self._transient_lines.allow(change.time):
+            write = log.warning if change.state in PROBLEM_STATES else log.info
+            write(f"sensor {change.state}", sensor=change.sensor, reason=change.reason)
+
+    def _on_sensor_expiry(self, expiry: SensorExpiry) -> None:
+        self._outbox.clear(self._topics.sensor(expiry.sensor))
+        self._established.discard(expiry.sensor)
+        if self._transient_lines.allow(expiry.time):
+            log.info("sensor forgotten", sensor=expiry.sensor)
+
+    def _on_forgetting(self, event: Forgetting) -> None:
+        log.warning("forgot contradicted frames", task=event.task, frames=event.frames)
+
+    def _on_message(self, message: ControlMessage) -> None:
+        if message.retained and self._topics.holds_state(message.topic):  # maybe an earlier run's
+            self._outbox.republish(message.topic)

@@ -1,5 +1,5 @@
-"""The live page. The first line costs little and always runs; the second only for a viewer.
+"""The HTTP server: /healthz, /metrics and the live page.
 
-engine's events -> recorder: tracks, seats, traces, timeline
-                   recorder -> parts -> live -> routes -> static/
+recent/ records the recent past from the bus, at little cost. The rest runs only while a page is
+open: views/ builds each panel's JSON, stream.py sends those that changed, and static/ draws them.
 """

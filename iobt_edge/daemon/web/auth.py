@@ -1,4 +1,4 @@
-"""Who may have the page. A browser holds no credential that it would send for another site."""
+"""Access to the page. The token is in the path, so no other site can make a browser send it."""
 
 import hmac
 from base64 import b64encode
@@ -27,7 +27,7 @@ LOCKED = (Path(__file__).with_name("static") / "locked.html").read_bytes()
 
 
 def locked_out() -> web.Response:
-    """How to get the link. It may load nothing, so its style is inline, and allowed by hash."""
+    """Says how to get the link. It cannot load files, so its style is inline, allowed by hash."""
     style = LOCKED.partition(b"<style>")[2].partition(b"</style>")[0]
     digest = b64encode(sha256(style).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; frame-ancestors 'none'"
@@ -36,7 +36,7 @@ def locked_out() -> web.Response:
 
 
 def has_token(request: web.Request, key_file: Path) -> bool:
-    """The key is read each time, so a new one counts at once."""
+    """The key is read each time, so rotating it takes effect at once."""
     try:
         token = page_token(read_key(key_file))
     except Refusal:
@@ -46,8 +46,8 @@ def has_token(request: web.Request, key_file: Path) -> bool:
 
 
 def is_foreign(request: web.Request) -> bool:
-    """Whether a page of another origin made the request. A script sends neither header."""
-    if site := request.headers.get("Sec-Fetch-Site"):  # only to loopback, or over TLS
+    """Whether a page of another origin made the request. Only browsers send these headers."""
+    if site := request.headers.get("Sec-Fetch-Site"):  # sent only to loopback, or over TLS
         return site not in ("same-origin", "none")
     origin = request.headers.get("Origin")
     return origin is not None and origin.partition("://")[2] != request.host

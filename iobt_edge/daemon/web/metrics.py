@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import Metric
@@ -29,13 +28,13 @@ FIGURES = (
     Figure("taken", Counter, "taken", "Readings and labels taken", ("kind",)),
     Figure("rates", Gauge, "taken_per_second", "The same, lately", ("kind",)),
     Figure("refused", Counter, "refused", "Messages refused", ("kind", "cause")),
-    Figure("ignored", Counter, "ignored", "Sound messages with nothing to read"),
+    Figure("ignored", Counter, "ignored", "Valid messages with nothing to read"),
     Figure("late", Counter, "late", "Readings taken after their frame had closed"),
     Figure("dropped", Counter, "dropped", "What was shed, skipped or not sent", ("kind",)),
     Figure("queued", Gauge, "queued", "Messages waiting", ("kind",)),
     Figure("silent_filters", Gauge, "silent_filters", "Filters that have never delivered"),
     Figure("outages", Counter, "outages", "Trouble with the broker", ("cause",)),
-    Figure("errors", Counter, "errors", "Defects survived", ("step",)),
+    Figure("errors", Counter, "errors", "Internal errors", ("step",)),
     Figure("memory_mb", Gauge, "memory_bytes", "Resident memory", scale=2**20),
     Figure("peak_memory_mb", Gauge, "peak_memory_bytes", "The most so far", scale=2**20),
     Figure("store.ok", Gauge, "store_ok", "Whether the state is being saved"),
@@ -52,11 +51,7 @@ FIGURES = (
 )
 
 
-def as_metrics(health: Mapping[str, Any]) -> bytes:
-    return generate_latest(_Snapshot(health))
-
-
-class _Snapshot(Collector):
+class HealthCollector(Collector):
     def __init__(self, health: Mapping[str, Any]) -> None:
         self._health = health
 

@@ -1,4 +1,4 @@
-"""The page over HTTP: its files, its live stream and its commands, all under the token."""
+"""The page's HTTP routes: its files, its updates and its commands. All need the token."""
 
 import asyncio
 import socket
@@ -16,8 +16,8 @@ from iobt_edge.control.schema import Arguments, Command, find_command
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.web.auth import HEADERS, has_token, is_foreign, locked_out
 from iobt_edge.daemon.web.simulation import Simulation
-from iobt_edge.daemon.web.stream import Live
-from iobt_edge.daemon.web.views.panels import Parts, View
+from iobt_edge.daemon.web.stream import UpdateStream
+from iobt_edge.daemon.web.views.panels import PageView, Panels
 from iobt_edge.protocol import Refusal
 from iobt_edge.threads import in_thread
 
@@ -25,7 +25,7 @@ COMMANDS = ("label", "take-back", "quarantine", "release")
 MAX_VIEWERS = 16
 MAX_COMMAND_BYTES = 16_384
 SEND_BUFFER = 2**15  # bytes
-STALL = 10.0  # seconds that a viewer may leave an update unread before it is dropped
+WRITE_TIMEOUT = 10.0  # seconds that a viewer may leave an update unread before it is dropped
 
 STATIC = Path(__file__).with_name("static")
 TYPES = {
@@ -36,22 +36,23 @@ TYPES = {
 }
 
 
-class Page:
+class PageRoutes:
     def __init__(
         self,
-        parts: Parts,
+        panels: Panels,
+        stream: UpdateStream,
         run: Callable[[Command, Arguments], Awaitable[Any]],
         key_file: Path,
         errors: ErrorCounter,
         simulation: Simulation | None = None,
     ) -> None:
-        self._parts, self._run, self._key_file = parts, run, key_file
-        self._errors, self._simulation = errors, simulation
-        self._live, self._viewers = Live(parts.next_frame, errors), 0
+        self._panels, self._updates, self._run = panels, stream.updates, run
+        self._key_file, self._errors, self._simulation = key_file, errors, simulation
+        self._viewers = 0
         self._files = {path.name: path for path in STATIC.iterdir() if path.suffix in TYPES}
 
     def routes(self) -> list[web.RouteDef]:
-        """The last takes every path, so add them after any others."""
+        """The last one matches every path, so add these after any others."""
         root = "/page/{token}"
         simulated = [web.post(f"{root}/fault", self._guarded(self._fault))]
         return [
@@ -66,7 +67,7 @@ class Page:
         ]
 
     def _guarded(self, handle: Handler, linkable: bool = False) -> Handler:
-        """Another site may link to what is `linkable`, which it still cannot read or frame."""
+        """Check the token and the origin. Other sites may link to a `linkable` route."""
 
         async def guarded(request: web.Request) -> web.StreamResponse:
             if not has_token(request, self._key_file):
@@ -98,29 +99,29 @@ class Page:
         return _response(await in_thread(path.read_bytes), TYPES[path.suffix])
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
-        recipes = self._parts.of(_view(request))
+        panels = self._panels.for_view(_view(request))
         if self._simulation:
-            recipes["simulation"] = (self._simulation.describe,)
+            panels["simulation"] = (self._simulation.describe,)
         if self._viewers >= MAX_VIEWERS:
             return _refusal(503, "busy", f"{MAX_VIEWERS} pages are open already; close one")
         unbuffered = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
         response = web.StreamResponse(headers=HEADERS | unbuffered)
         if request.transport:  # or the kernel would take megabytes for a reader that has stalled
-            link = request.transport.get_extra_info("socket")
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
+            sock = request.transport.get_extra_info("socket")
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER)
         self._viewers += 1
         try:
             with suppress(ConnectionError, TimeoutError):
                 await response.prepare(request)
-                async for update in self._live.updates(recipes):
+                async for update in self._updates(panels):
                     if not has_token(request, self._key_file):
                         break
-                    async with asyncio.timeout(STALL):
+                    async with asyncio.timeout(WRITE_TIMEOUT):
                         await response.write(update)
         finally:
             self._viewers -= 1
             if request.transport:
-                request.transport.abort()  # to close would be to wait for a stalled reader
+                request.transport.abort()  # close() would wait for a stalled reader
         return response
 
     async def _command(self, request: web.Request) -> web.Response:
@@ -142,16 +143,16 @@ class Page:
         raise Refusal("bad_arguments", 'give a "sensor", and a "fault" or null to mend it')
 
 
-def _view(request: web.Request) -> View:
+def _view(request: web.Request) -> PageView:
     try:
-        return View.model_validate(dict(request.query))
+        return PageView.model_validate(dict(request.query))
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise Refusal("bad_arguments", f"{error['loc'][0]!s:.40}: {error['msg']}") from None
 
 
 async def _fields(request: web.Request) -> dict[str, Any]:
-    # Only a request that the browser has checked for its origin can have this type.
+    # Browsers allow this type from another origin only after a CORS preflight, which we refuse.
     if request.content_type != "application/json":
         raise Refusal("malformed", "send the arguments as application/json")
     with suppress(orjson.JSONDecodeError, web.HTTPRequestEntityTooLarge):

@@ -1,4 +1,4 @@
-"""The HTTP server: /healthz for a supervisor, /metrics for Prometheus, and room for the page."""
+"""The HTTP server: /healthz for a supervisor, /metrics for Prometheus, and the page."""
 
 import asyncio
 import logging
@@ -8,35 +8,35 @@ from typing import Any
 
 import structlog
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from iobt_edge.daemon.counters import RateLimiter
-from iobt_edge.daemon.pace import Backoff
-from iobt_edge.daemon.web.metrics import as_metrics
+from iobt_edge.daemon.session import Backoff
+from iobt_edge.daemon.web.metrics import HealthCollector
 
-MAX_CONNECTIONS = 64  # or idle clients could use up the files that the store and the link need
+MAX_CONNECTIONS = 64  # or idle clients could use up the files that the store and MQTT need
 IDLE_TIMEOUT = 75.0  # seconds: a little over the usual longest interval between scrapes
 
 log = structlog.get_logger()
 
 
-def application(
-    health: Callable[[], Mapping[str, Any]], is_turning: Callable[[], bool]
-) -> web.Application:
+async def serve_http(
+    address: tuple[str, int],
+    health: Callable[[], Mapping[str, Any]],
+    is_alive: Callable[[], bool],
+    page: list[web.RouteDef],
+) -> None:
+    """Serve until cancelled. If the address is in use, keep trying."""
+
     async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if is_turning() else web.Response(status=503)
+        return web.Response(text="ok\n") if is_alive() else web.Response(status=503)
 
     async def metrics(_: web.Request) -> web.Response:
-        body = as_metrics(health())
+        body = generate_latest(HealthCollector(health()))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics)])
-    return app
-
-
-async def serve_http(app: web.Application, host: str, port: int) -> None:
-    """Serve until cancelled. An address that cannot be had is tried again."""
+    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics), *page])
     quiet = logging.Logger("http")  # aiohttp would log a traceback for each malformed request
     quiet.addHandler(logging.NullHandler())
     runner = web.AppRunner(
@@ -44,8 +44,8 @@ async def serve_http(app: web.Application, host: str, port: int) -> None:
     )
     await runner.setup()
     try:
-        with closing(await _listen(runner, host, port)):
-            log.info("serving HTTP", host=host, port=port)
+        with closing(await _listen(runner, *address)):
+            log.info("serving HTTP", host=address[0], port=address[1])
             await asyncio.Event().wait()
     finally:
         await runner.cleanup()
@@ -58,15 +58,15 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> asyncio.Server
         try:
             return await loop.create_server(lambda: _admit(runner), host, port)
         except OSError as error:
-            if lines.spend(loop.time()):
+            if lines.allow(loop.time()):
                 log.warning("cannot serve HTTP; will try again", port=port, reason=str(error))
         await asyncio.sleep(backoff.after(0))
 
 
 def _admit(runner: web.AppRunner) -> asyncio.Protocol:
-    """A handler for a new connection, at the cost of the oldest if there are too many."""
+    """A handler for a new connection. If there are too many, the oldest is dropped."""
     assert runner.server is not None
     for oldest in runner.server.connections[: -MAX_CONNECTIONS + 1]:
         if oldest.transport:
-            oldest.transport.abort()  # to close would be to wait for a client that may never read
+            oldest.transport.abort()  # close() would wait for a client that may never read
     return runner.server()

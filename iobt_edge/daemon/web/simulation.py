@@ -1,4 +1,4 @@
-"""What the demo lends the page, so that a visitor can break sensors. No other daemon has one."""
+"""The interface through which the page injects faults into the demo's simulated sensors."""
 
 from typing import Any, Protocol
 
@@ -8,7 +8,7 @@ class Simulation(Protocol):
         """The `truth` now, the kinds of `faults`, and `sensors`, each with its fault or None."""
 
     def set_fault(self, sensor: str, fault: str | None) -> None:
-        """None mends it. Raises a Refusal for an unknown name."""
+        """None clears the fault. Raises a Refusal for an unknown name."""
 
     def hand_over(self) -> None:
-        """A visitor has changed something."""
+        """Stop the scripted demo, since a viewer has changed something."""

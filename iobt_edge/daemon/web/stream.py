@@ -1,54 +1,49 @@
-"""Updates for viewers: each part is built once a beat, and sent only if it has changed."""
+"""The page's updates. A panel is built once for all viewers, and sent only if it has changed."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 import orjson
 
 from iobt_edge.daemon.counters import ErrorCounter
-from iobt_edge.daemon.web.views.panels import Recipe
+from iobt_edge.daemon.web.views.panels import PanelCall
 
-BEAT = 0.5  # seconds
-RIGHT_OF_WAY = 0.015  # seconds before a frame in which no part is begun; more than any takes
-MAX_KEPT = 256  # parts, however many views are asked for within one beat
+UPDATE_INTERVAL = 0.5  # seconds
+MIN_GAP = 0.015  # seconds before a frame in which no panel is built; more than any takes
+MAX_CACHED = 256  # panels, however many views are asked for within one interval
 
 
-class Live:
-    """Viewers pull. So nothing is built with none, and nothing queues for one that is slow."""
+class UpdateStream:
+    """Viewers pull updates, so nothing is built without one, and nothing queues for a slow one."""
 
-    def __init__(self, next_frame: Callable[[], float], errors: ErrorCounter) -> None:
-        self._next_frame, self._errors = next_frame, errors
-        self._beat = 0.0
-        self._built: dict[Recipe, bytes] = {}
+    def __init__(
+        self, wait_for_gap: Callable[[float], Awaitable[None]], errors: ErrorCounter
+    ) -> None:
+        self._wait_for_gap, self._errors = wait_for_gap, errors
+        self._cache: dict[PanelCall, bytes] = {}
+        self._cached_tick = 0.0
 
-    async def updates(self, recipes: Mapping[str, Recipe]) -> AsyncIterator[bytes]:
-        """Lines of JSON. The first has every part."""
+    async def updates(self, panels: Mapping[str, PanelCall]) -> AsyncIterator[bytes]:
+        """Lines of JSON. The first has every panel."""
         sent: dict[str, bytes] = {}
         while True:
             changed = {}
-            for name, recipe in recipes.items():
-                await self._give_way()
-                if (part := self._part(recipe)) and part != sent.get(name):
-                    sent[name], changed[name] = part, orjson.Fragment(part)
+            for name, call in panels.items():
+                await asyncio.sleep(0)  # incoming messages go first
+                await self._wait_for_gap(MIN_GAP)
+                if (panel := self._build(call)) and panel != sent.get(name):
+                    sent[name], changed[name] = panel, orjson.Fragment(panel)
             yield orjson.dumps(changed, option=orjson.OPT_APPEND_NEWLINE)
-            await asyncio.sleep(-time.monotonic() % BEAT)
+            await asyncio.sleep(-time.monotonic() % UPDATE_INTERVAL)
 
-    async def _give_way(self) -> None:
-        """To messages, and to a frame that is nearly due: its prediction must not wait for us."""
-        wait = self._next_frame() - time.monotonic()
-        await asyncio.sleep(wait if wait < RIGHT_OF_WAY else 0)
-
-    def _part(self, recipe: Recipe) -> bytes:
-        """Empty if a defect kept it from being built."""
-        if (beat := time.monotonic() // BEAT) != self._beat or len(self._built) >= MAX_KEPT:
-            self._beat, self._built = beat, {}
-        if (part := self._built.get(recipe)) is None:
-            build, *arguments = recipe
-            try:
-                part = orjson.dumps(build(*arguments), option=orjson.OPT_SERIALIZE_NUMPY)
-            except Exception as error:
-                self._errors.add("page", exc_info=error)
-                part = b""
-            self._built[recipe] = part
-        return part
+    def _build(self, call: PanelCall) -> bytes:
+        """The panel as JSON, or nothing if building it raised."""
+        tick = time.monotonic() // UPDATE_INTERVAL
+        if tick != self._cached_tick or len(self._cache) >= MAX_CACHED:
+            self._cached_tick, self._cache = tick, {}
+        if call not in self._cache:
+            self._cache[call], (build, *args) = b"", call
+            with self._errors.catching("page"):
+                self._cache[call] = orjson.dumps(build(*args), option=orjson.OPT_SERIALIZE_NUMPY)
+        return self._cache[call]

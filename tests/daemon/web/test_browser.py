@@ -1,4 +1,4 @@
-"""A real daemon's page, in Chromium. The tests share the daemon, and each has a task of its own."""
+"""A real daemon's page, in Chromium. The tests share the daemon, and each uses a different task."""
 
 import json
 import random
@@ -41,8 +41,8 @@ class Gateway:
         broker.start()
         self.probe = stack.enter_context(Probe(broker.port, [f"{ROOT}/#"]))
         (config := folder / "site.toml").write_text(CONFIG)
-        with socket.create_server(("127.0.0.1", 0)) as squatter:
-            self.port = squatter.getsockname()[1]
+        with socket.create_server(("127.0.0.1", 0)) as blocker:
+            self.port = blocker.getsockname()[1]
             self._http = f"127.0.0.1:{self.port}"
             daemon = DaemonProcess(broker.url, "--config", config, period=0.04, http=self._http)
             self.daemon = stack.enter_context(closing(daemon))
@@ -107,17 +107,17 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         add_class(page, "open")
         expect(page.locator(".classes [value=open]")).to_contain_text(enough)
         press(page, "Stop")
-        expect(page.locator("#belief .big")).to_have_text("open")
+        expect(page.locator("#prediction .big")).to_have_text("open")
         expect(page.locator(".accuracy")).to_contain_text("Repeating the last label")
         gateway.door = 0
-        expect(page.locator("#belief .big")).to_have_text("shut")
+        expect(page.locator("#prediction .big")).to_have_text("shut")
 
         used = page.locator(".grid tbody .name").first.inner_text()
         press(page, f"Quarantine {used}")
         expect(page.locator("#visits .big")).to_have_text(used)
         expect(page.locator(".grid i.lost").first).to_be_visible()
         expect(page.locator(".grid th.regrown").first).to_be_visible()
-        probe.wait(f"{ROOT}/prediction/door", lambda said: said["distrusted"])
+        probe.wait(f"{ROOT}/prediction/door", lambda prediction: prediction["distrusted"])
         page.keyboard.press("Enter")  # its card has moved, and its button kept the focus
         expect(page.locator("#visits .big")).to_have_text("None")
         expect(page.locator("#timeline")).to_contain_text("released by an operator")
@@ -143,7 +143,7 @@ def test_a_number_is_taught_and_a_refusal_is_shown(browser, gateway):
         expect(page.locator("#toast")).to_contain_text("must be a number within")
         page.get_by_label("True number").fill("12.5")
         press(page, "Hold")
-        expect(page.locator("#belief .big")).to_have_text("12.5")
+        expect(page.locator("#prediction .big")).to_have_text("12.5")
         expect(page.locator(".accuracy")).to_contain_text("mean error")
         press(page, "Stop")
 

@@ -1,4 +1,4 @@
-"""The page's server, with made-up parts, and viewers that misbehave."""
+"""The page's server, with made-up panels, and viewers that misbehave."""
 
 import asyncio
 import json
@@ -14,13 +14,12 @@ from aiohttp.test_utils import TestClient, TestServer
 from iobt_edge.control.keys import make_key, read_key
 from iobt_edge.control.token import page_token
 from iobt_edge.daemon.counters import ErrorCounter
-from iobt_edge.daemon.web import routes
-from iobt_edge.daemon.web import stream as live
+from iobt_edge.daemon.web import routes, stream
 
 
 @pytest.fixture
 def serving(tmp_path, monkeypatch):
-    monkeypatch.setattr(live, "BEAT", 0.01)
+    monkeypatch.setattr(stream, "UPDATE_INTERVAL", 0.01)
     make_key(key_file := tmp_path / "key")
 
     async def run(command, arguments):
@@ -28,12 +27,10 @@ def serving(tmp_path, monkeypatch):
 
     @asynccontextmanager
     async def serve(**builders):
-        recipes = {name: (build,) for name, build in builders.items()}
-        parts, app = (
-            SimpleNamespace(of=lambda view: recipes, next_frame=lambda: 0),
-            web.Application(),
-        )
-        app.add_routes(routes.Page(parts, run, key_file, ErrorCounter("defect")).routes())
+        calls = {name: (build,) for name, build in builders.items()}
+        panels, errors = SimpleNamespace(for_view=lambda view: calls), ErrorCounter("bug")
+        updates, app = stream.UpdateStream(lambda _: asyncio.sleep(0), errors), web.Application()
+        app.add_routes(routes.PageRoutes(panels, updates, run, key_file, errors).routes())
         async with TestClient(TestServer(app)) as client, asyncio.timeout(30):
             yield client, f"/page/{page_token(read_key(key_file))}/"
 
@@ -41,7 +38,7 @@ def serving(tmp_path, monkeypatch):
 
 
 def test_a_stalled_viewer_holds_up_no_other_and_is_dropped(serving, monkeypatch):
-    monkeypatch.setattr(routes, "STALL", 0.5)
+    monkeypatch.setattr(routes, "WRITE_TIMEOUT", 0.5)
     monkeypatch.setattr(routes, "MAX_VIEWERS", 2)
     numbers = count()
 
@@ -65,16 +62,16 @@ def test_viewers_share_what_is_built_get_only_changes_and_outlive_a_defect(servi
     numbers = count()
 
     async def main():
-        parts = {"fixed": lambda: "same", "broken": lambda: 1 / 0, "n": lambda: next(numbers)}
-        async with serving(**parts) as (client, root):
-            monkeypatch.setattr(live, "BEAT", 1e9)
+        panels = {"fixed": lambda: "same", "broken": lambda: 1 / 0, "n": lambda: next(numbers)}
+        async with serving(**panels) as (client, root):
+            monkeypatch.setattr(stream, "UPDATE_INTERVAL", 1e9)
             for _ in range(3):
                 first = await (await client.get(f"{root}live")).content.readline()
                 assert json.loads(first) == {"fixed": "same", "n": 0}
-            monkeypatch.setattr(live, "BEAT", 0.01)
-            stream = (await client.get(f"{root}live")).content
-            await stream.readline()
-            while not (update := json.loads(await stream.readline())):
+            monkeypatch.setattr(stream, "UPDATE_INTERVAL", 0.01)
+            content = (await client.get(f"{root}live")).content
+            await content.readline()
+            while not (update := json.loads(await content.readline())):
                 pass
             assert list(update) == ["n"]
 

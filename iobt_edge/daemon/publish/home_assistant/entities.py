@@ -1,6 +1,6 @@
 """Tasks and sensors as Home Assistant's entities, which read the topics that we publish anyway.
 
-Templates are constants: a user's name is only ever a value, or part of an id.
+Templates are constants, so that a name chosen by a user cannot inject template code.
 """
 
 import math
@@ -9,9 +9,8 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
-from iobt_edge.daemon.publish.events import WORRYING
+from iobt_edge.daemon.publish.events import PROBLEM_STATES
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.mqtt.filters import Filters
 from iobt_edge.protocol import Kind
 from iobt_edge.settings import Settings
 
@@ -19,7 +18,7 @@ PROGRAM = "iobt-edge"
 STALE_FRAMES, STALE_SECONDS = 3, 60  # a prediction expires once it is older than both
 
 # A null renders as None, which Home Assistant shows as unknown. A class that is spelt like one of
-# its own words for "no answer" is put in quotes.
+# its reserved words is put in quotes.
 CLASS = (
     "{% set name = value_json.prediction %}"
     "{{ name | to_json if name in ['None', 'unknown', 'unavailable'] else name }}"
@@ -30,10 +29,10 @@ REASON = "{{ {'reason': value_json.get('reason')} | to_json }}"
 # A forgotten sensor's topic is emptied just before its entity is removed.
 PROBLEM = (
     "{% if not value %}None"
-    f"{{% elif value_json.state in {[state.value for state in WORRYING]} %}}ON"
+    f"{{% elif value_json.state in {[state.value for state in PROBLEM_STATES]} %}}ON"
     "{% else %}OFF{% endif %}"
 )
-STANDING = (  # Home Assistant drops an attribute that is called "state"
+SENSOR_ATTRIBUTES = (  # Home Assistant drops an attribute that is called "state"
     "{{ ({'sensor_state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
     " if value else {}) | to_json }}"
 )
@@ -42,7 +41,7 @@ Config = dict[str, Any]
 
 
 def as_id(name: str) -> str:
-    """In the letters that discovery allows. No two names give one id, and no id holds `__`."""
+    """Escape a name to the characters that discovery allows. Ids are unique, and lack `__`."""
     return re.sub(r"[^A-Za-z0-9-]", lambda other: "_" + other[0].encode().hex("_"), name)
 
 
@@ -51,13 +50,12 @@ def _indicator(sensor: str) -> tuple[str, str]:
 
 
 class Entities:
-    """Each entity's config, by its discovery topic."""
+    """Builds each entity's discovery topic and config."""
 
     def __init__(self, settings: Settings, topics: Topics) -> None:
         self._settings, self._topics = settings, topics
         self._node = f"iobt-{as_id(topics.node)}"
         self.filter = self._topic("+", "+")
-        self._matcher = Filters([self.filter])
         software = {"sw_version": version(PROGRAM)}
         self._shared = {
             "device": {"identifiers": [self._node], "name": topics.node, "model": PROGRAM}
@@ -67,8 +65,8 @@ class Entities:
             "availability_template": "{{ value_json.state }}",
         }
 
-    def of_task(self, task: str) -> dict[str, Config]:
-        """The kind is part of the id: a history of classes cannot go on as one of numbers."""
+    def of_task(self, task: str) -> list[tuple[str, Config]]:
+        """The kind is part of the id, since an entity's history cannot mix classes and numbers."""
         kind, source = self._settings.kind_of(task), self._topics.prediction(task)
         lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
         live = {"state_topic": source, "expire_after": lifetime}
@@ -84,12 +82,10 @@ class Entities:
             "unit_of_measurement": "%",
             "state_class": "measurement",
         }
-        return dict(
-            [
-                self._entity("sensor", f"{kind}-{as_id(task)}", live | prediction),
-                self._entity("sensor", f"confidence-{as_id(task)}", live | confidence),
-            ]
-        )
+        return [
+            self._entity("sensor", f"{kind}-{as_id(task)}", live | prediction),
+            self._entity("sensor", f"confidence-{as_id(task)}", live | confidence),
+        ]
 
     def of_sensor(self, sensor: str) -> tuple[str, Config]:
         source = self._topics.sensor(sensor)
@@ -100,18 +96,15 @@ class Entities:
             "state_topic": source,
             "value_template": PROBLEM,
             "json_attributes_topic": source,
-            "json_attributes_template": STANDING,
+            "json_attributes_template": SENSOR_ATTRIBUTES,
         }
         return self._entity(*_indicator(sensor), problem)
 
     def sensor_topic(self, sensor: str) -> str:
         return self._topic(*_indicator(sensor))
 
-    def is_ours(self, topic: str) -> bool:
-        return bool(self._matcher.matches(topic))
-
-    def _entity(self, component: str, object_id: str, own: Config) -> tuple[str, Config]:
-        config = own | {"unique_id": f"{self._node}__{object_id}"} | self._shared
+    def _entity(self, component: str, object_id: str, fields: Config) -> tuple[str, Config]:
+        config = fields | {"unique_id": f"{self._node}__{object_id}"} | self._shared
         return self._topic(component, object_id), config
 
     def _topic(self, component: str, object_id: str) -> str:

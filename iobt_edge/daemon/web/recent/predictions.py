@@ -1,4 +1,4 @@
-"""A task's recent predictions as they were published, beside the labels that came for them."""
+"""A task's recent predictions as they were published, with the labels of the same frames."""
 
 import math
 from typing import Any
@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from iobt_edge.events import Prediction
 from iobt_edge.journal import EVER
 
-REACH = 4096  # frames
-SCORED = 500  # labelled frames that count as recent
-NO_INTERVAL = (math.nan, math.nan)
+CAPACITY = 4096  # frames
+SCORED = 500  # the latest labelled frames, over which accuracy is computed
 
-SAID = np.dtype(
+PREDICTION = np.dtype(
     [
         ("seq", np.int64),
         ("time", np.float64),
@@ -21,15 +20,15 @@ SAID = np.dtype(
         ("confidence", np.float32),
         ("low", np.float32),
         ("high", np.float32),
-        ("repeat", object),  # what repeating the last label would have answered
+        ("repeat", object),  # the baseline: the last label that was known at the time
     ]
 )
-TOLD = np.dtype(
+LABEL = np.dtype(
     [
         ("seq", np.int64),
         ("time", np.float64),
         ("label", object),
-        ("foreseen", np.int64),  # the frame whose prediction it is scored against
+        ("scored_seq", np.int64),  # the frame whose prediction it is scored against
         ("taken_back", np.bool_),
     ]
 )
@@ -37,76 +36,77 @@ TOLD = np.dtype(
 Rows = NDArray[Any]
 
 
-class Track:
-    """Two rings, by frame. No prediction is scored against a label that it had learned from."""
+class PredictionHistory:
+    """Two ring buffers by frame. A prediction is never scored on a label learned before it."""
 
     def __init__(self) -> None:
         self.latest: Prediction | None = None
-        self._said, self._told = np.zeros(REACH, SAID), np.zeros(REACH, TOLD)
-        self._said["seq"] = self._told["seq"] = EVER
+        self._predictions, self._labels = np.zeros(CAPACITY, PREDICTION), np.zeros(CAPACITY, LABEL)
+        self._predictions["seq"] = self._labels["seq"] = EVER
         self._newest: tuple[int, object] = EVER, None  # the label of the latest labelled frame
         self._repeat: object = None
 
-    def note(self, said: Prediction) -> None:
-        low, high = said.interval or NO_INTERVAL
-        row = said.seq, said.time, said.prediction, said.confidence, low, high, self._repeat
-        self._said[said.seq % REACH] = row
-        self.latest, self._repeat = said, self._newest[1]
+    def add(self, latest: Prediction) -> None:
+        low, high = latest.interval or (math.nan, math.nan)
+        row = latest.seq, latest.time, latest.prediction, latest.confidence, low, high, self._repeat
+        self._predictions[latest.seq % CAPACITY] = row
+        self.latest, self._repeat = latest, self._newest[1]
 
-    def teach(self, examples: Rows, open_frame: int) -> None:
-        """A label on the `open_frame` is learned before that is predicted: score the one before."""
-        examples = examples[examples["seq"] > open_frame - REACH]
+    def add_labels(self, examples: Rows, open_frame: int) -> None:
+        """The `open_frame` is not predicted yet, so its label scores the frame before it."""
+        examples = examples[examples["seq"] > open_frame - CAPACITY]
         if not len(examples):
             return
-        seqs, told = examples["seq"], np.zeros(len(examples), TOLD)
-        told["seq"], told["time"], told["label"] = seqs, examples["time"], examples["label"]
-        told["foreseen"] = np.minimum(seqs, open_frame - 1)
-        self._told[seqs % REACH] = told
+        seqs, labels = examples["seq"], np.zeros(len(examples), LABEL)
+        labels["seq"], labels["time"], labels["label"] = seqs, examples["time"], examples["label"]
+        labels["scored_seq"] = np.minimum(seqs, open_frame - 1)
+        self._labels[seqs % CAPACITY] = labels
         if seqs[-1] >= self._newest[0]:
             self._newest = int(seqs[-1]), examples["label"][-1]
-        # A running label comes with its frame, ahead of the prediction that it must not help.
+        # A running label arrives just before its frame's prediction, and must not be its baseline.
         if self.latest and self.latest.seq == open_frame - 1:
             self._repeat = self._newest[1]
 
     def take_back(self, start: float, end: float, undo: bool) -> None:
-        times = self._told["time"]
-        self._told["taken_back"][(start <= times) & (times <= end)] = not undo
+        times = self._labels["time"]
+        self._labels["taken_back"][(start <= times) & (times <= end)] = not undo
 
     def rename(self, old: str, new: str) -> None:
-        for names in self._said["answer"], self._said["repeat"], self._told["label"]:
+        predictions = self._predictions
+        for names in predictions["answer"], predictions["repeat"], self._labels["label"]:
             names[names == old] = new
 
-    def forget(self, only: str | None = None) -> None:
+    def forget_labels(self, only: str | None = None) -> None:
         """Drop every label, or `only` those of one class."""
-        self._told["seq"][slice(None) if only is None else self._told["label"] == only] = EVER
+        self._labels["seq"][slice(None) if only is None else self._labels["label"] == only] = EVER
 
     def recent(self, frames: int) -> tuple[Rows, Rows]:
         """Up to so many predictions, oldest first, and for each its label or None."""
         end = self.latest.seq + 1 if self.latest else 0
-        seqs = np.arange(end - min(frames, REACH), end)
-        seqs = seqs[self._said["seq"][seqs % REACH] == seqs]
-        rows, told = seqs % REACH, self._told
-        holds = (told["seq"][rows] == seqs) & ~told["taken_back"][rows]
-        return self._said[rows], np.where(holds, told["label"][rows], np.array(None))
+        seqs = np.arange(end - min(frames, CAPACITY), end)
+        seqs = seqs[self._predictions["seq"][seqs % CAPACITY] == seqs]
+        rows, labels = seqs % CAPACITY, self._labels
+        valid = (labels["seq"][rows] == seqs) & ~labels["taken_back"][rows]
+        return self._predictions[rows], np.where(valid, labels["label"][rows], np.array(None))
 
     def accuracy(self, numeric: bool) -> dict[str, Any] | None:
-        """The share right, or the mean absolute error, of the predictions and of repeating.
+        """The accuracy or mean absolute error of the predictions, and of the baseline.
 
-        For a class, no answer is a wrong one. For a number, both must have had an answer.
+        For a class, a missing prediction counts as wrong. For a number, that frame is left out.
         """
-        said, told = self._said, self._told
-        rows = told["foreseen"] % REACH
-        held = (told["seq"] != EVER) & ~told["taken_back"] & (said["seq"][rows] == told["foreseen"])
-        scored = np.flatnonzero(held)
-        scored = scored[np.argsort(told["seq"][scored])[-SCORED:]]
-        labels = told["label"][scored]
-        answers = np.stack([said["answer"][rows[scored]], said["repeat"][rows[scored]]])
+        predictions, labels = self._predictions, self._labels
+        rows = labels["scored_seq"] % CAPACITY
+        predicted = predictions["seq"][rows] == labels["scored_seq"]
+        scored = np.flatnonzero(predicted & (labels["seq"] != EVER) & ~labels["taken_back"])
+        scored = scored[np.argsort(labels["seq"][scored])[-SCORED:]]
+        truth, published = labels["label"][scored], predictions[rows[scored]]
+        answers = np.stack([published["answer"], published["repeat"]])
         if numeric:
-            marks = np.abs(answers.astype(float) - labels.astype(float))
-            marks = marks[:, ~np.isnan(marks).any(axis=0)]
+            scores = np.abs(answers.astype(float) - truth.astype(float))
+            scores = scores[:, ~np.isnan(scores).any(axis=0)]
         else:
-            marks = answers == labels
-        if not marks.size:
+            scores = answers == truth
+        if not scores.size:
             return None
-        score, repeat = marks.mean(axis=1).tolist()
-        return {"frames": marks.shape[1], "score": score, "repeat": repeat}
+        score, repeat = scores.mean(axis=1).tolist()
+        return {"frames": scores.shape[1], "score": score, "repeat": repeat}

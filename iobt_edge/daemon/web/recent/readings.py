@@ -1,4 +1,4 @@
-"""Recent readings, beside what the detector expected of them."""
+"""Recent readings, with the values that the fault detector expected."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -12,20 +12,20 @@ from iobt_edge.events import Check
 POINTS = 60
 
 
-class Traces:
+class ReadingHistory:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._checks: deque[Check] = deque(maxlen=POINTS)
-        self._noted = -1
+        self._last_seq = -1
 
-    def note(self, seq: int) -> None:
-        """Call it at least once after each frame."""
-        if seq != self._noted and (check := self._engine.latest_check()):
+    def record(self, seq: int) -> None:
+        """Call it after each frame. Further calls for the same frame do nothing."""
+        if seq != self._last_seq and (check := self._engine.latest_check()):
             self._checks.append(check)
-        self._noted = seq
+        self._last_seq = seq
 
     def first_of(self, features: Iterable[str]) -> dict[str, Any] | None:
-        """The trace of the first of these features that has readings."""
+        """The recent values of the first of these features that has readings."""
         current = self._checks[-1].features if self._checks else []
         for feature in filter(current.__contains__, features):
             column = current.index(feature)

@@ -1,62 +1,85 @@
-"""Keeps the little of the past that the page shows, so that it is there when someone looks."""
+"""Records the recent events that the page shows, so that they are there when it is opened."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from iobt_edge.daemon.web.recent.predictions import Track
-from iobt_edge.daemon.web.recent.readings import Traces
+from iobt_edge.control.schema import ClassArgs, NamedTaskArgs, RenameArgs, TimeRangeArgs
+from iobt_edge.daemon.bus import CommandCompleted, EventBus
+from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.web.recent.predictions import PredictionHistory
+from iobt_edge.daemon.web.recent.readings import ReadingHistory
 from iobt_edge.daemon.web.recent.timeline import Timeline
-from iobt_edge.daemon.web.views.members import Seat, reseat
+from iobt_edge.daemon.web.views.members import MemberSlot, assign_slots
 from iobt_edge.engine import Engine
-from iobt_edge.events import Event, Prediction, Selection, SensorChange, SensorExpiry
-from iobt_edge.journal import Entry, Examples
+from iobt_edge.events import Forgetting, Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.journal import Examples
 
 
-class Recorder:
+class PageRecorder:
     """Its times are on the engine's clock."""
 
-    def __init__(self, engine: Engine, tasks: Iterable[str]) -> None:
-        self.tracks = {task: Track() for task in tasks}
-        self.seats: dict[str, list[Seat]] = {task: [] for task in self.tracks}
+    def __init__(self, engine: Engine, bus: EventBus, tasks: Iterable[str]) -> None:
+        self.predictions = {task: PredictionHistory() for task in tasks}
+        self.slots: dict[str, list[MemberSlot]] = {task: [] for task in self.predictions}
         self.selections: dict[str, Selection] = {}
-        self.traces = Traces(engine)
-        self.timeline = Timeline()
+        self.readings, self.timeline = ReadingHistory(engine), Timeline()
         self.sensor_changes = 0
         self._engine = engine
-        engine.listeners.append(self._hear)
+        bus.subscribe(Prediction, self._on_prediction)
+        bus.subscribe(Examples, self._on_examples)
+        bus.subscribe(Selection, self._on_selection)
+        bus.subscribe(SensorChange | SensorExpiry, self._on_sensor)
+        bus.subscribe(Forgetting, self._on_forgetting)
+        bus.subscribe(CommandCompleted, self._on_command)
 
-    def report(self, events: Sequence[Event]) -> None:
-        for event in events:
-            if isinstance(event, Prediction):
-                self.tracks[event.task].note(event)
-                self.traces.note(event.seq)
-            elif isinstance(event, Selection):
-                self._note_selection(event)
-            elif isinstance(event, SensorChange | SensorExpiry):
-                self._note_sensor(event)
-            else:
-                forgot = f"forgot {event.frames} frames that newer labels contradict"
-                self.timeline.add(time.monotonic(), "labels", event.task, forgot)
+    def _on_prediction(self, prediction: Prediction) -> None:
+        self.predictions[prediction.task].add(prediction)
+        self.readings.record(prediction.seq)
 
-    def _hear(self, entry: Entry) -> None:
-        if isinstance(entry, Examples):
-            self.tracks[entry.task].teach(entry.examples, self._engine.progress().next_seq)
+    def _on_examples(self, entry: Examples) -> None:
+        self.predictions[entry.task].add_labels(entry.examples, self._engine.progress().next_seq)
 
-    def _note_sensor(self, event: SensorChange | SensorExpiry) -> None:
+    def _on_selection(self, selection: Selection) -> None:
+        task, members, now = selection.task, selection.members, time.monotonic()
+        before, self.selections[task] = self.selections.get(task, selection), selection
+        limit = self._engine.task(task).settings.members
+        self.slots[task] = assign_slots(self.slots[task], members, limit, now)
+        if change := len(members) - len(before.members):
+            detail = f"{'grew' if change > 0 else 'dropped'} {abs(change)}; {len(members)} now vote"
+            self.timeline.add(now, "members", task, f"{detail}, tolerates {selection.tolerates}")
+        elif selection.tolerates != before.tolerates:
+            self.timeline.add(now, "members", task, f"now tolerates {selection.tolerates}")
+
+    def _on_sensor(self, event: SensorChange | SensorExpiry) -> None:
         self.sensor_changes += 1
         if isinstance(event, SensorExpiry):
             self.timeline.add(event.time, "forgotten", event.sensor)
         else:
             self.timeline.add(event.time, event.state, event.sensor, event.reason)
 
-    def _note_selection(self, selection: Selection) -> None:
-        task, members, now = selection.task, selection.members, time.monotonic()
-        before = self.selections.get(task, selection)
-        self.selections[task] = selection
-        most = self._engine.task(task).settings.members
-        self.seats[task] = reseat(self.seats[task], members, most, now)
-        if change := len(members) - len(before.members):
-            news = f"{'grew' if change > 0 else 'dropped'} {abs(change)}; {len(members)} now vote"
-            self.timeline.add(now, "members", task, f"{news}, tolerates {selection.tolerates}")
-        elif selection.tolerates != before.tolerates:
-            self.timeline.add(now, "members", task, f"now tolerates {selection.tolerates}")
+    def _on_forgetting(self, event: Forgetting) -> None:
+        self._note_labels(event.task, f"forgot {event.frames} frames that newer labels contradict")
+
+    def _on_command(self, command: CommandCompleted) -> None:
+        """Keep the recorded labels in step with the commands that change the stored ones."""
+        match command:
+            case "take-back", TimeRangeArgs(task=task, start=start, end=end, undo=undo), result:
+                offset, verb = clock_offset(), "put" if undo else "took"
+                self.predictions[task].take_back(start - offset, end - offset, undo)
+                self._note_labels(task, f"{verb} back those of {result['frames']} frames")
+            case "rename-class", RenameArgs(task=task, old=old, new=new), _:
+                self.predictions[task].rename(old, new)
+                self._note_labels(task, f"renamed the class {old} to {new}")
+            case "forget-class", ClassArgs(task=task, name=name), _:
+                self.predictions[task].forget_labels(name)
+                self._note_labels(task, f"forgot the class {name}")
+            case "reset", NamedTaskArgs(task=task), _:
+                self.predictions[task].forget_labels()
+                self._note_labels(task, "forgot them all")
+            case "restore", _, result:
+                for task in result["frames"]:
+                    self.predictions[task].forget_labels()
+                    self._note_labels(task, f"went back to the snapshot {result['restored']}")
+
+    def _note_labels(self, task: str, detail: str) -> None:
+        self.timeline.add(time.monotonic(), "labels", task, detail)

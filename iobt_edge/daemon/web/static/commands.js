@@ -1,7 +1,7 @@
-// What each button asks of the daemon. Each gives back a few words on how it went.
+// The command that each button sends. Each returns a short message for the toast.
 
-import { post } from "./link.js";
-import { count, plain } from "./words.js";
+import { post } from "./api.js";
+import { count, plain } from "./format.js";
 
 const label = (task, fields) => post("command/label", { task, ...fields });
 

@@ -39,8 +39,8 @@ function patchChildren(parent, model) {
     return old ? patch(old, wanted) : wanted;
   });
   for (const node of [...spare.values()].flat()) node.remove();
-  nodes.forEach((node, place) => {
-    if (parent.childNodes[place] !== node) parent.insertBefore(node, parent.childNodes[place]);
+  nodes.forEach((node, index) => {
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index]);
   });
 }
 

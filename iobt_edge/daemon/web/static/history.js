@@ -1,17 +1,17 @@
-// Recent predictions and confidence beside the labels, and how right the predictions were.
+// The chart of recent predictions, confidence and labels, and recent accuracy.
 
 import { h } from "./dom.js";
-import { band, bar, choice, empty, heading, line, name, plot, runs, scale } from "./marks.js";
-import { count, number, percent, span, timeOfDay } from "./words.js";
+import { band, bar, choice, empty, heading, line, name, plot, runs, scale } from "./widgets.js";
+import { count, number, percent, span, timeOfDay } from "./format.js";
 
 const ZOOMS = [240, 960, 3840]; // frames
-const LEAST_FRAMES = 30; // across the chart, so that the first few do not fill it
-const MOST_LANES = 10;
+const MIN_FRAMES = 30; // across the chart, so that the first few do not fill it
+const MAX_LANES = 10;
 
 /** The times at the chart's left and right edges. */
 export function extent({ chart: { times }, site }) {
   const end = times.at(-1);
-  return [Math.min(times[0] - site.period, end - LEAST_FRAMES * site.period), end];
+  return [Math.min(times[0] - site.period, end - MIN_FRAMES * site.period), end];
 }
 
 export function history(state) {
@@ -23,7 +23,7 @@ export function history(state) {
   }
   const [start, end] = extent(state);
   const across = (time) => (1000 * (time - start)) / (end - start);
-  const x = (place) => across(chart.times[place] ?? chart.times[0] - site.period);
+  const x = (index) => across(chart.times[index] ?? chart.times[0] - site.period);
   const shade = (kind, [from, to]) =>
     h("path", {
       class: kind,
@@ -40,7 +40,7 @@ export function history(state) {
     h(
       "div.chart",
       chart.classes ? lanes(chart, x, row) : curve(chart, x, row),
-      row(h("span.muted", "confidence"), confidence(state, x, shade), "sureness"),
+      row(h("span.muted", "confidence"), confidence(state, x, shade), "confidence-lane"),
       h("div.axis", axis, h("span", "now")),
     ),
     h(
@@ -56,16 +56,16 @@ export function history(state) {
 
 /** A lane for each class, so that none needs a colour. The rarest share the last. */
 function lanes({ classes, predictions, labels }, x, row) {
-  const seen = Map.groupBy([...predictions, ...labels], (place) => place);
-  const often = (place) => seen.get(place)?.length ?? 0;
-  const ranked = [...classes.keys()].sort((a, b) => often(b) - often(a));
-  const rare = ranked.length > MOST_LANES ? ranked.splice(MOST_LANES - 1) : [];
-  const lane = (title, places) => {
+  const seen = Map.groupBy([...predictions, ...labels], (index) => index);
+  const frequency = (index) => seen.get(index)?.length ?? 0;
+  const ranked = [...classes.keys()].sort((a, b) => frequency(b) - frequency(a));
+  const rare = ranked.length > MAX_LANES ? ranked.splice(MAX_LANES - 1) : [];
+  const lane = (title, indices) => {
     const blocks = (values, top, bottom) =>
-      runs(values, (value) => places.includes(value))
+      runs(values, (value) => indices.includes(value))
         .map(([first, last]) => `M${x(first - 1)} ${top}H${x(last)}V${bottom}H${x(first - 1)}z`)
         .join("");
-    const share = predictions.filter((value) => places.includes(value)).length / predictions.length;
+    const share = predictions.filter((value) => indices.includes(value)).length / predictions.length;
     const drawing = plot(
       `predicted ${percent(share)} of the time`,
       h("path.labelled", { d: blocks(labels, 12, 88) }),
@@ -74,15 +74,15 @@ function lanes({ classes, predictions, labels }, x, row) {
     return row(name(title), drawing);
   };
   return [
-    ranked.sort((a, b) => a - b).map((place) => lane(classes[place], [place])),
+    ranked.sort((a, b) => a - b).map((index) => lane(classes[index], [index])),
     rare.length > 0 && lane(`${rare.length} others`, rare),
   ];
 }
 
 function curve({ predictions, labels, low, high }, x, row) {
   const range = scale(predictions, labels); // an early, wide band would flatten them
-  const dots = labels.map((label, place) =>
-    label === null ? "" : `M${x(place)} ${range.y(label)}h0`,
+  const dots = labels.map((label, index) =>
+    label === null ? "" : `M${x(index)} ${range.y(label)}h0`,
   );
   const drawing = plot(
     `predictions and labels between ${number(range.low)} and ${number(range.high)}`,

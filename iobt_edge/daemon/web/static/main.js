@@ -1,20 +1,20 @@
-// Joins the parts: updates and the visitor change `state`, and each panel is a function of it.
+// The entry point. Updates and the viewer's actions change `state`, from which panels are drawn.
 
 import { commands } from "./commands.js";
 import { show } from "./dom.js";
-import { belief, currentPrediction, notices, reliance, tasks, visits } from "./glance.js";
+import { currentPrediction, notices, prediction, reliance, tasks, visits } from "./overview.js";
 import { history } from "./history.js";
-import { follow, stopFollowing } from "./link.js";
-import { icon } from "./marks.js";
+import { follow, stopFollowing } from "./api.js";
+import { icon } from "./widgets.js";
 import { features, members, unneeded } from "./members.js";
 import { chooseRange, drag, readRange } from "./range.js";
 import { sensors, timeline } from "./sensors.js";
 import { simulation } from "./simulation.js";
 import { teach } from "./teach.js";
-import { answer, sentence } from "./words.js";
+import { answer, sentence } from "./format.js";
 
-// By the id of the element that each fills. Details wait for the first sensor.
-const GLANCE = { tasks, belief, reliance, visits, simulation };
+// Panels, by the id of the element that each fills. Details are hidden until there is a sensor.
+const OVERVIEW = { tasks, prediction, reliance, visits, simulation };
 const DETAILS = { history, members, teach, timeline, sensors, features, unneeded };
 const THEMES = ["auto", "light", "dark"];
 const TYPING = 250; // milliseconds of quiet before a search is sent
@@ -40,26 +40,26 @@ function render() {
   if (!state.site) return;
   document.querySelector("main").hidden = false;
   show(byId("node"), state.site.node);
-  const prediction = live ? answer(currentPrediction(state).prediction) : null;
-  document.title = [prediction, state.site.node, "iobt-edge"].filter(Boolean).join(" · ");
+  const latest = live ? answer(currentPrediction(state).prediction) : null;
+  document.title = [latest, state.site.node, "iobt-edge"].filter(Boolean).join(" · ");
   const shown = { ...state, ...state.frozen };
-  for (const [id, panel] of Object.entries({ ...GLANCE, ...DETAILS })) {
-    show(byId(id), (id in GLANCE || state.census.count > 0) && panel(shown));
+  for (const [id, panel] of Object.entries({ ...OVERVIEW, ...DETAILS })) {
+    show(byId(id), (id in OVERVIEW || state.summary.count > 0) && panel(shown));
   }
 }
 
-function change(news) {
-  Object.assign(state, news);
+function change(changes) {
+  Object.assign(state, changes);
   render();
 }
 
-/** A hidden tab costs the daemon nothing. */
-function watch(news = {}) {
-  Object.assign(state.view, news);
+/** Change the view and stream it. A hidden tab streams nothing. */
+function watch(changes = {}) {
+  Object.assign(state.view, changes);
   if (document.hidden) return stopFollowing();
   follow(
     state.view,
-    (parts) => change({ ...parts, trouble: null }),
+    (panels) => change({ ...panels, trouble: null }),
     (trouble) => change({ trouble }),
   );
 }
@@ -116,7 +116,7 @@ addEventListener("submit", (event) => {
 });
 
 addEventListener("input", ({ target }) => {
-  if (target.name === "victim") change({ victim: target.value });
+  if (target.name === "faultTarget") change({ faultTarget: target.value });
   if (target.type === "datetime-local") readRange(state);
   if (target.name === "find") {
     clearTimeout(typing);

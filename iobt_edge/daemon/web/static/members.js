@@ -1,78 +1,78 @@
-// The grid of members by sensors, with what losing each sensor would cost; and the features.
+// Three panels: the grid of members by sensors, the relevant features, and the unneeded sensors.
 
 import { h } from "./dom.js";
-import { badge, bar, empty, heading, icon, name, sensor, sign } from "./marks.js";
-import { count, number, percent, plain } from "./words.js";
+import { badge, bar, empty, heading, icon, name, sensor, sign } from "./widgets.js";
+import { count, number, percent, plain } from "./format.js";
 
 const DISTRUSTED = ["absent", "quarantined"];
 const ROWS = 14; // until all are asked for
 const FRESH = 4; // seconds for which a regrowth is animated
-const LATELY = 60; // seconds for which a drop and a regrowth stay marked
+const RECENT = 60; // seconds for which a drop and a regrowth stay marked
 
 export function members({ ensemble, clock, teaching, allRows }) {
-  const { seats, score, shortfall, tolerates, context } = ensemble;
+  const { slots, score, shortfall, tolerates, context } = ensemble;
   const age = (time) => (time === null ? Infinity : clock.now - time);
-  const lost = (seat, { name, state }) =>
+  const lost = (slot, { name, state }) =>
     DISTRUSTED.includes(state) &&
-    seat.former.includes(name) &&
-    (seat.empty || age(seat.regrown) < LATELY);
-  const all = ensemble.sensors.filter((own) => own.used || seats.some((seat) => lost(seat, own)));
+    slot.former.includes(name) &&
+    (slot.empty || age(slot.regrown) < RECENT);
+  const all = ensemble.sensors.filter((item) => item.used || slots.some((slot) => lost(slot, item)));
   if (!all.length) {
     const what = "Members are small models, each on a few sensors. They grow from labelled frames.";
     return [heading("Members"), empty(what)];
   }
 
-  const phase = (seat) => {
-    if (seat.empty) return "dropped";
-    return age(seat.regrown) < FRESH ? "regrown fresh" : age(seat.regrown) < LATELY && "regrown";
+  const phase = (slot) => {
+    if (slot.empty) return "dropped";
+    return age(slot.regrown) < FRESH ? "regrown fresh" : age(slot.regrown) < RECENT && "regrown";
   };
-  const cell = (seat, own) => {
-    const uses = seat.member.sensors.includes(own.name);
-    const mark = lost(seat, own) ? "lost" : uses && "uses";
-    const meaning = { lost: "lost it", uses: seat.empty ? "used it" : "uses it" }[mark];
+  const cell = (slot, item) => {
+    const uses = slot.member.sensors.includes(item.name);
+    const mark = lost(slot, item) ? "lost" : uses && "uses";
+    const meaning = { lost: "lost it", uses: slot.empty ? "used it" : "uses it" }[mark];
     return h(
       "td",
-      { class: phase(seat) },
+      { class: phase(slot) },
       mark && h("i", { class: mark, role: "img", "aria-label": meaning }),
     );
   };
-  const column = (seat, place) => {
-    const { weight, features } = seat.member;
-    const title = seat.empty ? "dropped" : `${percent(weight)} of the vote: ${features.join(", ")}`;
-    return h("th", { scope: "col", class: phase(seat), title }, h("span", place + 1));
+  const column = (slot, index) => {
+    const { weight, features } = slot.member;
+    const title = slot.empty ? "dropped" : `${percent(weight)} of the vote: ${features.join(", ")}`;
+    return h("th", { scope: "col", class: phase(slot), title }, h("span", index + 1));
   };
 
   const cost = ({ used, without }) => (used && without !== null ? score - without : Infinity);
-  const dearest = new Set(all.toSorted((a, b) => cost(b) - cost(a)).slice(0, ROWS));
+  const costliest = new Set(all.toSorted((a, b) => cost(b) - cost(a)).slice(0, ROWS));
   const worst = Math.max(0.1, ...all.map(cost).filter(Number.isFinite));
-  const row = (own) =>
+  const row = (item) =>
     h(
       "tr",
-      { "data-key": own.name },
+      { "data-key": item.name },
       h(
         "th",
         { scope: "row" },
-        h("span.who", own.state !== "trusted" && sign(own.state), sensor(own.name)),
+        h("span.who", item.state !== "trusted" && sign(item.state), sensor(item.name)),
       ),
-      seats.map((seat) => cell(seat, own)),
-      h("td.cost", loss(own, score, worst, teaching.numeric)),
+      slots.map((slot) => cell(slot, item)),
+      h("td.cost", loss(item, score, worst, teaching.numeric)),
     );
 
-  const voting = seats.filter((seat) => !seat.empty).length;
-  const summary = `${voting} of ${seats.length} vote · tolerates ${tolerates}`;
+  const voting = slots.filter((slot) => !slot.empty).length;
+  const subtitle = `${voting} of ${slots.length} vote · tolerates ${tolerates}`;
   const top = h(
     "tr",
     h("th", { scope: "col" }, "Sensor"),
-    seats.map(column),
+    slots.map(column),
     h("th.cost", { scope: "col" }, "If lost"),
   );
-  const rows = all.filter((own) => allRows || dearest.has(own)).map(row);
+  const rows = all.filter((item) => allRows || costliest.has(item)).map(row);
   const more = allRows ? `Show the ${ROWS} that matter most` : `Show all ${all.length} sensors`;
   const measure = teaching.numeric
     ? `R², now ${score?.toFixed(2)}`
     : `balanced accuracy, now ${percent(score)}`;
   return [
-    heading("Members", h("span.muted", context && ["in ", name(context), " · "], summary)),
+    heading("Members", h("span.muted", context && ["in ", name(context), " · "], subtitle)),
     h("div.scroll", h("table.grid", h("thead", top), h("tbody", rows))),
     h(
       "p.legend",

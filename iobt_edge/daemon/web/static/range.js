@@ -1,9 +1,9 @@
 // The past range that is about to be labelled, as dragged on the chart or typed in its form.
 
 import { extent } from "./history.js";
-import { dateOf } from "./words.js";
+import { dateOf } from "./format.js";
 
-const LEAST_DRAG = 4; // pixels
+const MIN_DRAG = 4; // pixels
 
 const form = () => document.querySelector("form.past");
 
@@ -20,7 +20,7 @@ export function chooseRange(state, range) {
   form().elements.end.value = local(dateOf(range[1], state.clock));
 }
 
-/** It takes in the whole of its last second. */
+/** The range includes the whole of its last second. */
 export function readRange(state) {
   const time = (field) => new Date(form().elements[field].value) / 1000 - state.clock.offset;
   const [start, end] = [time("start"), time("end")];
@@ -43,7 +43,7 @@ export function drag(state, press, onChange) {
   listen("pointerup", finish);
   listen("pointercancel", finish);
   listen("pointermove", (move) => {
-    if (Math.abs(move.clientX - press.clientX) < LEAST_DRAG) return;
+    if (Math.abs(move.clientX - press.clientX) < MIN_DRAG) return;
     chooseRange(
       state,
       [timeAt(press), timeAt(move)].sort((a, b) => a - b),

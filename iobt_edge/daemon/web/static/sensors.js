@@ -1,15 +1,15 @@
-// A card for each sensor on this screenful, and the timeline.
+// A card for each sensor on the current page of the list, and the timeline.
 
 import { h } from "./dom.js";
-import { badge, choice, empty, heading, icon, line, name, plot, scale, sensor } from "./marks.js";
-import { count, gist, number, percent, plain, span, timeOfDay } from "./words.js";
+import { badge, choice, empty, heading, icon, line, name, plot, scale, sensor } from "./widgets.js";
+import { count, datedReason, number, percent, plain, timeOfDay } from "./format.js";
 
 const FILTERS = { all: "All", troubled: "Need a visit", used: "In use", unneeded: "Unneeded" };
 
 export function sensors({ sensors: { cards, found, skip, size }, plots, view, clock }) {
   const traces = new Map(plots);
   const search = { type: "search", name: "find", maxlength: 200, placeholder: "Find a sensor" };
-  const turn = (text, to, possible) =>
+  const pageButton = (text, to, possible) =>
     h(
       "button",
       { "data-action": "view", "data-key": text, name: "skip", value: to, disabled: !possible },
@@ -27,7 +27,7 @@ export function sensors({ sensors: { cards, found, skip, size }, plots, view, cl
     found
       ? h(
           "ul.cards",
-          cards.map((own) => card(own, traces.get(own.name), clock)),
+          cards.map((item) => card(item, traces.get(item.name), clock)),
         )
       : empty("No sensor matches."),
     h(
@@ -38,15 +38,15 @@ export function sensors({ sensors: { cards, found, skip, size }, plots, view, cl
         h(
           "div.pager",
           `${skip + 1}–${skip + cards.length} of ${number(found)}`,
-          turn("Previous", skip - size, skip > 0),
-          turn("Next", skip + size, skip + size < found),
+          pageButton("Previous", skip - size, skip > 0),
+          pageButton("Next", skip + size, skip + size < found),
         ),
     ),
   ];
 }
 
-function card(own, trace, clock) {
-  const { name, state, trust, reason, since, decision } = own;
+function card(item, trace, clock) {
+  const { name, state, trust, decision } = item;
   const held = state === "quarantined" || decision;
   const [action, text] = held ? ["release", "Release"] : ["quarantine", "Quarantine"];
   const button = { "data-action": action, "data-key": "decide", value: name };
@@ -55,10 +55,10 @@ function card(own, trace, clock) {
     { "data-key": name, "data-state": state },
     h("div.heading", h("h3", sensor(name)), badge(state)),
     sparkline(trace),
-    h("p.muted.reason", `${gist(reason, name)} · for ${span(clock.now - since)}`),
+    h("p.muted.reason", datedReason(item, clock)),
     h(
       "div.foot",
-      h("span.muted", `trust ${percent(trust)}`, role(own)),
+      h("span.muted", `trust ${percent(trust)}`, role(item)),
       state !== "off" && h("button", { ...button, "aria-label": `${text} ${plain(name)}` }, text),
     ),
   );
@@ -73,9 +73,9 @@ function sparkline(trace) {
   if (!trace) return h("div.spark.none", "no recent readings");
   const { channel, seen, expected } = trace;
   const { y, low, high } = scale(seen, expected);
-  const x = (place) => (1000 * place) / Math.max(seen.length - 1, 1);
+  const x = (index) => (1000 * index) / Math.max(seen.length - 1, 1);
   const latest = seen.at(-1) === null ? "–" : number(seen.at(-1));
-  const hoped = expected.at(-1) !== null && h("span.muted", ` expected ${number(expected.at(-1))}`);
+  const expectation = expected.at(-1) !== null && h("span.muted", ` expected ${number(expected.at(-1))}`);
   return h(
     "div.spark",
     plot(
@@ -83,7 +83,7 @@ function sparkline(trace) {
       h("path.expected", { d: line(expected, x, y) }),
       h("path.seen", { d: line(seen, x, y) }),
     ),
-    h("p", name(channel), h("span", h("b", latest), hoped)),
+    h("p", name(channel), h("span", h("b", latest), expectation)),
   );
 }
 
@@ -92,7 +92,7 @@ export function timeline({ timeline, clock, predictions }) {
     return [heading("Timeline"), empty("Nothing has happened since the daemon started.")];
   const entry = ({ number: key, time, kind, names, count, detail }) => {
     const ofTask = kind === "members" || kind === "labels";
-    const who = names.map((own, place) => [place > 0 && ", ", sensor(own)]);
+    const who = names.map((each, index) => [index > 0 && ", ", sensor(each)]);
     const more = count > names.length && ` and ${number(count - names.length)} more`;
     const title = ofTask
       ? [
@@ -106,7 +106,7 @@ export function timeline({ timeline, clock, predictions }) {
       icon(kind),
       h("p", title),
       h("time.muted", timeOfDay(time, clock)),
-      h("p.muted", ofTask ? detail : gist(detail, names[0])),
+      h("p.muted", detail),
     );
   };
   const list = { tabindex: 0, "aria-label": "Events, latest first" };

@@ -1,28 +1,28 @@
 // Controls that break a simulated sensor. Only the demo's daemon sends what they need.
 
 import { h } from "./dom.js";
-import { heading, name } from "./marks.js";
-import { sentence } from "./words.js";
+import { heading, name } from "./widgets.js";
+import { sentence } from "./format.js";
 
-const FIRST_VICTIM = "flow_meter"; // one that members rely on
+const DEFAULT_TARGET = "flow_meter"; // one that members rely on
 
-export function simulation({ simulation, victim = FIRST_VICTIM }) {
+export function simulation({ simulation, faultTarget = DEFAULT_TARGET }) {
   if (!simulation) return null;
   const { truth, faults, sensors } = simulation;
-  const present = new Map(sensors).get(victim);
+  const present = new Map(sensors).get(faultTarget);
   const option = ([sensor, fault]) =>
     h(
       "option",
-      { value: sensor, selected: sensor === victim },
+      { value: sensor, selected: sensor === faultTarget },
       fault ? `${sensor} (${fault})` : sensor,
     );
   const button = (fault, text) => {
-    const action = { "data-action": "fault", "data-key": text, name: victim, value: fault };
+    const action = { "data-action": "fault", "data-key": text, name: faultTarget, value: fault };
     return h("button", { ...action, "aria-pressed": fault && String(fault === present) }, text);
   };
   return [
     heading("Break a simulated sensor"),
-    h("select", { name: "victim", "aria-label": "Sensor to break" }, sensors.map(option)),
+    h("select", { name: "faultTarget", "aria-label": "Sensor to break" }, sensors.map(option)),
     h(
       "div.choices",
       faults.map((fault) => button(fault, sentence(fault))),

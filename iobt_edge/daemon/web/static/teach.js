@@ -1,12 +1,12 @@
-// Labels for the present and for the past.
+// The panel that labels the present or a past range.
 
 import { h } from "./dom.js";
-import { currentPrediction } from "./glance.js";
-import { bar, empty, heading, icon, name } from "./marks.js";
-import { answer, count, percent, span, timeOfDay } from "./words.js";
+import { currentPrediction } from "./overview.js";
+import { bar, empty, heading, icon, name } from "./widgets.js";
+import { answer, count, percent, span, timeOfDay } from "./format.js";
 
 const LIMITS = [60, 600, 3600]; // seconds after which a running label ends by itself
-const USUAL_LIMIT = 600;
+const DEFAULT_LIMIT = 600;
 
 export function teach(state) {
   const { teaching } = state;
@@ -46,13 +46,13 @@ function status(state) {
 
 function classButtons({ classes, running }) {
   const most = Math.max(1, ...classes.map(([, frames]) => frames));
-  return classes.map(([own, frames]) => {
-    const pressed = running?.value === own;
-    const action = { "data-action": pressed ? "stop" : "start", "data-key": own, value: own };
+  return classes.map(([className, frames]) => {
+    const pressed = running?.value === className;
+    const action = { "data-action": pressed ? "stop" : "start", "data-key": className, value: className };
     return h(
       "button",
       { ...action, "aria-pressed": String(pressed) },
-      name(own),
+      name(className),
       h("span.muted", count(frames, "frame")),
       bar(frames / most),
     );
@@ -84,7 +84,7 @@ function numberForm() {
 function limit({ max_label_duration: cap }) {
   const limits = [...LIMITS.filter((seconds) => seconds < cap), cap];
   const option = (value) =>
-    h("option", { value, selected: value === Math.min(USUAL_LIMIT, cap) }, span(value));
+    h("option", { value, selected: value === Math.min(DEFAULT_LIMIT, cap) }, span(value));
   return h(
     "label.note",
     "A running label ends after ",
@@ -131,7 +131,7 @@ function pastForm({ numeric, classes }) {
       h(
         "datalist",
         { id: "known" },
-        classes.map(([own]) => h("option", { value: own })),
+        classes.map(([className]) => h("option", { value: className })),
       ),
       h(
         "div.inline",

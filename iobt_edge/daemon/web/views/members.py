@@ -1,4 +1,4 @@
-"""A place in the grid for each member, which it keeps while others drop and regrow."""
+"""Gives each member a column in the page's grid, which it keeps while others drop and regrow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from iobt_edge.events import MemberSummary
 
 
 @dataclass(slots=True)
-class Seat:
-    member: MemberSummary  # while the seat is empty, the last that sat in it
+class MemberSlot:
+    member: MemberSummary  # if the slot is empty, the last member that it held
     empty: bool = False
-    # A member can drop and regrow between two updates, so the page is told of both afterwards.
+    # A member can drop and regrow between two updates, so both events are kept for the page.
     former: tuple[str, ...] = ()  # the sensors of the last member that dropped from it
     regrown: float | None = None
 
@@ -19,26 +19,25 @@ class Seat:
         self.member, self.empty = member, False
 
 
-def reseat(
-    seats: Sequence[Seat], members: Sequence[MemberSummary], most: int, time: float
-) -> list[Seat]:
-    """Members that are as they were stay put. New ones take over from those most like them."""
-    newcomers, vacated = list(members), []
-    for seat in sorted(seats, key=lambda seat: seat.empty):
-        same = (member for member in newcomers if member.features == seat.member.features)
-        if member := next(same, None):
-            newcomers.remove(member)
-            seat.fill(member, time)
+def assign_slots(
+    slots: Sequence[MemberSlot], members: Sequence[MemberSummary], limit: int, time: float
+) -> list[MemberSlot]:
+    """Unchanged members keep their slots. New ones replace those with the most similar features."""
+    unassigned, vacated = list(members), []
+    for slot in sorted(slots, key=lambda slot: slot.empty):
+        if same := next((m for m in unassigned if m.features == slot.member.features), None):
+            unassigned.remove(same)
+            slot.fill(same, time)
         else:
-            vacated.append(seat)
+            vacated.append(slot)
 
-    for seat in vacated:
-        if newcomers:
-            old = {*seat.member.features}
-            member = max(newcomers, key=lambda member: len(old.intersection(member.features)))
-            newcomers.remove(member)
-            seat.fill(member, time)
+    for slot in vacated:
+        if unassigned:
+            old = {*slot.member.features}
+            closest = max(unassigned, key=lambda member: len(old.intersection(member.features)))
+            unassigned.remove(closest)
+            slot.fill(closest, time)
         else:
-            seat.empty, seat.former = True, seat.member.sensors
-    kept = [seat for seat in seats if len(seats) <= most or not seat.empty]
-    return [*kept, *map(Seat, newcomers)]
+            slot.empty, slot.former = True, slot.member.sensors
+    kept = [slot for slot in slots if len(slots) <= limit or not slot.empty]
+    return [*kept, *map(MemberSlot, unassigned)]

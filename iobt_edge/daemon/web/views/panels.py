@@ -1,4 +1,4 @@
-"""What the page shows, in parts that are built and sent one by one. Times are the engine's."""
+"""The JSON for each of the page's panels. Times are on the engine's clock."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -8,73 +8,68 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from iobt_edge.daemon.publish.events import clock_offset
-from iobt_edge.daemon.web.recent.predictions import REACH
-from iobt_edge.daemon.web.recent.recorder import Recorder
+from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.commands.handlers import frames_by_class
+from iobt_edge.daemon.web.recent.predictions import CAPACITY
+from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.daemon.web.views.chart import UNSURE, chart, hints
-from iobt_edge.daemon.web.views.sensors import Json, Roll
+from iobt_edge.daemon.web.views.sensors import Json, SensorList
 from iobt_edge.engine import Engine
 from iobt_edge.events import Costs, Selection
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import MAX_NAME_LENGTH, Kind
 from iobt_edge.settings import Settings
-from iobt_edge.task import Task
 
-FEATURES = 12  # the most relevant are shown
-UNNEEDED = 24  # sensors named; the rest are counted
+MAX_FEATURES = 12  # the most relevant are shown
+MAX_UNNEEDED = 24  # sensors named; the rest are counted
 
-Recipe = tuple[Any, ...]  # a function and its arguments, which also identify what it builds
+PanelCall = tuple[Any, ...]  # a function and its arguments, which are also its cache key
 
 
-class View(BaseModel):
-    """What a viewer has on screen."""
+class PageView(BaseModel):
+    """What a viewer has chosen to see."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     task: str = ""  # the first, if there is none of this name
-    frames: int = Field(960, ge=1, le=REACH)
+    frames: int = Field(960, ge=1, le=CAPACITY)
     show: Literal["all", "troubled", "used", "unneeded"] = "all"
     find: str = Field("", max_length=MAX_NAME_LENGTH)
     skip: int = Field(0, ge=0)
 
 
-class Parts:
+class Panels:
     def __init__(
         self,
         settings: Settings,
         engine: Engine,
-        recorder: Recorder,
+        recorder: PageRecorder,
         health: Callable[[], Mapping[str, Any]],
         addresses: Json,
     ) -> None:
-        """`addresses` tells a newcomer where the daemon looks for a broker, readings and labels."""
+        """`addresses` has the broker and the topics, which the page shows until messages come."""
         self._settings, self._engine, self._recorder = settings, engine, recorder
         self._health, self._addresses = health, addresses
-        self._roll = Roll(engine, recorder)
+        self._sensors = SensorList(engine, recorder)
         self._costs: dict[str, tuple[Selection, Costs]] = {}
 
-    def of(self, view: View) -> dict[str, Recipe]:
+    def for_view(self, view: PageView) -> dict[str, PanelCall]:
         tasks = self._settings.tasks
         task = view.task if view.task in tasks else next(iter(tasks))
         return {
             "clock": (self._clock,),
             "site": (self._site,),
             "predictions": (self._predictions,),
-            "census": (self._roll.census,),
+            "summary": (self._sensors.summary,),
             "teaching": (self._teaching, task),
             "chart": (self._chart, task, view.frames),
             "hints": (self._hints, task, view.frames),
             "ensemble": (self._ensemble, task),
             "unneeded": (self._unneeded,),
-            "sensors": (self._roll.screenful, view.show, view.find, view.skip),
+            "sensors": (self._sensors.page, view.show, view.find, view.skip),
             "plots": (self._plots, task, view.show, view.find, view.skip),
             "timeline": (self._timeline,),
         }
-
-    def next_frame(self) -> float:
-        """A time just after the next frame is due, since the last was closed just after it was."""
-        latest = next(iter(self._recorder.tracks.values())).latest
-        return latest.time + self._settings.period if latest else 0.0
 
     def _clock(self) -> Json:
         return {"now": time.monotonic(), "offset": clock_offset()}
@@ -93,43 +88,41 @@ class Parts:
 
     def _predictions(self) -> list[Json]:
         return [
-            payload(track.latest) if track.latest else {"task": task, "prediction": None}
-            for task, track in self._recorder.tracks.items()
+            payload(history.latest) if history.latest else {"task": task, "prediction": None}
+            for task, history in self._recorder.predictions.items()
         ]
 
     def _teaching(self, name: str) -> Json:
         task = self._engine.task(name)
-        numeric, sizes = task.kind is Kind.REGRESSION, task.class_sizes().tolist()
-        classes = dict.fromkeys(task.classes, 0)
-        classes.update(zip(task.classes, sizes, strict=False))
+        numeric, running = task.kind is Kind.REGRESSION, task.running_label(time.monotonic())
         return {
             "task": name,
             "numeric": numeric,
-            "classes": [*classes.items()],
-            "frames": sum(sizes),
+            "classes": [*frames_by_class(task).items()],
+            "frames": int(task.class_sizes().sum()),
             "paused": task.paused,
             "source": task.settings.label_from,
-            "running": _running_label(task),
-            "accuracy": self._recorder.tracks[name].accuracy(numeric),
+            "running": running and {"value": running[0], "until": running[1]},
+            "accuracy": self._recorder.predictions[name].accuracy(numeric),
         }
 
     def _chart(self, name: str, frames: int) -> Json:
         task = self._engine.task(name)
         classes = None if task.kind is Kind.REGRESSION else task.classes
-        return chart(self._recorder.tracks[name], frames, classes)
+        return chart(self._recorder.predictions[name], frames, classes)
 
     def _hints(self, task: str, frames: int) -> list[dict[str, float]]:
-        return hints(self._recorder.tracks[task], frames, self._engine.progress().horizon)
+        return hints(self._recorder.predictions[task], frames, self._engine.progress().horizon)
 
     def _ensemble(self, task: str) -> Json:
-        selection, seats = self._recorder.selections[task], self._recorder.seats[task]
+        selection, slots = self._recorder.selections[task], self._recorder.slots[task]
         if task not in self._costs or self._costs[task][0] is not selection:
             self._costs[task] = selection, self._engine.task(task).costs()
         costs = self._costs[task][1]
-        names = {name for seat in seats for name in (*seat.member.sensors, *seat.former)}
+        names = {name for slot in slots for name in (*slot.member.sensors, *slot.former)}
         used = {feature for member in selection.members for feature in member.features}
         return {
-            "seats": seats,
+            "slots": slots,
             "tolerates": selection.tolerates,
             "shortfall": selection.shortfall,
             "context": selection.context,
@@ -137,7 +130,7 @@ class Parts:
             "sensors": [
                 {
                     "name": name,
-                    "state": self._roll.state_of(name),
+                    "state": self._sensors.state_of(name),
                     "used": name in costs.without,
                     "without": costs.without.get(name),
                 }
@@ -145,24 +138,18 @@ class Parts:
             ],
             "relevance": [
                 (feature, round(bits, 3), feature in used)
-                for feature, bits in islice(selection.relevance.items(), FEATURES)
+                for feature, bits in islice(selection.relevance.items(), MAX_FEATURES)
             ],
         }
 
     def _unneeded(self) -> Json:
-        names = self._roll.unneeded()
-        return {"count": len(names), "names": nsmallest(UNNEEDED, names)}
+        names = self._sensors.unneeded()
+        return {"count": len(names), "names": nsmallest(MAX_UNNEEDED, names)}
 
     def _plots(self, task: str, show: str, find: str, skip: int) -> list[tuple[str, Json | None]]:
-        cards = self._roll.screenful(show, find, skip)["cards"]
-        plots = self._roll.plots(cards, self._recorder.selections[task].relevance)
-        return [(card["name"], plot) for card, plot in zip(cards, plots, strict=True)]
+        names = [card["name"] for card in self._sensors.page(show, find, skip)["cards"]]
+        relevance = self._recorder.selections[task].relevance
+        return [(name, self._sensors.plot(name, relevance)) for name in names]
 
     def _timeline(self) -> list[Any]:
         return [*self._recorder.timeline.entries]
-
-
-def _running_label(task: Task) -> Json | None:
-    """As the engine has it, so that it is true whoever started, capped or stopped it."""
-    running = task.running_label(time.monotonic())
-    return running and {"value": running[0], "until": running[1]}

@@ -1,104 +1,86 @@
-"""The site's sensors, worst first, a screenful at a time."""
+"""The page's list of sensors: worst first, filtered, and paginated."""
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from iobt_edge.daemon.web.recent.recorder import Recorder
+from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.engine import Engine
-from iobt_edge.events import SensorChange
-from iobt_edge.protocol import Decision, State
+from iobt_edge.events import SensorStatus
+from iobt_edge.formats.outputs import payload
+from iobt_edge.protocol import State
 
-SCREENFUL = 12
-NAMED = 4  # of those that need a visit
-CHANNELS_TRIED = 8  # of one sensor, in search of readings to plot
+PAGE_SIZE = 12
+MAX_WORST = 4  # troubled sensors named in the summary
+MAX_CHANNELS_TRIED = 8  # of one sensor, in search of readings to plot
 TROUBLED = (State.QUARANTINED, State.ABSENT, State.SUSPECT)  # worst first
 
 Json = dict[str, Any]
-Standing = tuple[SensorChange, Decision | None]
 
 
-class Roll:
-    """Nothing here goes through every sensor, unless one has changed or a viewer searches."""
+class SensorList:
+    """The sorted list is cached until a sensor changes, since a site may have thousands."""
 
-    def __init__(self, engine: Engine, recorder: Recorder) -> None:
+    def __init__(self, engine: Engine, recorder: PageRecorder) -> None:
         self._engine, self._recorder = engine, recorder
         self._revision: object = None
-        self._standings: dict[str, Standing] = {}
-        self._names: list[str] = []
+        self._statuses: dict[str, SensorStatus] = {}  # worst first, and then by name
         self._troubled: list[str] = []
 
-    def census(self) -> Json:
+    def summary(self) -> Json:
         self._refresh()
-        return {
-            "count": len(self._names),
-            "troubled": len(self._troubled),
-            "worst": [self._standing(name) for name in self._troubled[:NAMED]],
-        }
+        worst = [self._describe(name) for name in self._troubled[:MAX_WORST]]
+        return {"count": len(self._statuses), "troubled": len(self._troubled), "worst": worst}
 
     def state_of(self, name: str) -> State | None:
         self._refresh()
-        return self._standings[name][0].state if name in self._standings else None
+        return self._statuses[name].change.state if name in self._statuses else None
 
     def unneeded(self) -> set[str]:
-        """Those that no task needs."""
-        return set.intersection(*(set(own.unneeded) for own in self._recorder.selections.values()))
+        """The sensors that no task needs."""
+        return set.intersection(*(set(s.unneeded) for s in self._recorder.selections.values()))
 
-    def screenful(self, show: str, find: str, skip: int) -> Json:
+    def page(self, show: str, find: str, skip: int) -> Json:
         self._refresh()
         selections, unneeded = self._recorder.selections.values(), self.unneeded()
-        users = Counter(name for own in selections for m in own.members for name in m.sensors)
-        names = self._troubled if show == "troubled" else self._names
+        used = Counter(name for s in selections for member in s.members for name in member.sensors)
+        names = self._troubled if show == "troubled" else list(self._statuses)
         if show in ("used", "unneeded"):
-            names = [*filter((users if show == "used" else unneeded).__contains__, names)]
+            names = [name for name in names if name in (used if show == "used" else unneeded)]
         if find := find.casefold().replace("%", "%25").replace(".", "%2e"):
             names = [name for name in names if find in name.casefold()]
-        skip = min(skip, max(len(names) - 1, 0)) // SCREENFUL * SCREENFUL
+        skip = min(skip, max(len(names) - 1, 0)) // PAGE_SIZE * PAGE_SIZE
         cards = [
-            self._standing(name)
+            self._describe(name)
             | {
-                "members": users[name],
-                "reserve": any(name in own.reserve for own in selections),
+                "members": used[name],
+                "reserve": any(name in selection.reserve for selection in selections),
                 "unneeded": name in unneeded,
             }
-            for name in names[skip : skip + SCREENFUL]
+            for name in names[skip : skip + PAGE_SIZE]
         ]
-        return {"found": len(names), "skip": skip, "size": SCREENFUL, "cards": cards}
+        return {"found": len(names), "skip": skip, "size": PAGE_SIZE, "cards": cards}
 
-    def plots(self, cards: list[Json], relevance: Mapping[str, float]) -> list[Json | None]:
-        """For each, the channel that shows its fault, or else its most relevant."""
+    def plot(self, name: str, relevance: Mapping[str, float]) -> Json | None:
+        """The recent readings of a sensor's faulty channel, or else of its most relevant one."""
+        if self.state_of(name) in (None, State.OFF):
+            return None
+        faulty, features = self._statuses[name].change.feature, self._engine.raw_features(name)
+        features.sort(key=lambda f: (f == faulty, relevance.get(f, 0)), reverse=True)
+        return self._recorder.readings.first_of(features[:MAX_CHANNELS_TRIED])
 
-        def plot(name: str) -> Json | None:
-            if self.state_of(name) in (None, State.OFF):
-                return None
-            faulty = self._standings[name][0].feature
-            features = self._engine.raw_features(name)
-            features.sort(key=lambda f: (f == faulty, relevance.get(f, 0)), reverse=True)
-            return self._recorder.traces.first_of(features[:CHANNELS_TRIED])
-
-        return [plot(card["name"]) for card in cards]
-
-    def _standing(self, name: str) -> Json:
-        change, decision = self._standings[name]
-        return {
-            "name": name,
-            "state": change.state,
-            "trust": change.trust,
-            "reason": change.reason,
-            "since": change.time,
-            "decision": decision,
-        }
+    def _describe(self, name: str) -> Json:
+        change, decision = self._statuses[name]
+        return payload(change) | {"name": name, "decision": decision}
 
     def _refresh(self) -> None:
-        if self._revision == (
-            revision := (self._engine.progress().sensor_revision, self._recorder.sensor_changes)
-        ):
-            return
-        self._revision = revision
-        self._standings = {standing[0].sensor: standing for standing in self._engine.sensors()}
-        troubled: dict[State, list[str]] = {state: [] for state in TROUBLED}
-        others: list[str] = []
-        for name in sorted(self._standings):
-            troubled.get(self._standings[name][0].state, others).append(name)
-        self._troubled = [name for names in troubled.values() for name in names]
-        self._names = self._troubled + others
+        revision = self._engine.progress().sensor_revision, self._recorder.sensor_changes
+        if revision != self._revision:
+            statuses = sorted(self._engine.sensors(), key=_worst_first)
+            self._revision, self._statuses = revision, {s.change.sensor: s for s in statuses}
+            self._troubled = [s.change.sensor for s in statuses if s.change.state in TROUBLED]
+
+
+def _worst_first(status: SensorStatus) -> tuple[int, str]:
+    state = status.change.state
+    return TROUBLED.index(state) if state in TROUBLED else len(TROUBLED), status.change.sensor

@@ -1,0 +1,111 @@
+"""Commands that add labels, change stored ones, or take and restore snapshots of them."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from iobt_edge.control import schema
+from iobt_edge.control.nonces import LIFETIME
+from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
+from iobt_edge.protocol import Label, Refusal
+from iobt_edge.store.snapshots import Cause, Snapshot, copy_examples
+from iobt_edge.store.store import Store
+from iobt_edge.task import Task
+from iobt_edge.threads import in_thread
+
+
+@handles("label")
+async def label(node: CommandRunner, args: schema.LabelArgs) -> Json:
+    node.teach(args.task, Label(args.value, args.duration, args.start, args.end, args.label_id))
+    return {"task": args.task, "value": args.value}
+
+
+@handles("take-back")
+async def take_back(node: CommandRunner, args: schema.TimeRangeArgs) -> Json:
+    task, end, now = node.engine.task(args.task), args.end, time.time()
+    # A request may be as old as its nonce, so an end that recent is taken to mean "now".
+    if not args.undo and task.running_since + clock_offset() <= end and end >= now - LIFETIME:
+        task.stop_label()
+        end = max(end, now)
+    span = args.task, args.start, end, args.undo
+    result = await _amend(node, task, lambda store: store.journal.take_back(*span))
+    return {"start": args.start, "end": args.end} | result
+
+
+@handles("rename-class")
+async def rename_class(node: CommandRunner, args: schema.RenameArgs) -> Json:
+    task = _task_with_class(node, args.task, args.old)
+    merges = args.new in task.classes  # which renaming back would not undo
+    undo = {"undo": await node.writer.undo_snapshot()} if merges else {}
+    task.stop_label(args.old)
+    result = await _amend(node, task, lambda s: s.journal.rename(args.task, args.old, args.new))
+    return result | undo
+
+
+@handles("forget-class")
+async def forget_class(node: CommandRunner, args: schema.ClassArgs) -> Json:
+    task = _task_with_class(node, args.task, args.name)
+    undo = {"undo": await node.writer.undo_snapshot()}
+    task.stop_label(args.name)
+    return await _amend(node, task, lambda store: store.journal.delete(args.task, args.name)) | undo
+
+
+@handles("reset")
+async def reset(node: CommandRunner, args: schema.NamedTaskArgs) -> Json:
+    task = node.engine.task(args.task)
+    undo = {"undo": await node.writer.undo_snapshot()}
+    task.stop_label()
+    return await _amend(node, task, lambda store: store.journal.delete(args.task)) | undo
+
+
+@handles("snapshots")
+async def list_snapshots(node: CommandRunner, _: schema.Arguments) -> list[Json]:
+    return await in_thread(lambda: [_describe(each) for each in node.writer.snapshots.files.all()])
+
+
+@handles("snapshot")
+async def take_snapshot(node: CommandRunner, _: schema.Arguments) -> Json:
+    snapshot = await node.writer.snapshot(Cause.ASKED)
+    return await in_thread(lambda: _describe(snapshot))
+
+
+@handles("restore")
+async def restore(node: CommandRunner, args: schema.SnapshotArgs) -> Json:
+    """Restore the examples of one task, or of every task for which the snapshot has any."""
+    snapshot = node.writer.snapshots.files.find(args.name)
+    name = snapshot.path.stem
+    wanted = node.settings.tasks if args.task is None else [node.engine.task(args.task).name]
+    available = (await in_thread(lambda: _describe(snapshot)))["frames"]
+    if available is None:
+        raise Refusal("bad_snapshot", f"{name} cannot be read; choose another")
+    if not (tasks := [task for task in wanted if available.get(task)]):
+        raise Refusal("bad_snapshot", f"{name} has no labels for {', '.join(wanted)}")
+    undo = await node.writer.undo_snapshot(keep=snapshot.path)
+    for task in tasks:
+        node.engine.task(task).stop_label()
+    frames = await node.writer.amend(lambda store: copy_examples(snapshot, tasks, store), tasks)
+    return {"restored": name, "frames": frames, "undo": undo}
+
+
+async def _amend(node: CommandRunner, task: Task, change: Callable[[Store], int]) -> Json:
+    return {"task": task.name, "frames": await node.writer.amend(change, [task.name])}
+
+
+def _task_with_class(node: CommandRunner, task: str, name: str) -> Task:
+    if name not in (classes := node.engine.task(task).classes):
+        known = ", ".join(classes)[:400] or "none"
+        raise Refusal("unknown_class", f"{task} has no class {name[:40]!r}; it has: {known}")
+    return node.engine.task(task)
+
+
+def _describe(snapshot: Snapshot) -> Json:
+    """Its `frames` are None if the file cannot be read."""
+    try:
+        with closing(Store.frozen(snapshot.path)) as store:
+            frames = store.journal.counts()
+    except (sqlite3.Error, Refusal):
+        frames = None
+    name, cause = snapshot.path.stem, snapshot.cause.value
+    return {"name": name, "time": snapshot.time, "cause": cause, "frames": frames}

@@ -1,0 +1,55 @@
+"""The registry of command handlers, and the runner that MQTT requests and the page share.
+
+Each command in control/schema.py has one handler, which returns plain JSON types or raises a
+Refusal. `"saved": false` in a result means that the change is in force, but is not yet on disk.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from iobt_edge.control.nonces import Nonces
+from iobt_edge.control.schema import Arguments, Command
+from iobt_edge.daemon.bus import CommandCompleted, EventBus
+from iobt_edge.daemon.persistence.writer import StateWriter
+from iobt_edge.engine import Engine
+from iobt_edge.protocol import Label
+from iobt_edge.settings import Settings
+
+Json = dict[str, Any]
+Handler = Callable[["CommandRunner", Any], Awaitable[Any]]
+HANDLERS: dict[str, Handler] = {}
+
+log = structlog.get_logger()
+
+
+def handles(command: str) -> Callable[[Handler], Handler]:
+    return lambda handler: HANDLERS.setdefault(command, handler)
+
+
+@dataclass
+class CommandRunner:
+    """Runs commands one at a time, and holds the parts of the node that handlers act on."""
+
+    settings: Settings
+    load_settings: Callable[[], Settings]
+    engine: Engine
+    bus: EventBus
+    writer: StateWriter
+    health: Callable[[], Json]
+    teach: Callable[[str, Label], None]
+    nonces: Nonces = field(default_factory=Nonces)
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def run(self, command: Command, arguments: Arguments) -> Any:
+        async with self._lock:
+            result = await HANDLERS[command.name](self, arguments)
+        if command.changes:
+            self.bus.publish(CommandCompleted(command.name, arguments, result))
+            if command.name != "label":  # labels would flood the log
+                given = arguments.model_dump(exclude_unset=True)
+                log.info("command run", command=command.name, arguments=given)
+        return result

@@ -1,0 +1,153 @@
+"""Commands that change what was taught."""
+
+import time
+
+import numpy as np
+import pytest
+
+from iobt_edge.protocol import Label, Refusal
+from tests.support.gateway import Gateway
+
+SWAPPED = {"shut": "open", "open": "shut"}
+THREE = ("shut", "open", "ajar")
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.live(300, labels=True, doors=THREE)
+    return gateway
+
+
+def classes(gateway):
+    return gateway.task()["classes"]
+
+
+def test_taking_labels_back_revives_what_they_contradicted_and_can_be_undone(gateway):
+    start = gateway.unix_now + 0.5
+    gateway.live(300, labels=SWAPPED)
+    span = {"start": start, "end": gateway.unix_now + 0.5}
+    assert gateway.accuracy(SWAPPED) == 1
+    assert gateway.command("take-back", **span)["frames"] == 300
+    assert gateway.accuracy(doors=THREE) == 1
+    gateway = gateway.restarted(politely=False)
+    assert gateway.accuracy(doors=THREE) == 1
+    gateway.command("take-back", **span, undo=True)
+    assert gateway.accuracy(SWAPPED) == 1
+
+
+def test_a_running_label_outlasts_a_change_to_the_past(gateway):
+    gateway.engine.label("default", Label("ajar", duration=100), gateway.now)
+    gateway.command("forget-class", name="shut")
+    gateway.live(10, doors=["ajar"])
+    assert classes(gateway) == {"open": 100, "ajar": 110}
+
+
+def test_taking_back_up_to_now_ends_a_running_label(gateway):
+    gateway.now = time.monotonic() - 12
+    start = gateway.unix_now
+    gateway.engine.label("default", Label("wrong", duration=600), gateway.now)
+    gateway.live(10)
+    assert gateway.command("take-back", start=start, end=time.time() - 5)["frames"] == 10
+    gateway.live(10)
+    assert "wrong" not in classes(gateway)
+
+
+def test_a_restored_snapshot_keeps_its_take_backs_and_contradictions(gateway):
+    start = gateway.unix_now + 0.5
+    gateway.live(400, labels=SWAPPED)
+    span = {"start": start, "end": gateway.unix_now + 0.5}
+    flooded = gateway.command("snapshot")["name"]
+    gateway.command("take-back", **span)
+    undo = gateway.command("restore", name=flooded)["undo"]
+    assert gateway.accuracy(SWAPPED) == 1
+    gateway.command("take-back", **span)
+    assert gateway.accuracy(doors=THREE) == 1
+    for _ in range(3):  # the first undo snapshot survives further restores
+        gateway.command("restore", name=flooded)
+    gateway.command("restore", name=undo)
+    assert gateway.accuracy(doors=THREE) == 1
+    assert gateway.command("take-back", **span, undo=True)["frames"] == 400
+
+
+def test_classes_are_renamed_and_merged(gateway):
+    assert "undo" not in gateway.command("rename-class", old="shut", new="closed")
+    assert "undo" in gateway.command("rename-class", old="ajar", new="open")
+    assert gateway.accuracy({"shut": "closed", "ajar": "open"}, THREE) == 1
+    gateway = gateway.restarted(politely=False)
+    assert classes(gateway) == {"closed": 100, "open": 200}
+    with pytest.raises(Refusal, match="no class 'shut'"):
+        gateway.command("forget-class", name="shut")
+
+
+def test_a_reset_leaves_a_snapshot_to_go_back_to(gateway):
+    undo = gateway.command("reset", task="default")["undo"]
+    assert gateway.live(3)[-1][1].reason == "no labels yet"
+    gateway = gateway.restarted(politely=False)
+    assert classes(gateway) == {}
+    gateway.command("restore", name=undo)
+    assert gateway.accuracy(doors=THREE) == 1
+
+
+def test_a_job_that_ran_during_a_reset_brings_nothing_back(tmp_path):
+    gateway = Gateway(tmp_path, background=True)
+    gateway.live(50, labels=True)
+    (job,) = gateway.engine.take_jobs()
+    gateway.command("reset", task="default")
+    job.run()
+    assert gateway.engine.finish(job) == []
+    assert gateway.show("open").prediction is None
+
+
+def test_a_forgotten_sensor_comes_back_as_new_with_none_of_its_readings(gateway):
+    gateway.command("forget-sensor", sensor="best")
+    gateway.engine.observe("newcomer", {"x": 5.0})  # takes over the column
+    gateway.live(3, labels=True)
+    assert gateway.state("best")["state"] == "probation"
+    assert gateway.accuracy(doors=THREE) > 0.95
+    engine = gateway.restarted().engine
+    memory, features = engine.task("default")._learners[0].memory, engine._site.registry.features
+    held = np.count_nonzero(~np.isnan(memory.values[memory.slots()]), axis=0)
+    assert dict(zip(features, held, strict=False)) == {
+        **dict.fromkeys(["b.level", "c.level", "d.level"], 303),
+        **dict.fromkeys(["best.level", "newcomer.x"], 3),
+    }
+
+
+def test_a_quarantine_drops_members_at_once_and_a_release_ends_it(gateway):
+    gateway.command("quarantine", sensor="best")
+    assert gateway.show("open").distrusted == ("best",)
+    votes = gateway.command("explain")["votes"]
+    assert {vote["vote"] for vote in votes} == {"open"}
+    assert not any("best.level" in vote["readings"] for vote in votes)
+    assert gateway.live(600)[-1][1].distrusted == ("best",)
+    assert gateway.command("release", sensor="best")["state"] == "trusted"
+    gateway.live(30)
+    assert any("best" in member["sensors"] for member in gateway.command("members")["members"])
+
+
+def test_a_released_sensor_that_still_lies_is_caught_again(gateway):
+    gateway.live(1200, doors=THREE)
+    gateway.faults["best"] = lambda _: 1.5
+    for _ in range(2):
+        gateway.live(200, doors=THREE)
+        assert gateway.state("best")["state"] == "quarantined"
+        gateway.command("release", sensor="best")
+
+
+def test_a_decision_on_an_absent_sensor_holds_when_it_returns(gateway):
+    gateway.faults["b"] = lambda _: None
+    gateway.live(10)
+    assert gateway.command("quarantine", sensor="b")["state"] == "absent"
+    gateway.faults.clear()
+    gateway.live(100)
+    assert gateway.state("b")["state"] == "quarantined"
+
+
+def test_limits_that_cannot_hold_change_nothing(gateway):
+    with pytest.raises(Refusal, match="needs at least 13 members"):
+        gateway.command("limits", tolerates=12)
+    gateway.command("limits", members=3)
+    assert gateway.live(2)[-1][1].members == 3
+    gateway.command("limits", members=None)
+    assert gateway.live(2)[-1][1].members == 10

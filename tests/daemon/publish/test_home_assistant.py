@@ -1,0 +1,232 @@
+"""What Home Assistant is told, and when."""
+
+import asyncio
+import json
+import re
+
+import pytest
+from pydantic import ValidationError
+from structlog.testing import capture_logs
+
+from iobt_edge.daemon.bus import ControlMessage
+from iobt_edge.daemon.publish.home_assistant.discovery import (
+    MAX_INDICATORS,
+    REPEAT_BURST,
+    HomeAssistant,
+)
+from iobt_edge.daemon.publish.outbox import Outbox
+from iobt_edge.daemon.topics import Topics
+from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.mqtt.filters import FilterSet
+from iobt_edge.protocol import State, sensor_name
+from iobt_edge.settings import Settings
+from tests.support.broker import needs_mosquitto
+from tests.support.client import Probe
+from tests.support.daemon import ROOT
+from tests.support.gateway import strict_bus
+from tests.support.requests import Ctl
+
+FRAME = Prediction(0, 0, "default", None, 0, None, 0, (), "no labels yet")
+BIRTH = "homeassistant/status"
+
+
+def indicator(sensor):
+    return f"homeassistant/binary_sensor/iobt-test/problem-{sensor}/config"
+
+
+def changes(state, *sensors):
+    return [SensorChange(0, sensor, state, 0, "") for sensor in sensors]
+
+
+class Home:
+    """Discovery, on a fake connection that keeps what a broker would retain."""
+
+    def __init__(self, node="test", restored=(), **settings):
+        self.now, self.retained, self.outbox = 0.0, {}, Outbox()
+        config, topics = Settings(node=node, **settings), Topics(node, "sensors")
+        self.bus = strict_bus()
+        discovery = HomeAssistant(config, topics, self.bus, self.outbox, lambda: self.now)
+        discovery.announce_tasks()
+        self.reserved = FilterSet(discovery.filters)
+        self.report(*restored, FRAME)
+
+    async def publish(self, topic, payload, qos, retain):
+        assert retain
+        self._sent.append(topic)
+        self.retained.pop(topic, None)
+        if payload:
+            self.retained[topic] = json.loads(payload)
+
+    def report(self, *events):
+        """The topics that are published as a result."""
+        self._sent = []
+        self.bus.publish(*events)
+        asyncio.run(self.outbox.flush(self))
+        return self._sent
+
+    def receive(self, topic, payload=b"{}", retained=False):
+        assert self.reserved.matches(topic)
+        return self.report(ControlMessage(topic, payload, retained))
+
+    @property
+    def by_name(self):
+        return {config["name"]: config for config in self.retained.values()}
+
+    @property
+    def sensors(self):
+        return {name[:-8] for name in self.by_name if name.endswith(" problem")}
+
+
+def test_numbers_are_measurements_and_classes_are_text():
+    tasks = {"door": {}, "flow": {"label_from": "meter.litres"}}
+    entities = Home(tasks=tasks, period=100).by_name
+    measured = {name for name, each in entities.items() if each.get("state_class") == "measurement"}
+    assert entities.keys() - measured == {"door prediction"}
+    assert measured == {"door confidence", "flow prediction", "flow confidence"}
+    for name, config in entities.items():
+        assert config["state_topic"] == f"{ROOT}/prediction/{name.split()[0]}"
+        assert config["availability_topic"] == f"{ROOT}/status"
+        assert config["expire_after"] == 300
+    assert Home().retained.keys() != Home(kind="regression").retained.keys()
+
+
+def test_any_name_gives_a_valid_unique_id_and_stays_out_of_templates():
+    names = ["a.b", "a_b", "a b", "a/b", "a-b", "A-b", "a%2Eb", "a_2eb", "a+", "a#", "ü", "u", "~"]
+    names += ["{{ 1 / 0 }}", "'\"", "水" * 200, "水" * 199 + "火"]
+    configs = {}
+    for node in "a.b", "a_b":
+        home = Home(node, tasks={"a.b": {}, "a_b": {}, "水": {}})
+        home.report(*changes(State.TRUSTED, *map(sensor_name, names)))
+        assert home.sensors == set(names)
+        assert home.by_name["a# problem"]["state_topic"] == f"iobt/{node}/sensor/a%23"
+        configs |= home.retained
+    assert len({each["unique_id"] for each in configs.values()}) == 2 * (len(names) + 6)
+    assert all(re.fullmatch(r"homeassistant(/[\w-]+){3}/config", t, re.ASCII) for t in configs)
+
+    def templates(configs):
+        return {each[key] for each in configs.values() for key in each if key.endswith("template")}
+
+    plain = Home(restored=changes(State.TRUSTED, "plain"))
+    assert templates(configs) == templates(plain.retained)
+
+
+def test_names_that_come_and_go_get_no_entity_and_cause_no_message():
+    home, flood = Home(restored=changes(State.ABSENT, "old")), [f"fake{n}" for n in range(2000)]
+    assert not home.report(*changes(State.PROBATION, *flood[1:]), *changes(State.ABSENT, *flood))
+    assert not home.report(*(SensorExpiry(0, name) for name in flood))
+    home.report(*changes(State.PROBATION, "good", "bad"), *changes(State.OFF, "spare"))
+    home.report(*changes(State.TRUSTED, "good"), *changes(State.QUARANTINED, "bad"))
+    assert not home.report(*changes(State.ABSENT, "good"), *changes(State.PROBATION, "good"))
+    assert home.sensors == {"old", "good", "bad", "spare"}
+
+
+def test_past_the_limit_a_sensor_waits_for_room_unless_a_member_uses_it():
+    home, crowd = Home(), [f"s{n}" for n in range(MAX_INDICATORS)]
+    with capture_logs() as lines:
+        home.report(*changes(State.TRUSTED, *crowd, "gone", "next", "last", "used"))
+    assert home.sensors == set(crowd)
+    assert lines[0]["sensor"] == "gone"
+
+    member = MemberSummary(("used.value", "new.value"), ("used", "new"), 1)
+    home.report(*changes(State.PROBATION, "new"))
+    home.report(Selection(0, "default", (member,), 0, None, {}, (), ()))
+    assert home.sensors == {*crowd, "used", "new"}
+    home.report(*(SensorExpiry(0, name) for name in ["gone", *crowd[:3]]))
+    assert home.sensors == {*crowd[3:], "used", "new", "next"}
+
+
+def test_what_an_earlier_run_announced_is_removed_unless_it_is_still_known():
+    known = changes(State.TRUSTED, "kept") + changes(State.PROBATION, "recovering")
+    earlier = Home(tasks={"default": {}, "old": {}})
+    earlier.report(*changes(State.TRUSTED, "kept", "recovering", "gone"))
+    home = Home(restored=known)
+    home.retained |= earlier.retained
+    for topic in earlier.retained:
+        home.receive(topic, retained=True)
+    assert home.sensors == {"kept", "recovering"}
+    assert {name.split()[0] for name in home.by_name} == {"default", "kept", "recovering"}
+
+
+def test_a_removal_that_an_outage_swallowed_is_sent_again():
+    home = Home(restored=changes(State.TRUSTED, "gone"))
+    assert not home.receive(f"{ROOT}/status")
+    home.bus.publish(SensorExpiry(0, "gone"))
+    home.outbox.attach(None)
+    home.report()
+    assert home.sensors == {"gone"}
+    home.receive(f"{ROOT}/status")
+    assert not home.sensors
+
+
+def test_births_are_answered_but_a_flood_of_them_only_once_in_a_while():
+    home = Home(restored=changes(State.TRUSTED, "pump"))
+    assert not home.receive(BIRTH, b"offline")
+    assert not home.receive(BIRTH, b"online", retained=True)
+    answers = [home.receive(BIRTH, b"online") for _ in range(100)]
+    assert set(answers[0]) == home.retained.keys()
+    assert sum(map(bool, answers)) == REPEAT_BURST
+    home.now += 3600
+    assert set(home.report(FRAME)) == home.retained.keys()
+    assert not home.report(FRAME)
+
+
+def test_only_discovery_topics_are_reserved_under_any_prefix():
+    home = Home(home_assistant_prefix="site/ha")
+    assert all(topic.startswith("site/ha/sensor/") for topic in home.retained)
+    assert not any(home.receive(topic) for topic in home.retained)  # an echo starts no loop
+    assert home.receive("site/ha/status", b"online")
+    for topic in BIRTH, "site/ha/sensor/iobt-other/a/config", "site/ha/sensor/iobt-test/a/state":
+        assert not home.reserved.matches(topic)
+
+
+@pytest.mark.parametrize("prefix", ["", "ha/", "/ha", "ha/#", "+", "$SYS", "ha\n", "a" * 65])
+def test_a_prefix_that_is_no_topic_is_refused(prefix):
+    with pytest.raises(ValidationError, match="should be a topic"):
+        Settings(home_assistant_prefix=prefix)
+
+
+EVERYTHING = """
+home_assistant = true
+[[sources]]
+topic = "#"
+"""
+
+
+@needs_mosquitto
+def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path):
+    config = tmp_path / "site.toml"
+    config.write_text(EVERYTHING + "[tasks.door]\n[tasks.old]")
+    daemon = online("--config", str(config))
+    ctl = Ctl("--broker", broker.url, "--node", "test", "--state-dir", daemon.state_dir)
+    door, old = (
+        f"homeassistant/sensor/iobt-test/classification-{task}/config" for task in ("door", "old")
+    )
+    announced = probe.wait(door)
+    assert probe.wait(announced["state_topic"])["prediction"] is None
+    assert probe.wait(old)
+
+    for reading in range(2000):
+        for sensor in "pump", "fan":
+            probe.publish(sensor, {"level": reading % 7})
+        probe.skip(announced["state_topic"])
+        probe.wait(announced["state_topic"])
+        if probe.heard[indicator("pump")] and probe.heard[indicator("fan")]:
+            break
+    probe.wait(probe.wait(indicator("pump"))["state_topic"], lambda each: each["state"] == "absent")
+
+    probe.skip(door)
+    probe.publish(BIRTH, "online")
+    assert probe.wait(door) == announced
+    ctl("forget-sensor", "fan")
+    probe.wait(indicator("fan"), lambda config: config is None)
+    assert [each["sensor"] for each in ctl("sensors")] == ["pump"]  # no announcement is a sensor
+
+    assert daemon.stop() == 0
+    config.write_text(EVERYTHING + "[tasks.door]")
+    daemon.start()
+    probe.wait(old, lambda config: config is None)
+    with Probe(broker.port, ["homeassistant/#", "end"]) as late:
+        late.publish("end", "null")
+        late.wait("end")
+        kept = {topic for topic, payloads in late.heard.items() if payloads[-1]} - {"end"}
+    assert kept == {door, door.replace("classification", "confidence"), indicator("pump")}

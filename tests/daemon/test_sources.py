@@ -1,0 +1,107 @@
+"""A real daemon on a real broker, with devices of several presets."""
+
+import itertools
+import json
+import random
+import time
+
+from tests.support.daemon import ROOT
+
+COLD_ROOM = """
+[[sources]]
+preset = "zigbee2mqtt"
+
+[[sources]]
+preset = "tasmota"
+
+[[sources]]
+preset = "esphome"
+
+[tasks.core]
+label_from = "reference.core"
+"""
+
+
+class ColdRoom:
+    """A reference probe at every step, a compressor at every second, a wall at every third."""
+
+    def __init__(self, probe):
+        self.reference_works = True
+        self._probe = probe
+        self._rng = random.Random(0)
+        self._steps = itertools.count()
+
+    def hold(self, degrees):
+        """Six steps at one temperature. Returns the virtual sensor's last answer."""
+        for step in itertools.islice(self._steps, 6):
+            near = degrees + self._rng.gauss(0, 0.1)
+            if step % 3 == 0:
+                self._send("zigbee2mqtt/store/wall", {"temperature": near + 3, "linkquality": step})
+            if step % 2 == 0:
+                power = {"Power": 900 - 50 * near, "Total": step}
+                self._send("tele/compressor/SENSOR", {"ENERGY": power})
+            if self.reference_works:
+                self._send("reference/sensor/core/state", f"{degrees:.2f}")
+            self._probe.publish("delivered", b"")
+            answer = after(self._probe, "prediction/core")
+        return answer
+
+    def error(self, rounds):
+        temperatures = [self._rng.choice([2, 5, 8]) + self._rng.random() for _ in range(rounds)]
+        return sum(abs((self.hold(t)["prediction"] or 0) - t) for t in temperatures) / rounds
+
+    def _send(self, topic, payload):
+        self._probe.publish(topic, payload, qos=0)
+
+
+def after(probe, topic):
+    now = time.time()
+    return probe.wait(f"{ROOT}/{topic}", lambda payload: payload["time"] > now)
+
+
+def configured(folder, text):
+    (folder / "site.toml").write_text(text)
+    return "--config", str(folder / "site.toml")
+
+
+def wait_until_absent(probe, sensor):
+    probe.wait(f"{ROOT}/sensor/{sensor}", lambda change: change["state"] == "absent")
+
+
+def test_a_virtual_sensor_on_three_presets_takes_over_from_its_reference(online, probe, tmp_path):
+    online(*configured(tmp_path, COLD_ROOM))
+    room = ColdRoom(probe)
+    room.error(rounds=80)
+
+    room.reference_works = False
+    probe.publish("reference/status", "offline", retain=True)
+    wait_until_absent(probe, "reference")
+    assert room.error(rounds=20) < 0.8  # the best constant would be off by 2
+    selection = json.loads(probe.heard[f"{ROOT}/selection/core"][-1])
+    features = {feature for member in selection["members"] for feature in member["features"]}
+    assert features == {"store/wall.temperature", "compressor.ENERGY.Power"}
+
+    # An on-change device may be silent for a day, so only the will can have done this.
+    probe.publish("zigbee2mqtt/bridge/state", {"state": "offline"}, retain=True)
+    probe.wait(f"{ROOT}/prediction/core", lambda answer: "store/wall" in answer["distrusted"])
+
+
+def test_under_a_filter_of_everything_only_live_readings_are_input(online, probe, tmp_path):
+    config = """
+        [[sources]]
+        topic = "#"
+        [tasks.default]
+        context = "site/mode"
+        contexts = ["day", "night"]
+    """
+    probe.publish("old", {"level": 1}, retain=True)
+    probe.publish("site/mode", "dusk", retain=True)
+    daemon = online(*configured(tmp_path, config))
+    assert any("context refused" in line and "dusk" in line for line in daemon.lines)
+    probe.publish("site/mode", "night")
+    probe.publish("tank", {"level": 1})
+    probe.publish(f"{ROOT}/label/default", "full")
+    health = after(probe, "health")
+    assert health["taken"] == {"readings": 1, "labels": 1}
+    assert list(health["refused"]["contexts"]) == ["unknown_context"]
+    assert [topic for topic in probe.heard if "/sensor/" in topic] == [f"{ROOT}/sensor/tank"]

@@ -1,0 +1,114 @@
+"""What the page says of predictions and labels, from a real engine."""
+
+import pytest
+
+from iobt_edge.control.schema import SnapshotArgs
+from iobt_edge.daemon.bus import CommandCompleted
+from iobt_edge.daemon.web.recent.predictions import CAPACITY, PredictionHistory
+from iobt_edge.daemon.web.recent.recorder import PageRecorder
+from iobt_edge.daemon.web.views.chart import COLUMNS, chart, hints
+from iobt_edge.engine import Engine
+from iobt_edge.events import Prediction
+from iobt_edge.protocol import Kind, Label
+from iobt_edge.settings import EngineSettings
+from tests.support.gateway import strict_bus
+
+
+class RecordedTask:
+    """An engine that learns, while the recorder gets the predictions that the test chooses."""
+
+    def __init__(self, kind=Kind.CLASSIFICATION):
+        self._engine = Engine(EngineSettings(kind=kind), background=True, journal=True)
+        self.bus = strict_bus(self._engine.take_entries)
+        recorder = PageRecorder(self._engine, self.bus, ["default", "other"])
+        self.history, self._time = recorder.predictions["default"], 0
+
+    def read(self):
+        self._engine.observe("door", {"level": self._time % 7})
+
+    def publish(self, *answers, confidence=1.0):
+        for answer in answers:
+            self.read()
+            self._time += 1
+            (prediction,) = (e for e in self._engine.tick(self._time) if isinstance(e, Prediction))
+            self.bus.publish(prediction._replace(prediction=answer, confidence=confidence))
+
+    def label(self, value, **when):
+        self.bus.publish(*self._engine.label("default", Label(value, **when), self._time + 0.5))
+
+    def scores(self, numeric=False):
+        return tuple(self.history.accuracy(numeric).values())
+
+
+def test_a_running_label_does_not_help_to_repeat_itself():
+    task = RecordedTask()
+    task.label("a", duration=100)
+    task.publish("a", "a")
+    task.label("b", duration=100)
+    task.publish("b", None)
+    assert task.scores() == (4, 3 / 4, 2 / 4)
+
+
+def test_a_prediction_made_after_its_label_was_learned_is_not_scored():
+    task = RecordedTask()
+    task.publish("a")
+    task.read()
+    task.label("b")  # on the open frame
+    task.publish("b")
+    assert task.scores() == (1, 0, 0)
+
+
+def test_a_past_range_is_scored_against_what_was_known_then_and_can_be_taken_back():
+    task = RecordedTask()
+    task.publish("a")
+    task.label("a")
+    task.publish("b", "b", "a")
+    task.label("b", start=2, end=4)
+    assert task.scores() == (4, 3 / 4, 0)
+
+    task.history.take_back(4, 4, undo=False)
+    assert task.scores() == (3, 1, 0)
+    task.history.take_back(4, 4, undo=True)
+    task.history.rename("b", "a")
+    assert task.scores() == (4, 1, 3 / 4)
+    task.history.forget_labels("a")
+    assert task.history.accuracy(numeric=False) is None
+
+
+def test_a_restore_drops_the_labels_of_only_the_tasks_that_it_restored():
+    task = RecordedTask()
+    task.publish("a")
+    task.label("a")
+    for restored, labels_kept in ("other", True), ("default", False):
+        result = {"restored": "snapshot", "frames": {restored: 1}}
+        task.bus.publish(CommandCompleted("restore", SnapshotArgs(name="1"), result))
+        assert (task.history.accuracy(numeric=False) is not None) == labels_kept
+
+
+def test_numbers_are_scored_by_their_mean_error():
+    task = RecordedTask(Kind.REGRESSION)
+    for answer, truth in (None, 10), (11, 12), (19, 16):
+        task.publish(answer)
+        task.label(truth)
+    assert task.scores(numeric=True) == (2, pytest.approx(2), pytest.approx(3))
+
+
+def test_hints_are_uncertain_intervals_that_have_no_label_and_can_still_get_one():
+    task = RecordedTask()
+    for confidence in 0.3, 0.9, 0.4, 0.9, 0.5:
+        task.publish("a", "a", confidence=confidence)
+    task.label("a", start=9, end=10)
+    assert hints(task.history, 100, horizon=2) == [{"start": 5, "end": 6, "confidence": 0.4}]
+
+
+def test_a_long_history_is_thinned_but_keeps_a_lone_label():
+    empty = PredictionHistory()
+    assert chart(empty, CAPACITY, [])["predictions"] == hints(empty, CAPACITY, 0) == []
+    task = RecordedTask()
+    task.publish(*"a" * 301)
+    task.label("b")
+    task.publish(*"a" * 200)
+    drawn = chart(task.history, CAPACITY, ["a", "b"])
+    assert len(drawn["times"]) <= COLUMNS + 1
+    assert set(drawn["predictions"]) == {0}
+    assert [label for label in drawn["labels"] if label is not None] == [1]

@@ -1,8 +1,10 @@
 """Builds the daemon's components, and runs them.
 
-broker -> session -> router -> queue -> handler -> engine -> bus -> publisher -> outbox -> broker
-                            -> bus -> request server -> commands        -> state writer -> store
-                                                page ->                 -> page recorder -> page
+in:  session -> router -> queue -> handler      -> engine   (readings, contexts and labels)
+                       -> bus -> request server -> command runner, which the page calls too
+out: engine -> bus -> event publisher, Home Assistant -> outbox -> session
+                   -> state writer -> store
+                   -> page recorder -> page
 """
 
 import asyncio

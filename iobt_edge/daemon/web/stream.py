@@ -43,7 +43,8 @@ class UpdateStream:
         if tick != self._cached_tick or len(self._cache) >= MAX_CACHED:
             self._cached_tick, self._cache = tick, {}
         if call not in self._cache:
-            self._cache[call], (build, *args) = b"", call
+            build, *args = call
+            self._cache[call] = b""
             with self._errors.catching("page"):
                 self._cache[call] = orjson.dumps(build(*args), option=orjson.OPT_SERIALIZE_NUMPY)
         return self._cache[call]

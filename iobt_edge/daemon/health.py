@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import structlog
 
 from iobt_edge.daemon.commands.server import RequestServer
-from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
+from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.handler import MessageHandler
 from iobt_edge.daemon.ingest.queue import IngestQueue
@@ -78,11 +78,11 @@ class HealthMonitor:
         }
 
     async def run(self, topic: str, period: float) -> NoReturn:
-        """Publish the figures, and log a warning for overload and for silent filters."""
+        """Publish the figures, and warn once of each filter that stays silent."""
         max_silence = min(SILENT_FRAMES * period, MAX_SILENT_SECONDS)
-        warned, overload_lines = False, RateLimiter(burst=3, interval=600.0)
+        warned = False
         while True:
-            taken, shed, since = self.handler.taken.copy(), self.queue.shed, time.monotonic()
+            taken, since = self.handler.taken.copy(), time.monotonic()
             await asyncio.sleep(INTERVAL)
             await self.frames.wait_for_gap()
             await in_thread(release_memory)  # what jobs and writes have freed
@@ -91,13 +91,6 @@ class HealthMonitor:
                 self._rates[kind] = round((count - taken[kind]) / (now - since), 2)
             with self.errors.catching("health"):
                 self.outbox.send(topic, self.figures())
-            if self.queue.shed > shed and overload_lines.allow(now):
-                log.warning(
-                    "overloaded; old readings are shed",
-                    count=self.queue.shed,
-                    busiest=self.queue.busiest,
-                    max_rate=self.queue.max_rate,
-                )
             if not warned and online_since is not None and now - online_since >= max_silence:
                 warned = True
                 for silent in self.router.silent:

@@ -6,6 +6,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
+import structlog
+
+from iobt_edge.daemon.counters import RateLimiter
 from iobt_edge.daemon.ingest.handler import MessageHandler, QueuedLabel
 from iobt_edge.protocol import MAX_NAME_LENGTH
 
@@ -20,6 +23,8 @@ BATCH_WEIGHT = 64 * OVERHEAD  # handled between two readings of the clock
 
 Reading = tuple[str, bytes, float, bool]  # topic, payload, arrival, and whether its age is unknown
 Item = Reading | QueuedLabel
+
+log = structlog.get_logger()
 
 
 def weight(topic: str, payload: bytes) -> int:
@@ -38,7 +43,6 @@ class IngestQueue:
         self.max_rate = max_rate
         self.labels = 0  # in the queue
         self.shed = 0  # readings, since the start
-        self.busiest: str | None = None  # the topic with the most queued, at the last shedding
         self._handler, self._clock = handler, clock
         self._items: deque[Item] = deque()
         self._weight = 0
@@ -47,6 +51,7 @@ class IngestQueue:
         self._behind = 0.0  # seconds for which the queue has not been empty
         self._handled = 0  # the weight handled in that time
         self._label_seconds = 0.0  # of the current slice
+        self._warnings = RateLimiter(burst=3, interval=600.0)
         self._arrived = asyncio.Event()
 
     @property
@@ -128,10 +133,13 @@ class IngestQueue:
 
     def _shed(self, room: int) -> None:
         if self._weight > room:
-            topics = Counter(item[0] for item in self._items if isinstance(item, tuple))
-            self.busiest = topics.most_common(1)[0][0][:MAX_NAME_LENGTH]
             kept = _fair_share(list(self._items), room, self._handler.sensors)
             self.shed += len(self._items) - len(kept)
+            if len(kept) < len(self._items) and self._warnings.allow(self._clock()):
+                topics = Counter(item[0] for item in self._items if isinstance(item, tuple))
+                busiest = topics.most_common(1)[0][0][:MAX_NAME_LENGTH]
+                details = {"count": self.shed, "busiest": busiest, "max_rate": self.max_rate}
+                log.warning("overloaded; old readings are shed", **details)
             self._items = deque(kept)
             self._weight = sum(weight(*item[:2]) for item in kept if isinstance(item, tuple))
 

@@ -61,11 +61,12 @@ function lanes({ classes, predictions, labels }, x, row) {
   const ranked = [...classes.keys()].sort((a, b) => frequency(b) - frequency(a));
   const rare = ranked.length > MAX_LANES ? ranked.splice(MAX_LANES - 1) : [];
   const lane = (title, indices) => {
+    const inLane = (value) => indices.includes(value);
     const blocks = (values, top, bottom) =>
-      runs(values, (value) => indices.includes(value))
+      runs(values, inLane)
         .map(([first, last]) => `M${x(first - 1)} ${top}H${x(last)}V${bottom}H${x(first - 1)}z`)
         .join("");
-    const share = predictions.filter((value) => indices.includes(value)).length / predictions.length;
+    const share = predictions.filter(inLane).length / predictions.length;
     const drawing = plot(
       `predicted ${percent(share)} of the time`,
       h("path.labelled", { d: blocks(labels, 12, 88) }),

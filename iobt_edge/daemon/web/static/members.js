@@ -16,7 +16,7 @@ export function members({ ensemble, clock, teaching, allRows }) {
     DISTRUSTED.includes(state) &&
     slot.former.includes(name) &&
     (slot.empty || age(slot.regrown) < RECENT);
-  const all = ensemble.sensors.filter((item) => item.used || slots.some((slot) => lost(slot, item)));
+  const all = ensemble.sensors.filter((s) => s.used || slots.some((slot) => lost(slot, s)));
   if (!all.length) {
     const what = "Members are small models, each on a few sensors. They grow from labelled frames.";
     return [heading("Members"), empty(what)];

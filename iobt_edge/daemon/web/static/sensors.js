@@ -75,7 +75,7 @@ function sparkline(trace) {
   const { y, low, high } = scale(seen, expected);
   const x = (index) => (1000 * index) / Math.max(seen.length - 1, 1);
   const latest = seen.at(-1) === null ? "–" : number(seen.at(-1));
-  const caption = expected.at(-1) !== null && h("span.muted", ` expected ${number(expected.at(-1))}`);
+  const note = expected.at(-1) !== null && h("span.muted", ` expected ${number(expected.at(-1))}`);
   return h(
     "div.spark",
     plot(
@@ -83,7 +83,7 @@ function sparkline(trace) {
       h("path.expected", { d: line(expected, x, y) }),
       h("path.seen", { d: line(seen, x, y) }),
     ),
-    h("p", name(channel), h("span", h("b", latest), caption)),
+    h("p", name(channel), h("span", h("b", latest), note)),
   );
 }
 

@@ -46,13 +46,13 @@ function status(state) {
 
 function classButtons({ classes, running }) {
   const most = Math.max(1, ...classes.map(([, frames]) => frames));
-  return classes.map(([className, frames]) => {
-    const pressed = running?.value === className;
-    const action = { "data-action": pressed ? "stop" : "start", "data-key": className, value: className };
+  return classes.map(([label, frames]) => {
+    const pressed = running?.value === label;
+    const action = { "data-action": pressed ? "stop" : "start", "data-key": label, value: label };
     return h(
       "button",
       { ...action, "aria-pressed": String(pressed) },
-      name(className),
+      name(label),
       h("span.muted", count(frames, "frame")),
       bar(frames / most),
     );
@@ -131,7 +131,7 @@ function pastForm({ numeric, classes }) {
       h(
         "datalist",
         { id: "known" },
-        classes.map(([className]) => h("option", { value: className })),
+        classes.map(([label]) => h("option", { value: label })),
       ),
       h(
         "div.inline",

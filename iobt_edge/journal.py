@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.protocol import Decision, State
 
-EVER = -(2**62)  # a seq before every frame
+MIN_SEQ, MAX_SEQ = -(2**62), 2**62  # before and after every frame
 
 EXAMPLE = np.dtype(
     [

@@ -2,6 +2,7 @@
 
 import re
 import socket
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
@@ -17,10 +18,18 @@ from pydantic import (
     model_validator,
 )
 
-from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, ReportingMode
+from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, Refusal, ReportingMode
 from iobt_edge.sources import Sources
 
 TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+
+
+class BadConfig(Refusal):
+    """`places` says where the mistakes are, by setting or by line, without quoting any value."""
+
+    def __init__(self, message: str, places: Iterable[str]) -> None:
+        super().__init__("bad_config", message)
+        self.places = list(dict.fromkeys(places))
 
 
 def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:

@@ -43,7 +43,7 @@ async def _check_broker(settings: Settings) -> None:
         for topic, payload, _ in messages:
             if topic == topics.echo and payload == nonce:
                 echoed.set()
-            elif topic in contexts or not topic.startswith(topics.own_prefix):
+            elif topic in contexts or not topic.startswith(topics.node_prefix):
                 silent.difference_update([f for f in silent if topic_matches_sub(f, topic)])
         if not silent:
             all_delivered.set()

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Kind, Refusal
-from iobt_edge.settings import SensorSettings, Settings, TaskSettings
+from iobt_edge.settings import BadConfig, SensorSettings, Settings, TaskSettings
 
 PREFIX = "IOBT_EDGE_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
@@ -102,9 +102,11 @@ def load_settings(args: argparse.Namespace) -> Settings:
         Broker.parse(settings.broker)
     except ValidationError as invalid:
         mistakes = [_explain(error, entries) for error in invalid.errors()]
-        raise Refusal("bad_config", "\n  ".join(mistakes)) from None
+        wrong = {error["loc"][0] for error in invalid.errors() if error["loc"]}
+        places = [name for name in Settings.model_fields if name in wrong]
+        raise BadConfig("\n  ".join(mistakes), places) from None
     except Refusal as bad_broker:
-        raise Refusal("bad_config", f"{_origins(('broker',), entries)}: {bad_broker}") from None
+        raise BadConfig(f"{_origins(('broker',), entries)}: {bad_broker}", ["broker"]) from None
     return settings
 
 
@@ -118,6 +120,7 @@ def _flag(name: str) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    places = []
     try:
         text = path.read_text(encoding="utf-8-sig")
         return tomllib.loads(text)
@@ -128,17 +131,17 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except RecursionError:
         problem = "the config file is nested too deeply"
     except tomllib.TOMLDecodeError as error:
+        places = re.findall(r"at (line \d+)", str(error))  # there is no `lineno` before Python 3.14
         problem = (
-            f"{_key_at(error, text)}not valid TOML: {error}. Set each key once, as in "
+            f"{_key_at(places, text)}not valid TOML: {error}. Set each key once, as in "
             "period = 0.5 or node = 'gateway-1', with text in straight quotes"
         )
-    raise Refusal("bad_config", f"{path}: {problem}")
+    raise BadConfig(f"{path}: {problem}", places)
 
 
-def _key_at(error: tomllib.TOMLDecodeError, text: str) -> str:
-    """The key on the line that `error` is about. The value is not shown: it may be a password."""
-    number = re.search(r"at line (\d+)", str(error))  # there is no `lineno` before Python 3.14
-    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+def _key_at(places: list[str], text: str) -> str:
+    """The key on the line named, or on the last. Its value may be a password, so is not shown."""
+    line = text.split("\n")[int(places[0].split()[1]) - 1 if places else -1]
     key = re.match(r"\s*([\w.-]+)\s*=", line)
     return f"{key[1]}: " if key else ""
 

@@ -81,8 +81,8 @@ class _Sniffer:
         self._guessing = args.preset is None and not settings.sources
         self._sources = _sources(args, settings)
         self._used_sources: set[Source] = set()
-        own_prefix = Topics(settings.node, settings.sensor_root).own_prefix
-        self._devices = DeviceTracker(self._sources, self.inventory, own_prefix, settings.period)
+        node_prefix = Topics(settings.node, settings.sensor_root).node_prefix
+        self._devices = DeviceTracker(self._sources, self.inventory, node_prefix, settings.period)
         if args.messages and args.json and args.preset:
             self._devices.take_all_topics()  # the whole file is for that preset
         if args.topic:

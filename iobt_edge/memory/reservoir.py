@@ -7,7 +7,7 @@ import numpy as np
 
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.registry import Released
-from iobt_edge.journal import EVER
+from iobt_edge.journal import MAX_SEQ, MIN_SEQ
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
 from iobt_edge.kernels.rng import new_rng_state
@@ -40,7 +40,7 @@ class Memory:
         self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision when a mask last changed it
         self._slots = np.full(size, FREE, SLOT)
-        self._slots["reading_version"] = EVER
+        self._slots["reading_version"] = MIN_SEQ
         self._offered = np.zeros(MAX_CLASSES, np.int64)
         self._rng = new_rng_state(rng)
         self._masks = masks
@@ -92,7 +92,7 @@ class Memory:
         elif change.kind is MaskKind.DROP_LABELS:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
             self._free(slots := slots[self._slots["frame"][slots] >= change.seq])
-            self.forgotten.append(Forgotten(change.seq, -EVER, []))
+            self.forgotten.append(Forgotten(change.seq, MAX_SEQ, []))
         else:
             slots, columns = self._masks.apply(change, self._slots["frame"], self.values)
             self._touch(slots)
@@ -109,7 +109,7 @@ class Memory:
         self._free(slots)
         gone = self._slots[slots]
         classes = np.unique(gone["group"]).tolist() if self.classification else []
-        self.forgotten.append(Forgotten(EVER, int(gone["frame"].max()), classes))
+        self.forgotten.append(Forgotten(MIN_SEQ, int(gone["frame"].max()), classes))
 
     def slots(self) -> Indices:
         """The slots in use, oldest frame first."""

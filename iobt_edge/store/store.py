@@ -15,7 +15,7 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from iobt_edge.journal import EVER, Checkpoint, Examples, Masked, SensorRecord
+from iobt_edge.journal import MAX_SEQ, Checkpoint, Examples, Masked, SensorRecord
 from iobt_edge.store import schema
 from iobt_edge.store.examples import Journal
 
@@ -117,7 +117,7 @@ class Store:
         """A task's active examples, without the readings of sensors that are flagged as faulty."""
         latest = "SELECT source FROM examples WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
-        return self.journal.read(task, source, fault_masks(self.sensor_records(), until=-EVER))
+        return self.journal.read(task, source, fault_masks(self.sensor_records(), until=MAX_SEQ))
 
     def _reference(self) -> dict[str, NDArray[Any]]:
         """The trust reference. One that fails its checksum is left out, to be learned again."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.journal import EVER
+from iobt_edge.journal import MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.trees.split import MAX_CLASSES
 from iobt_edge.kernels.trust.frames import LATEST_LABEL
@@ -21,7 +21,7 @@ MIN_SKILL = 0.5  # at predicting its closest peer, or the labels, that shows a c
 REQUIRED_CREDIT = 4  # tests in a row, if it predicts only the labels, as a replay also can
 MAX_DRIFT = 0.3  # of its scatter: a larger shift from the earlier examples to the later is drift
 
-_NO_LABEL = np.array((np.nan, EVER, EVER), LATEST_LABEL)
+_NO_LABEL = np.array((np.nan, MIN_SEQ, MIN_SEQ), LATEST_LABEL)
 
 
 class NewClassExample(NamedTuple):

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.registry import FeatureRegistry, Released
-from iobt_edge.journal import EVER, Entry, Masked, SensorRecord
+from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
 from iobt_edge.kernels.trust.frames import SensorFrames
 from iobt_edge.kernels.trust.state import (
     ABSENT,
@@ -132,7 +132,7 @@ class SensorStateMachine:
     def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
         """Close a fault. The state follows in the next frame."""
         record = self.table[sensor]
-        since = {MaskKind.DISCARD: int(record["onset"]), MaskKind.RENEW: EVER}.get(kind, seq)
+        since = {MaskKind.DISCARD: int(record["onset"]), MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
         if self._journal and since < seq:
             self._journal(Masked(self._registry.sensors[sensor], since, seq))
         del self.faults[sensor]

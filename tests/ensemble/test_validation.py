@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score
 from iobt_edge.ensemble.members.trees import TreeMember
 from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.planning.dataset import Dataset
-from tests.support.centroid_member import CentroidMember
+from tests.support.toys.centroid import CentroidMember
 
 
 @pytest.fixture

@@ -189,11 +189,11 @@ class TestReturning:
         assert trusted.time - 1900 > 2 * (fell.time - ONSET)
         assert "best" in outcome.sensors_used
 
-    @pytest.mark.parametrize("lapse", [np.nan, 5])
-    def test_a_sensor_that_flaps_does_not_make_the_ensemble_thrash(self, rng, lapse):
+    @pytest.mark.parametrize("failure", [np.nan, 5])
+    def test_a_sensor_that_flaps_does_not_make_the_ensemble_thrash(self, rng, failure):
         truth, columns = site(rng, 9000)
         rows = np.arange(9000)
-        columns["best.x"][(rows > ONSET) & (rows % 250 < 100)] += lapse
+        columns["best.x"][(rows > ONSET) & (rows % 250 < 100)] += failure
         outcome = play(columns, taught_until(truth, 1000))
         uses = [
             any("best" in member.sensors for member in selection.members)

@@ -90,7 +90,7 @@ def test_a_fault_that_began_during_the_restart_is_caught(gateway):
 
 def test_a_reference_of_another_layout_is_left_out(gateway):
     saved = gateway.engine.save(reference=True)
-    saved.reference["habits"] = np.zeros(4, [("other", np.int8)])
+    saved.reference["features/channels"] = np.zeros(4, [("other", np.int8)])
     fresh = Gateway(gateway.folder / "other").engine
     fresh.restore(saved, lambda task: ())
     assert not fresh.save(reference=True).reference["site/stats"]["checks"]
@@ -137,7 +137,7 @@ def test_windowed_features_resume(tmp_path):
     before = gateway.accuracy()
     gateway = gateway.restarted()
     assert gateway.accuracy() >= before - 0.1 > 0.6
-    assert gateway.engine.raw_features("a") == ["a.level.mean", "a.level.std"]
+    assert gateway.engine.raw_features("b") == ["b.level.mean", "b.level.std"]
 
 
 def test_numeric_classes_serve_a_task_that_became_regression(tmp_path):

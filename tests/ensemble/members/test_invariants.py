@@ -7,8 +7,8 @@ import pytest
 
 from iobt_edge.ensemble.members import MEMBER_KINDS
 from iobt_edge.ensemble.members.base import FOLDS, NO_FOLD, VOTES, Updates
-from tests.support.centroid_member import CentroidMember
 from tests.support.recordings import classes_in_runs, play, taught_until, telling
+from tests.support.toys.centroid import CentroidMember
 
 KINDS = MEMBER_KINDS | {"centroid": CentroidMember}
 COLUMNS, SLOTS, FITTED, CLASSES = np.array([1, 3]), 512, 300, 4

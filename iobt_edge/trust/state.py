@@ -68,11 +68,12 @@ _DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RE
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """The description of an open fault. Its level and onset are in the state table."""
+    """The description of an open fault. Its level is in the state table."""
 
+    hidden_since: int
     reason: str
-    feature: str | None = None
-    by_detector: bool = False  # not by the channel checks, nor by an operator
+    feature: str | None
+    by_detector: bool  # not by the channel checks, nor by an operator
 
 
 class SensorStateMachine:
@@ -122,7 +123,7 @@ class SensorStateMachine:
     def raise_fault(self, sensor: int, diagnosis: Diagnosis, by_detector: bool, seq: int) -> None:
         """Describe a fault that `count` has found, or has found to be worse."""
         feature, record = self._registry.features[diagnosis.column], self.table[sensor]
-        self._open(sensor, Fault(diagnosis.reason, feature, by_detector))
+        self._open(sensor, diagnosis.reason, feature, by_detector)
         if record["fault"] == CONFIRMED:
             backoff = 2 ** self._count_failure(record, seq)
             record["recovery"] = backoff * diagnosis.recovery
@@ -131,11 +132,10 @@ class SensorStateMachine:
 
     def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
         """Close a fault. The state follows in the next frame."""
-        record = self.table[sensor]
-        since = {MaskKind.DISCARD: int(record["onset"]), MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
+        record, fault = self.table[sensor], self.faults.pop(sensor)
+        since = {MaskKind.DISCARD: fault.hidden_since, MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
         if self._journal and since < seq:
             self._journal(Masked(self._registry.sensors[sensor], since, seq))
-        del self.faults[sensor]
         record["fault"], record["recovery"], record["severe_recovery"] = NO_FAULT, 0, 0
         self._remarks.array[sensor] = remark
         self.mask_ops.append(MaskOp(kind, sensor, seq))
@@ -156,7 +156,7 @@ class SensorStateMachine:
             if not record["fault"]:
                 record["onset"], record["onset_time"] = seq, time
             record["fault"] = CONFIRMED
-            self._open(sensor, Fault(remark))
+            self._open(sensor, remark, None, by_detector=False)
         else:
             if record["fault"]:  # a release may follow a repair; only a pin vouches for the past
                 faulty = record["fault"] == CONFIRMED and decision is Decision.RELEASE
@@ -210,7 +210,7 @@ class SensorStateMachine:
             record["onset"], record["onset_time"] = saved.onset, onset
             record["fault"] = CONFIRMED if saved.recovery or saved.decision else SUSPECTED
             record["recovery"] = saved.recovery
-            self._open(sensor, Fault(saved.fault, saved.feature, saved.by_detector))
+            self._open(sensor, saved.fault, saved.feature, saved.by_detector)
         self._remarks.array[sensor] = saved.remark
         self._published.array[sensor] = SensorChange(
             since, saved.name, saved.state, _trust(record), saved.reason, onset, saved.feature
@@ -238,10 +238,11 @@ class SensorStateMachine:
         self.revision += 1
         return bool(after != before)
 
-    def _open(self, sensor: int, fault: Fault) -> None:
+    def _open(self, sensor: int, reason: str, feature: str | None, by_detector: bool) -> None:
+        onset = int(self.table["onset"][sensor])
         if sensor not in self.faults:
-            self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, int(self.table["onset"][sensor])))
-        self.faults[sensor] = fault
+            self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, onset))
+        self.faults[sensor] = Fault(onset, reason, feature, by_detector)
 
     def _count_failure(self, record: Any, seq: int) -> int:
         """Count a fault or an absence, and say how many recent ones came before it."""

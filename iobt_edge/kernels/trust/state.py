@@ -53,10 +53,10 @@ def _take_evidence(record: Any, evidence: Any, seq: int, time: float) -> None:
         record["fault"] = max(record["fault"], evidence["result"] - FAILED)
         return
     record["passes"] += 1
-    if evidence["result"] == CLEAN and not record["fault"]:
-        record["onset"], record["onset_time"] = seq - ONSET_MARGIN, time
     if record["passes"] >= record["recovery"]:
         record["fault"] = NO_FAULT
+    if evidence["result"] == CLEAN and not record["fault"]:
+        record["onset"], record["onset_time"] = seq - ONSET_MARGIN, time
 
 
 @lean_kernel

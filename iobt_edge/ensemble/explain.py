@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import repeat
-from statistics import fmean, mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from iobt_edge.ensemble.voting import Ensemble, Votes
 from iobt_edge.events import Explanation, Prediction, Vote
 from iobt_edge.features.frames import Frames
-from iobt_edge.kernels import Readings
+from iobt_edge.kernels import Readings, Reals
 
 UNFAMILIAR = 0.5  # the familiarity below which a prediction says that its readings are unusual
 
@@ -22,7 +21,7 @@ class VoteDetail(NamedTuple):
     prediction: Prediction
     ensemble: Ensemble
     values: Readings  # by column
-    outputs: Readings  # by member
+    outputs: Reals  # by member: class probabilities, or a number and its spread
 
     def explain(self, features: Sequence[str], classes: Sequence[str]) -> Explanation:
         ensemble, votes = self.ensemble, []
@@ -31,7 +30,7 @@ class VoteDetail(NamedTuple):
         ):
             vote: str | float | None = None
             if not math.isnan(output[0]):
-                vote = classes[int(mode(output))] if classes else fmean(output)
+                vote = classes[output.index(max(output))] if classes else output[0]
             readings = {features[column]: float(self.values[column]) for column in member.subset}
             votes.append(Vote(vote, weight, readings))
         return Explanation(self.prediction, tuple(votes))

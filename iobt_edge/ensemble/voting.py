@@ -1,4 +1,4 @@
-"""A fixed set of members, and their weighted vote."""
+"""A fixed set of members, and their vote: the mean of their outputs, weighted by skill."""
 
 import copy
 import itertools
@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
-from iobt_edge.ensemble.members.base import VOTES, Updates
+from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.validation import ScoredMember, recalls
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.vote import count_voters, count_votes, mean_and_spread
+from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
 from iobt_edge.selection.subsets import tolerates
@@ -31,7 +31,7 @@ class Votes(NamedTuple):
     margins: Reals  # half the width of a number's interval
     familiarities: Reals  # see `RangeNovelty`
     voters: Indices
-    latest: Readings  # by member, its output for the last frame
+    latest: Reals  # by member, its output for the last frame
 
 
 class Tally(NamedTuple):
@@ -40,7 +40,7 @@ class Tally(NamedTuple):
     outcomes: Reals
     agreements: Reals  # the winning class's share of the vote, or the spread of a number
     voters: Indices
-    totals: Reals  # by row and class
+    totals: Reals  # for classes, the sum of the weighted probabilities
 
 
 class Ensemble:
@@ -70,9 +70,10 @@ class Ensemble:
         """The vote on each frame; and on each update, by the members as they were first fitted."""
         if self._classification and len(updates.targets):
             self._widen(max(self.classes, int(updates.targets.max()) + 1))
-        frames, latest = len(values), np.full((len(self.members), VOTES), np.nan, np.float32)
+        frames, width = len(values), self.classes if self._classification else 2
+        latest = np.full((len(self.members), width), np.nan)
 
-        def ask(index: int) -> Readings:
+        def ask(index: int) -> Reals:
             outputs = self.members[index].model.predict_and_learn(values, updates, self.classes)
             if frames:
                 latest[index] = outputs[frames - 1]
@@ -90,7 +91,7 @@ class Ensemble:
 
     def probabilities(self, values: Readings) -> Reals:
         """By frame and class, with rare classes weighted up; NaN if no member could vote."""
-        weighted = self._tally_frames(values).totals.clip(min=0) * self._class_weights
+        weighted = self._tally_frames(values).totals * self._class_weights
         sums = weighted.sum(axis=1, keepdims=True)
         return np.asarray(weighted / np.where(sums, sums, np.nan))
 
@@ -153,21 +154,29 @@ class Ensemble:
         )
 
     def _tally_held_out(self) -> Tally:
-        rows = len(self._targets)
-        return self._tally(lambda index: self.members[index].held_out[:rows, None], rows)
+        """A member's out-of-fold prediction counts as certain: probability 1, or no spread."""
+        rows, task = len(self._targets), (self._classification, self.classes)
+        answers = [member.held_out[:rows, None] for member in self.members]
+        return self._tally(lambda index: summarise(answers[index], *task), rows)
 
-    def _tally(self, ask: Callable[[int], Readings], rows: int) -> Tally:
-        """Combine the outputs that `ask` gives for each member's index."""
-        answers = np.array([ask(index) for index in range(len(self.members))], np.float32)
-        answers = answers if self.members else np.empty((0, rows, VOTES), np.float32)
-        out, totals = np.empty((2, rows)), np.zeros((rows + 1, self.classes))
-        count_voters(answers, voters := np.zeros(rows, np.int64))
-        if self._classification:
-            gaps = self._unseen.sum(axis=1)
-            count_votes(answers, self.weights, self._unseen, gaps, self._class_weights, totals, out)
-        else:
-            mean_and_spread(answers, self.weights, out)
-        return Tally(out[0], out[1], voters, totals[:rows])
+    def _tally(self, ask: Callable[[int], Reals], rows: int) -> Tally:
+        """Average the outputs that `ask` gives for each member's index."""
+        voters, weights = np.zeros(rows, np.int64), self.weights.tolist()
+        if not self._classification:
+            totals = np.zeros((rows, 3))
+            for index, weight in enumerate(weights):
+                add_numbers(ask(index), weight, totals, voters)
+            _, means, variances = totals.T
+            return Tally(np.where(voters, means, np.nan), np.sqrt(variances), voters, totals)
+        totals, unseen = np.zeros((rows, self.classes)), self._unseen
+        gaps = unseen.sum(axis=1)
+        for gap in sorted(set(gaps.tolist())):  # first the members that saw the most classes
+            others = totals.copy()
+            for index in np.flatnonzero(gaps == gap).tolist():
+                add_probabilities(ask(index), weights[index], unseen[index], others, totals, voters)
+        winners, shares = np.empty((2, rows))
+        pick_winners(totals, self._class_weights, winners, shares)
+        return Tally(winners, shares, voters, totals)
 
     def _beliefs(
         self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool

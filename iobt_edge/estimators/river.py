@@ -99,7 +99,7 @@ class EdgeClassifier(_OnlineEstimator, base.Classifier):
         self._learn(x, y, classification=True)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        """Each class's share of the vote, in which a rare class counts for more."""
+        """The members' mean probabilities, with rare classes weighted up."""
         shares = self._predict(x)
         return {} if shares is None else dict(zip(self._codes, shares.tolist(), strict=True))
 

@@ -117,7 +117,7 @@ class EdgeClassifier(ClassifierMixin, _Predictor):
         return self._fit(values, codes, classification=True)
 
     def predict_proba(self, X: ArrayLike) -> Reals:
-        """Each class's share of the vote, in which a rare class counts for more."""
+        """The members' mean probabilities, with rare classes weighted up."""
         return self._predict(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

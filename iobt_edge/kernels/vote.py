@@ -1,98 +1,82 @@
-"""From the trees' answers to the ensemble's."""
+"""Averaging the members' outputs, and comparing frames with the training ranges.
+
+Members are added to running totals one at a time, so only one member's outputs are held at once.
+"""
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, kernel, lean_kernel
 
 
-@inner_kernel
-def _defer(
-    answers: Readings, weights: Reals, unseen: Mask, gaps: Indices, shares: Reals, lead: Reals
+@kernel
+def summarise(answers: Readings, classification: bool, classes: int) -> Reals:
+    """By row of answers, the share of each class, or the mean and standard deviation."""
+    rows, count = answers.shape
+    out = np.zeros((rows, classes if classification else 2))
+    for row in range(rows):
+        if np.isnan(answers[row, 0]):
+            out[row] = np.nan
+        elif classification:
+            for place in range(count):
+                out[row, np.uint32(answers[row, place])] += 1 / count
+        else:
+            total = squares = 0.0
+            for place in range(count):
+                total += answers[row, place]
+            for place in range(count):
+                squares += (answers[row, place] - total / count) ** 2
+            out[row, 0], out[row, 1] = total / count, np.sqrt(squares / count)
+    return out
+
+
+@lean_kernel
+def add_probabilities(
+    outputs: Reals, weight: float, unseen: Mask, others: Reals, totals: Reals, voters: Indices
 ) -> None:
-    """One frame's shares, where members differ in the classes that they have seen.
+    """Add one member's weighted probabilities to `totals`, which is by row and class.
 
-    A member has no say on those that it has not: they keep the share that the best-taught
-    members give them, and it divides only the rest.
+    A member cannot judge its `unseen` classes. They keep the share that they have in `others`,
+    the totals of members that saw more classes, and the member divides only the rest.
     """
-    members, trees = answers.shape
-    fewest_gaps, lead_total = len(shares), 0.0
-    for member in range(members):
-        if not np.isnan(answers[member, 0]):
-            fewest_gaps = min(fewest_gaps, gaps[member])
-    lead[:] = 0
-    for member in range(members):
-        if gaps[member] == fewest_gaps and not np.isnan(answers[member, 0]):
-            lead_total += weights[member]
-            for answer in answers[member]:
-                lead[int(answer)] += weights[member] / trees
-    for member in range(members):
-        if not np.isnan(answers[member, 0]):
-            say = weights[member]
-            for name in range(len(shares) if gaps[member] > fewest_gaps else 0):
-                deferred = unseen[member, name] * weights[member] * lead[name] / lead_total
-                shares[name] += deferred
-                say -= deferred
-            for answer in answers[member]:
-                shares[int(answer)] += say / trees
+    for row in range(len(outputs)):
+        if not np.isnan(outputs[row, 0]):
+            voters[row] += 1
+            rest, total = weight, 0.0
+            for code in range(len(unseen)):
+                total += others[row, code]
+            for code in range(len(unseen) if total else 0):
+                deferred = unseen[code] * weight * others[row, code] / total
+                totals[row, code] += deferred
+                rest -= deferred
+            for code in range(len(unseen)):
+                totals[row, code] += max(rest, 0.0) * outputs[row, code]
 
 
 @lean_kernel
-def count_voters(answers: Readings, voters: Indices) -> None:
-    for own in answers:
-        for frame in range(len(voters)):
-            voters[frame] += not np.isnan(own[frame, 0])
+def pick_winners(totals: Reals, class_weights: Reals, winners: Reals, shares: Reals) -> None:
+    """Each row's class with the most weighted vote, or NaN, and its unweighted share."""
+    for row, votes in enumerate(totals):
+        winner, most, total = 0, 0.0, 0.0
+        for code, vote in enumerate(votes):
+            weighted, total = vote * class_weights[code], total + vote
+            winner, most = code if weighted > most else winner, max(weighted, most)
+        winners[row], shares[row] = (winner, votes[winner] / total) if total else (np.nan, 0.0)
 
 
 @lean_kernel
-def count_votes(
-    answers: Readings,
-    weights: Reals,
-    unseen: Mask,
-    gaps: Indices,
-    boosts: Reals,
-    shares: Reals,
-    out: Reals,
-) -> None:
-    """Write to `out` each frame's winning class, NaN if none voted, and its share of the vote.
+def add_numbers(outputs: Reals, weight: float, totals: Reals, voters: Indices) -> None:
+    """Add one member to each row's mixture, which `totals` holds as weight, mean and variance.
 
-    `answers` are by member, frame and tree. `gaps` counts each member's `unseen` classes. `shares`
-    starts as zeros, by frame and class, with one more row for scratch.
+    This is Welford's update, so the mean is exact when all members give the same number.
     """
-    members, frames, trees = answers.shape
-    alike = True
-    for member in range(members):
-        alike &= gaps[member] == gaps[0]
-    for member in range(members if alike else 0):
-        for tree in range(trees):  # frames innermost, so that no addition waits for the last
-            for frame in range(frames):
-                answer = answers[member, frame, tree]
-                if not np.isnan(answer):
-                    shares[frame, np.uint32(answer)] += weights[member]
-    for frame in range(frames):
-        own, winner, most, total = shares[frame], 0, 0.0, 0.0
-        if not alike:
-            _defer(answers[:, frame], weights, unseen, gaps, own, shares[-1])
-        for name in range(len(own)):
-            boosted, total = own[name] * boosts[name], total + own[name]
-            winner, most = name if boosted > most else winner, max(boosted, most)
-        out[0, frame], out[1, frame] = (winner, own[winner] / total) if total else (np.nan, 0.0)
-
-
-@lean_kernel
-def mean_and_spread(answers: Readings, weights: Reals, out: Reals) -> None:
-    """The weighted mean and standard deviation of each frame's answers; NaN if it has none."""
-    members, frames, trees = answers.shape
-    for frame in range(frames):
-        origin, total, mean, squares = np.nan, 0.0, 0.0, 0.0
-        for member in range(members):
-            for tree in range(0 if np.isnan(answers[member, frame, 0]) else trees):
-                answer = answers[member, frame, tree]
-                origin = origin if total else answer  # so that one answer from all comes out exact
-                total += weights[member]
-                mean += weights[member] * (answer - origin)
-                squares += weights[member] * (answer - origin) ** 2
-        mean /= total
-        out[0, frame], out[1, frame] = origin + mean, np.sqrt(abs(squares / total - mean**2))
+    for row in range(len(outputs)):
+        if not np.isnan(outputs[row, 0]):
+            voters[row] += 1
+            totals[row, 0] += weight
+            share, gap = weight / totals[row, 0], outputs[row, 0] - totals[row, 1]
+            totals[row, 1] += share * gap
+            between = (1 - share) * (totals[row, 2] + share * gap**2)
+            totals[row, 2] = between + share * outputs[row, 1] ** 2
 
 
 @lean_kernel

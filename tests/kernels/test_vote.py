@@ -1,35 +1,57 @@
 import numpy as np
+import pytest
 
-from iobt_edge.kernels import vote
+from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
 
-
-def counted(answers, weights, unseen, boosts):
-    shares, out = np.zeros((answers.shape[1] + 1, len(boosts))), np.empty((2, answers.shape[1]))
-    vote.count_votes(answers, weights, unseen, unseen.sum(axis=1), boosts, shares, out)
-    return out
+MEMBERS, ROWS, CLASSES = 6, 20, 3
 
 
-def test_the_vote_is_a_weighted_average_of_the_members_that_answered():
+@pytest.fixture
+def votes():
+    """Five answers by member and row, each member's weight, and each answer's share of its row."""
     rng = np.random.default_rng(4)
-    answers, weights = rng.integers(3, size=(6, 20, 5)).astype(np.float32), rng.random(6)
-    answers[1:][rng.random((5, 20)) < 0.3] = np.nan
-    say = weights[:, None, None] * ~np.isnan(answers)
-    say /= say.sum(axis=(0, 2), keepdims=True)
-    shares = np.column_stack([(say * (answers == name)).sum(axis=(0, 2)) for name in range(3)])
-    boosts = np.array([1, 1.3, 1.1])
-    winners = (shares * boosts).argmax(axis=1)
-    np.testing.assert_allclose(
-        counted(answers, weights, np.zeros((6, 3), bool), boosts),
-        [winners, shares[np.arange(20), winners]],
-    )
-
-    mean = np.nansum(say * answers, axis=(0, 2))
-    variance = np.nansum(say * (answers - mean[:, None]) ** 2, axis=(0, 2))
-    vote.mean_and_spread(answers, weights, out := np.empty((2, 20)))
-    np.testing.assert_allclose(out, [mean, np.sqrt(variance)])
+    answers = rng.integers(CLASSES, size=(MEMBERS, ROWS, 5)).astype(np.float32)
+    answers[1:][rng.random((MEMBERS - 1, ROWS)) < 0.3] = np.nan
+    weights = rng.random(MEMBERS)
+    shares = weights[:, None, None] * ~np.isnan(answers)
+    return answers, weights, shares / shares.sum(axis=(0, 2), keepdims=True)
 
 
-def test_members_have_no_say_on_a_class_that_they_never_saw():
-    answers = np.array([[[2, 0]], [[1, 1]], [[1, 1]], [[1, 1]]], np.float32)
-    unseen = np.array([[False] * 3, *[[False, False, True]] * 3])
-    assert counted(answers, np.ones(4), unseen, np.ones(3)).ravel().tolist() == [2, 0.5]
+def test_probabilities_are_a_weighted_average_over_the_members_that_answered(votes):
+    answers, weights, shares = votes
+    totals, voters = np.zeros((ROWS, CLASSES)), np.zeros(ROWS, np.int64)
+    for trees, weight in zip(answers, weights, strict=True):
+        outputs = summarise(trees, True, CLASSES)
+        add_probabilities(outputs, weight, np.zeros(CLASSES, bool), 0 * totals, totals, voters)
+    class_weights, found = np.array([1, 1.3, 1.1]), np.empty((2, ROWS))
+    pick_winners(totals, class_weights, *found)
+
+    expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
+    winners = (expected.T * class_weights).argmax(axis=1)
+    np.testing.assert_allclose(found, [winners, expected[winners, np.arange(ROWS)]])
+    assert voters.tolist() == shares.any(axis=2).sum(axis=0).tolist()
+
+
+def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
+    answers, weights, shares = votes
+    totals = np.zeros((ROWS, 3))
+    for trees, weight in zip(answers, weights, strict=True):
+        add_numbers(summarise(trees, False, 1), weight, totals, np.zeros(ROWS, np.int64))
+    mean = np.nansum(shares * answers, axis=(0, 2))
+    variance = np.nansum(shares * (answers - mean[:, None]) ** 2, axis=(0, 2))
+    np.testing.assert_allclose(totals.T[1:], [mean, variance])
+
+
+def test_a_number_that_all_members_give_comes_out_exactly():
+    totals, answers = np.zeros((1, 3)), np.full((1, 5), 0.1, np.float32)
+    for weight in 0.3, 0.7, 0.11:
+        add_numbers(summarise(answers, False, 1), weight, totals, np.zeros(1, np.int64))
+    assert totals[0, 1:].tolist() == [float(answers[0, 0]), 0]
+
+
+def test_members_leave_a_class_that_they_never_saw_the_share_that_others_give_it():
+    others, unseen = np.array([[0.5, 0, 0.5]]), np.array([False, False, True])
+    totals, voters = others.copy(), np.ones(1, np.int64)
+    for _ in range(3):
+        add_probabilities(np.array([[0.0, 1, 0]]), 1.0, unseen, others, totals, voters)
+    assert totals.tolist() == [[0.5, 1.5, 2]]

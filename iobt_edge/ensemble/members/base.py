@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels import Indices, Readings, Reals
 
 FOLDS = 5  # of the cross-validation that scores a member
 NO_FOLD = FOLDS  # for a frame that is never held out, being the only one of its class
-VOTES = 5  # that each member casts on a frame
 
 
 class Updates(NamedTuple):
@@ -44,12 +43,13 @@ class Member(ABC):
         """
 
     @abstractmethod
-    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Readings:
+    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
         """Predict each frame in turn, and learn each update once its `after` frame is predicted.
 
         Returns a row for each frame, then a row for each update. Updates are predicted by the
-        model as `fit` left it, so that drift shows. A row has VOTES predicted targets.
-        It is NaN if a column is missing, and such an update is not learned.
+        model as `fit` left it, so that drift shows. A row holds the probability of each of
+        `classes`, or a number and its standard deviation. It is NaN if a column is missing, and
+        such an update is not learned.
         """
 
     @property

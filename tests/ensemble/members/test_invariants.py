@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.ensemble.members import MEMBER_KINDS
-from iobt_edge.ensemble.members.base import FOLDS, NO_FOLD, VOTES, Updates
+from iobt_edge.ensemble.members.base import FOLDS, NO_FOLD, Updates
 from tests.support.recordings import classes_in_runs, play, taught_until, telling
 from tests.support.toys.centroid import CentroidMember
 
@@ -59,13 +59,20 @@ def outputs(member, values):
 
 
 def predicted(member, rows):
-    return np.median(rows, axis=1) if member.classification else rows.mean(axis=1)
+    return rows.argmax(axis=1) if member.classification else rows[:, 0]
 
 
-def test_it_gives_a_few_votes_for_each_frame(member):
-    rows = outputs(member, frames(50, seed=1)[0])
-    assert rows.shape == (50, VOTES)
+def test_it_gives_probabilities_or_a_number_with_its_spread(member):
+    rows = outputs(member, frames(50, seed=1, levels=(0, 0.5, 1.5))[0])
+    assert rows.dtype == np.float64
     assert np.isfinite(rows).all()
+    if member.classification:
+        assert rows.shape == (50, CLASSES)
+        assert (rows >= 0).all()
+        np.testing.assert_allclose(rows.sum(axis=1), 1)
+    else:
+        assert rows.shape == (50, 2)
+        assert (rows[:, 1] >= 0).all()
     assert member.size > 0
 
 

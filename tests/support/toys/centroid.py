@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from iobt_edge.ensemble.members.base import FOLDS, VOTES, Member
+from iobt_edge.ensemble.members.base import FOLDS, Member
+from iobt_edge.kernels.vote import summarise
 
 
 class CentroidMember(Member):
@@ -27,7 +28,7 @@ class CentroidMember(Member):
             for key, more in centroids(taught[due], updates.targets[due]).items():
                 self.sums[key] = self.sums.get(key, 0) + more
         answers += [nearest(self.fitted, row) for row in taught]
-        return np.repeat(np.array(answers, np.float32)[:, None], VOTES, axis=1)
+        return summarise(np.array(answers, np.float32)[:, None], self.classification, classes)
 
     @property
     def size(self):

@@ -63,8 +63,6 @@ def skill(guesses: Numbers, targets: Numbers, numeric: bool) -> float:
         errors = guesses.astype(np.float64) - targets
         return float(1 - np.mean(errors**2) / max(2 * targets.var(dtype=np.float64), 1e-300))
     shares = np.unique(targets, return_counts=True)[1] / len(targets)
-    return (
-        float(1 - np.mean(guesses != targets) / max(1 - shares @ shares, 1e-9))
-        if len(shares) > 1
-        else 0.0
-    )
+    if len(shares) <= 1:
+        return 0.0
+    return float(1 - np.mean(guesses != targets) / max(1 - shares @ shares, 1e-9))

@@ -144,10 +144,8 @@ def printable(text: str) -> str:
 
 def check_name(what: str, name: str) -> None:
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise Refusal(
-            "bad_name",
-            f"{what} {name[:40]!r} must be 1 to {MAX_NAME_LENGTH} printable characters",
-        )
+        message = f"{what} {name[:40]!r} must be 1 to {MAX_NAME_LENGTH} printable characters"
+        raise Refusal("bad_name", message)
 
 
 def class_name(value: LabelValue) -> str:
@@ -169,9 +167,7 @@ def label_number(value: LabelValue) -> float:
     except (ValueError, OverflowError):
         number = math.nan
     if not abs(number) <= MAX_MAGNITUDE:
-        raise Refusal(
-            "bad_label",
-            f"a regression label must be a number within ±{MAX_MAGNITUDE:g}, not "
-            f"{str(value)[:40]!r}; to predict classes, use --kind classification",
-        )
+        rule = f"a regression label must be a number within ±{MAX_MAGNITUDE:g}"
+        advice = "to predict classes, use --kind classification"
+        raise Refusal("bad_label", f"{rule}, not {str(value)[:40]!r}; {advice}")
     return number

@@ -7,21 +7,12 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, Refusal, ReportingMode
 from iobt_edge.sources import Sources
 
-TopicWord = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+TopicWord = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
 
 
 class BadConfig(Refusal):
@@ -55,6 +46,18 @@ def _expanded(path: Path) -> Path:
         raise ValueError("starts with the home folder of a user who does not exist") from None
 
 
+def _an_address(http: str) -> str:
+    http_address(http)
+    return http
+
+
+def _a_topic(prefix: str) -> str:
+    if len(prefix) > 64 or not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", prefix):
+        letters = "up to 64 letters, digits, _, - and ., with / only between levels"
+        raise ValueError(f'should be a topic such as "homeassistant": {letters}')
+    return prefix
+
+
 File = Annotated[Path, AfterValidator(_expanded)]
 Window = Annotated[float, Field(gt=0, le=86_400)]  # seconds
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
@@ -82,10 +85,8 @@ class TaskSettings(Section):
     @model_validator(mode="after")
     def _enough_members(self) -> Self:
         if self.tolerates >= self.members:
-            raise ValueError(
-                f"tolerates = {self.tolerates} needs at least {self.tolerates + 1} members: "
-                "raise members or lower tolerates"
-            )
+            needs = f"tolerates = {self.tolerates} needs at least {self.tolerates + 1} members"
+            raise ValueError(f"{needs}: raise members or lower tolerates")
         if (self.context is None) != (not self.contexts):
             raise ValueError('context, a topic, goes with contexts, such as ["day", "night"]')
         return self
@@ -95,6 +96,14 @@ class SensorSettings(Section):
     off: bool = False
     window: Window | None = None  # None: its source's, or else the site's
     groups: frozenset[Group] | None = None  # None: the site's
+
+
+def _as_sent(sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
+    """A name may be given as the sensor sends it, or encoded as our outputs show it."""
+    return {unquote(name): settings for name, settings in sensors.items()}
+
+
+Sensors = Annotated[dict[str, SensorSettings], Field(max_length=10_000), AfterValidator(_as_sent)]
 
 
 class EngineSettings(Section):
@@ -107,17 +116,11 @@ class EngineSettings(Section):
     max_features: int = Field(10_240, ge=1, le=65_536)
     window: Window | None = None
     groups: frozenset[Group] = frozenset(Group)
-    sensors: dict[str, SensorSettings] = Field({}, max_length=10_000)
+    sensors: Sensors = Field({})
     ranges: dict[str, Range] = Field({}, max_length=10_000)  # by feature, or by a pattern with *
     tasks: dict[TopicWord, TaskSettings] = Field(
         {DEFAULT_TASK: TaskSettings()}, min_length=1, max_length=32
     )
-
-    @field_validator("sensors")
-    @classmethod
-    def _as_sent(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
-        """A name may be given as the sensor sends it, or encoded as our outputs show it."""
-        return {unquote(name): settings for name, settings in sensors.items()}
 
     def window_of(self, sensor: str, mode: ReportingMode) -> float | None:
         """A sensor's own window, or its source's, or the site's.
@@ -168,22 +171,6 @@ class Settings(EngineSettings):
     write_budget: float = Field(64.0, gt=0)  # megabytes a day, for what is saved unasked
     commands: Literal["signed", "acl"] = "signed"
     signed_labels: bool = False
-    http: str = "127.0.0.1:9883"
+    http: Annotated[str, AfterValidator(_an_address)] = "127.0.0.1:9883"
     home_assistant: bool = False
-    home_assistant_prefix: str = "homeassistant"
-
-    @field_validator("http")
-    @classmethod
-    def _an_address(cls, http: str) -> str:
-        http_address(http)
-        return http
-
-    @field_validator("home_assistant_prefix")
-    @classmethod
-    def _a_topic(cls, prefix: str) -> str:
-        if len(prefix) > 64 or not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", prefix):
-            raise ValueError(
-                'should be a topic such as "homeassistant": up to 64 letters, digits, _, - and ., '
-                "with / only between levels"
-            )
-        return prefix
+    home_assistant_prefix: Annotated[str, AfterValidator(_a_topic)] = "homeassistant"

@@ -6,15 +6,7 @@ from difflib import get_close_matches
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 # The topics on which each preset's devices publish by default.
 PRESETS: dict[str, tuple[str, ...]] = {
@@ -102,6 +94,12 @@ def _nearest(word: str, choices: Collection[str]) -> str:
     return f"did you mean {near[0]}?" if near else f"use one of {', '.join(choices)}"
 
 
+def _known_preset(preset: str) -> str:
+    if preset.lower() not in (*PRESETS, CUSTOM_MAPPING):
+        raise ValueError(f"there is no preset {preset!r:.40}; {_nearest(preset, PRESETS)}")
+    return preset.lower()
+
+
 Text = Annotated[str, Field(min_length=1, max_length=200)]
 Topic = Annotated[Text, AfterValidator(_check_topic)]
 Paths = Annotated[tuple[Text, ...], Field(max_length=256), BeforeValidator(_listed)]
@@ -112,7 +110,7 @@ class Source(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    preset: str = CUSTOM_MAPPING
+    preset: Annotated[str, AfterValidator(_known_preset)] = CUSTOM_MAPPING
     topic: Topic | None = None  # None: the preset's, of which there may be several
     base: Text | None = None  # the levels before a sensor's name; None: see `base_topic`
 
@@ -164,13 +162,6 @@ class Source(BaseModel):
                     "(the site's own settings go above the first [[sources]])"
                 )
         return table
-
-    @field_validator("preset")
-    @classmethod
-    def _known_preset(cls, preset: str) -> str:
-        if preset.lower() not in (*PRESETS, CUSTOM_MAPPING):
-            raise ValueError(f"there is no preset {preset!r:.40}; {_nearest(preset, PRESETS)}")
-        return preset.lower()
 
     @model_validator(mode="after")
     def _keys_suit_preset(self) -> Self:

@@ -15,7 +15,6 @@ from iobt_edge.daemon.topics import Topics
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.mqtt.connection import Connection, LinkError, connect
 from iobt_edge.mqtt.filters import widest
-from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.settings import Settings
 
 ECHO_TIMEOUT = 3.0  # seconds
@@ -39,16 +38,15 @@ async def _check_broker(settings: Settings) -> None:
     silent, nonce = {*filters, *contexts}, orjson.dumps(token_hex(8))
     echoed, all_delivered = asyncio.Event(), asyncio.Event()
 
-    def on_messages(messages: list[Message]) -> None:
-        for topic, payload, _ in messages:
-            if topic == topics.echo and payload == nonce:
-                echoed.set()
-            elif topic in contexts or not topic.startswith(topics.node_prefix):
-                silent.difference_update([f for f in silent if topic_matches_sub(f, topic)])
+    def on_message(topic: str, payload: bytes, _retained: bool) -> None:
+        if topic == topics.echo and payload == nonce:
+            echoed.set()
+        elif topic in contexts or not topic.startswith(topics.node_prefix):
+            silent.difference_update([f for f in silent if topic_matches_sub(f, topic)])
         if not silent:
             all_delivered.set()
 
-    async with connect(broker, on_messages=on_messages) as link:
+    async with connect(broker, on_message=on_message) as link:
         user, _ = broker.login()
         who = f"as {user}" if user else "with no user"
         print(f"ok       connected to {broker} {who}, on MQTT {settings.mqtt_version}")
@@ -61,10 +59,8 @@ async def _check_broker(settings: Settings) -> None:
         await _wait(link, all_delivered, LISTEN)
     for each in [*filters, *contexts]:
         if each in silent:
-            print(
-                f"warning  nothing came on {each} in {LISTEN:g} s. If something was sent, "
-                "check the filter and the broker's ACL"
-            )
+            advice = "If something was sent, check the filter and the broker's ACL"
+            print(f"warning  nothing came on {each} in {LISTEN:g} s. {advice}")
         else:
             print(f"ok       {each} delivers")
 
@@ -73,6 +69,4 @@ async def _wait(link: Connection, event: asyncio.Event, seconds: float) -> None:
     """Wait for the event or the timeout, then raise `LinkError` if the connection was lost."""
     with suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), seconds)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(0):
-            await link.watch()
+    await link.watch_until(asyncio.get_running_loop().time())

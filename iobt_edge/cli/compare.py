@@ -26,13 +26,9 @@ seconds     to choose the subsets once"""
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
-    parser.add_argument(
-        "--method",
-        action="append",
-        metavar="NAMES",
-        help=f"all, or any of {', '.join(METHODS)}; repeat it or use commas "
-        f"(default: the first {len(CRITERIA)}, which the daemon can run)",
-    )
+    choices = f"all, or any of {', '.join(METHODS)}; repeat it or use commas"
+    default = f"(default: the first {len(CRITERIA)}, which the daemon can run)"
+    parser.add_argument("--method", action="append", metavar="NAMES", help=f"{choices} {default}")
     add_subsets(parser)
 
 
@@ -46,11 +42,8 @@ def execute(args: argparse.Namespace) -> None:
     for method in methods:
         check(data, method, args.size, args.strategy)
     if rare := rare_classes(data):
-        print(
-            f"Classes with under {FOLDS} frames lower every score; check their spelling: "
-            + ", ".join(map(repr, rare)),
-            file=sys.stderr,
-        )
+        warning = f"Classes with under {FOLDS} frames lower every score; check their spelling"
+        print(f"{warning}: {', '.join(map(repr, rare))}", file=sys.stderr)
 
     rows, refusals = [], {}
     for place, method in enumerate(methods, 1):

@@ -34,10 +34,7 @@ _FLAGS = {
     "tls_key": ("FILE", "the client certificate's private key"),
     "node": ("NAME", "this gateway's name in iobt/<node>/ topics (default: the host name)"),
     "sensor_root": ("TOPIC", "the topic that sensors publish under"),
-    "state_dir": (
-        "DIR",
-        "the folder for learned state (default: ~/.local/state/iobt-edge/NODE)",
-    ),
+    "state_dir": ("DIR", "the folder for learned state (default: ~/.local/state/iobt-edge/NODE)"),
     "http": ("HOST:PORT", "where to serve the page, /metrics and /healthz, or off"),
     "period": ("SECONDS", "the time between frames"),
     "window": ("SECONDS", "treat readings as samples, and compute features over this long"),

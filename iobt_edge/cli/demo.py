@@ -30,16 +30,10 @@ KEPT_PREDICTIONS = 100  # for the live line, once the walkthrough is over
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--broker",
-        metavar="URL",
-        help="use this broker, on topics of the demo's own (default: start one on loopback)",
-    )
-    parser.add_argument(
-        "--stay",
-        action=argparse.BooleanOptionalAction,
-        help="keep the page up afterwards (default: on a terminal, or once a visitor acts)",
-    )
+    broker = "use this broker, on topics of the demo's own (default: start one on loopback)"
+    parser.add_argument("--broker", metavar="URL", help=broker)
+    stay = "keep the page up afterwards (default: on a terminal, or once a visitor acts)"
+    parser.add_argument("--stay", action=argparse.BooleanOptionalAction, help=stay)
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -96,23 +90,20 @@ async def _run_site(settings: Settings, stay: bool | None) -> None:
         tasks = [group.create_task(daemon), group.create_task(link.watch())]
         await site.until("come online", lambda: site.status == "online")
         show_detail(f"Online at {broker}, on {settings.sensor_root}/# and {site.root}/#")
-        show_detail(f"Watch it, teach it and break its sensors at {_page_link(settings)}")
+        port = int(settings.http.rpartition(":")[2])
+        page = page_link(LOOPBACK, port, read_key(state_folder(settings) / KEY_FILE))
+        show_detail(f"Watch it, teach it and break its sensors at {page}")
         tasks.append(group.create_task(site.play(simulate(), link.publish_nowait)))
         with live_line(site.predictions):
             await walk_through(site)
             show("\nNext, on your own sensors: iobt-edge run --broker mqtt://HOST:PORT")
             if (sys.stdout.isatty() or site.visited.is_set()) if stay is None else stay:
-                show(f"\nThe site runs on until Ctrl-C. Play with it at {_page_link(settings)}")
+                show(f"\nThe site runs on until Ctrl-C. Play with it at {page}")
                 while True:
                     await asyncio.sleep(1)
                     del site.predictions[:-KEPT_PREDICTIONS]
         for task in tasks:
             task.cancel()
-
-
-def _page_link(settings: Settings) -> str:
-    port = int(settings.http.rpartition(":")[2])
-    return page_link(LOOPBACK, port, read_key(state_folder(settings) / KEY_FILE))
 
 
 async def _clean_up_broker(broker: Broker, node: str) -> None:

@@ -27,11 +27,8 @@ def configure_logging(level: int = logging.INFO) -> None:
 
     formatter = structlog.stdlib.ProcessorFormatter
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        formatter(
-            foreign_pre_chain=metadata, processors=[formatter.remove_processors_meta, *renderers]
-        )
-    )
+    processors = [formatter.remove_processors_meta, *renderers]
+    handler.setFormatter(formatter(foreign_pre_chain=metadata, processors=processors))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logger = logging.getLogger("iobt_edge")

@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.planning.names import STRATEGIES
+from iobt_edge.planning.names import DEFAULT_METHOD, STRATEGIES
 from iobt_edge.protocol import printable
 from iobt_edge.settings import Settings
 
@@ -23,23 +23,19 @@ def add_dataset(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, "kind", "period", "window", "seed")
 
 
+def add_method(parser: argparse.ArgumentParser, methods: Sequence[str]) -> None:
+    choices = f"one of {', '.join(methods)} (default: the config's, or {DEFAULT_METHOD})"
+    parser.add_argument("--method", metavar="NAME", help=choices)
+
+
 def add_subsets(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--size",
-        type=_up_to(MAX_SIZE),
-        metavar="K",
-        help="features in each subset (default: up to 8, or as osfsmi, saola or cfs choose)",
-    )
-    parser.add_argument(
-        "--count", type=_up_to(MAX_COUNT), default=10, metavar="N", help="subsets (default: 10)"
-    )
-    parser.add_argument(
-        "--strategy",
-        choices=STRATEGIES,
-        default=STRATEGIES[0],
-        help="how the subsets are made to differ (default: %(default)s)",
-    )
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add = parser.add_argument
+    size = "features in each subset (default: up to 8, or as osfsmi, saola or cfs choose)"
+    add("--size", type=_up_to(MAX_SIZE), metavar="K", help=size)
+    add("--count", type=_up_to(MAX_COUNT), default=10, metavar="N", help="subsets (default: 10)")
+    strategy = "how the subsets are made to differ (default: %(default)s)"
+    add("--strategy", choices=STRATEGIES, default=STRATEGIES[0], help=strategy)
+    add("--json", action="store_true", help="print the result as JSON")
 
 
 def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:

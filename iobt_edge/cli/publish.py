@@ -14,7 +14,7 @@ from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
 from iobt_edge.cli.recordings import add_recording, labelled_task, progress_bar, row_count
 from iobt_edge.formats.recording.messages import RowEncoder
 from iobt_edge.formats.recording.reader import Block, Recording
-from iobt_edge.mqtt.connection import Broker, Connection, connect
+from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.protocol import LabelValue
 
 BLOCK_ROWS = 32  # reading more at once would show as a pause in the messages
@@ -25,28 +25,13 @@ MIN_LABEL_INTERVAL = 0.002  # seconds on average, since a daemon refuses labels 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recording(parser)
-    parser.add_argument(
-        "--speed",
-        type=_speed,
-        default=1.0,
-        metavar="FACTOR",
-        help="times faster than recorded, or max for as fast as the broker takes it (default: 1)",
-    )
-    parser.add_argument(
-        "--stop-labels",
-        type=row_count,
-        default=math.inf,
-        metavar="ROW",
-        help="send no labels from this row on; the first row is 0",
-    )
-    parser.add_argument(
-        "--silence",
-        type=_silence,
-        action="extend",
-        default=[],
-        metavar="SENSORS@ROW",
-        help="send nothing from these sensors from this row on, as in s1,s2@3000; may be repeated",
-    )
+    add = parser.add_argument
+    speed = "times faster than recorded, or max for as fast as the broker takes it (default: 1)"
+    add("--speed", type=_speed, default=1.0, metavar="FACTOR", help=speed)
+    stop = "send no labels from this row on; the first row is 0"
+    add("--stop-labels", type=row_count, default=math.inf, metavar="ROW", help=stop)
+    mute = "send nothing from these sensors from this row on, as in s1,s2@3000; may be repeated"
+    add("--silence", type=_silence, action="extend", default=[], metavar="SENSORS@ROW", help=mute)
     add_settings(parser, *BROKER_FLAGS, "node", "sensor_root", "period")
 
 
@@ -92,7 +77,7 @@ async def _play(
             for due, readings, label in schedule(recording.blocks(BLOCK_ROWS), speed):
                 if label is not None:
                     due = label_due = max(due, label_due + MIN_LABEL_INTERVAL)
-                await _wait_until(start + due, link)
+                await link.watch_until(start + due)
                 for topic, payload in encoder.encode(rows, readings, label):
                     # Readings go at QoS 1 too: MQTT keeps order only within one QoS.
                     await link.publish(topic, payload, qos=1)
@@ -101,13 +86,6 @@ async def _play(
                 show_progress(recording.progress, rows)
             await link.drain()
     return rows, sent
-
-
-async def _wait_until(deadline: float, link: Connection) -> None:
-    """Sleep, but raise at once if the connection is lost. Yields to the loop even when late."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout_at(deadline):
-            await link.watch()
 
 
 def _speed(text: str) -> float:

@@ -25,26 +25,14 @@ MAX_NAMES_SHOWN = 30  # in one list of the closing summary
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     recordings.add_recording(parser)
-    parser.add_argument(
-        "--out", type=Path, metavar="LINES", help="write each row's prediction as a JSON line"
-    )
-    parser.add_argument(
-        "--summary", type=Path, metavar="JSON", help="write the final selection and the scores"
-    )
-    parser.add_argument(
-        "--label-delay",
-        type=recordings.row_count,
-        default=0,
-        metavar="ROWS",
-        help="let each label arrive this many rows late (default: 0)",
-    )
-    parser.add_argument(
-        "--state-dir",
-        dest="import_dir",  # not `state_dir`: a replay must never write to the configured one
-        type=Path,
-        metavar="DIR",
-        help="add the labelled frames to this state folder, so that a daemon starts out trained",
-    )
+    add = parser.add_argument
+    add("--out", type=Path, metavar="LINES", help="write each row's prediction as a JSON line")
+    add("--summary", type=Path, metavar="JSON", help="write the final selection and the scores")
+    delay = "let each label arrive this many rows late (default: 0)"
+    add("--label-delay", type=recordings.row_count, default=0, metavar="ROWS", help=delay)
+    # Its `dest` is not `state_dir`: a replay must never write to the configured one.
+    train = "add the labelled frames to this state folder, so that a daemon starts out trained"
+    add("--state-dir", dest="import_dir", type=Path, metavar="DIR", help=train)
     add_settings(parser, "kind", "period", "window", "seed")
 
 

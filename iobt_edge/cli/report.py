@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from iobt_edge.cli.planning import add_dataset, load_dataset
+from iobt_edge.cli.planning import add_dataset, add_method, load_dataset
 from iobt_edge.cli.recordings import is_same_file, labelled_task, open_labelled, progress_bar
-from iobt_edge.planning.names import CRITERIA, DEFAULT_METHOD, method_named
+from iobt_edge.planning.names import CRITERIA, method_named
 from iobt_edge.planning.report import VIEWS
 from iobt_edge.protocol import Criterion, Refusal, printable
 
@@ -14,25 +14,11 @@ MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("report.html"),
-        metavar="HTML",
-        help="the page to write (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--method",
-        metavar="NAME",
-        help=f"one of {', '.join(CRITERIA)} (default: the config's, or {DEFAULT_METHOD})",
-    )
-    parser.add_argument(
-        "--view",
-        choices=VIEWS,
-        type=str.lower,
-        default="pca",
-        help="how the chosen features are drawn in two dimensions (default: %(default)s)",
-    )
+    out = "the page to write (default: %(default)s)"
+    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="HTML", help=out)
+    add_method(parser, CRITERIA)
+    view = "how the chosen features are drawn in two dimensions (default: %(default)s)"
+    parser.add_argument("--view", choices=VIEWS, type=str.lower, default="pca", help=view)
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -41,9 +27,8 @@ def execute(args: argparse.Namespace) -> None:
     try:
         from iobt_edge.planning.report.page import page
     except ModuleNotFoundError as missing:
-        raise Refusal(
-            "missing_extra", f"report needs {missing.name}; in the checkout, pip install '.[plan]'"
-        ) from None
+        message = f"report needs {missing.name}; in the checkout, pip install '.[plan]'"
+        raise Refusal("missing_extra", message) from None
     from iobt_edge.planning.report.study import study
     from iobt_edge.planning.report.traffic import traffic
 
@@ -65,11 +50,9 @@ def execute(args: argparse.Namespace) -> None:
 
 def _daemon_method(text: str) -> Criterion:
     if (method := method_named(text)) not in CRITERIA:
-        raise Refusal(
-            "bad_usage",
-            f"the daemon cannot run {method}, so no config could match its scores; "
-            f"choose from {', '.join(CRITERIA)}, or score it with compare",
-        )
+        problem = f"the daemon cannot run {method}, so no config could match its scores"
+        advice = f"choose from {', '.join(CRITERIA)}, or score it with compare"
+        raise Refusal("bad_usage", f"{problem}; {advice}")
     return Criterion(method)
 
 

@@ -4,19 +4,15 @@ import argparse
 
 import orjson
 
-from iobt_edge.cli.planning import add_dataset, add_subsets, load_dataset
+from iobt_edge.cli.planning import add_dataset, add_method, add_subsets, load_dataset
 from iobt_edge.cli.recordings import labelled_task
-from iobt_edge.planning.names import DEFAULT_METHOD, METHODS, method_named
+from iobt_edge.planning.names import METHODS, method_named
 from iobt_edge.protocol import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
-    parser.add_argument(
-        "--method",
-        metavar="NAME",
-        help=f"one of {', '.join(METHODS)} (default: the config's, or {DEFAULT_METHOD})",
-    )
+    add_method(parser, METHODS)
     add_subsets(parser)
 
 

@@ -16,7 +16,8 @@ from iobt_edge.cli.config import BROKER_FLAGS, CONFIG_VARIABLE, add_settings, lo
 from iobt_edge.cli.recordings import is_same_file
 from iobt_edge.daemon.ingest.devices import NO_SOURCE, DeviceTracker, sources_of
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.formats.devices import Ignored, Report, decoder_for
+from iobt_edge.formats.devices import decoder_for
+from iobt_edge.formats.devices.messages import Ignored, Report
 from iobt_edge.mqtt.connection import Broker, LinkError
 from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.protocol import Refusal
@@ -30,12 +31,9 @@ from iobt_edge.sources import CUSTOM_MAPPING, PRESETS, Source
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--preset",
-        metavar="NAME",
-        help=f"one of {', '.join([*PRESETS, CUSTOM_MAPPING])} "
-        "(default: the config's sources, or else whichever the topics suggest)",
-    )
+    presets = ", ".join([*PRESETS, CUSTOM_MAPPING])
+    default = "the config's sources, or else whichever the topics suggest"
+    add("--preset", metavar="NAME", help=f"one of {presets} (default: {default})")
     add("--topic", metavar="FILTER", help="the topics to read (default: the preset's, or #)")
     add("--messages", type=Path, metavar="FILE", help="read JSON lines instead of listening")
     add("--duration", type=_seconds, metavar="SECONDS", help="how long to listen (default: Ctrl-C)")
@@ -100,8 +98,8 @@ class _Sniffer:
         broker, start = Broker.of(self._settings), time.monotonic()
         self._broker, self.clock_offset = str(broker), time.time()
 
-        def on_message(message: Message) -> None:
-            self._on_message(message, time.monotonic() - start, time.time())
+        def on_message(topic: str, payload: bytes, retained: bool) -> None:
+            self._on_message((topic, payload, retained), time.monotonic() - start, time.time())
             sys.stdout.flush()
 
         asyncio.run(listen(broker, self._filters, duration, on_message))

@@ -13,11 +13,8 @@ from iobt_edge.store.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "action",
-        choices=("backup", "export"),
-        help="backup: a whole copy of the store; export: one task's frames, as a recording",
-    )
+    actions = "backup: a whole copy of the store; export: one task's frames, as a recording"
+    parser.add_argument("action", choices=("backup", "export"), help=actions)
     parser.add_argument("file", type=Path, metavar="FILE", help="where to write; it must be new")
     parser.add_argument("--task", help="the task to export (default: the only one, or default)")
     add_settings(parser, "node", "state_dir")

@@ -36,11 +36,9 @@ class Authorizer:
         if self._needs_signature:
             self._check_signature(command, request)
         if request.nonce is None:
-            raise Refusal(
-                "no_nonce",
-                f'{command.name} needs a "nonce", so that it runs only once: use `iobt-edge ctl`, '
-                "or get one from request/nonce",
-            )
+            advice = "use `iobt-edge ctl`, or get one from request/nonce"
+            message = f'{command.name} needs a "nonce", so that it runs only once: {advice}'
+            raise Refusal("no_nonce", message)
         self._nonces.spend(request.nonce)
         return Priority.CHANGE
 
@@ -58,11 +56,9 @@ class Authorizer:
             message = "the daemon has no usable key; run `iobt-edge ctl key rotate` beside it"
             raise Refusal("no_key", message) from None
         if not request.is_signed_with(key, self._node, command.name):
-            raise Refusal(
-                "bad_signature",
-                f"the signature is wrong: the key is not {self._node}'s or has been rotated, or "
-                "other bytes were signed. `iobt-edge ctl key export` on the gateway gives the key",
-            )
+            why = f"the key is not {self._node}'s or has been rotated, or other bytes were signed"
+            advice = "`iobt-edge ctl key export` on the gateway gives the key"
+            raise Refusal("bad_signature", f"the signature is wrong: {why}. {advice}")
 
     def _is_newly_signed(self, command: Command, request: Request) -> bool:
         """A read-only request has no nonce and can be replayed, so its signature counts once."""

@@ -53,11 +53,8 @@ def decode_request(payload: bytes) -> Request:
     except ValueError as error:
         raise Refusal("malformed", f"the request is not valid JSON: {error}") from None
     if (request_id := _id_in(fields)) is None:
-        raise Refusal(
-            "malformed",
-            f'a request is a JSON map with an "id": a number, or text of up to {MAX_NAME_LENGTH} '
-            'characters, as in {"id": 1}',
-        )
+        forms = f'a number, or text of up to {MAX_NAME_LENGTH} characters, as in {{"id": 1}}'
+        raise Refusal("malformed", f'a request is a JSON map with an "id": {forms}')
     if "signature" in fields:
         raise Refusal("malformed", '"signature" must be the last key, and hold 64 hex digits')
     del fields["id"]

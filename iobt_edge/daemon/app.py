@@ -117,11 +117,8 @@ async def serve(
             from iobt_edge.daemon.web.routes import PageRoutes  # aiohttp is loaded only if needed
             from iobt_edge.daemon.web.server import serve_http
 
-            addresses = {
-                "broker": str(broker),
-                "readings": devices.filters,
-                "labels": topics.label_prefix,
-            }
+            inputs = {"readings": devices.filters, "labels": topics.label_prefix}
+            addresses = {"broker": str(broker), **inputs}
             panels = Panels(settings, engine, recorder, health.figures, addresses)
             stream = UpdateStream(frames.wait_for_gap, errors)
             page = PageRoutes(panels, stream, commands.run, key_file, errors, simulation)

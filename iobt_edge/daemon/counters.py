@@ -50,9 +50,8 @@ class ErrorCounter:
             self.add(error.cause, **details, reason=str(error))
             return Refusal(error.cause, str(error))  # a traceback would keep the payload alive
         self.add("internal_error", **details, exc_info=error)
-        return Refusal(
-            "internal_error", f"the daemon failed on this {what}; its log has the details"
-        )
+        message = f"the daemon failed on this {what}; its log has the details"
+        return Refusal("internal_error", message)
 
     @contextmanager
     def catching(self, step: str) -> Iterator[None]:

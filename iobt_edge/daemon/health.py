@@ -47,6 +47,7 @@ class HealthMonitor:
     def figures(self) -> dict[str, Any]:
         handler, queue, outbox = self.handler, self.queue, self.outbox
         resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+        queued = {"readings": queue.readings, "labels": queue.labels, "outbound": outbox.queued}
         return {
             "time": time.time(),
             "uptime": round(time.monotonic() - self._started, 1),
@@ -63,11 +64,7 @@ class HealthMonitor:
                 "outbound": outbox.dropped,
                 "frames": self.frames.skipped,
             },
-            "queued": {
-                "readings": queue.readings,
-                "labels": queue.labels,
-                "outbound": outbox.queued,
-            },
+            "queued": queued,
             "silent_filters": self.router.silent,
             "outages": self.session.outages.counts,
             "errors": self.errors.counts,
@@ -93,8 +90,6 @@ class HealthMonitor:
                 self.outbox.send(topic, self.figures())
             if not warned and online_since is not None and now - online_since >= max_silence:
                 warned = True
+                warning = "a filter has never delivered; check its spelling, and the broker's ACL"
                 for silent in self.router.silent:
-                    log.warning(
-                        "a filter has never delivered; check its spelling, and the broker's ACL",
-                        filter=silent,
-                    )
+                    log.warning(warning, filter=silent)

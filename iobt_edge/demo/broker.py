@@ -16,22 +16,14 @@ async def embedded_broker(port: int = 0) -> AsyncIterator[int]:
     try:
         from amqtt.broker import Broker
     except ModuleNotFoundError:
-        raise Refusal(
-            "missing_extra",
-            "the embedded broker is not installed: run pip install '.[demo]' in the project's "
-            "folder, or name a broker with --broker",
-        ) from None
+        advice = "run pip install '.[demo]' in the project's folder, or name a broker with --broker"
+        raise Refusal("missing_extra", f"the embedded broker is not installed: {advice}") from None
 
     logging.getLogger("amqtt").setLevel(logging.ERROR)  # it warns whenever a client leaves
     port = free_port(port)
-    broker = Broker(
-        {
-            "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
-            "plugins": {
-                "amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}
-            },
-        }
-    )
+    listeners = {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}}
+    plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    broker = Broker({"listeners": listeners, "plugins": plugins})
     await broker.start()
     try:
         yield port

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
-from paho.mqtt.client import MQTTMessage
 
 from iobt_edge.demo.faults import FaultInjector, FaultKind
 from iobt_edge.demo.site import SENSORS, Condition, TimeStep
@@ -85,10 +84,9 @@ class SiteClient:
     def hand_over(self) -> None:
         self.visited.set()
 
-    def on_message(self, message: MQTTMessage) -> None:
+    def on_message(self, topic: str, payload: bytes, _retained: bool) -> None:
         """Handle a message from under `root`."""
-        payload = message.payload
-        match message.topic.removeprefix(f"{self.root}/").split("/"):
+        match topic.removeprefix(f"{self.root}/").split("/"):
             case ["status"]:
                 self.status = orjson.loads(payload)["state"]
             case ["prediction", _]:

@@ -121,10 +121,8 @@ async def _wait_one_cycle(site: SiteClient) -> None:
 
 def _describe_members(site: SiteClient) -> None:
     sensors = {sensor for member in site.members for sensor in member["sensors"]}
-    show_detail(
-        f"{len(site.members)} members vote, on {len(sensors)} sensors. "
-        f"It tolerates the loss of any {site.selection['tolerates']}."
-    )
+    voters = f"{len(site.members)} members vote, on {len(sensors)} sensors"
+    show_detail(f"{voters}. It tolerates the loss of any {site.selection['tolerates']}.")
 
 
 def best_sensor(selection: Payload) -> str:

@@ -24,10 +24,8 @@ class VoteDetail(NamedTuple):
     outputs: Reals  # by member: class probabilities, or a number and its spread
 
     def explain(self, features: Sequence[str], classes: Sequence[str]) -> Explanation:
-        ensemble, votes = self.ensemble, []
-        for member, weight, output in zip(
-            ensemble.members, ensemble.shares(), self.outputs.tolist(), strict=True
-        ):
+        members, weights, votes = self.ensemble.members, self.ensemble.shares(), []
+        for member, weight, output in zip(members, weights, self.outputs.tolist(), strict=True):
             vote: str | float | None = None
             if not math.isnan(output[0]):
                 vote = classes[output.index(max(output))] if classes else output[0]

@@ -114,9 +114,8 @@ class Refitter:
         idle = candidates.useful & (candidates.sensors[:, None] != used).all(axis=1)
         spare = candidates.sensors[candidates.choose(1.0 * idle, settings)] if members else used
         ensemble = Ensemble(members, memory, old.classes)
-        return RefitResult(
-            ensemble, shortlister.relevance, shortlister.judged, tuple(spare.tolist()), len(stale)
-        )
+        relevance, judged = shortlister.relevance, shortlister.judged
+        return RefitResult(ensemble, relevance, judged, tuple(spare.tolist()), len(stale))
 
     def _members_for(
         self, subsets: list[Subset], old: list[ScoredMember], slots: Indices

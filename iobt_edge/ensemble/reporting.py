@@ -31,17 +31,11 @@ def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Se
     ranked = np.argsort(-fitted.relevance, kind="stable")[: np.count_nonzero(fitted.relevance > 0)]
     bits = (fitted.relevance[ranked] / math.log(2)).tolist()
     tolerated = tolerates(skilled)
-    return Selection(
-        online.time,
-        task,
-        tuple(members),
-        tolerated,
-        _shortfall(online.settings.tolerates, tolerated, len(members), skilled),
-        dict(zip(map(registry.features.__getitem__, ranked.tolist()), bits, strict=True)),
-        names(reserve),
-        names(idle - reserve),
-        float(availability.traffic[list(idle - reserve)].sum()),
-    )
+    shortfall = _shortfall(online.settings.tolerates, tolerated, len(members), skilled)
+    relevance = dict(zip(map(registry.features.__getitem__, ranked.tolist()), bits, strict=True))
+    unneeded = idle - reserve
+    unused = names(reserve), names(unneeded), float(availability.traffic[list(unneeded)].sum())
+    return Selection(online.time, task, tuple(members), tolerated, shortfall, relevance, *unused)
 
 
 def _shortfall(wanted: int, tolerated: int, members: int, skilled: list[set[int]]) -> str | None:

@@ -1,6 +1,7 @@
 """Fitting a member of any kind, and scoring it by cross-validation on blocks of time."""
 
 import numpy as np
+from numpy.random import Generator
 
 from iobt_edge.ensemble.members.base import FOLDS, NO_FOLD, Member
 from iobt_edge.kernels import Indices, Readings, Reals
@@ -20,12 +21,7 @@ class ScoredMember:
     """
 
     def __init__(
-        self,
-        kind: type[Member],
-        subset: Subset,
-        memory: Memory,
-        slots: Indices,
-        rng: np.random.Generator,
+        self, kind: type[Member], subset: Subset, memory: Memory, slots: Indices, rng: Generator
     ) -> None:
         self.subset, self.columns = subset, np.array(subset, np.int64)
         self.model = kind(self.columns, memory.classification, rng.bit_generator.random_raw())

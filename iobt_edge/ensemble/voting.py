@@ -148,10 +148,8 @@ class Ensemble:
     def _tally_frames(self, values: Readings) -> Tally:
         models, none = [member.model for member in self.members], np.empty(0, np.int64)
         nothing = Updates(values[:0], np.empty(0, np.float32), none, none)
-        return self._tally(
-            lambda index: models[index].predict_and_learn(values, nothing, self.classes),
-            len(values),
-        )
+        inputs = values, nothing, self.classes
+        return self._tally(lambda index: models[index].predict_and_learn(*inputs), len(values))
 
     def _tally_held_out(self) -> Tally:
         """A member's out-of-fold prediction counts as certain: probability 1, or no spread."""

@@ -40,7 +40,5 @@ def check_features(count: int) -> None:
 
 def check_classes(count: int) -> None:
     if count > MAX_CLASSES:
-        raise ValueError(
-            f"{count} classes are too many: the limit is {MAX_CLASSES}. "
-            "For numbers, use the regressor, or give the selector floats"
-        )
+        advice = "For numbers, use the regressor, or give the selector floats"
+        raise ValueError(f"{count} classes are too many: the limit is {MAX_CLASSES}. {advice}")

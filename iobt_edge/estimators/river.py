@@ -1,6 +1,7 @@
 """The ensemble as River estimators."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -22,21 +23,18 @@ Features = dict[Hashable, Any]
 _DEFAULTS = TaskSettings()
 
 
+@dataclass(eq=False, repr=False)
 class _OnlineEstimator(base.Estimator):
-    def __init__(
-        self,
-        method: str = DEFAULT_METHOD,
-        members: int = _DEFAULTS.members,
-        features_per_member: int = _DEFAULTS.features_per_member,
-        sensors_per_member: int = _DEFAULTS.sensors_per_member,
-        tolerates: int = _DEFAULTS.tolerates,
-        memory: int = _DEFAULTS.memory,
-        sensors: Mapping[Any, Hashable] | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self.method, self.members, self.features_per_member = method, members, features_per_member
-        self.sensors_per_member, self.tolerates, self.memory = sensors_per_member, tolerates, memory
-        self.sensors, self.seed = sensors, seed
+    method: str = DEFAULT_METHOD
+    members: int = _DEFAULTS.members
+    features_per_member: int = _DEFAULTS.features_per_member
+    sensors_per_member: int = _DEFAULTS.sensors_per_member
+    tolerates: int = _DEFAULTS.tolerates
+    memory: int = _DEFAULTS.memory
+    sensors: Mapping[Any, Hashable] | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
         self._settings = inputs.settings_of(self)
         self._model: Model | None = None  # until the first example
         self._columns: dict[Hashable, int] = {}
@@ -146,11 +144,8 @@ class EdgeSelector(_OnlineEstimator, base.SupervisedTransformer):
 
 def _present(x: Features) -> dict[Hashable, float]:
     """The readings that are not missing."""
-    return {
-        feature: _number(value, f"feature {feature!r}")
-        for feature, value in x.items()
-        if value is not None and value == value
-    }
+    present = {key: value for key, value in x.items() if value is not None and value == value}
+    return {key: _number(value, f"feature {key!r}") for key, value in present.items()}
 
 
 def _number(value: Any, name: str = "y") -> float:

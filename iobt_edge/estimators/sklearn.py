@@ -1,6 +1,7 @@
 """The ensemble and the selectors as scikit-learn estimators."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -65,22 +66,16 @@ class _Estimator(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Predictor(_Estimator):
-    def __init__(
-        self,
-        *,
-        method: str = DEFAULT_METHOD,
-        members: int = _DEFAULTS.members,
-        features_per_member: int = _DEFAULTS.features_per_member,
-        sensors_per_member: int = _DEFAULTS.sensors_per_member,
-        tolerates: int = _DEFAULTS.tolerates,
-        memory: int = _DEFAULTS.memory,
-        sensors: Sensors = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.method, self.members, self.features_per_member = method, members, features_per_member
-        self.sensors_per_member, self.tolerates, self.memory = sensors_per_member, tolerates, memory
-        self.sensors, self.random_state = sensors, random_state
+    method: str = DEFAULT_METHOD
+    members: int = _DEFAULTS.members
+    features_per_member: int = _DEFAULTS.features_per_member
+    sensors_per_member: int = _DEFAULTS.sensors_per_member
+    tolerates: int = _DEFAULTS.tolerates
+    memory: int = _DEFAULTS.memory
+    sensors: Sensors = None
+    random_state: Seed = None
 
     def _fit(self, values: Readings, targets: ArrayLike, classification: bool) -> Self:
         model = Model(inputs.settings_of(self), classification, self._seed())
@@ -142,6 +137,7 @@ class EdgeRegressor(RegressorMixin, _Predictor):
         return self._predict(X)[:, 0]
 
 
+@dataclass(eq=False, repr=False)
 class EdgeSelector(SelectorMixin, _Estimator):
     """Keeps the features of `count` subsets of `size`, as `iobt-edge select` chooses them.
 
@@ -154,18 +150,13 @@ class EdgeSelector(SelectorMixin, _Estimator):
     [[2]]
     """
 
-    def __init__(
-        self,
-        method: str = DEFAULT_METHOD,
-        *,
-        size: int | None = None,
-        count: int = 1,
-        strategy: str = "overlap",
-        sensors: Sensors = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.method, self.size, self.count, self.strategy = method, size, count, strategy
-        self.sensors, self.random_state = sensors, random_state
+    method: str = DEFAULT_METHOD
+    _: KW_ONLY
+    size: int | None = None
+    count: int = 1
+    strategy: str = "overlap"
+    sensors: Sensors = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         values, labels = self._examples(X, y, MIN_ROWS)

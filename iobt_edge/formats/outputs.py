@@ -1,6 +1,7 @@
 """JSON payloads for the engine's events, as they are published and written to files."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from iobt_edge.events import Explanation, Prediction, Selection, SensorChange
@@ -29,17 +30,15 @@ def payload(
 
 def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
     votes = [
-        {
-            "vote": vote,
-            "weight": _score(weight),
-            "readings": {
-                feature: None if math.isnan(value) else float(f"{value:.7g}")  # float32 digits
-                for feature, value in readings.items()
-            },
-        }
+        {"vote": vote, "weight": _score(weight), "readings": _readings(readings)}
         for vote, weight, readings in explained.votes
     ]
     return payload(explained.prediction, clock_offset) | {"votes": votes}
+
+
+def _readings(readings: Mapping[str, float]) -> dict[str, float | None]:
+    """Rounded to the digits of a float32."""
+    return {f: None if math.isnan(v) else float(f"{v:.7g}") for f, v in readings.items()}
 
 
 def _prediction(event: Prediction, time: float) -> dict[str, Any]:
@@ -62,17 +61,14 @@ def _prediction(event: Prediction, time: float) -> dict[str, Any]:
 
 
 def _selection(event: Selection, time: float) -> dict[str, Any]:
+    members = [
+        {"features": list(m.features), "sensors": list(m.sensors), "weight": _score(m.weight)}
+        for m in event.members
+    ]
     return {
         "time": time,
         "task": event.task,
-        "members": [
-            {
-                "features": list(member.features),
-                "sensors": list(member.sensors),
-                "weight": _score(member.weight),
-            }
-            for member in event.members
-        ],
+        "members": members,
         "tolerates": int(event.tolerates),
         "shortfall": event.shortfall,
         "relevance": {feature: _score(bits) for feature, bits in event.relevance.items()},

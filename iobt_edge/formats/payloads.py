@@ -185,8 +185,7 @@ def _collect(fields: dict[str, Any], prefix: str, values: dict[str, Any], depth:
 
 
 def _seconds(fields: dict[str, Any], key: str) -> float | None:
-    value = fields.get(key)
-    if value is None:
+    if (value := fields.get(key)) is None:
         return None
     if type(value) not in (int, float) or not abs(value) <= MAX_MAGNITUDE:
         raise _bad_label(f'"{key}" must be a number of seconds, not {value!r:.40}')

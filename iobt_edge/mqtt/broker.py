@@ -40,9 +40,8 @@ class Tls:
             if self.cert:
                 context.load_cert_chain(self.cert, self.key, password=_refuse_encrypted_key)
         except ssl.SSLError:
-            raise _bad(
-                f"tls_cert and tls_key: {self.cert} needs its own private key, both as PEM"
-            ) from None
+            problem = f"{self.cert} needs its own private key, both as PEM"
+            raise _bad(f"tls_cert and tls_key: {problem}") from None
         return context
 
 

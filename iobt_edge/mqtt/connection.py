@@ -15,10 +15,9 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import Any, NoReturn, cast
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
 from iobt_edge.mqtt import paho_compat as compat
@@ -39,6 +38,7 @@ BATCH_INTERVAL = 0.005  # seconds between reads: waking the loop costs more than
 UNSPECIFIED_ERROR, SESSION_TAKEN_OVER = 0x80, 0x8E  # MQTT 5 reason codes
 
 BatchCallback = Callable[[list[Message]], None]
+Grants = list[ReasonCode]  # the broker's answer for each filter of a subscription
 
 
 class Connection:
@@ -54,7 +54,7 @@ class Connection:
         self._changed = asyncio.Event()
         self._accepted = self._closing = False
         self._failure: LinkError | None = None
-        self._grants: dict[int | None, list[ReasonCode]] = {}
+        self._grants: dict[int | None, Grants] = {}
         self._next_read: asyncio.Handle | None = None  # None: whenever the socket has something
 
         self._socket = sock = cast(socket.socket, client.socket())
@@ -112,6 +112,12 @@ class Connection:
         """Raise `LinkError` as soon as the connection is lost."""
         while True:
             await self._until(lambda: False)
+
+    async def watch_until(self, deadline: float) -> None:
+        """Sleep, but raise at once if the connection is lost. Yields to the loop even when late."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self.watch()
 
     def read(self) -> None:
         """Deliver the messages that have arrived. This happens anyway within `BATCH_INTERVAL`."""
@@ -236,9 +242,7 @@ class Connection:
             kind = compat.SessionTakenOver if taken_over else compat.ConnectionLost
             self._failure = kind(f"the connection was lost ({code})")
 
-    def _on_subscribe(
-        self, _client: Client, _data: Any, mid: int, grants: list[ReasonCode], _: Any
-    ) -> None:
+    def _on_subscribe(self, _: Client, _data: Any, mid: int, grants: Grants, __: Any) -> None:
         self._grants[mid] = grants
         self._changed.set()
 
@@ -254,7 +258,7 @@ class Connection:
 async def connect(
     broker: Broker,
     *,
-    on_message: Callable[[MQTTMessage], None] | None = None,
+    on_message: Callable[[str, bytes, bool], None] = lambda *_: None,
     on_messages: BatchCallback | None = None,
     client_id: str | None = None,
     persistent: bool = False,
@@ -262,22 +266,19 @@ async def connect(
 ) -> AsyncIterator[Connection]:
     """Connect, or raise `LinkError`.
 
-    Messages go, on the loop and in order, to `on_message` singly or to `on_messages` in batches.
-    If `persistent`, the broker keeps the subscriptions of `client_id`, and their QoS 1 messages,
-    while we are away.
+    Messages go, on the loop and in order, to `on_message(topic, payload, retained)` or, in
+    batches, to `on_messages`. If `persistent`, the broker keeps the subscriptions of `client_id`,
+    and their QoS 1 messages, while we are away.
     """
+
+    def singly(messages: list[Message]) -> None:
+        for message in messages:
+            on_message(*message)
+
     client = await in_thread(lambda: compat.open_client(broker, client_id, persistent, will))
-    connection = Connection(client, broker, on_messages or partial(_singly, on_message))
+    connection = Connection(client, broker, on_messages or singly)
     try:
         await connection._reply(lambda: connection._accepted)
         yield connection
     finally:
         await connection._close(will)
-
-
-def _singly(on_message: Callable[[MQTTMessage], None] | None, messages: list[Message]) -> None:
-    if on_message:
-        for topic, payload, retained in messages:
-            message = MQTTMessage(topic=topic.encode())
-            message.payload, message.retain = payload, retained
-            on_message(message)

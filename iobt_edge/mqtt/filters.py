@@ -11,11 +11,8 @@ COPY_GAP = 0.1  # seconds within which a broker sends a message's copies for oth
 def widest(filters: Iterable[str]) -> list[str]:
     """The filters that no other one covers. They match all that `filters` do."""
     distinct = list(dict.fromkeys(filters))
-    return [
-        narrow
-        for narrow in distinct
-        if not any(wide != narrow and _covers(wide, narrow) for wide in distinct)
-    ]
+    covered = {f for f in distinct for wide in distinct if wide != f and _covers(wide, f)}
+    return [each for each in distinct if each not in covered]
 
 
 def _covers(wide: str, narrow: str) -> bool:

@@ -82,10 +82,9 @@ def open_client(
     except Refusal as unusable_file:
         raise LinkError(str(unusable_file)) from None
     except ssl.SSLCertVerificationError as error:
-        raise LinkError(
-            f"the certificate of {broker} is not trusted: {error.verify_message.rstrip('.')}. "
-            "Check tls_ca, the host's name in broker, and this machine's clock"
-        ) from None
+        why = error.verify_message.rstrip(".")
+        advice = "Check tls_ca, the host's name in broker, and this machine's clock"
+        raise LinkError(f"the certificate of {broker} is not trusted: {why}. {advice}") from None
     except OSError as error:
         raise LinkError(f"cannot reach {broker}: {explain(error)}") from None
     if client.socket() is None:

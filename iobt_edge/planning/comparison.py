@@ -121,10 +121,8 @@ def result(splits: Sequence[Split]) -> Result:
 
 def scored(splits: Sequence[Split], answer: Callable[[Split], Reals]) -> Score:
     data, rows, answers = splits[0].data, [split.rows for split in splits], [*map(answer, splits)]
-    return Score(
-        score(data, np.concatenate(rows), np.concatenate(answers)),
-        [score(data, *fold) for fold in zip(rows, answers, strict=True)],
-    )
+    by_fold = [score(data, *fold) for fold in zip(rows, answers, strict=True)]
+    return Score(score(data, np.concatenate(rows), np.concatenate(answers)), by_fold)
 
 
 def score(data: Dataset, rows: Indices, answers: Reals) -> float:

@@ -10,7 +10,7 @@ from iobt_edge.journal import Examples
 from iobt_edge.kernels import Readings
 from iobt_edge.numeric import blank, pad_columns
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
-from iobt_edge.protocol import MAX_MAGNITUDE, Kind, LabelValue, Refusal, split_feature
+from iobt_edge.protocol import Kind, LabelValue, Refusal, split_feature
 from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import windows
 from iobt_edge.settings import EngineSettings
@@ -44,12 +44,9 @@ def load(
             values, labels, stride = [_joined(values, features)[::2]], labels[::2], 2 * stride
         progress(recording.progress, seen)
     if len(labels) < MIN_ROWS:
-        raise Refusal(
-            "too_few_labels",
-            f"choosing features takes at least {MIN_ROWS} labelled rows with readings, "
-            f"and there are {len(labels)}",
-        )
-    off = {name for name, sensor in settings.sensors.items() if sensor.off}
+        needs = f"choosing features takes at least {MIN_ROWS} labelled rows with readings"
+        raise Refusal("too_few_labels", f"{needs}, and there are {len(labels)}")
+    off = settings.switched_off()
     on = [place for place, name in enumerate(features) if split_feature(name)[0] not in off]
     if not on:
         raise Refusal("bad_config", "every sensor of the recording is switched off")
@@ -61,7 +58,7 @@ def load(
 
 def _rows(recording: Recording) -> Iterator[Rows]:
     for block in recording.blocks():
-        values = np.where(abs(block.values) <= MAX_MAGNITUDE, block.values, np.nan).astype("f4")
+        values = block.values.astype("f4")
         held = ~blank(values) & np.array([label is not None for label in block.labels], np.bool_)
         labels = [label for label in compress(block.labels, held) if label is not None]
         yield recording.features, values[held], labels
@@ -85,9 +82,7 @@ def _targets(labels: Sequence[LabelValue], kind: Kind) -> tuple[Readings, list[s
     if kind is Kind.REGRESSION:
         return np.array(labels, np.float32), []
     if len(classes) > MAX_CLASSES:
-        raise Refusal(
-            "too_many_classes",
-            f"there are {len(classes)} classes; to predict a number, use --kind regression",
-        )
+        advice = "to predict a number, use --kind regression"
+        raise Refusal("too_many_classes", f"there are {len(classes)} classes; {advice}")
     codes = {name: code for code, name in enumerate(classes)}
     return np.array([codes[label] for label in labels], np.float32), [*map(str, classes)]

@@ -57,8 +57,7 @@ class Library:
 
                 self._scores[size] = scores(self._method, self._data, size, self._seed)
             except ModuleNotFoundError as missing:
-                raise Refusal(
-                    "missing_extra",
-                    f"{self._method} needs {missing.name}; in the checkout, pip install '.[plan]'",
-                ) from None
+                needs = f"{self._method} needs {missing.name}"
+                message = f"{needs}; in the checkout, pip install '.[plan]'"
+                raise Refusal("missing_extra", message) from None
         return list(ranked(self._scores[size], weights * (self._data.usable + 1e-9)))[:size]

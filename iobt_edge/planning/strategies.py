@@ -33,12 +33,9 @@ def subsets(
     # Unusable features are taken only to make up the size, those with most readings first.
     fullest = np.lexsort((np.isnan(data.values).sum(axis=0), ~data.usable))
     kept = np.sort(fullest[: max(np.count_nonzero(data.usable), size or 1)])
-    data = replace(
-        data,
-        features=[data.features[feature] for feature in kept],
-        values=data.values.take(kept, axis=1),
-        groups=data.groups and [data.groups[feature] for feature in kept],
-    )
+    features = [data.features[feature] for feature in kept]
+    groups = data.groups and [data.groups[feature] for feature in kept]
+    data = replace(data, features=features, values=data.values.take(kept, axis=1), groups=groups)
     if size is None and method not in SELF_SIZING:  # small enough to omit any one sensor
         others = len(kept) - np.bincount(data.owners).max() * (count > 1)
         size = min(DEFAULT_SIZE, int(others) or len(kept))

@@ -3,7 +3,7 @@
 from collections import Counter
 from statistics import fmean
 
-from iobt_edge.protocol import Kind, LabelValue
+from iobt_edge.protocol import LabelValue
 
 
 class BalancedAccuracy:
@@ -47,10 +47,6 @@ class RSquared:
         spread = self._labels.squares_about(mean)
         error = self._squared_error + self._unanswered.squares_about(mean)
         return 1 - error / spread if spread else None
-
-
-def score_for(kind: Kind) -> BalancedAccuracy | RSquared:
-    return RSquared() if kind is Kind.REGRESSION else BalancedAccuracy()
 
 
 class _Moments:

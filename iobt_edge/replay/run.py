@@ -8,8 +8,8 @@ import numpy as np
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction
 from iobt_edge.formats.recording.reader import Block
-from iobt_edge.protocol import LabelValue
-from iobt_edge.replay.metrics import score_for
+from iobt_edge.protocol import Kind, LabelValue
+from iobt_edge.replay.metrics import BalancedAccuracy, RSquared
 from iobt_edge.replay.windows import SampleFramer, frame_period, windows
 from iobt_edge.settings import EngineSettings
 
@@ -39,8 +39,8 @@ class Replay:
         self._last_arrived: LabelValue | None = None
         self.rows = 0
         self.labelled = 0
-        self.score = score_for(self.engine.kind(task))
-        self.repeat_score = score_for(self.engine.kind(task))  # of repeating the last label
+        metric = RSquared if self.engine.kind(task) is Kind.REGRESSION else BalancedAccuracy
+        self.score, self.repeat_score = metric(), metric()  # the second: repeating the last label
 
     def feed(self, block: Block) -> list[Prediction]:
         """Run a block of rows, and return the task's prediction for each."""

@@ -12,18 +12,17 @@ from iobt_edge.events import Event
 from iobt_edge.formats.recording.reader import Block
 from iobt_edge.kernels import Mask, Reals
 from iobt_edge.protocol import LabelValue, ReportingMode, split_feature
-from iobt_edge.settings import EngineSettings, SensorSettings
+from iobt_edge.settings import EngineSettings
 
 FRAMES_PER_WINDOW = 8  # closer frames would mostly repeat each other's samples
 
 
 def windows(settings: EngineSettings, features: Sequence[str]) -> dict[str, float]:
     """The window length, in seconds, of each feature that has a window."""
-    found = {}
+    found, off = {}, settings.switched_off()
     for feature in features:
         sensor, _ = split_feature(feature)
-        off = settings.sensors.get(sensor, SensorSettings()).off
-        if not off and (window := settings.window_of(sensor, ReportingMode())):
+        if sensor not in off and (window := settings.window_of(sensor, ReportingMode())):
             found[feature] = window
     return found
 

@@ -72,9 +72,8 @@ class ContingencyTables:
 
     def dependences(self, corrected: bool = True) -> Reals:
         """Two matrices over the shortlist: I(f;g), and I(f;g) - I(f;g|C)."""
-        return information.shortlist_dependences(
-            self.pairs, len(self.shortlist), N_LOG_N, corrected
-        )
+        size = len(self.shortlist)
+        return information.shortlist_dependences(self.pairs, size, N_LOG_N, corrected)
 
     def presence(self) -> Indices:
         """By class and column, the frames that hold a reading."""

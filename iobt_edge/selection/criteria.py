@@ -26,6 +26,9 @@ class Pairs(NamedTuple):
     redundancy: Reals  # I(f;g) - I(f;g|C)
 
 
+GreedyScore = Callable[[Reals, list[Pairs]], Reals]
+
+
 @dataclass(frozen=True, slots=True)
 class Information:
     """What the criteria know about the features, in nats."""
@@ -69,10 +72,7 @@ def _weighted(scores: Reals, weights: Reals) -> Reals:
 
 
 def _greedy(
-    known: Information,
-    weights: Reals,
-    score: Callable[[Reals, list[Pairs]], Reals],
-    start: Iterable[int] = (),
+    known: Information, weights: Reals, score: GreedyScore, start: Iterable[int] = ()
 ) -> Iterator[int]:
     chosen = list(start)
     while True:

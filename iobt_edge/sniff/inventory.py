@@ -2,13 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from iobt_edge.formats.devices import Decoded, Ignored, Presence, Report
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Report, Waves
 from iobt_edge.protocol import Refusal, ReportingMode, check_name
 from iobt_edge.settings import EngineSettings
 from iobt_edge.sniff.recording import RecordingBuilder
@@ -41,12 +39,7 @@ class Inventory:
         self._features = 0
 
     def observe(
-        self,
-        sensor: str,
-        readings: Mapping[str, float],
-        time: float,
-        mode: ReportingMode,
-        size: int,
+        self, sensor: str, readings: dict[str, float], time: float, mode: ReportingMode, size: int
     ) -> None:
         state = "on change, or sleeping" if mode.max_silence else "periodic"
         self._register(sensor, [c for c in readings if not math.isnan(readings[c])]).state = state
@@ -55,13 +48,7 @@ class Inventory:
             self._recording.observe(sensor, readings, time, ReportingMode(mode.max_silence, window))
 
     def observe_samples(
-        self,
-        sensor: str,
-        channels: Mapping[str, ArrayLike],
-        rate: float,
-        time: float,
-        mode: ReportingMode,
-        size: int,
+        self, sensor: str, channels: Waves, rate: float, time: float, mode: ReportingMode, size: int
     ) -> None:
         self._register(sensor, channels).state = "waveform"
         if self._recording:

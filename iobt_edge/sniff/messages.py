@@ -64,21 +64,20 @@ async def listen(
     broker: Broker,
     filters: Sequence[str],
     duration: float | None,
-    on_message: Callable[[Message], None],
+    on_message: Callable[[str, bytes, bool], None],
 ) -> None:
     """Listen until `duration` has passed, or until SIGINT or SIGTERM. Nothing is published."""
     loop, copies = asyncio.get_running_loop(), Copies(filters)
     done: asyncio.Future[None] = loop.create_future()
 
-    def on_messages(messages: list[Message]) -> None:
+    def deliver(topic: str, payload: bytes, retained: bool) -> None:
         try:
-            for topic, payload, retained in messages:
-                if not done.done() and not copies.is_copy(topic, payload, time.monotonic()):
-                    on_message((topic, payload, retained))
+            if not done.done() and not copies.is_copy(topic, payload, time.monotonic()):
+                on_message(topic, payload, retained)
         except Exception as error:  # such as a closed pipe, which must not become a `LinkError`
             done.set_exception(error)
 
-    async with connect(broker, on_messages=on_messages) as link:
+    async with connect(broker, on_message=deliver) as link:
         await link.subscribe(dict.fromkeys(filters, 0))
         lost: asyncio.Future[None] = asyncio.create_task(link.watch())
         for number in (signal.SIGINT, signal.SIGTERM):

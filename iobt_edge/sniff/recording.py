@@ -8,9 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TextIO
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from iobt_edge.formats.devices.messages import Waves
 from iobt_edge.formats.recording.cells import as_heading
 from iobt_edge.protocol import ReportingMode, sensor_name
 
@@ -42,26 +40,20 @@ class RecordingBuilder:
             for channel, value in readings.items()
         )
 
-    def observe_samples(
-        self, sensor: str, channels: Mapping[str, ArrayLike], rate: float, time: float
-    ) -> None:
+    def observe_samples(self, sensor: str, channels: Waves, rate: float, time: float) -> None:
         self.has_samples = True
         for channel, samples in channels.items():
-            column, values = self._column(sensor, channel), np.asarray(samples, float).tolist()
+            column, values = self._column(sensor, channel), samples.tolist()
             # Join a block to the previous one if it arrives about on time, to remove jitter.
             length = len(values) / rate
             adjoining = self._ends.get(column, -math.inf) + length
             end = self._ends[column] = adjoining if time < adjoining + length / 2 else time
-            self._add(
-                (end - age / rate, column, value, None) for age, value in enumerate(values[::-1])
-            )
+            newest_first = enumerate(values[::-1])
+            self._add((end - age / rate, column, value, None) for age, value in newest_first)
 
     def lose(self, sensor: str, time: float) -> None:
-        self._add(
-            (self._frame_end(time), column, None, 0.0)
-            for (owner, _), column in self.columns.items()
-            if owner == sensor
-        )
+        columns = [column for (owner, _), column in self.columns.items() if owner == sensor]
+        self._add((self._frame_end(time), column, None, 0.0) for column in columns)
 
     def write(self, file: TextIO, clock_offset: float) -> int:
         """Write the CSV and return its row count. Adding `clock_offset` gives Unix seconds."""

@@ -79,16 +79,12 @@ class Journal:
                 batch.examples["seq"] += seq_shift
                 batch.examples["reading_version"] += reading_version_shift
                 new_ids.update(zip(old_ids, self._add(batch), strict=True))
-        taken_back = other._db.execute("SELECT id FROM examples WHERE taken_back")
-        self._db.executemany(
-            "UPDATE examples SET taken_back = 1 WHERE id = ?",
-            [(new_ids[id],) for (id,) in taken_back if id in new_ids],
-        )
-        marks = other._db.execute("SELECT * FROM contradictions")
-        self._db.executemany(
-            "INSERT INTO contradictions VALUES (?, ?, ?, ?)",
-            [(new_ids[id], *mark) for id, *mark in marks if id in new_ids],
-        )
+        old = other._db.execute("SELECT id FROM examples WHERE taken_back")
+        taken_back = [(new_ids[id],) for (id,) in old if id in new_ids]
+        self._db.executemany("UPDATE examples SET taken_back = 1 WHERE id = ?", taken_back)
+        old = other._db.execute("SELECT * FROM contradictions")
+        marks = [(new_ids[id], *mark) for id, *mark in old if id in new_ids]
+        self._db.executemany("INSERT INTO contradictions VALUES (?, ?, ?, ?)", marks)
 
     def counts(self) -> dict[str, int]:
         """The number of examples that have not been taken back, by task."""
@@ -189,6 +185,8 @@ class Journal:
         return [slots[name] for name in features]
 
     def _contradict(self, entry: Contradicted) -> None:
+        fields = {key: getattr(entry, key) for key in ("task", "context", "time", "first", "last")}
+        lists = {"classes": entry.classes and _json(entry.classes), "kept": _json(entry.kept)}
         self._db.execute(
             """INSERT INTO contradictions (example_id, in_context, time)
             SELECT id, :context IS NOT NULL, :time FROM examples
@@ -198,11 +196,7 @@ class Journal:
                 AND reading_version NOT IN (SELECT value FROM json_each(:kept))
             ON CONFLICT (example_id, in_context) DO UPDATE SET time = :time, lifted = 0
             WHERE lifted""",
-            {name: getattr(entry, name) for name in ("task", "context", "time", "first", "last")}
-            | {
-                "classes": entry.classes and _json(entry.classes),
-                "kept": _json(entry.kept),
-            },
+            fields | lists,
         )
 
     def _mask(self, mask: Masked) -> None:

@@ -93,9 +93,8 @@ def _upgrade(store: Store, path: Path, version: int) -> None:
             schema.migrate(store.db, version)
             store.verify()
     except (sqlite3.OperationalError, OSError) as error:
-        raise OSError(
-            f"the upgrade from format version {version} failed, and the store is unchanged: {error}"
-        ) from None
+        failure = f"the upgrade from format version {version} failed"
+        raise OSError(f"{failure}, and the store is unchanged: {error}") from None
     log.info("the store was upgraded", version=schema.VERSION, old_copy=str(copy))
 
 

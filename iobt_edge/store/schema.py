@@ -86,11 +86,9 @@ def format_version(db: sqlite3.Connection, path: Path) -> int:
     if version < 1 or db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise Damaged("it is empty, or is not iobt-edge's")
     if version > VERSION:
-        raise Refusal(
-            "newer_format",
-            f"{path} has format version {version}, and this iobt-edge reads up to version "
-            f"{VERSION}; upgrade it, or put an older backup in the file's place",
-        )
+        found = f"has format version {version}, and this iobt-edge reads up to version {VERSION}"
+        advice = "upgrade it, or put an older backup in the file's place"
+        raise Refusal("newer_format", f"{path} {found}; {advice}")
     return version
 
 

@@ -29,8 +29,11 @@ class Cause(StrEnum):
     ASKED = "asked"
     UNDO = "undo"  # a command was about to delete something
 
+    @property
+    def is_automatic(self) -> bool:
+        return self in (Cause.ROUTINE, Cause.FULL)
 
-AUTOMATIC = (Cause.ROUTINE, Cause.FULL)
+
 _NAME = re.compile(rf"(\d{{4}}-\d\d-\d\dT\d{{6}}Z)-({'|'.join(Cause)})-(\d+)-(\d+)\.db")
 
 
@@ -99,13 +102,13 @@ def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dic
 
 def next_due(snapshots: Sequence[Snapshot]) -> float:
     """The uptime from which the next routine snapshot may be taken."""
-    uptimes = [snapshot.uptime for snapshot in snapshots if snapshot.cause in AUTOMATIC]
+    uptimes = [snapshot.uptime for snapshot in snapshots if snapshot.cause.is_automatic]
     return uptimes[-1] + min(FIRST_GAP * GAP_GROWTH ** (len(uptimes) - 1), DAY) if uptimes else 0
 
 
 def worth_keeping(snapshots: Sequence[Snapshot]) -> set[Snapshot]:
     """Apply the rotation in docs/state.md to a list of snapshots, oldest first."""
-    automatic = [snapshot for snapshot in snapshots if snapshot.cause in AUTOMATIC]
+    automatic = [snapshot for snapshot in snapshots if snapshot.cause.is_automatic]
     kept = set(automatic[:PERMANENT])
     for cause in Cause:
         group = [snapshot for snapshot in snapshots if snapshot.cause is cause]

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -47,19 +47,19 @@ class WriteBuffer:
         self._sample = _StratifiedSample(daily_budget * SAMPLED * BATCH / DAY)
         self._interval, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
 
-    def take(self, entries: Iterable[Entry], offset: float) -> None:
-        """Accept entries from the engine. Adding `offset` turns its times into Unix times."""
-        for entry in entries:
-            if isinstance(entry, Examples):
-                entry.examples["time"] += offset
-                (self._sample.add if entry.source else self._queue)(entry)
-                continue
-            if isinstance(entry, Contradicted):
-                entry = replace(entry, time=entry.time + offset)
-            if isinstance(entry, Contradicted | Erased):
-                self._sample.apply(entry)
-            if len(self.entries) < MAX_ENTRIES:
-                self.entries.append(entry)
+    def take(self, entry: Entry, offset: float) -> None:
+        """Accept an entry from the engine. Adding `offset` turns its times into Unix times."""
+        if isinstance(entry, Examples):
+            entry = replace(entry, examples=entry.examples.copy())  # others read the original
+            entry.examples["time"] += offset
+            (self._sample.add if entry.source else self._queue)(entry)
+            return
+        if isinstance(entry, Contradicted):
+            entry = replace(entry, time=entry.time + offset)
+        if isinstance(entry, Contradicted | Erased):
+            self._sample.apply(entry)
+        if len(self.entries) < MAX_ENTRIES:
+            self.entries.append(entry)
 
     def close_batch(self, now: float) -> None:
         """Queue the current sample for writing, and start a new one."""

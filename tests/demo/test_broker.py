@@ -15,11 +15,13 @@ async def echo(port=0):
     async with (
         asyncio.timeout(30),
         embedded_broker(port) as port,
-        connect(Broker(LOOPBACK, port), on_message=heard.put_nowait) as link,
+        connect(
+            Broker(LOOPBACK, port), on_message=lambda _, payload, __: heard.put_nowait(payload)
+        ) as link,
     ):
         await link.subscribe({"a/#": 0})
         await link.publish("a/b", b"hello")
-        return (await heard.get()).payload, port
+        return await heard.get(), port
 
 
 def test_the_broker_carries_messages_and_frees_its_port():

@@ -3,7 +3,6 @@ import json
 import time
 
 import pytest
-from paho.mqtt.client import MQTTMessage
 
 from iobt_edge.demo.client import SiteClient
 from iobt_edge.demo.faults import FaultKind
@@ -29,9 +28,7 @@ def test_a_late_prediction_is_checked_against_the_truth_at_its_own_time():
     asyncio.run(site.play(steps, lambda *_: times.append(time.time())))
     for at in times:
         payload = {"time": at, "prediction": "idle", "members": 3}
-        message = MQTTMessage(topic=b"iobt/n/prediction/default")
-        message.payload = json.dumps(payload).encode()
-        site.on_message(message)
+        site.on_message("iobt/n/prediction/default", json.dumps(payload).encode(), False)
     assert [answer.truth for answer in site.predictions] == list(Condition)
 
 

@@ -51,11 +51,13 @@ def test_more_messages_than_the_queue_holds_arrive_in_order(broker, qos):
 
     async def round_trip():
         received = asyncio.Queue()
-        async with connect(Broker.parse(broker.url), on_message=received.put_nowait) as connection:
+        async with connect(
+            Broker.parse(broker.url), on_message=lambda _, payload, __: received.put_nowait(payload)
+        ) as connection:
             await connection.subscribe({"count": qos})
             for payload in sent:
                 await connection.publish("count", payload, qos=qos)
-            return [(await received.get()).payload for _ in sent]
+            return [await received.get() for _ in sent]
 
     assert asyncio.run(asyncio.wait_for(round_trip(), 30)) == sent
 

@@ -59,12 +59,13 @@ def round_trip(payloads=(b"1",), **settings):
     async def talk():
         heard = asyncio.Queue()
         async with connect(
-            Broker.of(Settings(**settings)), on_message=heard.put_nowait
+            Broker.of(Settings(**settings)),
+            on_message=lambda _, payload, __: heard.put_nowait(payload),
         ) as connection:
             await connection.subscribe({"talk": 1})
             for payload in payloads:
                 await connection.publish("talk", payload, qos=1)
-            return [(await heard.get()).payload for _ in payloads]
+            return [await heard.get() for _ in payloads]
 
     return asyncio.run(asyncio.wait_for(talk(), 30)) == list(payloads)
 

@@ -23,11 +23,8 @@ from iobt_edge.settings import http_address
 
 # Causes for which the same command may succeed later. Any other is a mistake in the input.
 TEMPORARY_CAUSES = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
-METAVARS = (
-    {"for": "DURATION", "label_id": "ID"}
-    | dict.fromkeys(LimitsArgs.model_fields, "N")
-    | {"task": "NAME"}
-)
+METAVARS = dict.fromkeys(LimitsArgs.model_fields, "N")
+METAVARS |= {"for": "DURATION", "label_id": "ID", "task": "NAME"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,16 +50,11 @@ def execute(args: argparse.Namespace) -> None:
 
 
 def _add_common(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument(
-        "--key-file", type=Path, metavar="FILE", help="the key (default: the state folder's)"
-    )
-    parser.add_argument(
-        "--timeout",
-        type=lambda text: _parse(read_duration, text),
-        metavar="SECONDS",
-        help=f"how long to wait for an answer (default: {TIMEOUT:g})",
-    )
+    add = parser.add_argument
+    add("--json", action="store_true", help="print the result as JSON")
+    add("--key-file", type=Path, metavar="FILE", help="the key (default: the state folder's)")
+    timeout = f"how long to wait for an answer (default: {TIMEOUT:g})"
+    add("--timeout", type=lambda text: _parse(read_duration, text), metavar="SECONDS", help=timeout)
     add_settings(parser, *BROKER_FLAGS, "node", "state_dir")
 
 

@@ -6,7 +6,6 @@ from secrets import token_hex
 from typing import Any
 
 import orjson
-from paho.mqtt.client import MQTTMessage
 
 from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.control.requests import encode_request
@@ -31,15 +30,15 @@ async def list_nodes(broker: Broker, timeout: float | None) -> dict[str, str]:
     cut_off: set[str] = set()
     got_retained = asyncio.Event()
 
-    def on_message(message: MQTTMessage) -> None:
-        _, node, kind = message.topic.split("/")
-        if kind == "link" and message.payload == b"0" and len(cut_off) < MAX_NODES:
+    def on_message(topic: str, payload: bytes, retained: bool) -> None:
+        _, node, kind = topic.split("/")
+        if kind == "link" and payload == b"0" and len(cut_off) < MAX_NODES:
             cut_off.add(node)
-        elif kind == "status" and (state := _state_in(message)) and len(states) < MAX_NODES:
+        elif kind == "status" and (state := _state_in(payload)) and len(states) < MAX_NODES:
             states[node] = state
         else:
             return
-        if message.retain:
+        if retained:
             got_retained.set()
 
     async with connect(broker, on_message=on_message) as link:
@@ -56,10 +55,7 @@ class NodeClient:
     """Sends requests to one node, one at a time."""
 
     def __init__(self, broker: Broker, node: str, key: bytes | None, timeout: float | None) -> None:
-        self._broker = broker
-        self._node = node
-        self._key = key
-        self._timeout = timeout
+        self._broker, self._node, self._key, self._timeout = broker, node, key, timeout
         self._state: str | None = None
         self._id = ""
         self._response: asyncio.Future[dict[str, Any]] | None = None
@@ -82,10 +78,10 @@ class NodeClient:
     def _topic(self, rest: str) -> str:
         return f"{ROOT}/{self._node}/{rest}"
 
-    def _on_message(self, message: MQTTMessage) -> None:
-        if message.topic == self._topic("status"):
-            self._state = _state_in(message)
-        elif self._response and (fields := _fields_in(message)).get("id") == self._id:
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if topic == self._topic("status"):
+            self._state = _state_in(payload)
+        elif self._response and (fields := _fields_in(payload)).get("id") == self._id:
             self._state = "online"
             with suppress(asyncio.InvalidStateError):  # only the first response counts
                 self._response.set_result(fields)
@@ -108,14 +104,11 @@ class NodeClient:
     def _why_silent(self, command: Command) -> str:
         node, broker = self._node, self._broker
         if command.changes:
-            return (
-                f"no answer from {node} to {command.name}. It may have run, or may yet within "
-                f"{LIFETIME} s: look before you send it again"
-            )
+            risk = f"It may have run, or may yet within {LIFETIME} s: look before you send it again"
+            return f"no answer from {node} to {command.name}. {risk}"
         if self._state is None:
-            return (
-                f"no node {node} is known on {broker}; `iobt-edge ctl nodes` lists those that are"
-            )
+            advice = "`iobt-edge ctl nodes` lists those that are"
+            return f"no node {node} is known on {broker}; {advice}"
         if self._state != "online":
             return f"{node} is offline: its daemon is stopped, or cannot reach {broker}"
         return (
@@ -124,13 +117,13 @@ class NodeClient:
         )
 
 
-def _fields_in(message: MQTTMessage) -> dict[str, Any]:
+def _fields_in(payload: bytes) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
-        if isinstance(fields := orjson.loads(message.payload), dict):
+        if isinstance(fields := orjson.loads(payload), dict):
             return fields
     return {}
 
 
-def _state_in(message: MQTTMessage) -> str | None:
-    state = _fields_in(message).get("state")
+def _state_in(payload: bytes) -> str | None:
+    state = _fields_in(payload).get("state")
     return state if state in ("online", "offline") else None

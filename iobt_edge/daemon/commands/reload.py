@@ -76,11 +76,8 @@ def reread(load: Callable[[], Settings]) -> Settings:
     except Refusal as refusal:
         places = refusal.places if isinstance(refusal, BadConfig) else []
         problem = f"has a mistake ({', '.join(places)})" if places else "cannot be used"
-        raise Refusal(
-            "bad_config",
-            f"the config {problem}, so nothing was changed; `iobt-edge check` on the gateway "
-            "says what is wrong",
-        ) from None
+        outcome = "so nothing was changed; `iobt-edge check` on the gateway says what is wrong"
+        raise Refusal("bad_config", f"the config {problem}, {outcome}") from None
 
 
 def with_live_changes(running: Settings, wanted: Settings) -> Settings:

@@ -26,6 +26,7 @@ MIN_OPEN_PAUSE = 0.002  # seconds after each
 MAX_OPEN_SHARE = 0.1  # of the processor
 BUSY_BURST, BUSY_INTERVAL = 500, 0.005  # the rate limit on "busy" responses, in seconds
 
+Send = Callable[[str, Json], None]  # takes a topic and a response
 log = structlog.get_logger()
 
 
@@ -39,12 +40,7 @@ class _QueuedRequest(NamedTuple):
 
 class RequestServer:
     def __init__(
-        self,
-        commands: CommandRunner,
-        key_file: Path,
-        topics: Topics,
-        bus: EventBus,
-        send: Callable[[str, Json], None],
+        self, commands: CommandRunner, key_file: Path, topics: Topics, bus: EventBus, send: Send
     ) -> None:
         self._commands, self._key_file, self._topics, self._send = commands, key_file, topics, send
         needs_signature = commands.settings.commands == "signed"
@@ -63,9 +59,8 @@ class RequestServer:
                 log.info("made a key for signing commands", file=str(self._key_file))
             read_key(self._key_file)
         except (OSError, Refusal) as error:
-            log.error(
-                "no key, so no signed commands; run `iobt-edge ctl key rotate`", reason=str(error)
-            )
+            advice = "run `iobt-edge ctl key rotate`"
+            log.error(f"no key, so no signed commands; {advice}", reason=str(error))
 
     def health(self) -> Json:
         queued = sum(map(len, self._queues.values()))
@@ -73,15 +68,14 @@ class RequestServer:
 
     async def run(self) -> NoReturn:
         while True:
-            priority = next((each for each in Priority if self._queues[each]), None)
-            if priority is None:
-                self._arrived.clear()
-                await self._arrived.wait()
-            else:
+            if priority := next((each for each in Priority if self._queues[each]), None):
                 began = time.thread_time()
                 await self._serve(self._queues[priority].popleft())
                 pause = max(MIN_OPEN_PAUSE, (time.thread_time() - began) / MAX_OPEN_SHARE)
                 await asyncio.sleep(min(pause, 1.0) if priority is Priority.OPEN else 0)
+            else:
+                self._arrived.clear()
+                await self._arrived.wait()
 
     async def reload(self) -> None:
         """Run `reload` for a SIGHUP, which has only the log to respond to."""

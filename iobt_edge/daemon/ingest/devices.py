@@ -5,30 +5,23 @@ behind that bridge. It does no I/O and reads no clock, so `sniff` uses it too.
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Protocol, TypeVar
 from urllib.parse import unquote
 
-from numpy.typing import ArrayLike
 from paho.mqtt.matcher import MQTTMatcher
 
 from iobt_edge.daemon.ingest.timestamps import LagCheck, PayloadClock
-from iobt_edge.formats.devices import (
-    MISSING,
-    Decoded,
-    Ignored,
-    Liveness,
-    Presence,
-    Report,
-    decoder_for,
-)
+from iobt_edge.formats.devices import decoder_for
 from iobt_edge.formats.devices.decoder import MAX_TOPIC_LENGTH
+from iobt_edge.formats.devices.field_filter import MISSING
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Report, Waves
 from iobt_edge.mqtt.filters import widest
 from iobt_edge.protocol import Refusal, ReportingMode
 from iobt_edge.settings import Settings
-from iobt_edge.sources import Source
+from iobt_edge.sources import Liveness, Source
 
 MAX_ROUTES = 16_384  # topics whose source is cached
 MAX_WILLS = 16_384  # of one source
@@ -47,22 +40,11 @@ class Sink(Protocol):
     """The calls on the engine that are used here. `sniff` implements them too."""
 
     def observe(
-        self,
-        sensor: str,
-        readings: Mapping[str, float],
-        time: float,
-        mode: ReportingMode,
-        size: int,
+        self, sensor: str, readings: dict[str, float], time: float, mode: ReportingMode, size: int
     ) -> None: ...
 
     def observe_samples(
-        self,
-        sensor: str,
-        channels: Mapping[str, ArrayLike],
-        rate: float,
-        time: float,
-        mode: ReportingMode,
-        size: int,
+        self, sensor: str, channels: Waves, rate: float, time: float, mode: ReportingMode, size: int
     ) -> None: ...
 
     def lose(self, sensor: str) -> None: ...
@@ -79,12 +61,8 @@ class _SourceState:
         self.source = source
         self.preset, self.liveness = source.preset, source.liveness  # pydantic's fields are slow
         self.decode = decoder_for(source).decode
-        self.modes = {
-            liveness: ReportingMode(
-                None if liveness is Liveness.PERIODIC else source.max_silence, source.window
-            )
-            for liveness in Liveness
-        }
+        self.modes = dict.fromkeys(Liveness, ReportingMode(source.max_silence, source.window))
+        self.modes[Liveness.PERIODIC] = ReportingMode(None, source.window)
         self.wills: dict[str, None] = {}  # the names last reported offline, oldest first
         self.behind: dict[str, set[str]] = {}  # the devices behind each bridge
 
@@ -191,10 +169,8 @@ class DeviceTracker:
         name, source = report.sensor, origin.source
         device = self._devices.get(name) or _new_device(source, report)
         if device.preset != origin.preset:
-            raise Refusal(
-                "name_clash",
-                f"a {device.preset} device is already called {name!r:.80}; rename one of the two",
-            )
+            clash = f"a {device.preset} device is already called {name!r:.80}"
+            raise Refusal("name_clash", f"{clash}; rename one of the two")
         key = report.key
         if key is None and report.time is not None and source.clock == "payload":
             key = report.time, *report.readings.items(), *report.waves

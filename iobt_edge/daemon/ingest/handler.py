@@ -13,7 +13,7 @@ from iobt_edge.daemon.ingest.devices import MAX_ROUTES, DeviceTracker
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.engine import Engine
-from iobt_edge.formats.devices import Ignored, Reply, Report
+from iobt_edge.formats.devices.messages import Ignored, Reply, Report
 from iobt_edge.formats.payloads import decode_label
 from iobt_edge.protocol import MAX_NAME_LENGTH, Label, Refusal, class_name
 
@@ -51,9 +51,8 @@ class MessageHandler:
     ) -> None:
         """`contexts` has each context topic's tasks. `check_room` may refuse a label."""
         self.taken = Counter(readings=0, labels=0)
-        self.refused = {
-            f"{kind}s": ErrorCounter(f"{kind} refused") for kind in ("reading", "label", "context")
-        }
+        kinds = "reading", "label", "context"
+        self.refused = {f"{kind}s": ErrorCounter(f"{kind} refused") for kind in kinds}
         self.ignored = self.unpublished_refusals = 0
         self.sensors: dict[str, str] = {}  # the sensor behind each topic, for fair shedding
         self._engine, self._bus, self._devices, self._outbox = engine, bus, devices, outbox

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from iobt_edge.formats.devices import Report
+from iobt_edge.formats.devices.messages import Report
 from iobt_edge.protocol import Refusal
 
 DRIFT = 0.001  # seconds a second that a device's clock may lose: ten times a poor crystal's
@@ -22,15 +22,11 @@ class PayloadClock:
         """The seconds by which a reading precedes its arrival. Refuses one beyond `max_age`."""
         age = unix_now - stamp
         if age > self._max_age:
-            raise Refusal(
-                "too_old", f"the reading is {age:.0f} s old, and max_age is {self._max_age:g}"
-            )
+            message = f"the reading is {age:.0f} s old, and max_age is {self._max_age:g}"
+            raise Refusal("too_old", message)
         if age < -self._max_age:
-            raise Refusal(
-                "future",
-                f"the reading's time is {-age:.0f} s ahead of this gateway's; set both clocks, "
-                'or use clock = "arrival"',
-            )
+            problem = f"the reading's time is {-age:.0f} s ahead of this gateway's"
+            raise Refusal("future", f'{problem}; set both clocks, or use clock = "arrival"')
         return max(age, 0.0)
 
     def in_order(self, stamp: float, report: Report) -> Report:
@@ -46,11 +42,9 @@ class PayloadClock:
             return report
         if not kept:
             raise Refusal("out_of_order", "a newer reading came before it")
-        return replace(
-            report,
-            readings={name: value for name, value in report.readings.items() if name in kept},
-            waves={name: block for name, block in report.waves.items() if name in kept},
-        )
+        readings = {name: value for name, value in report.readings.items() if name in kept}
+        waves = {name: block for name, block in report.waves.items() if name in kept}
+        return replace(report, readings=readings, waves=waves)
 
 
 class LagCheck:
@@ -77,11 +71,9 @@ class LagCheck:
         elif self._is_constant(lag, now):
             self._usual = lag
         else:
-            raise Refusal(
-                "backlog",
-                f"by its own time, the reading came {lag - usual:.0f} s later than this device's "
-                f"usually do, and max_age is {self._max_age:g}",
-            )
+            late = f"came {lag - usual:.0f} s later than this device's usually do"
+            message = f"by its own time, the reading {late}, and max_age is {self._max_age:g}"
+            raise Refusal("backlog", message)
         self._stamp, self._arrival, self._candidate = stamp, now, None
 
     def _is_constant(self, lag: float, now: float) -> bool:

@@ -11,15 +11,7 @@ from typing import Any
 import structlog
 
 from iobt_edge.store.schema import STATE_FILE
-from iobt_edge.store.snapshots import (
-    AUTOMATIC,
-    DAY,
-    FIRST_GAP,
-    Cause,
-    Snapshot,
-    Snapshots,
-    next_due,
-)
+from iobt_edge.store.snapshots import DAY, FIRST_GAP, Cause, Snapshot, Snapshots, next_due
 from iobt_edge.store.store import Store
 from iobt_edge.threads import in_thread
 
@@ -72,7 +64,7 @@ class SnapshotScheduler:
             return
         if cause := self._due(self.uptime(), writing, overflowing):
             self._retry_at, opened = math.inf, asyncio.Event()
-            if cause in AUTOMATIC:
+            if cause.is_automatic:
                 self._unprotected_since = None
             self.task = asyncio.create_task(self._take_scheduled(cause, opened))
             await opened.wait()
@@ -92,7 +84,7 @@ class SnapshotScheduler:
                     return self.files.take(store, cause, self.uptime(), keep), last_id
 
             snapshot, last_id = await in_thread(copy)
-            if cause in AUTOMATIC:
+            if cause.is_automatic:
                 self._facts["last_snapshotted_id"] = last_id
             self.known, self.error = self.files.all(), None
         log.info("snapshot taken", name=snapshot.path.stem)
@@ -120,10 +112,8 @@ class SnapshotScheduler:
             await self.take(cause, opened=opened)
             self._retry_at = 0.0
         except (sqlite3.Error, OSError) as error:
-            self.error, self._retry_at = (
-                f"no snapshot could be taken: {error}",
-                self.uptime() + RETRY,
-            )
+            self.error = f"no snapshot could be taken: {error}"
+            self._retry_at = self.uptime() + RETRY
             self.note_labels(just_now=False)
             log.warning("no snapshot could be taken", reason=str(error))
         finally:

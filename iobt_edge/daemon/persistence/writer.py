@@ -61,7 +61,7 @@ class StateWriter:
         self._failures = ErrorCounter("the state cannot be saved; will try again")
         self._unsaved_command = False
         self._reference_due = FIRST_REFERENCE
-        bus.subscribe(Entry, self._on_entry)
+        bus.subscribe(Entry, lambda entry: self._buffer.take(entry, clock_offset()))
 
     def restore(self) -> None:
         """Restore the engine from the store, and publish each sensor's state. Call it first."""
@@ -176,15 +176,9 @@ class StateWriter:
         if unsaved := sum(map(len, self._buffer.examples())):
             log.error("labels were lost", frames=unsaved, reason=self._error)
 
-    def _on_entry(self, entry: Entry) -> None:
-        if isinstance(entry, Examples):  # the buffer changes their times in place
-            entry = replace(entry, examples=entry.examples.copy())
-        self._buffer.take([entry], clock_offset())
-
     def _restore_from(self, store: Store) -> None:
-        self.facts.update(
-            (k, v) for k, v in store.facts().items() if k not in ("seq", "reading_version")
-        )
+        counters = "seq", "reading_version"  # the engine keeps these
+        self.facts |= {name: fact for name, fact in store.facts().items() if name not in counters}
         self._engine.restore(store.saved(), lambda t: self._examples(store, t), -clock_offset())
         self.store.sizes = Counter(store.journal.sizes())
         log.info("state opened", folder=str(self._folder), frames=store.journal.counts())
@@ -212,10 +206,8 @@ class StateWriter:
         self.facts["uptime"] = int(self.snapshots.uptime())
         if None in sources:
             self.facts["labelled_at"] = self.facts["uptime"]
-        facts, self.store.last_snapshotted_id = (
-            self.facts.copy(),
-            self.facts.get("last_snapshotted_id", 0),
-        )
+        facts = self.facts.copy()
+        self.store.last_snapshotted_id = facts.get("last_snapshotted_id", 0)
         try:
             written = await in_thread(lambda: self.store.write(entries, checkpoint, facts, metered))
         except Exception as error:  # even after a bug, the labels must stay in the buffer

@@ -2,29 +2,14 @@
 
 from iobt_edge.formats.devices import presets
 from iobt_edge.formats.devices.decoder import Decoder
-from iobt_edge.formats.devices.field_filter import MISSING
 from iobt_edge.formats.devices.gateways import GatewayDecoder
 from iobt_edge.formats.devices.homie import HomieDecoder
 from iobt_edge.formats.devices.influx import InfluxDecoder
 from iobt_edge.formats.devices.mapping import MappingDecoder, custom_mapping
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Reply, Report
 from iobt_edge.formats.devices.native import NativeDecoder
 from iobt_edge.formats.devices.senml import SenmlDecoder
 from iobt_edge.protocol import Refusal
-from iobt_edge.sources import Liveness, Source
-
-__all__ = [
-    "MISSING",
-    "Decoded",
-    "Decoder",
-    "Ignored",
-    "Liveness",
-    "Presence",
-    "Reply",
-    "Report",
-    "decoder_for",
-]
-
+from iobt_edge.sources import Source
 
 _DECODERS: dict[str, type[Decoder]] = {
     "native": NativeDecoder,
@@ -41,11 +26,9 @@ def decoder_for(source: Source) -> Decoder:
         try:
             from iobt_edge.formats.devices.sparkplug import SparkplugDecoder
         except ModuleNotFoundError:
-            raise Refusal(
-                "bad_config",
-                "the sparkplug-b preset needs protobuf: "
-                "in the checkout, pip install '.[sparkplug]'",
-            ) from None
+            advice = "in the checkout, pip install '.[sparkplug]'"
+            message = f"the sparkplug-b preset needs protobuf: {advice}"
+            raise Refusal("bad_config", message) from None
         return SparkplugDecoder(source)
     if source.preset in _DECODERS:
         return _DECODERS[source.preset](source)

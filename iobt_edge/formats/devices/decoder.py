@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from iobt_edge.formats.devices.field_filter import DEFAULT_RULES, FieldFilter, Rule
@@ -70,15 +69,3 @@ def by_channel(message: Any, prefix: str) -> dict[str, Any]:
     if isinstance(message, dict) and not prefix:
         return flatten(message)
     return flatten({prefix or DEFAULT_CHANNEL: message})
-
-
-def with_key(report: Report, stamp: object) -> Report:
-    """Set the key that identifies duplicates. Stamps can repeat, so it includes the readings."""
-    if isinstance(stamp, str | int | float | tuple):
-        report.key = hash(repr((stamp, report.readings, list(report.waves))))
-    return report
-
-
-def oldest_first(reports: Iterable[Report]) -> list[Decoded]:
-    """Sort by time. Reports without a time come last, in the order given."""
-    return [*sorted(reports, key=lambda report: report.time or float("inf"))]

@@ -2,10 +2,10 @@
 
 from hashlib import blake2s
 
-from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, with_key
+from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder
 from iobt_edge.formats.devices.field_filter import Rule
 from iobt_edge.formats.devices.mapping import is_online
-from iobt_edge.formats.devices.messages import Decoded, Report
+from iobt_edge.formats.devices.messages import Decoded, Report, with_key
 from iobt_edge.formats.payloads import as_time, parse
 from iobt_edge.protocol import Refusal, class_name
 

@@ -2,9 +2,9 @@
 
 import re
 
-from iobt_edge.formats.devices.decoder import Decoder, LruDict, oldest_first, with_key
+from iobt_edge.formats.devices.decoder import Decoder, LruDict
 from iobt_edge.formats.devices.mapping import fill_name
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Report
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Report, oldest_first, with_key
 from iobt_edge.formats.payloads import as_text, as_time, check_channels, check_records
 from iobt_edge.protocol import Refusal, check_name
 from iobt_edge.sources import Source
@@ -42,12 +42,9 @@ class InfluxDecoder(Decoder):
         return oldest_first(reports) or [Ignored("the message holds no lines")]
 
     def _read(self, line: str, number: int) -> Report:
-        parts = _LINE.fullmatch(line)
-        if not parts:
-            raise Refusal(
-                "malformed",
-                f'line {number} is not Influx line protocol; Telegraf needs data_format = "influx"',
-            )
+        if not (parts := _LINE.fullmatch(line)):
+            advice = 'Telegraf needs data_format = "influx"'
+            raise Refusal("malformed", f"line {number} is not Influx line protocol; {advice}")
         measurement, tag_set, field_set, stamp = parts.groups()
         tags = {_unescape(key): _unescape(value) for key, value in _TAG.findall(tag_set)}
         fields = _FIELD.findall(field_set)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, LruDict, by_channel, with_key
+from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, LruDict, by_channel
 from iobt_edge.formats.devices.field_filter import CLOCK, DEFAULT_RULES, ID, Rule, take_rate
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, with_key
 from iobt_edge.formats.payloads import as_number, as_time, parse
 from iobt_edge.protocol import Refusal, check_name
 from iobt_edge.sources import FIELD, NAMED_LEVEL, Liveness, Source, level_names, topic_filter
@@ -87,15 +87,15 @@ class MappingDecoder(Decoder):
         for pattern, names, route in self._routes:
             if match := pattern.fullmatch(f"/{topic}"):
                 levels = dict(zip(names, match.groups(), strict=True))
+                if isinstance(route, IgnoreRoute):
+                    return [route.ignored]
+                message = parse(payload)
                 if isinstance(route, DataRoute):
-                    return [self._read(route, levels, parse(payload))]
-                if isinstance(route, OnlineRoute):
-                    message = parse(payload)
-                    name, online = _fill(route.name, levels, None), is_online(message)
-                    if route.bridge:
-                        return [Presence(name, online)]
-                    return [self._presence(name, online, asleep=name in self._sleeping)]
-                return [route.ignored]
+                    return [self._read(route, levels, message)]
+                name, online = _fill(route.name, levels, None), is_online(message)
+                if route.bridge:
+                    return [Presence(name, online)]
+                return [self._presence(name, online, asleep=name in self._sleeping)]
         return [UNKNOWN_TOPIC]
 
     def _read(self, route: DataRoute, levels: Levels, message: Any) -> Decoded:

@@ -1,12 +1,15 @@
 """The kinds of result that decoding a device's message can give."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.sources import Liveness
+
+# Sample blocks by channel, all of one length. NaN marks a missing sample.
+Waves = dict[str, NDArray[np.float64]]
 
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of making one for each message
@@ -15,9 +18,8 @@ class Report:
 
     sensor: str
     readings: dict[str, float]
-    # Sample blocks by channel, all of one length, at `rate` Hz. NaN marks a missing sample.
-    waves: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    rate: float | None = None
+    waves: Waves = field(default_factory=dict)
+    rate: float | None = None  # of `waves`, in Hz
     time: float | None = None  # Unix seconds, if the payload has a usable time
     liveness: Liveness = Liveness.PERIODIC
     via: str | None = None  # the bridge that it came through
@@ -50,3 +52,15 @@ class Reply:
 
 
 Decoded = Report | Presence | Ignored | Reply
+
+
+def with_key(report: Report, stamp: object) -> Report:
+    """Set the key that identifies duplicates. Stamps can repeat, so it includes the readings."""
+    if isinstance(stamp, str | int | float | tuple):
+        report.key = hash(repr((stamp, report.readings, list(report.waves))))
+    return report
+
+
+def oldest_first(reports: Iterable[Report]) -> list[Decoded]:
+    """Sort by time. Reports without a time come last, in the order given."""
+    return [*sorted(reports, key=lambda report: report.time or float("inf"))]

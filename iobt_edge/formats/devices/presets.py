@@ -42,9 +42,11 @@ def zigbee2mqtt(base: str) -> TopicMapping:
     )
 
 
+MAPPINGS: dict[str, TopicMapping] = {}  # by preset
+
 # Only the periodic `tele` topics are read. A burst of switch events on `stat` would make the
 # device's reporting interval look shorter than it is.
-TASMOTA = TopicMapping(
+MAPPINGS["tasmota"] = TopicMapping(
     tuple(
         route
         for device in ("#/tele/{name}", "#/{name}/tele")
@@ -54,8 +56,7 @@ TASMOTA = TopicMapping(
             OnlineRoute(f"{device}/LWT"),
         )
     ),
-    Liveness.PERIODIC,
-    (
+    rules=(
         Rule(COUNTER, "total* today* yesterday* period importactive export* counter.*"),
         Rule(LINK, "wifi.*"),
         Rule(
@@ -66,7 +67,7 @@ TASMOTA = TopicMapping(
     ),
 )
 
-ESPHOME = TopicMapping(
+MAPPINGS["esphome"] = TopicMapping(
     (
         DataRoute("{name...}/sensor/{channel}/state"),
         DataRoute("{name...}/binary_sensor/{channel}/state"),
@@ -81,7 +82,7 @@ ESPHOME = TopicMapping(
     ),
 )
 
-SHELLY = TopicMapping(
+MAPPINGS["shelly-gen2"] = TopicMapping(
     (
         DataRoute(
             "{name...}/events/rpc",
@@ -106,7 +107,7 @@ SHELLY = TopicMapping(
     ),
 )
 
-RTL_433 = TopicMapping(
+MAPPINGS["rtl_433"] = TopicMapping(
     (
         DataRoute("#/{gateway}/devices/{name...}/{channel}", via="{gateway}", allow_empty=False),
         DataRoute(
@@ -119,8 +120,7 @@ RTL_433 = TopicMapping(
         ),
         OnlineRoute("#/{gateway}/availability", "{gateway}", bridge=True),
     ),
-    Liveness.PERIODIC,
-    (
+    rules=(
         Rule(ID, "channel subtype protocol sid code"),
         Rule(LINK, "freq freq1 freq2 noise mod"),
         Rule(COUNTER, "rain_mm rain_in strike_count sequence_num"),
@@ -129,14 +129,13 @@ RTL_433 = TopicMapping(
     ),
 )
 
-OPENMQTTGATEWAY = TopicMapping(
+MAPPINGS["openmqttgateway"] = TopicMapping(
     (
         # Passing phones are reported too, with only an address and a signal strength.
         DataRoute("#/{gateway}/BTtoMQTT/{name}", via="{gateway}", allow_empty=False),
         OnlineRoute("#/{gateway}/LWT", "{gateway}", bridge=True),
     ),
-    Liveness.PERIODIC,
-    (
+    rules=(
         Rule(LINK, "distance txpower"),
         Rule(BATTERY, "volt lowbatt"),
         Rule(OTHER_UNIT, "tempf*"),
@@ -145,7 +144,7 @@ OPENMQTTGATEWAY = TopicMapping(
     ),
 )
 
-THINGS_STACK = TopicMapping(
+MAPPINGS["things-stack-v3"] = TopicMapping(
     (
         DataRoute(
             "#/devices/{name}/up",
@@ -158,7 +157,7 @@ THINGS_STACK = TopicMapping(
     Liveness.SLEEPING,
 )
 
-CHIRPSTACK = TopicMapping(
+MAPPINGS["chirpstack-v4"] = TopicMapping(
     (
         DataRoute(
             "#/device/{name}/event/up",
@@ -172,13 +171,3 @@ CHIRPSTACK = TopicMapping(
     ),
     Liveness.SLEEPING,
 )
-
-MAPPINGS = {
-    "tasmota": TASMOTA,
-    "esphome": ESPHOME,
-    "shelly-gen2": SHELLY,
-    "rtl_433": RTL_433,
-    "openmqttgateway": OPENMQTTGATEWAY,
-    "things-stack-v3": THINGS_STACK,
-    "chirpstack-v4": CHIRPSTACK,
-}

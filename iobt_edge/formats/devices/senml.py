@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from iobt_edge.formats.devices.decoder import Decoder, with_key
+from iobt_edge.formats.devices.decoder import Decoder
 from iobt_edge.formats.devices.field_filter import COUNTER
-from iobt_edge.formats.devices.messages import Decoded, Ignored
+from iobt_edge.formats.devices.messages import Decoded, Ignored, with_key
 from iobt_edge.formats.payloads import as_number, as_time, check_records, parse
 from iobt_edge.protocol import DEFAULT_CHANNEL, Refusal, check_name
 

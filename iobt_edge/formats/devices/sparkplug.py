@@ -10,16 +10,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from iobt_edge.formats.devices.decoder import (
-    COMMAND,
-    UNKNOWN_TOPIC,
-    Decoder,
-    LruDict,
-    oldest_first,
-    with_key,
-)
+from iobt_edge.formats.devices.decoder import COMMAND, UNKNOWN_TOPIC, Decoder, LruDict
 from iobt_edge.formats.devices.field_filter import DEFAULT_RULES, HOUSEKEEPING, Rule
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Reply
+from iobt_edge.formats.devices.messages import Decoded, Ignored, Reply, oldest_first, with_key
 from iobt_edge.formats.devices.sparkplug_schema import Payload, parse_payload
 from iobt_edge.formats.payloads import as_text, as_time, check_records
 from iobt_edge.protocol import check_name
@@ -116,7 +109,8 @@ class SparkplugDecoder(Decoder):
             name, datatype = self._metrics.get(key, (given, metric.datatype))
             if key in self._metrics:
                 self._metrics.move_to_end(key)
-            if not name or (not datatype and _is_integer(metric)):  # its sign is unknown
+            is_integer = metric.HasField("int_value") or metric.HasField("long_value")
+            if not name or (not datatype and is_integer):  # its sign is unknown
                 unknown += 1
                 skipped[name or f"alias {metric.alias}"] = "its birth was not heard"
             elif datatype > _BOOLEAN:
@@ -162,10 +156,6 @@ def _advance(session: _NodeSession, message: Any) -> bool:
 def _bd_seq(message: Any) -> int | None:
     found = (m.long_value or m.int_value for m in message.metrics if m.name == b"bdSeq")
     return next(found, None)
-
-
-def _is_integer(metric: Any) -> bool:
-    return bool(metric.HasField("int_value") or metric.HasField("long_value"))
 
 
 def _value(metric: Any, datatype: int) -> Any:

@@ -48,16 +48,13 @@ def read_number(cell: str, decimal_commas: bool) -> float:
         return _SWITCHES[text]
     mark, other = ",." if decimal_commas else ".,"
     if other in text and text[-1].isdigit():
-        raise ValueError(
-            f"{cell[:40]!r} is not a number like 1234{mark}5; "
-            "use one decimal mark throughout, and no thousands separator"
-        )
+        advice = "use one decimal mark throughout, and no thousands separator"
+        raise ValueError(f"{cell[:40]!r} is not a number like 1234{mark}5; {advice}")
     try:
         return float(text.replace(mark, "."))
     except ValueError:
-        raise ValueError(
-            f"{cell[:40]!r} is not a number; correct it, empty the cell or remove the column"
-        ) from None
+        advice = "correct it, empty the cell or remove the column"
+        raise ValueError(f"{cell[:40]!r} is not a number; {advice}") from None
 
 
 def read_numbers(cells: list[str], decimal_commas: bool) -> list[float]:

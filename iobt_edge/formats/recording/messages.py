@@ -28,10 +28,8 @@ class RowEncoder:
         for sensor in silence:
             if sensor not in channels:
                 nearest = ", ".join(get_close_matches(sensor, channels, cutoff=0))
-                raise Refusal(
-                    "bad_usage",
-                    f"the recording has no sensor {sensor!r}; the nearest are {nearest}",
-                )
+                message = f"the recording has no sensor {sensor!r}; the nearest are {nearest}"
+                raise Refusal("bad_usage", message)
         self._sensors = []
         for sensor, columns in channels.items():
             topic = f"{sensor_root}/{topic_level(sensor).replace('/', '%2F')}"  # one level

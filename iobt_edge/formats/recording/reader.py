@@ -2,19 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.formats.recording.cells import (
-    has_decimal_commas,
-    read_label,
-    read_number,
-    read_numbers,
-)
+from iobt_edge.formats.recording import cells
 from iobt_edge.formats.recording.table import Row, Table
 from iobt_edge.formats.recording.times import TimeReader
 from iobt_edge.protocol import MAX_MAGNITUDE, Kind, LabelValue, Refusal, check_name, split_feature
@@ -62,10 +57,8 @@ class Recording:
         self._features = self._find_features()
         self._unnamed = [column for column, name in enumerate(self._names) if not name]
         self._width = max(column for column, name in enumerate(self._names) if name) + 1
-        top = islice(self._table.rows(), DECIMAL_MARK_ROWS)
-        self._decimal_commas = has_decimal_commas(
-            chain.from_iterable(row.cells for row in top), self._table.separator
-        )
+        top = (cell for row in islice(self._table.rows(), DECIMAL_MARK_ROWS) for cell in row.cells)
+        self._decimal_commas = cells.has_decimal_commas(top, self._table.separator)
         self.features = tuple(self._names[column] for column in self._features)
 
     @property
@@ -99,29 +92,27 @@ class Recording:
         for row in self._table.rows():
             count = len(row.cells)
             if count < self._width or any(map(str.strip, row.cells[len(self._names) :])):
-                raise self._table.refusal(
-                    f"the header has {self._width} columns but this row has {count}; give every "
-                    f"row a cell for each, with {self._table.separator!r} between them",
-                    row.line,
-                )
+                problem = f"the header has {self._width} columns but this row has {count}"
+                separator = self._table.separator
+                advice = f"give every row a cell for each, with {separator!r} between them"
+                raise self._table.refusal(f"{problem}; {advice}", row.line)
             for column in self._unnamed:
                 if column < count and row.cells[column].strip():
-                    raise self._table.refusal(
-                        "the column has a value but no name; name it or remove it", row.line, column
-                    )
+                    problem = "the column has a value but no name; name it or remove it"
+                    raise self._table.refusal(problem, row.line, column)
             yield row
         if row is None:
             raise self._table.refusal("there are no rows below the header", self._line)
 
     def _readings(self, row: Row) -> list[float]:
         try:
-            return read_numbers([row.cells[i] for i in self._features], self._decimal_commas)
+            return cells.read_numbers([row.cells[i] for i in self._features], self._decimal_commas)
         except ValueError:
             return [self._reading(row, column) for column in self._features]
 
     def _reading(self, row: Row, column: int) -> float:
         try:
-            return read_number(row.cells[column], self._decimal_commas)
+            return cells.read_number(row.cells[column], self._decimal_commas)
         except ValueError as error:
             raise self._table.refusal(str(error), row.line, column) from None
 
@@ -129,7 +120,7 @@ class Recording:
         if self._label is None:
             return None
         try:
-            return read_label(row.cells[self._label], self._kind, self._decimal_commas)
+            return cells.read_label(row.cells[self._label], self._kind, self._decimal_commas)
         except ValueError as error:
             raise self._table.refusal(str(error), row.line, self._label) from None
 
@@ -150,31 +141,24 @@ class Recording:
     def _refuse_day_numbers(self) -> None:
         """Refuse a spreadsheet's day numbers, which would otherwise be read as seconds."""
         rows = list(islice(self._rows(), 10))
+        texts = map(self._time_text, rows)
         try:
-            times = np.array(
-                [read_number(self._time_text(row), self._decimal_commas) for row in rows]
-            )
+            times = np.array([cells.read_number(text, self._decimal_commas) for text in texts])
         except ValueError:
             return
         in_range = (_SPREADSHEET_DAYS[0] <= times) & (times < _SPREADSHEET_DAYS[1])
         is_date = "date" in self._names[self._time[0]].lower()
         if in_range.all() and (is_date or (times != times.round()).any()):
-            raise self._table.refusal(
-                "these times look like a spreadsheet's day numbers; format the column as dates, "
-                "or if they are seconds, count them from 0",
-                rows[0].line,
-                self._time[0],
-            )
+            problem = "these times look like a spreadsheet's day numbers"
+            advice = "format the column as dates, or if they are seconds, count them from 0"
+            raise self._table.refusal(f"{problem}; {advice}", rows[0].line, self._time[0])
 
     def _named(self, *names: str) -> list[int]:
         return [column for column, name in enumerate(self._names) if name.lower() in names]
 
     def _duplicate(self, first: int, second: int, of: str) -> Refusal:
-        return self._table.refusal(
-            f"duplicate column: column {first + 1} is {of} too; rename or remove one",
-            self._line,
-            second,
-        )
+        problem = f"duplicate column: column {first + 1} is {of} too; rename or remove one"
+        return self._table.refusal(problem, self._line, second)
 
     def _find_label(self, label: str | None) -> int | None:
         columns = self._named((label or LABEL_COLUMN).lower())
@@ -182,11 +166,8 @@ class Recording:
             raise self._duplicate(columns[0], columns[1], "the label")
         if label and not columns:
             some = ", ".join(repr(name[:40]) for name in self._names[-8:])
-            raise self._table.refusal(
-                f"no column is called {label!r}; choose the label column with --label "
-                f"(the header ends with {some})",
-                self._line,
-            )
+            advice = f"choose the label column with --label (the header ends with {some})"
+            raise self._table.refusal(f"no column is called {label!r}; {advice}", self._line)
         return columns[0] if columns else None
 
     def _find_time(self) -> list[int]:
@@ -195,12 +176,9 @@ class Recording:
         for column, name in enumerate(self._names):
             if column != self._label and (clock := _TIME_WITH_UNIT.fullmatch(name.lower())):
                 if clock[1] not in _ACCEPTED_TIME_UNITS:
-                    raise self._table.refusal(
-                        f"a time must be in seconds or a date, not in {clock[1]!r}; convert the "
-                        "column and call it time, or remove it",
-                        self._line,
-                        column,
-                    )
+                    problem = f"a time must be in seconds or a date, not in {clock[1]!r}"
+                    advice = "convert the column and call it time, or remove it"
+                    raise self._table.refusal(f"{problem}; {advice}", self._line, column)
                 columns.append(column)
         pair = sorted(columns, key=lambda column: self._names[column].lower())
         if [self._names[column].lower() for column in pair] == ["date", "time"]:

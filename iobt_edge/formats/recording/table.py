@@ -80,10 +80,8 @@ class Table:
         header = best[1]
         is_known, words = header_score(header)
         if not is_known and (not words or any(map(is_number, header.cells))):
-            raise self.refusal(
-                f"no header in the first {HEADER_SEARCH_LINES} lines; "
-                "name the columns, as in time,s1.temp,label"
-            )
+            advice = "name the columns, as in time,s1.temp,label"
+            raise self.refusal(f"no header in the first {HEADER_SEARCH_LINES} lines; {advice}")
         return best
 
     def _lines(self) -> Generator[str, None, None]:
@@ -92,9 +90,8 @@ class Table:
                 size = self.path.stat().st_size
                 stream = gzip.open(file) if file.peek().startswith(_GZIP_MAGIC) else file  # noqa: SIM115
                 with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
-                    for line, content in enumerate(
-                        iter(lambda: text.readline(MAX_LINE_LENGTH), ""), start=1
-                    ):
+                    lines = iter(lambda: text.readline(MAX_LINE_LENGTH), "")
+                    for line, content in enumerate(lines, start=1):
                         if len(content) == MAX_LINE_LENGTH:
                             raise self.refusal(f"longer than {MAX_LINE_LENGTH:,} characters", line)
                         if line % 64 == 0:  # `tell` costs a system call

@@ -41,9 +41,8 @@ class TimeReader:
         else:
             seconds, is_date = _seconds(number, text), False
         if self._has_dates not in (None, is_date):
-            raise ValueError(
-                f"{text!r:.40} follows {self._latest_text!r:.40}; use dates or seconds, not both"
-            )
+            advice = "use dates or seconds, not both"
+            raise ValueError(f"{text!r:.40} follows {self._latest_text!r:.40}; {advice}")
         if seconds < self._latest:
             raise ValueError(
                 f"time goes backwards, from {self._latest_text!r:.40} to {text!r:.40}; sort the "

@@ -14,9 +14,8 @@ SCORED = {"method", "members", "features_per_member", "sensors_per_member", "tol
 
 def config(settings: EngineSettings, task: str, classes: int, off: Collection[str]) -> str:
     """Only the engine's settings: a broker's address may hold a password."""
-    given = settings.model_dump(
-        mode="json", include=set(EngineSettings.model_fields) - {"tasks"}, exclude_defaults=True
-    )
+    engine_keys = set(EngineSettings.model_fields) - {"tasks"}
+    given = settings.model_dump(mode="json", include=engine_keys, exclude_defaults=True)
     sensors = {sensor_name(name): table for name, table in given.pop("sensors", {}).items()}
     sensors |= {name: {"off": True} for name in off}
     scored = settings.tasks[task].model_dump(mode="json", include=SCORED)

@@ -32,10 +32,8 @@ def trade_off(
     options = sorted(options, key=lambda option: getattr(option, cost))
     # One sensor or member scores nothing after a loss, which would flatten all that matters.
     plural = [option for option in options if option.sensors > 1 and option.members > 1]
-    for colour, line, shown, which in (
-        (AMBER, "s--", plural, "worst_loss"),
-        (BLUE, "o-", options, "score"),
-    ):
+    curves = (AMBER, "s--", plural, "worst_loss"), (BLUE, "o-", options, "score")
+    for colour, line, shown, which in curves:
         costs = [getattr(option, cost) for option in shown]
         scores = [getattr(option.result, which) for option in shown]
         values, spreads = np.reshape([(s.value, s.spread) for s in scores], (-1, 2)).T

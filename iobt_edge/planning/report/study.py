@@ -94,11 +94,9 @@ def study(
         losses = trials.losses(kept, whole.ranking, task)
         if not any(loss.avoidable for loss in losses):
             break
-    by_members = [
-        trials.option(plan.sensors, task.model_copy(update={"members": members}))
-        for members in tracked(2, sizes)
-    ]
-    by_members = sorted([plan, *by_members], key=lambda option: option.members)
+    variants = (task.model_copy(update={"members": members}) for members in tracked(2, sizes))
+    by_members = [plan, *(trials.option(plan.sensors, variant) for variant in variants)]
+    by_members.sort(key=lambda option: option.members)
     return Study(by_sensors, by_members, plan, whole.ranking, whole.subsets(kept, task), losses)
 
 

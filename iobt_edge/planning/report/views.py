@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.manifold import Isomap, LocallyLinearEmbedding
 
 from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.numeric import standardised
+from iobt_edge.numeric import pad_columns, standardised
 
 NEIGHBOURS = 15
 FARTHEST = 4  # deviations: a few wild readings would leave the rest in one dot
@@ -18,8 +18,7 @@ JITTER = 1e-3  # identical frames and constant features make these methods' matr
 def projected(view: str, values: Readings, classes: Indices) -> Reals:
     """A missing reading counts as the feature's mean."""
     points = standardised(values).astype(np.float64).clip(-FARTHEST, FARTHEST)
-    if points.shape[1] < 2:
-        points = np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
+    points = pad_columns(points, 2, 0)
     points += np.random.default_rng(0).normal(0, JITTER, points.shape)
     neighbours = min(NEIGHBOURS, len(points) - 1)
     methods = {

@@ -1,7 +1,7 @@
 import pytest
 
 from iobt_edge.daemon.ingest.timestamps import PayloadClock
-from iobt_edge.formats.devices import Report
+from iobt_edge.formats.devices.messages import Report
 from iobt_edge.protocol import Refusal
 
 

@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from iobt_edge.formats.devices import Report, decoder, decoder_for
+from iobt_edge.formats.devices import decoder, decoder_for
+from iobt_edge.formats.devices.messages import Report
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from iobt_edge.formats.payloads import MAX_RECORDS
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal

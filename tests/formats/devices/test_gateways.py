@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.events import Prediction
-from iobt_edge.formats.devices import MISSING, Ignored, Presence
+from iobt_edge.formats.devices.field_filter import MISSING
+from iobt_edge.formats.devices.messages import Ignored, Presence
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import Refusal
 

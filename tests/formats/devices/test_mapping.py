@@ -4,7 +4,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from iobt_edge.formats.devices import Ignored, Presence
+from iobt_edge.formats.devices.messages import Ignored, Presence
 from iobt_edge.protocol import Refusal
 
 

@@ -1,6 +1,8 @@
 import pytest
 
-from iobt_edge.formats.devices import MISSING, Ignored, Liveness, Presence
+from iobt_edge.formats.devices.field_filter import MISSING
+from iobt_edge.formats.devices.messages import Ignored, Presence
+from iobt_edge.sources import Liveness
 
 NOON, NOON_TEXT = 1_800_014_400, "2027-01-15T12:00:00Z"
 PLUG = {"power": 40, "voltage": 229, "state": "ON", "energy": 12.5, "linkquality": 80}

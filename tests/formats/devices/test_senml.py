@@ -1,6 +1,6 @@
 import pytest
 
-from iobt_edge.formats.devices import Ignored
+from iobt_edge.formats.devices.messages import Ignored
 from iobt_edge.protocol import Refusal
 
 

@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
-from iobt_edge.formats.devices import MISSING, Ignored, Presence, Reply, decoder_for
+from iobt_edge.formats.devices import decoder_for
+from iobt_edge.formats.devices.field_filter import MISSING
+from iobt_edge.formats.devices.messages import Ignored, Presence, Reply
 from iobt_edge.formats.devices.sparkplug import REBIRTH_INTERVAL, SparkplugDecoder
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from iobt_edge.protocol import Refusal

@@ -57,9 +57,9 @@ class Entities:
         self._node = f"iobt-{as_id(topics.node)}"
         self.filter = self._topic("+", "+")
         software = {"sw_version": version(PROGRAM)}
+        device = {"identifiers": [self._node], "name": topics.node, "model": PROGRAM}
         self._shared = {
-            "device": {"identifiers": [self._node], "name": topics.node, "model": PROGRAM}
-            | software,
+            "device": device | software,
             "origin": {"name": PROGRAM} | software,
             "availability_topic": topics.status,
             "availability_template": "{{ value_json.state }}",
@@ -71,11 +71,9 @@ class Entities:
         lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
         live = {"state_topic": source, "expire_after": lifetime}
         numeric = {"value_template": NUMBER, "state_class": "measurement"}
-        prediction = {
-            "name": f"{task} prediction",
-            "json_attributes_topic": source,
-            "json_attributes_template": REASON,
-        } | (numeric if kind is Kind.REGRESSION else {"value_template": CLASS})
+        value = numeric if kind is Kind.REGRESSION else {"value_template": CLASS}
+        reason = {"json_attributes_topic": source, "json_attributes_template": REASON}
+        prediction = {"name": f"{task} prediction"} | reason | value
         confidence = {
             "name": f"{task} confidence",
             "value_template": PERCENT,

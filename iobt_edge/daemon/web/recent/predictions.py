@@ -78,9 +78,8 @@ class PredictionHistory:
 
     def forget_labels(self, only: str | None = None) -> None:
         """Drop every label, or `only` those of one class."""
-        self._labels["seq"][slice(None) if only is None else self._labels["label"] == only] = (
-            MIN_SEQ
-        )
+        rows = slice(None) if only is None else self._labels["label"] == only
+        self._labels["seq"][rows] = MIN_SEQ
 
     def recent(self, frames: int) -> tuple[Rows, Rows]:
         """Up to so many predictions, oldest first, and for each its label or None."""

@@ -50,8 +50,6 @@ def hints(history: PredictionHistory, frames: int, horizon: float) -> list[dict[
 
 
 def _hint(interval: Rows) -> dict[str, float]:
-    return {
-        "start": float(interval["time"][0]),
-        "end": float(interval["time"][-1]),
-        "confidence": round(float(interval["confidence"].mean()), 2),
-    }
+    start, end = interval["time"][[0, -1]].tolist()
+    confidence = round(float(interval["confidence"].mean()), 2)
+    return {"start": start, "end": end, "confidence": confidence}

@@ -121,21 +121,18 @@ class Panels:
         costs = self._costs[task][1]
         names = {name for slot in slots for name in (*slot.member.sensors, *slot.former)}
         used = {feature for member in selection.members for feature in member.features}
+        state_of, without = self._sensors.state_of, costs.without
+        sensors = [
+            {"name": n, "state": state_of(n), "used": n in without, "without": without.get(n)}
+            for n in sorted(names)
+        ]
         return {
             "slots": slots,
             "tolerates": selection.tolerates,
             "shortfall": selection.shortfall,
             "context": selection.context,
             "score": costs.score,
-            "sensors": [
-                {
-                    "name": name,
-                    "state": self._sensors.state_of(name),
-                    "used": name in costs.without,
-                    "without": costs.without.get(name),
-                }
-                for name in sorted(names)
-            ],
+            "sensors": sensors,
             "relevance": [
                 (feature, round(bits, 3), feature in used)
                 for feature, bits in islice(selection.relevance.items(), MAX_FEATURES)

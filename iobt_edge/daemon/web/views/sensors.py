@@ -50,15 +50,11 @@ class SensorList:
         if find := find.casefold().replace("%", "%25").replace(".", "%2e"):
             names = [name for name in names if find in name.casefold()]
         skip = min(skip, max(len(names) - 1, 0)) // PAGE_SIZE * PAGE_SIZE
-        cards = [
-            self._describe(name)
-            | {
-                "members": used[name],
-                "reserve": any(name in selection.reserve for selection in selections),
-                "unneeded": name in unneeded,
-            }
-            for name in names[skip : skip + PAGE_SIZE]
-        ]
+        cards = []
+        for name in names[skip : skip + PAGE_SIZE]:
+            reserve = any(name in selection.reserve for selection in selections)
+            role = {"members": used[name], "reserve": reserve, "unneeded": name in unneeded}
+            cards.append(self._describe(name) | role)
         return {"found": len(names), "skip": skip, "size": PAGE_SIZE, "cards": cards}
 
     def plot(self, name: str, relevance: Mapping[str, float]) -> Json | None:

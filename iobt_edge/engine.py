@@ -1,12 +1,16 @@
 """The one way into the engine: readings and labels in, events out. No I/O, and no clock.
 
-readings -> frames -> trust -> for each task: members vote -> predictions
-               |                                 ^
-labels -> history -> memory -> information tables -> subsets
-                 '-> journal, from which memory can be rebuilt
+readings -> frames -> trust -> for each task: members vote -> prediction
+              |                                  ^
+              v                                  |
+labels --> history --> examples --> memory --> selection --> members
+                          '--> journal, from which memory can be rebuilt
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import count
 from types import MappingProxyType
 
 import numpy as np
@@ -20,14 +24,13 @@ from iobt_edge.events import (
     Progress,
     Selection,
     SensorChange,
-    SensorExpiry,
     SensorStatus,
 )
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.registry import NoRoom
 from iobt_edge.features.waveform.transform import WaveformTransform
-from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
-from iobt_edge.kernels import Indices
+from iobt_edge.journal import Checkpoint, Entry, Erased, Examples, LabelMessage
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.protocol import (
     DEFAULT_TASK,
@@ -39,6 +42,7 @@ from iobt_edge.protocol import (
     Refusal,
     ReportingMode,
 )
+from iobt_edge.reclaiming import ColumnReclaimer
 from iobt_edge.settings import EngineSettings, Range, SensorSettings, TaskSettings
 from iobt_edge.site import Site
 from iobt_edge.task import Task
@@ -66,6 +70,7 @@ class Engine:
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
+        self._serials = count()
         self._write = write = self._entries.append if journal else None
         self._site = site = Site(settings, write)
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
@@ -73,6 +78,7 @@ class Engine:
             name: Task(name, settings, site.registry, site.derived, site.history, background, write)
             for name in settings.tasks
         }
+        self._columns = ColumnReclaimer(site, list(self._tasks.values()))
 
     def observe(
         self,
@@ -86,7 +92,17 @@ class Engine:
 
         A sensor with a window needs the `time`. `size` is the message's bytes, for budgets.
         """
-        self._builder.observe(sensor, readings, time, mode, size)
+        try:
+            self._builder.observe(sensor, readings, time, mode, size)
+        except NoRoom:
+            self._retry_with_room(lambda: self._builder.observe(sensor, readings, time, mode, size))
+
+    def observe_retained(self, sensor: str, readings: Mapping[str, float]) -> None:
+        """Take readings of unknown age, from a sensor that reports on change.
+
+        They only update values that are being held. They never revive a sensor or extend its life.
+        """
+        self._builder.observe_retained(sensor, readings)
 
     def observe_samples(
         self,
@@ -98,7 +114,11 @@ class Engine:
         size: int = 0,
     ) -> None:
         """Take a block of samples that ends at `time`. With no window set, its length is one."""
-        self._builder.observe_samples(sensor, channels, rate, time, mode, size)
+        observe = partial(self._builder.observe_samples, sensor, channels, rate, time, mode, size)
+        try:
+            observe()
+        except NoRoom:
+            self._retry_with_room(observe)
 
     def lose(self, sensor: str) -> None:
         """A sensor is known to have gone: it is absent until it reports again."""
@@ -117,9 +137,10 @@ class Engine:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
         self._site.trust.detector.prepare(self._history.next_seq)
 
-    def label(self, task: str, label: Label, time: float) -> list[Event]:
+    def label(self, task: str, label: Label, time: float, via: str = "call") -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
-        examples = self.task(task).resolve(label, time, self._site.present_frame(time))
+        message = LabelMessage((self._history.next_seq, next(self._serials)), time, via, label)
+        examples = self.task(task).resolve(message, self._site.present_frame(time))
         self._site.trust.take_examples(list(self._tasks).index(task), examples)
         return self.task(task).learn(examples)
 
@@ -205,7 +226,22 @@ class Engine:
 
     def forget(self, sensor: str, time: float) -> list[Event]:
         """Drop a sensor and all its readings. If it reports again, it is a new one."""
-        return self._release(self._registry.columns_of(self._registry.find(sensor).number), time)
+        columns = self._registry.columns_of(self._registry.find(sensor).number)
+        if self._write:
+            self._write(Erased([self._registry.features[column] for column in columns]))
+        return self._columns.free(columns, time)
+
+    def relearn_sensor(self, sensor: str) -> None:
+        """Have trust learn a sensor afresh. What it taught, and an operator's decision, stay."""
+        self._site.trust.relearn(self._registry.find(sensor).number)
+
+    def passing_sensors(self) -> list[str]:
+        """Sensors that were heard only briefly and that no member uses, longest silent first."""
+        return [self._registry.sensors[sensor] for sensor in self._columns.passing()]
+
+    def limit_features(self, limit: int, reason: str) -> None:
+        """Refuse new features beyond `limit`, for this reason. `max_features` still holds."""
+        self._registry.limit_features(limit, reason)
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:
         self._site.trust.channel_checks.set_ranges(ranges)
@@ -276,20 +312,14 @@ class Engine:
         for task, batch in zip(tasks, examples, strict=True):
             answers += task.process(checked, held.fresh, stretches, batch)
 
-        expiries: list[Event] = []
-        if site.expiry.is_due(raw) and len(old := site.expiry.expired(site.trust.columns_in_use())):
-            expiries = self._release(old, float(raw.times[-1]))
-        return [*site.announce_off(float(raw.times[0])), *changes, *expiries, *answers]
+        evictions, expiries = self._columns.take_evictions(), self._columns.expire(raw)
+        return [*evictions, *site.announce_off(float(raw.times[0])), *changes, *expiries, *answers]
 
-    def _release(self, columns: Indices, time: float) -> list[Event]:
-        if self._write:
-            self._write(Erased([self._registry.features[column] for column in columns]))
-        names = self._registry.sensors.copy()
-        released = self._registry.release(columns)
-        events: list[Event] = [SensorExpiry(time, names[sensor]) for sensor in released.sensors]
-        for task in self._tasks.values():
-            events += task.release(released)
-        return events
+    def _retry_with_room(self, observe: Callable[[], None]) -> None:
+        while self._columns.evict():
+            with suppress(NoRoom):
+                return observe()
+        return observe()
 
     def _relearn(self, name: str, journal: Iterable[Examples], old_classes: Sequence[str]) -> None:
         task = self._tasks[name]
@@ -306,3 +336,5 @@ def warm_up() -> None:
     engine = Engine(EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)}))
     engine.add_samples(["w.x", "w.y", "w.z"], times, values)
     engine.feed(["a", "b", "c"], times, values, dict.fromkeys(tasks, values[:, 0].tolist()))
+    engine.observe("d", {"x": 0}, mode=ReportingMode(max_silence=1, separate_channels=True))
+    engine.tick(len(times))

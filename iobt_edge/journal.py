@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.protocol import Decision, State
+from iobt_edge.protocol import Decision, Label, State
 
 MIN_SEQ, MAX_SEQ = -(2**62), 2**62  # before and after every frame
 
@@ -29,6 +29,16 @@ EXAMPLE = np.dtype(
 
 
 @dataclass(frozen=True, slots=True)
+class LabelMessage:
+    """A label as it was sent."""
+
+    key: tuple[int, int]  # unique in a journal: the next frame's seq, and a serial number
+    arrived: float
+    via: str  # how it came
+    label: Label
+
+
+@dataclass(frozen=True, slots=True)
 class Examples:
     """Labelled frames, in the order in which their labels came."""
 
@@ -37,6 +47,7 @@ class Examples:
     features: Sequence[str]  # by column; empty for a column that holds none
     examples: NDArray[Any]
     values: NDArray[np.float32]
+    message: LabelMessage | None = None  # that gave the label, unless a sensor or a recording did
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -69,12 +80,22 @@ class Masked:
 
 @dataclass(frozen=True, slots=True)
 class Erased:
-    """These features were forgotten, with all their readings."""
+    """An operator had these features forgotten, with all their readings."""
 
     features: Sequence[str]
 
 
 Entry = Examples | Contradicted | Masked | Erased
+
+
+@dataclass(frozen=True, slots=True)
+class HeldValues:
+    """What a sensor that reports on change last said."""
+
+    values: Mapping[str, float]  # by channel
+    time: float  # of the last frame
+    silence: float  # seconds for which we had then listened without hearing from it
+    intervals: Mapping[str, float]  # in seconds, of the channels that report regularly
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +118,8 @@ class SensorRecord:
     onset_time: float = 0.0
     by_detector: bool = False
     recovery: int = 0  # checks to pass before the fault is cleared; 0 while it is only suspected
+    interval: float | None = None  # seconds between the readings of a periodic sensor
+    held: HeldValues | None = None  # of one that reports on change
 
 
 @dataclass(frozen=True, slots=True)

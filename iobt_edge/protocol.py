@@ -72,6 +72,10 @@ class ReportingMode:
 
     max_silence: float | None = None
     window: float | None = None
+    interval: float | None = None  # seconds that a periodic one is expected to take, until we know
+    # It sends each channel on its own, some on change and some regularly. A regular one that stops
+    # has failed, even though the sensor is still there.
+    separate_channels: bool = False
 
 
 class Refusal(ValueError):

@@ -1,6 +1,7 @@
 """All that the tasks share: a site's sensors, the frames that they give, and trust in them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.staleness import HeldFrames, HoldLast
 from iobt_edge.journal import Checkpoint, Entry
 from iobt_edge.kernels import Indices
-from iobt_edge.protocol import ReportingMode, State, sensor_name
+from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
 
@@ -66,29 +67,26 @@ class Site:
         off = [SensorStatus(change, None) for change in self._off_changes]
         return self.trust.states.statuses() + off
 
-    def adopt(self, features: Sequence[str], established: bool = True) -> Indices:
+    def adopt(self, features: Sequence[str]) -> Indices:
         """The column of each stored feature, or -1 if it can have none."""
-        columns = self.registry.adopt(features, without=self._off)
-        self.expiry.adopt(columns[columns >= 0], established)
-        return columns
+        return self.registry.adopt(features, without=self._off)
 
     def position(self) -> Checkpoint:
-        """Frames are to go on past the one that is open, since a label may be on it."""
+        """Where the next run starts. It skips the open frame's seq, which an example may have."""
         return Checkpoint(self.history.next_seq + 1, self.builder.reading_version)
 
     def save(self, offset: float, classes: Classes | None) -> Checkpoint:
         """With `offset` added to each time. Given the `classes`, trust's reference is included."""
-        established = self.expiry.established()
-        records = [
-            replace(
-                record,
-                channels=list(entry.columns),
-                max_silence=entry.mode.max_silence,
-                established=bool(established[list(entry.columns.values())].any()),
-            )
-            for entry in self.registry.entries.values()
-            if (record := self.trust.states.save(entry.number, offset))
-        ]
+        established, dormant, records = self.expiry.established(), self.registry.dormant, []
+        for entry in self.registry.entries.values():
+            if record := self.trust.states.save(entry.number, offset):
+                record = replace(
+                    record,
+                    channels=[name for name, at in entry.columns.items() if not dormant[at]],
+                    max_silence=entry.mode.max_silence,
+                    established=bool(established[list(entry.columns.values())].any()),
+                )
+                records.append(self._hold.save(entry, record, offset))
         reference = dict(self.trust.save_arrays(offset)) if classes else {}
         for task, names in (classes or {}).items():
             reference[f"classes/{task}"] = np.array(names, str)
@@ -100,10 +98,15 @@ class Site:
         self.builder.reading_version = saved.reading_version
         records = {}
         for record in saved.sensors or ():
-            self.adopt([f"{record.name}.{name}" for name in record.channels], record.established)
-            if entry := self.registry.entries.get(unquote(record.name)):
-                records[entry.number] = record
-                self.registry.set_mode(entry, ReportingMode(record.max_silence))
+            columns = self.adopt([f"{record.name}.{name}" for name in record.channels])
+            self.expiry.adopt(columns[columns >= 0], record.established)
+            if entry := self.registry.entries.get(sensor := unquote(record.name)):
+                records[entry.number], held = record, record.held
+                separate = bool(held and held.intervals)
+                mode = ReportingMode(record.max_silence, None, record.interval, separate)
+                self.registry.set_mode(entry, mode)
+                with suppress(Refusal):
+                    self.derived.add_channels(sensor, held.values if held else ())
                 if record.state is not State.ABSENT:
-                    self._hold.expect(entry.number)
+                    self._hold.resume(entry, held, offset)
         self.trust.load(records, saved.reference, saved.seq, offset)

@@ -8,19 +8,20 @@ import numpy as np
 
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
-from iobt_edge.features.availability import Stretch
+from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, Released
-from iobt_edge.journal import Entry, Examples
+from iobt_edge.journal import Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.labels.from_sensor import SensorLabelSource
 from iobt_edge.labels.journaling import JournalCodec
 from iobt_edge.labels.resolver import LabelResolver
-from iobt_edge.protocol import Kind, Label, Refusal
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import EngineSettings, TaskSettings
 from iobt_edge.trust.monitor import CheckedFrames
 
@@ -83,7 +84,7 @@ class Task:
     @property
     def running_since(self) -> float:
         """When the running label began; infinite if there is none."""
-        return running.since if (running := self.resolver.running) else math.inf
+        return running.message.arrived if (running := self.resolver.running) else math.inf
 
     def running_label(self, time: float) -> tuple[str | float, float] | None:
         """Its value and its end, if one runs at this time."""
@@ -110,7 +111,7 @@ class Task:
                 f"{value[:40]!r} is not among the contexts of {self.name}: {known}",
             )
 
-    def resolve(self, label: Label, time: float, present: Frames) -> ExampleBatch:
+    def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once, or a refusal."""
         if max(learner.backlog for learner in self._learners) >= MAX_BACKLOG:
             raise Refusal("busy", "labels are arriving faster than they can be learned")
@@ -119,7 +120,7 @@ class Task:
         if self.paused:
             raise Refusal("paused", f"an operator has paused learning for {self.name}")
         self._past_contexts[self._history.next_seq % len(self._past_contexts)] = self._context
-        return self.resolver.resolve(label, time, present)
+        return self.resolver.resolve(message, present)
 
     def process(
         self,
@@ -154,18 +155,17 @@ class Task:
             events += self._collect(place, self._learners[place].learn(share))
         return events
 
-    def release(self, released: Released) -> list[Event]:
+    def release(self, mask_ops: Sequence[MaskOp], released: Released) -> list[Event]:
         """Drop the readings in columns that were freed, and the members that used them."""
+        mask_ops = self._source.with_label_drops(mask_ops) if self._source else mask_ops
         events = []
         for place, learner in enumerate(self._learners):
-            events += self._collect(place, learner.release(released))
+            events += self._collect(place, learner.release(mask_ops, released))
         return events
 
     def relearn(self, journal: Iterable[tuple[Examples, Indices]]) -> None:
         """Start again from these examples alone. Each comes with the columns of its features."""
-        self.encoder.forget_classes()
-        if running := self.resolver.running:
-            self.encoder.encode(running.value)  # so that it keeps a code, however many classes come
+        self.resolver.start_again()
         self._codec.start_again()
         self._active = GENERAL
         for learner in self._learners:
@@ -176,6 +176,9 @@ class Task:
                 self._learners, self._codec.read(entry, columns), strict=True
             ):
                 learner.recall(share)
+        for place, learner in enumerate(self._learners):
+            learner.finish_recall()
+            self._collect(place, [])
 
     def reselect(self, settings: TaskSettings | None = None) -> None:
         """Choose the members again soon: under new settings, or else from scratch."""
@@ -187,13 +190,19 @@ class Task:
         """The frames in memory, by class."""
         return self._learners[GENERAL].memory.class_sizes()
 
+    def memories(self) -> list[Memory]:
+        return [learner.memory for learner in self._learners]
+
+    def columns_in_use(self) -> Indices:
+        return np.concatenate([learner.ensemble.columns for learner in self._learners])
+
     def costs(self) -> Costs:
         """What losing each sensor would cost."""
         return self._learners[self._active].costs()
 
     def explain(self) -> Explanation:
         if not (detail := self._learners[self._active].latest_vote):
-            raise Refusal("no_frames", f"{self.name} has made no prediction yet")
+            raise Refusal("no_frames", f"{self.name} has no prediction to explain yet")
         return detail.explain(self._registry.features, self.classes)
 
     def selection(self) -> Selection:

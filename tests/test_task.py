@@ -5,6 +5,7 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
+from iobt_edge.journal import Examples
 from iobt_edge.protocol import Label, Refusal, ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.recordings import classes_in_runs, engine_with, play, taught_until, telling
@@ -150,3 +151,20 @@ def test_a_sensor_that_came_after_the_labels_is_not_called_unneeded(rng):
     columns["late.x"] = np.where(np.arange(900) < 600, np.nan, truth)
     selection = play(columns, taught_until(truth, 500)).selection
     assert "late" in selection.reserve
+
+
+def test_labels_from_a_faulty_source_stay_dropped_if_it_is_rebuilt_while_a_job_is_out():
+    settings = EngineSettings(tasks={"default": TaskSettings(label_from="a.x")})
+    engine, rng = Engine(settings, background=True, journal=True), np.random.default_rng(0)
+    values = rng.random((1200, 1)) + rng.normal(0, 0.02, (1200, 4))
+    values[1000:, 0] += 3
+    features = ["a.x", "b.x", "c.x", "d.x"]
+    engine.feed(features, range(900), values[:900])
+    assert engine.take_jobs()
+    engine.feed(features, range(900, 1200), values[900:])
+    examples = [entry for entry in engine.take_entries() if isinstance(entry, Examples)]
+    assert max(max(entry.examples["label"]) for entry in examples) > 3
+    engine.relearn("default", examples)
+    assert np.nanmax(engine.task("default").memories()[0].targets) < 2
+    (contradicted,) = engine.take_entries()
+    assert max(contradicted.kept) < 1001

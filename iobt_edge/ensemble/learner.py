@@ -10,10 +10,10 @@ from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Vot
 from iobt_edge.ensemble.refit import RefitResult
 from iobt_edge.ensemble.reporting import describe
 from iobt_edge.events import Costs, Event, Forgetting, Selection
-from iobt_edge.features.availability import Stretch
+from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.registry import NONE, FeatureRegistry, Released
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.settings import TaskSettings
@@ -63,9 +63,13 @@ class Learner(OnlineEnsemble):
     def learn(self, examples: ExampleBatch) -> list[Event]:
         return self._events(self.learn_between_frames(examples))
 
-    def release(self, released: Released) -> list[Event]:
+    def release(self, mask_ops: Sequence[MaskOp], released: Released) -> list[Event]:
+        if self.latest_vote and np.isin(self.latest_vote.ensemble.columns, released.columns).any():
+            self.latest_vote = None
         kept = ~released.among(len(self.availability.owners))
-        return self._events(self.set_availability(self.availability.only(kept), [released]))
+        return self._events(
+            self.set_availability(self.availability.only(kept), [*mask_ops, released])
+        )
 
     def take_job(self) -> Job | None:
         return Job(self, refit) if (refit := self.take_refit()) else None
@@ -89,7 +93,8 @@ class Learner(OnlineEnsemble):
     def costs(self) -> Costs:
         """The out-of-fold score, with all members and without those that use each sensor."""
         ensemble, owners = self.ensemble, self.availability.owners
-        used, names = np.setdiff1d(owners[ensemble.columns], NONE), self._registry.sensors
+        used = sorted({owners[column] for member in ensemble.members for column in member.subset})
+        names = self._registry.sensors
         without = {names[sensor]: ensemble.without(owners == sensor).score() for sensor in used}
         return Costs(ensemble.score(), without)
 
@@ -109,6 +114,8 @@ class Learner(OnlineEnsemble):
         return events
 
     def _why_doubted(self) -> str | None:
+        if self.uses_unconfirmed:
+            return "cut off from the broker, so the held values may be out of date"
         if self.uses_suspect:
             return "some members rest on a suspect sensor"
         return (

@@ -9,7 +9,7 @@ import numpy as np
 from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.refit import RefitResult, RefitSchedule, Refitter
 from iobt_edge.ensemble.voting import Ensemble, Votes
-from iobt_edge.features.availability import Availability, MaskOp, Stretch
+from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
 from iobt_edge.kernels import Indices
@@ -76,20 +76,31 @@ class OnlineEnsemble:
     @property
     def uses_suspect(self) -> bool:
         """Whether some member uses a sensor that is suspect or quarantined."""
-        flagged, owners = self.availability.flagged, self.availability.owners
-        return bool(flagged) and not flagged.isdisjoint(owners[self.ensemble.columns].tolist())
+        return self._uses_any(self.availability.flagged)
+
+    @property
+    def uses_unconfirmed(self) -> bool:
+        """Whether some member uses a value that may have changed since we were cut off."""
+        return self._uses_any(self.availability.unconfirmed)
 
     def start_again(self) -> None:
         """Forget all examples. A refit that is out keeps the old memory, and is ignored."""
-        masks = [change for change in self._waiting if not isinstance(change, ExampleBatch)]
+        waiting = [change for change in self._waiting if not isinstance(change, ExampleBatch)]
+        drops = [c for c in waiting if isinstance(c, MaskOp) and c.kind is MaskKind.DROP_LABELS]
         self._begin(self.memory.emptied(self._rng))
-        self._apply(masks)
+        self._apply(change for change in waiting if all(change is not drop for drop in drops))
+        self._waiting += drops  # they apply to the examples that are about to be recalled
 
     def recall(self, examples: ExampleBatch) -> None:
-        """Put past examples in memory while there are no members yet, and make a refit due."""
-        self.memory.admit(examples)
-        self._recalled = self.memory.revision > 0
-        self._schedule.make_due()
+        """Put past examples in memory while there are no members yet."""
+        self.memory.admit(examples, from_journal=True)
+
+    def finish_recall(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        self._apply(waiting)
+        if self.memory.revision:
+            self._recalled = True
+            self._schedule.make_due()
 
     def reselect(self, settings: TaskSettings, afresh: bool) -> None:
         """Make a refit due, under these settings. If `afresh`, it ignores the present members."""
@@ -176,6 +187,10 @@ class OnlineEnsemble:
         self._apply(waiting)
         return [MembersChanged(result.forgotten)] if result else []
 
+    def _uses_any(self, sensors: frozenset[int]) -> bool:
+        owners = self.availability.owners
+        return bool(sensors) and not sensors.isdisjoint(owners[self.ensemble.columns].tolist())
+
     def _apply(self, changes: Iterable[Change]) -> None:
         for change in changes:
             if isinstance(change, ExampleBatch):
@@ -191,8 +206,7 @@ class OnlineEnsemble:
         for change in changes:
             if isinstance(change, Released):  # the columns may already be another feature's
                 lost |= change.among(len(lost))
-                relevance = self.fitted.relevance * ~change.among(len(self.fitted.relevance))
-                self.fitted = self.fitted._replace(relevance=relevance)
+                self.fitted = self.fitted.without(change)
         if len((rest := self.ensemble.without(lost)).members) == len(self.ensemble.members):
             return False
         self.fitted = self.fitted._replace(ensemble=rest)
@@ -208,7 +222,7 @@ class OnlineEnsemble:
             examples, slots = self.memory.admit(examples)
         after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        doubted = self.uses_suspect or self.availability.disagreement
+        doubted = self.uses_suspect or self.uses_unconfirmed or self.availability.disagreement
         votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, doubted)
         self.memory.guesses[slots] = guesses
         return votes

@@ -8,6 +8,7 @@ from iobt_edge.ensemble.members import kind_at
 from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.features.availability import Availability
+from iobt_edge.features.registry import Released
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, NO_DEADLINE, advance
 from iobt_edge.kernels.trees.split import MAX_CLASSES
@@ -80,6 +81,14 @@ class RefitResult(NamedTuple):
     judged: Indices = np.empty(0, np.int64)  # the columns with enough readings in every class
     spare: tuple[int, ...] = ()  # the best sensors that no member uses
     forgotten: int = 0  # frames that later labels contradicted
+
+    def without(self, released: Released) -> "RefitResult":
+        """What it says of the columns and sensors that are left."""
+        return self._replace(
+            relevance=self.relevance * ~released.among(len(self.relevance)),
+            judged=np.setdiff1d(self.judged, released.columns),
+            spare=tuple(sensor for sensor in self.spare if sensor not in released.sensors),
+        )
 
 
 class Refitter:

@@ -168,11 +168,13 @@ class Ensemble:
                 add_numbers(ask(index), weight, totals, voters)
             _, means, variances = totals.T
             return Tally(np.where(voters, means, np.nan), np.sqrt(variances), voters, totals)
+        # A member on a late sensor may never have seen some classes, and must not vote against
+        # them. It gives those the share that better-informed members did, so they are asked first.
         totals, unseen = np.zeros((rows, self.classes)), self._unseen
-        gaps = unseen.sum(axis=1)
-        for gap in sorted(set(gaps.tolist())):  # first the members that saw the most classes
+        counts = unseen.sum(axis=1)
+        for count in sorted(set(counts.tolist())):
             others = totals.copy()
-            for index in np.flatnonzero(gaps == gap).tolist():
+            for index in np.flatnonzero(counts == count).tolist():
                 add_probabilities(ask(index), weights[index], unseen[index], others, totals, voters)
         winners, shares = np.empty((2, rows))
         pick_winners(totals, self._class_weights, winners, shares)

@@ -46,6 +46,7 @@ class Model:
         seqs, arrivals = self._rng.permutation(len(values)), np.arange(len(values))
         frames, usable = Frames(seqs, arrivals, seqs.astype(float), values[seqs]), owners >= 0
         self._online.recall(ExampleBatch(frames, targets[seqs], arrivals))
+        self._online.finish_recall()
         self._online.set_availability(Availability(usable, usable, owners, ()))
         self._online.refit_if_due()
 

@@ -39,6 +39,7 @@ class Availability:
     # By sensor, the peers that trust most needs in order to check it, padded with -1.
     closest_peers: Indices = field(default_factory=lambda: np.empty((0, 0), np.int64))
     disagreement: bool = False  # most sensors disagree with each other, and none can be blamed
+    unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 
     def offers_the_same(self, other: Self) -> bool:
         return np.array_equal(self.usable, other.usable) and np.array_equal(

@@ -1,4 +1,4 @@
-"""Decides when a silent channel gives up its column, so that names that come and go leave room."""
+"""Finds the channels that have long been silent, and the sensors that were only passing."""
 
 import math
 
@@ -28,9 +28,10 @@ class Expiry:
         note_first_and_last(raw.listened * self._period, fresh, self._heard.array)
 
     def adopt(self, columns: Indices, established: bool) -> None:
-        """Start counting the silence of stored features that have not been heard in this run."""
-        heard, now = self._heard.array, self._registry.clock
-        heard[columns[np.isnan(heard[columns, 1])]] = now - ESTABLISHED_AFTER * established, now
+        """Start counting the silence of features that were in use before a restart."""
+        now = self._registry.clock
+        self._heard.array[columns] = now - ESTABLISHED_AFTER * established, now
+        self._registry.dormant[columns] = False
 
     def established(self) -> Mask:
         first, last = self._heard.array.T
@@ -42,10 +43,9 @@ class Expiry:
 
     def frames_until_any(self, listened: int) -> int:
         """How many frames can run as one block without passing over an expiry."""
-        now, registry = self._registry.clock, self._registry
+        now = self._registry.clock
         deadlines = np.fmin(self._heard.array[:, 1], now) + self._allowed_silence()
-        reported = (registry.owners != NONE) & (registry.parents == NONE)
-        earliest = deadlines[reported].min(initial=now + ESTABLISHED_SILENCE)
+        earliest = deadlines[self._channels()].min(initial=now + ESTABLISHED_SILENCE)
         return max(int((earliest - now) / self._period), self._interval - listened % self._interval)
 
     def expired(self, kept: Mask) -> Indices:
@@ -53,6 +53,24 @@ class Expiry:
         parents, silence = self._registry.parents, self._registry.clock - self._heard.array[:, 1]
         expired = (silence > self._allowed_silence()) & ~kept
         return np.flatnonzero(np.where(parents == NONE, expired, expired[parents]))
+
+    def passing(self) -> Indices:
+        """The sensors that are dormant, or were heard only briefly, longest silent first."""
+        registry, channels = self._registry, self._channels()
+        last = np.nan_to_num(self._heard.array[:, 1], nan=np.inf)
+        times = np.where(self.established(), np.inf, last)
+        latest = np.array([-np.inf if name else np.inf for name in registry.sensors])
+        np.maximum.at(latest, registry.owners[channels], times[channels])
+        return np.argsort(latest, kind="stable")[: np.count_nonzero(latest < registry.clock)]
+
+    def any_newcomers(self) -> bool:
+        return bool((self._channels() & ~self.established()).any())
+
+    def _channels(self) -> Mask:
+        registry = self._registry
+        return np.asarray(
+            (registry.owners != NONE) & (registry.parents == NONE) & ~registry.dormant
+        )
 
     def _allowed_silence(self) -> Reals:
         newcomers = CROWDED_SILENCE if self._registry.fullness() > CROWDED else NEWCOMER_SILENCE

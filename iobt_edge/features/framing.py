@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,7 @@ class RawFrames:
     renewed: Sequence[int] = ()  # sensors that showed life without sending a reading
     lost: Sequence[int] = ()  # sensors that were reported offline
     voided: Sequence[int] = ()  # columns that were reported to have no reading
+    retained: Mapping[int, float] = field(default_factory=dict)  # values of unknown age, by column
 
 
 class FrameBuilder:
@@ -41,11 +42,12 @@ class FrameBuilder:
         self._waveforms = derived.transform(WaveformTransform)
         self._off = settings.switched_off()
         self._any_window = bool(settings.sensors or settings.window)
-        self._last_time = -math.inf
+        self.last_time = -math.inf
         self._pending = [math.nan] * settings.max_features  # readings since the last frame
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
         self._voided: set[int] = set()
+        self._retained: dict[int, float] = {}
         self._last_asked: tuple[int, list[str]] | None = None  # of `columns_for`, and when
         self._last_columns: Indices = np.empty(0, np.int64)
         registry.on_release(self._release)
@@ -81,9 +83,26 @@ class FrameBuilder:
             for channel, value in readings.items():
                 if abs(value) <= MAX_MAGNITUDE:
                     pending[columns[channel]] = value
+                    if self._voided:
+                        self._voided.discard(columns[channel])
                 elif mode.max_silence:  # otherwise its last value would be held until it changed
                     self._voided.add(columns[channel])
         self._count_message(sensor, mode, size)
+
+    def observe_retained(self, sensor: str, readings: Mapping[str, float]) -> None:
+        entry = self._registry.entries.get(sensor)
+        if not entry or not entry.mode.max_silence:
+            return
+        known = [name for name in readings if name in entry.columns]
+        if new := [name for name in known if name not in entry.channels]:
+            self._derived.add_channels(sensor, new)
+        for channel in known:
+            column = entry.channels[channel]
+            if abs(readings[channel]) <= MAX_MAGNITUDE:
+                self._retained[column] = readings[channel]
+            elif math.isnan(self._pending[column]):
+                self._voided.add(column)
+        self.reading_version += 1
 
     def observe_samples(
         self,
@@ -127,7 +146,7 @@ class FrameBuilder:
 
     def check_times(self, times: Sequence[float]) -> None:
         """Refuse times for the next frames that are not finite, or that go backwards."""
-        before = self._last_time
+        before = self.last_time
         for time in times:
             if not math.isfinite(time):
                 raise Refusal("bad_time", f"the time of a frame must be finite, not {time}")
@@ -140,8 +159,8 @@ class FrameBuilder:
         times, readings = np.array([time], float), self.pending()
         self._pending[: readings.size] = [math.nan] * readings.size
         self._waveforms.close_frames(times, readings)
-        notices = list(self._renewed), list(self._lost), list(self._voided)
-        self._renewed, self._lost, self._voided = set(), set(), set()
+        notices = list(self._renewed), list(self._lost), list(self._voided), self._retained
+        self._renewed, self._lost, self._voided, self._retained = set(), set(), set(), {}
         versions, outages = np.array([self.reading_version]), np.array([outage])
         return RawFrames(
             times, readings, versions, outages, self._advance(times, outages), *notices
@@ -175,7 +194,7 @@ class FrameBuilder:
 
     def _advance(self, times: Reals, outages: Mask) -> Reals:
         listened = self.listened + np.cumsum(~outages, dtype=np.float64)
-        self.listened, self._last_time = int(listened[-1]), float(times[-1])
+        self.listened, self.last_time = int(listened[-1]), float(times[-1])
         self._registry.clock = self.listened * self._settings.period
         return listened
 
@@ -202,5 +221,6 @@ class FrameBuilder:
         for column in released.columns.tolist():
             self._pending[column] = math.nan
             self._voided.discard(column)
+            self._retained.pop(column, None)
         self._renewed.difference_update(released.sensors.tolist())
         self._lost.difference_update(released.sensors.tolist())

@@ -4,6 +4,9 @@ Every feature has a column and every sensor has a number. Both are reused after 
 forgotten, so whatever is stored under one must be reset at that moment. No other class does that
 for itself. It either asks the registry for a `Table`, which grows and resets on its own, or
 subscribes with `on_release`.
+
+A *dormant* column keeps its name but nothing else. It stands for a feature that is not being
+reported, whose readings the tasks still remember.
 """
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
@@ -19,6 +22,10 @@ from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
 
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
+
+
+class NoRoom(Refusal):
+    """The registry is full."""
 
 
 class Table:
@@ -45,7 +52,7 @@ class Table:
 
 class Released(NamedTuple):
     columns: Indices
-    sensors: Indices  # those that were left with no column
+    sensors: Indices  # those that have no other column
 
     def among(self, width: int) -> Mask:
         """By column, whether it is one of these."""
@@ -70,13 +77,19 @@ class FeatureRegistry:
         self.clock = 0.0  # seconds spent listening, which stops during our own outages
         self.revision = 0  # counts changes to columns and to reporting modes
         self._max_sensors, self._max_features = max_sensors, max_features
+        self._feature_limit = self._configured = max_features, f"max_features is {max_features}"
         self._free_numbers: list[int] = []
         self._free_columns: list[int] = []
         self._column_tables: list[Table] = []
         self._sensor_tables: list[Table] = []
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
-        self._max_silence = self.by_sensor(0.0)
+        self._dormant = self.by_column(False)
+        self._max_silence, self._intervals = self.by_sensor(0.0), self.by_sensor(0.0)
+        self._separate_channels = self.by_sensor(False)
+
+    def limit_features(self, limit: int, reason: str) -> None:
+        self._feature_limit = (limit, reason) if limit < self._max_features else self._configured
 
     def by_column(self, blank: ArrayLike) -> Table:
         self._column_tables.append(table := Table(self.features, blank))
@@ -87,6 +100,7 @@ class FeatureRegistry:
         return table
 
     def on_release(self, subscriber: Callable[[Released], None]) -> None:
+        """The subscriber is called before the tables are reset."""
         self._subscribers.append(subscriber)
 
     @property
@@ -103,6 +117,19 @@ class FeatureRegistry:
     def max_silence(self) -> Reals:
         """By sensor, the seconds that it may be silent, or 0 if it reports periodically."""
         return self._max_silence.array
+
+    @property
+    def intervals(self) -> Reals:
+        """By sensor, the seconds expected between its readings, or 0."""
+        return self._intervals.array
+
+    @property
+    def separate_channels(self) -> Mask:
+        return self._separate_channels.array
+
+    @property
+    def dormant(self) -> Mask:
+        return self._dormant.array
 
     def columns_of(self, sensor: int) -> Indices:
         return np.flatnonzero(self.owners == sensor)
@@ -128,12 +155,15 @@ class FeatureRegistry:
     def set_mode(self, entry: RegisteredSensor, mode: ReportingMode) -> None:
         self.revision += entry.mode != mode
         entry.mode, self.max_silence[entry.number] = mode, mode.max_silence or 0
+        self.intervals[entry.number] = max(self.intervals[entry.number], mode.interval or 0)
+        self.separate_channels[entry.number] = bool(mode.max_silence and mode.separate_channels)
 
     def add(
         self, sensor: str, channels: Collection[str], derived: Mapping[str, str]
     ) -> RegisteredSensor:
         """Add channels, and features `derived` from the channels named; or refuse them all."""
-        entry = self._reserve(sensor, dict.fromkeys([*channels, *derived]))
+        entry = self._reserve(sensor, names := dict.fromkeys([*channels, *derived]))
+        self.dormant[[entry.columns[name] for name in names]] = False
         for channel in channels:
             column = entry.channels[channel] = entry.columns[channel]
             self.parents[column] = NONE
@@ -143,7 +173,7 @@ class FeatureRegistry:
         return entry
 
     def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
-        """Reserve a column for each stored feature: NONE if there is no room or it is left out."""
+        """The column of each stored feature, dormant if it is new; or NONE if it can have none."""
         columns = np.full(len(features), NONE)
         for place, (sensor, name) in enumerate(map(split_feature, features)):
             entry = self.entries.get(sensor)
@@ -152,32 +182,38 @@ class FeatureRegistry:
             elif sensor and sensor not in without:
                 with suppress(Refusal):
                     columns[place] = self._reserve(sensor, [name]).columns[name]
+                    self.dormant[columns[place]] = True
         return columns
 
-    def release(self, columns: Indices) -> Released:
-        """Free columns, and the sensors that are left with none."""
-        gone, emptied = set(columns.tolist()), []
-        for sensor, entry in list(self.entries.items()):
-            for names in entry.columns, entry.channels:
-                for name in [name for name, column in names.items() if column in gone]:
-                    del names[name]
-            if not entry.columns:
-                emptied.append(self.entries.pop(sensor).number)
-                self.sensors[entry.number] = ""
-        for column in gone:
-            self.features[column] = ""
-        self._free_columns += sorted(gone, reverse=True)
-        self._free_numbers += emptied
-        self.revision += 1
-
-        released = Released(columns, np.array(emptied, np.int64))
+    def release(self, columns: Indices, keep: Mask) -> Released:
+        """Reset columns. Those to `keep` become dormant, and the rest are freed and returned."""
+        owners, active = self.owners[columns], ~self.dormant
+        active[columns] = False
+        released = Released(columns, np.setdiff1d(owners, self.owners[active]))
+        for subscriber in self._subscribers:
+            subscriber(released)
         for table in self._column_tables:
             table.reset(released.columns)
         for table in self._sensor_tables:
             table.reset(released.sensors)
-        for subscriber in self._subscribers:
-            subscriber(released)
-        return released
+        self.owners[columns[keep]], self.dormant[columns[keep]] = owners[keep], True
+
+        reset, freed, emptied = set(columns.tolist()), set(columns[~keep].tolist()), []
+        for number in np.unique(owners).tolist():
+            entry = self.entries[sensor := unquote(self.sensors[number])]
+            entry.channels = {name: c for name, c in entry.channels.items() if c not in reset}
+            entry.columns = {name: c for name, c in entry.columns.items() if c not in freed}
+            if number in released.sensors:
+                entry.mode = ReportingMode()
+            if not entry.columns:
+                emptied.append(self.entries.pop(sensor).number)
+                self.sensors[number] = ""
+        for column in freed:
+            self.features[column] = ""
+        self._free_columns += sorted(freed, reverse=True)
+        self._free_numbers += emptied
+        self.revision += 1
+        return Released(columns[~keep], np.array(emptied, np.int64))
 
     def _reserve(self, sensor: str, names: Collection[str]) -> RegisteredSensor:
         entry = self.entries.get(sensor)
@@ -186,14 +222,15 @@ class FeatureRegistry:
         for name in new:
             check_name("the channel", name)
         if not entry and len(self.entries) >= self._max_sensors:
-            raise Refusal(
+            raise NoRoom(
                 "too_many_sensors",
                 f"no room for the sensor {sensor!r}: max_sensors is {self._max_sensors}",
             )
-        if len(self.features) - len(self._free_columns) + len(new) > self._max_features:
-            raise Refusal(
+        limit, reason = self._feature_limit
+        if new and len(self.features) - len(self._free_columns) + len(new) > limit:
+            raise NoRoom(
                 "too_many_features",
-                f"no room for new channels of {sensor!r}: max_features is {self._max_features}",
+                f"no room for new channels of {sensor!r}: {reason}",
             )
         if not entry:
             number = _place(sensor_name(sensor), self.sensors, self._free_numbers)

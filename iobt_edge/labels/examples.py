@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.features.frames import Frames
+from iobt_edge.journal import LabelMessage
 from iobt_edge.kernels import Indices, Mask, Readings
 
 
@@ -15,7 +16,7 @@ class ExampleBatch:
     targets: Readings  # the number, or the class's code
     after: Indices  # the seq of the frame that was predicted just before each label arrived
     corrects: bool = False  # replaces an earlier label for the same readings
-    id: str | None = None  # of the label
+    message: LabelMessage | None = None
 
     @classmethod
     def of(
@@ -24,10 +25,10 @@ class ExampleBatch:
         target: float,
         after: int | Indices,
         corrects: bool = False,
-        id: str | None = None,
+        message: LabelMessage | None = None,
     ) -> Self:
         targets = np.full(len(frames), target, np.float32)
-        return cls(frames, targets, np.full(len(frames), after), corrects, id)
+        return cls(frames, targets, np.full(len(frames), after), corrects, message)
 
     def arriving(self, start: int, end: int) -> Self:
         """Those that come after the frames from `start` up to `end`."""
@@ -41,7 +42,7 @@ class ExampleBatch:
 
     def __getitem__(self, which: slice | Indices | Mask) -> Self:
         parts = self.frames[which], self.targets[which], self.after[which]
-        return type(self)(*parts, self.corrects, self.id)
+        return type(self)(*parts, self.corrects, self.message)
 
 
 class Forgotten(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iobt_edge.features.availability import Availability, MaskKind, Stretch
+from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Mask
@@ -50,20 +50,18 @@ class SensorLabelSource:
         return f"label_from is {self.feature}, but that sensor offers only: {offered}"
 
     def withhold(self, stretch: Stretch) -> Stretch:
-        """Withhold the whole source sensor from the task, since a sensor fails as a unit.
+        """Withhold the whole source sensor from the task, since a sensor fails as a unit."""
+        if (given := stretch.availability) is not self._given:
+            self._given, self._reduced = given, given.only(given.owners != self._number())
+        return Stretch(stretch.frames, self._reduced, self.with_label_drops(stretch.mask_ops))
 
-        When the source is flagged, the labels that it has given since the onset are dropped.
-        """
-        entry = self._registry.entries.get(self._sensor)
-        source, given = entry.number if entry else NONE, stretch.availability
-        if given is not self._given:
-            self._given, self._reduced = given, given.only(given.owners != source)
-        drops = [
-            op._replace(kind=MaskKind.DROP_LABELS)
-            for op in stretch.mask_ops
-            if op.sensor == source and op.kind is MaskKind.HIDE
-        ]
-        return Stretch(stretch.frames, self._reduced, [*stretch.mask_ops, *drops])
+    def with_label_drops(self, mask_ops: Sequence[MaskOp]) -> list[MaskOp]:
+        """When the source is flagged, the labels that it has given since the onset are dropped."""
+        hides = [op for op in mask_ops if op.sensor == self._number() and op.kind is MaskKind.HIDE]
+        return [*mask_ops, *(op._replace(kind=MaskKind.DROP_LABELS) for op in hides)]
+
+    def _number(self) -> int:
+        return entry.number if (entry := self._registry.entries.get(self._sensor)) else NONE
 
     def _column(self) -> int | None:
         """A channel with a window is represented by its mean. A derived feature is never fresh."""

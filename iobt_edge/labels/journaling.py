@@ -6,7 +6,7 @@ import numpy as np
 
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples
+from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
@@ -29,28 +29,32 @@ class JournalCodec:
         """`reach` is how many frames back a label can go. With no `write`, nothing is kept."""
         self._task, self._source, self._contexts = task, source, np.array(contexts, object)
         self._registry, self._encoder, self._reach, self._write = registry, encoder, reach, write
-        self._written: dict[int, float] = {}  # the latest target by reading version, oldest first
+        self._written: dict[int, None] = {}  # reading versions, oldest first
+        self._message: LabelMessage | None = None  # the last that was written
         self._latest_time = 0.0  # of the last example's frame
 
     def write(self, examples: ExampleBatch, contexts: Indices) -> None:
-        """Journal the examples that say something new, each with its context."""
+        """Journal examples, each with its context, unless they only repeat held readings."""
         if not self._write or not len(examples):
             return
-        versions, targets = examples.frames.reading_versions.tolist(), examples.targets.tolist()
-        new = np.array(
-            [self._is_new(*pair, examples.corrects) for pair in zip(versions, targets, strict=True)]
-        )
+        if examples.message is not self._message:
+            self._message = examples.message  # each has its own, so that it can be taken back alone
+            self._written.clear()
+        new = np.array(list(map(self._is_new, examples.frames.reading_versions.tolist())))
         new &= ~blank(examples.frames.values)
         if not new.any():
             return
         frames, rows = examples.frames[new], np.empty(np.count_nonzero(new), EXAMPLE)
+        label_id = examples.message.label.id if examples.message else None
         rows["seq"], rows["time"] = frames.seqs, frames.times
         rows["reading_version"] = frames.reading_versions
-        rows["label"], rows["label_id"] = self._encoder.decode(examples.targets[new]), examples.id
+        rows["label"], rows["label_id"] = self._encoder.decode(examples.targets[new]), label_id
         rows["context"], rows["general"] = self._contexts[contexts[new]], True
         self._latest_time = float(frames.times[-1])
         features = self._registry.features[: frames.values.shape[1]]
-        self._write(Examples(self._task, self._source, features, rows, frames.values))
+        self._write(
+            Examples(self._task, self._source, features, rows, frames.values, examples.message)
+        )
 
     def write_forgotten(self, forgotten: Forgotten, context: int, kept: Indices) -> None:
         """`kept` has the reading versions that the context's memory still holds."""
@@ -74,11 +78,9 @@ class JournalCodec:
         shares = [rows["general"], *(rows["context"] == context for context in self._contexts[1:])]
         return [examples[share & ~np.isnan(targets)] for share in shares]
 
-    def _is_new(self, reading_version: int, target: float, corrects: bool) -> bool:
-        earlier = self._written.get(reading_version)
-        if earlier is not None and (earlier == target or not corrects):
-            return False
-        self._written[reading_version] = target
+    def _is_new(self, reading_version: int) -> bool:
+        new = reading_version not in self._written
+        self._written[reading_version] = None
         if len(self._written) > self._reach:
             del self._written[next(iter(self._written))]
-        return True
+        return new

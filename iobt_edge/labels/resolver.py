@@ -12,9 +12,10 @@ import numpy as np
 
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.history import History
+from iobt_edge.journal import LabelMessage
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
-from iobt_edge.protocol import Label, Refusal
+from iobt_edge.protocol import Refusal
 
 MAX_IDS = 4096  # of labels, that are remembered in order to ignore repeats
 CLOCK_SLACK = 1.0  # seconds by which a sender's "now" may be ahead of ours
@@ -23,9 +24,8 @@ CLOCK_SLACK = 1.0  # seconds by which a sender's "now" may be ahead of ours
 @dataclass(slots=True)
 class RunningLabel:
     value: str | float
-    since: float
+    message: LabelMessage
     until: float
-    id: str | None
     has_frame: bool = False  # however short it is, it gets one
 
 
@@ -40,8 +40,9 @@ class LabelResolver:
         self._max_duration, self._period = max_duration, period
         self._ids: dict[str, None] = {}  # oldest first
 
-    def resolve(self, label: Label, time: float, present: Frames) -> ExampleBatch:
+    def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once. A refused label changes nothing."""
+        label, time = message.label, message.arrived
         frames, duration, after = present[:0], label.duration or 0.0, self._history.next_seq - 1
         if label.id in self._ids:
             return ExampleBatch.of(frames, math.nan, after)
@@ -56,19 +57,27 @@ class LabelResolver:
 
         if duration:
             until = time + min(duration, self._max_duration)
-            self.running = RunningLabel(self._encoder.decode([target])[0], time, until, label.id)
+            self.running = RunningLabel(self._encoder.decode([target])[0], message, until)
         elif label.start is None:  # a label about the past does not end the running one
             self.running = None
         self.remember([label.id])
-        return ExampleBatch.of(frames, target, after, corrects=True, id=label.id)
+        return ExampleBatch.of(frames, target, after, corrects=True, message=message)
 
     def label_frame(self, frame: Frames) -> ExampleBatch:
         """The example, if any, that the running label makes of a new frame."""
         if (running := self.running) and (not running.has_frame or frame.times[0] <= running.until):
             running.has_frame, target = True, self._encoder.encode(running.value)
-            return ExampleBatch.of(frame, target, frame.seqs, id=running.id)
+            return ExampleBatch.of(frame, target, frame.seqs, message=running.message)
         self.running = None
         return ExampleBatch.of(frame[:0], math.nan, frame.seqs[:0])
+
+    def start_again(self) -> None:
+        """Forget every class and id, but those of the running label."""
+        self._ids.clear()
+        self._encoder.forget_classes()
+        if self.running:
+            self._encoder.encode(self.running.value)
+            self.remember([self.running.message.label.id])
 
     def remember(self, label_ids: Iterable[str | None]) -> None:
         for label_id in label_ids:

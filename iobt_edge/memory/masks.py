@@ -1,4 +1,4 @@
-"""Keeps a flagged sensor's readings from teaching, in a way that can be undone."""
+"""Hides a flagged sensor's readings from training, in a way that can be undone."""
 
 import math
 from collections import deque
@@ -38,15 +38,18 @@ class SensorMasks:
             masks._hidden[sensor] = hidden._replace(values=np.full_like(hidden.values, np.nan))
         return masks
 
-    def cover(self, examples: ExampleBatch, slots: Indices) -> ExampleBatch:
-        """Examples that are bound for `slots`, less the readings that may not teach."""
+    def cover(self, examples: ExampleBatch, slots: Indices, from_journal: bool) -> ExampleBatch:
+        """Examples that are bound for `slots`, without the readings that are masked.
+
+        For those `from_journal`, the journal has the last word on faults that have ended.
+        """
         if not self._faults and not self._hidden:
             return examples
         examples = examples[np.arange(len(examples))]  # a copy
         seqs, rows = examples.frames.seqs, examples.frames.values
         oldest = seqs.min(initial=2**62)
         for sensor, since, until in self._faults:
-            if until > oldest:
+            if until > oldest and not from_journal:
                 rows[np.ix_((since <= seqs) & (seqs < until), self._within(rows, sensor))] = np.nan
         for sensor in self._hidden:
             since, columns, hidden = self._follow_columns(sensor)

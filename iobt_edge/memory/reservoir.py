@@ -8,7 +8,7 @@ import numpy as np
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.registry import Released
 from iobt_edge.journal import MAX_SEQ, MIN_SEQ
-from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
 from iobt_edge.kernels.rng import new_rng_state
 from iobt_edge.kernels.trees.split import MAX_CLASSES
@@ -50,7 +50,9 @@ class Memory:
         masks = self._masks and self._masks.emptied()
         return type(self)(len(self.targets), self.classification, rng, masks)
 
-    def admit(self, examples: ExampleBatch) -> tuple[ExampleBatch, Indices]:
+    def admit(
+        self, examples: ExampleBatch, from_journal: bool = False
+    ) -> tuple[ExampleBatch, Indices]:
         """Store the examples that hold something new. Returns those, and the slot of each."""
         examples = examples.only(~blank(examples.frames.values))
         frames, width = examples.frames, examples.frames.values.shape[1]
@@ -72,7 +74,7 @@ class Memory:
         examples, slots = examples.only(slots != REPEAT), slots[slots != REPEAT]
         # Allocate every row now, or a daemon would seem to leak for as long as labels come.
         self.values = ensure_width(self.values, width, len(self.values))
-        examples = self._masks.cover(examples, slots) if self._masks else examples
+        examples = self._masks.cover(examples, slots, from_journal) if self._masks else examples
         self.values[slots, :width] = examples.frames.values
         if width < self.values.shape[1]:
             self.values[slots, width:] = np.nan
@@ -137,6 +139,16 @@ class Memory:
             used = self._slots[: self.extent]
             self._sizes = self.revision, np.bincount(used["group"][used["arrival"] != FREE])
         return self._sizes[1]
+
+    def coverage(self, columns: Indices) -> tuple[Reals, Mask]:
+        """For each column, the share of the remembered frames that have it; and if it varies."""
+        shares, varies = np.zeros(len(columns)), np.zeros(len(columns), np.bool_)
+        slots, known = self.slots(), columns < self.values.shape[1]
+        if len(slots):
+            values = self.values[np.ix_(slots, columns[known])]
+            shares[known] = np.mean(~np.isnan(values), axis=0)
+            varies[known] = np.fmin.reduce(values) < np.fmax.reduce(values)
+        return shares, varies
 
     def changed_since(self, revision: int) -> Indices:
         return np.flatnonzero(self._revisions > revision)

@@ -46,7 +46,7 @@ class ContingencyTables:
         self.singles = np.zeros((classes, columns, BINS + 1), np.uint16)
         self._pair_slots = np.array(np.tril_indices(len(self.shortlist), -1))
         self.pairs = np.zeros((self._pair_slots.shape[1], classes, BINS + 1, BINS + 1), np.uint16)
-        self._codes = np.empty((slots, columns), np.uint8)
+        self._codes = np.zeros((slots, columns), np.uint8)
         self._classes = np.full(slots, EMPTY)
 
     def update(self, slots: Indices, values: Readings, classes: Indices) -> None:

@@ -76,6 +76,10 @@ class ChannelChecks:
         """Drop the evidence against a sensor."""
         self.table[["fault", "run", "violations"]][self._registry.columns_of(sensor)] = 0
 
+    def forget(self, sensor: int) -> None:
+        self._table.reset(self._registry.columns_of(sensor))
+        self._revision = -1
+
     def diagnose(self, fault: Any) -> Diagnosis:
         """Describe a `CHANNEL_FAULT`."""
         feature, reading = self._registry.features[fault["column"]], fault["reading"]

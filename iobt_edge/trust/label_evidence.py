@@ -104,14 +104,20 @@ class RecalibrationTest:
         self._channels, self._onset, self._numeric = channels, onset, numeric
         self._columns = np.array([(channel.column, channel.peer) for channel in channels]).ravel()
         self._rows = [np.empty((0, 2 + len(self._columns))) for _ in numeric]  # by task
+        self._gone = np.zeros(len(self._columns), np.bool_)
         self._credit = [0] * len(numeric)
 
     def take(self, task: int, examples: ExampleBatch) -> None:
         frames = examples.frames
         values = pad_columns(frames.values, self._columns.max() + 1, np.nan)[:, self._columns]
+        values[:, self._gone] = np.nan
         rows = np.column_stack([frames.seqs, examples.targets, values])
         rows = rows[(frames.seqs >= self._onset) & ~np.isnan(values[:, 0])]
         self._rows[task] = np.concatenate([self._rows[task], rows])[-2 * TEST_EXAMPLES :]
+
+    def release(self, columns: Indices) -> None:
+        """Go on without these columns, which may become another feature's."""
+        self._gone |= np.isin(self._columns, columns)
 
     def passed_since(self) -> int | None:
         """The frame since which every tested channel has worked, if enough examples show that."""

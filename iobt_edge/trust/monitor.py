@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from iobt_edge.events import SensorChange
-from iobt_edge.features.availability import Availability, MaskKind, Stretch
+from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.staleness import HeldFrames
@@ -53,7 +53,7 @@ class TrustMonitor:
         self._labels = LabelTracker(self._numeric)
         self._tests: dict[int, RecalibrationTest] = {}  # by flagged sensor
         self._present = registry.by_column(False)
-        self._availability = Availability.empty()
+        self._availability, self._next_seq = Availability.empty(), 0
         self._revisions = -1, -1  # of the registry and the states, as of that availability
         self._axes = {
             "features": registry.features,
@@ -100,11 +100,13 @@ class TrustMonitor:
 
             # Our own outage drops no member, so it leaves the columns as they were.
             seen = self._present.array if raw.outage[start] else present[start]
-            self._extend(stretches, count - 1, seen, disagreed)
+            cut_off = bool(raw.outage[start] and self._registry.max_silence.any())
+            self._extend(stretches, count - 1, seen, disagreed, cut_off)
             for sensor, level_before in changed.items():
                 changes += self._settle(sensor, level_before, frames, sensor in raw.lost)
-            self._extend(stretches, 1, seen, self.detector.disagreement)
+            self._extend(stretches, 1, seen, self.detector.disagreement, cut_off)
             start += count
+        self._next_seq = int(seqs[-1]) + 1
         return stretches, changes
 
     def take_examples(self, task: int, examples: ExampleBatch) -> None:
@@ -126,6 +128,23 @@ class TrustMonitor:
             self.detector.reset(sensor)
             self.channel_checks.reset(sensor)
         return self.states.decide(sensor, decision, note, seq, time)
+
+    def relearn(self, sensor: int) -> None:
+        """Forget what the checks know of a sensor, and clear any fault that they found."""
+        if sensor in self.states.faults and not self.states.table["overruled"][sensor]:
+            self._clear(sensor, MaskKind.DISCARD, self._next_seq, "being learned again")
+        self.detector.forget(sensor)
+        self.channel_checks.forget(sensor)
+
+    def take_mask_ops(self) -> list[MaskOp]:
+        mask_ops, self.states.mask_ops = self.states.mask_ops, []
+        return mask_ops
+
+    def proven(self) -> Mask:
+        """By sensor: it is reporting and has served probation, or it is flagged or overruled."""
+        table = self.states.table
+        steady = (table["state"] == TRUSTED) & (self._registry.max_silence == 0)
+        return np.asarray(steady | (table["fault"] > 0) | table["overruled"])
 
     def confirmed_faulty(self) -> Indices:
         return np.flatnonzero(self.states.table["fault"] == CONFIRMED)
@@ -152,6 +171,7 @@ class TrustMonitor:
             self._shift_clock(self._arrays(), offset)
         self.channel_checks.reapply_ranges()
         self.detector.resume(seq)
+        self._next_seq = seq
         for sensor, record in records.items():
             self.states.load(sensor, record, seq, offset)
             if record.by_detector:
@@ -165,8 +185,10 @@ class TrustMonitor:
         self.detector.shift_clock(arrays, offset)
 
     def _release(self, released: Released) -> None:
-        for sensor in released.sensors.tolist():
-            self._tests.pop(sensor, None)
+        for sensor in self.states.faults.keys() & released.sensors.tolist():
+            self._clear(sensor, MaskKind.DISCARD, self._next_seq, "")
+        for test in self._tests.values():
+            test.release(released.columns)
         self._labels.release(released.columns)
 
     def _score(self, frames: SensorFrames) -> tuple[SensorFrames, dict[int, int]]:
@@ -228,7 +250,9 @@ class TrustMonitor:
                 remark = "moved or recalibrated for good, so relearned from new labels"
                 self._clear(sensor, MaskKind.RESTORE if slight else MaskKind.RENEW, since, remark)
 
-    def _extend(self, stretches: list[Stretch], frames: int, present: Mask, disagree: bool) -> None:
+    def _extend(
+        self, stretches: list[Stretch], frames: int, present: Mask, disagree: bool, cut_off: bool
+    ) -> None:
         """Add frames to the last stretch, or start a new one if anything has changed."""
         if not frames:
             return
@@ -237,17 +261,17 @@ class TrustMonitor:
             revisions != self._revisions
             or present.tobytes() != self._present.array.tobytes()
             or disagree != known.disagreement
+            or cut_off != bool(known.unconfirmed)
             or self.detector.closest_peers is not known.closest_peers
         ):
             self._revisions, self._present.array[:] = revisions, present
-            self._availability = self._describe(present, disagree)
+            self._availability = self._describe(present, disagree, cut_off)
         if stretches and self._availability is known:
             stretches[-1] = stretches[-1]._replace(frames=stretches[-1].frames + frames)
         else:
-            mask_ops, self.states.mask_ops = self.states.mask_ops, []
-            stretches.append(Stretch(frames, self._availability, mask_ops))
+            stretches.append(Stretch(frames, self._availability, self.take_mask_ops()))
 
-    def _describe(self, present: Mask, disagree: bool) -> Availability:
+    def _describe(self, present: Mask, disagree: bool, cut_off: bool) -> Availability:
         registry, table = self._registry, self.states.table
         states, owners = table["state"], registry.owners.copy()
         distrusted = (states == QUARANTINED) | (states == ABSENT)
@@ -262,4 +286,5 @@ class TrustMonitor:
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
             disagreement=disagree,
+            unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

@@ -3,7 +3,7 @@
 Three things bear on a sensor in each frame: whether it is alive, whether the channel checks or the
 detector have found a fault, and whether it has served its probation. A kernel counts those up and
 reduces them to one event. The event, or an operator's decision, then selects the next state from
-`TRANSITIONS`. Only `SensorStateMachine._transition` writes a state.
+`TRANSITIONS`. Only `SensorStateMachine._transition` changes a state.
 
 While a sensor has a fault, its readings since the onset are hidden from the tasks' memories.
 When the fault is cleared, they are restored if it was only suspected, and else discarded.
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
-from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
 from iobt_edge.kernels.trust.frames import SensorFrames
 from iobt_edge.kernels.trust.state import (
@@ -41,6 +41,9 @@ from iobt_edge.kernels.trust.state import (
 from iobt_edge.protocol import Decision, State
 from iobt_edge.trust.detector import Diagnosis
 
+# A sensor is UNHEARD until its first reading. The events are its fault level, or else: UNPROVEN, no
+# fault but still on probation; SILENT, not alive; and an operator's QUARANTINE, or VOUCH, which is
+# a pin or a release.
 # fmt: off
 TRANSITIONS = np.array([
     # NO_FAULT  SUSPECTED    CONFIRMED    UNPROVEN   SILENT   QUARANTINE   VOUCH      # from
@@ -60,7 +63,7 @@ PUBLISHED = {  # each state's name and trust
     QUARANTINED: (State.QUARANTINED, 0.0),
     ABSENT: (State.ABSENT, 0.0),
 }
-PROBATION_READINGS = 16
+PROBATION_FRAMES = 16
 MAX_FAILURES = 6  # each recent one doubles probation and recovery: exponential backoff
 FORGIVEN_AFTER = 1024  # trusted frames that cancel one failure; doubled likewise
 _DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RELEASE: "released"}
@@ -83,12 +86,11 @@ class SensorStateMachine:
         self.revision = 0  # counts changes of states and faults
         self._registry, self._journal = registry, journal
         new = np.zeros((), SENSOR_STATE)
-        new["probation"] = PROBATION_READINGS
+        new["probation"] = PROBATION_FRAMES
         self._table = registry.by_sensor(new)
         self._events = registry.by_sensor(0)
         self._remarks = registry.by_sensor(np.array(None))  # why it is next on probation or trusted
         self._published = registry.by_sensor(np.array(None))  # its latest SensorChange
-        registry.on_release(self._release)
 
     @property
     def table(self) -> NDArray[Any]:
@@ -128,7 +130,7 @@ class SensorStateMachine:
             backoff = 2 ** self._count_failure(record, seq)
             record["recovery"] = backoff * diagnosis.recovery
             record["severe_recovery"] = backoff * diagnosis.severe_recovery
-            record["probation"] = backoff * PROBATION_READINGS
+            record["probation"] = backoff * PROBATION_FRAMES
 
     def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
         """Close a fault. The state follows in the next frame."""
@@ -165,7 +167,7 @@ class SensorStateMachine:
             record["failures"] = record["probation"] = 0
             record["onset"], record["onset_time"] = seq, time
         record["overruled"] = decision is not Decision.RELEASE
-        record["trusted_at"] = record["trusted_at"] or seq
+        record["trusted_at"] = record["trusted_at"] or max(seq, 1)
         self._remarks.array[sensor] = remark
         self._transition(sensor, QUARANTINE if record["fault"] else VOUCH, seq)
         return self._publish(sensor, time, lost=False)
@@ -228,12 +230,12 @@ class SensorStateMachine:
         if after == ABSENT != before and not record["overruled"]:
             self._remarks.array[sensor] = "back after an absence"
             if before == TRUSTED and (earlier := self._count_failure(record, seq)):
-                record["probation"] = 2**earlier * PROBATION_READINGS
+                record["probation"] = 2**earlier * PROBATION_FRAMES
                 self._remarks.array[sensor] = "back, but it keeps dropping out"
             elif before == PROBATION and record["failures"]:
-                record["probation"] = 2 ** record["failures"] * PROBATION_READINGS
+                record["probation"] = 2 ** record["failures"] * PROBATION_FRAMES
         if after == TRUSTED and before not in (TRUSTED, SUSPECT):
-            record["trusted_at"] = seq
+            record["trusted_at"] = max(seq, 1)
         record["state"] = after
         self.revision += 1
         return bool(after != before)
@@ -273,11 +275,6 @@ class SensorStateMachine:
         change = SensorChange(time, name, state, _trust(record), reason, onset, feature)
         self._published.array[sensor] = change
         return change
-
-    def _release(self, released: Released) -> None:
-        for sensor in released.sensors.tolist():
-            self.faults.pop(sensor, None)
-        self.mask_ops = [op for op in self.mask_ops if op.sensor not in released.sensors]
 
 
 def _trust(record: Any) -> float:

@@ -1,4 +1,5 @@
 import doctest
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -125,3 +126,12 @@ def test_a_pipeline_can_be_searched():
 def test_bad_input_is_named(estimator, X, y, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(X, y)
+
+
+def test_a_pickle_holds_nothing_of_the_rest_of_the_process():
+    rng = np.random.default_rng(0)
+    values, secret = rng.random((200, 4)), b"not for the pickle"
+    litter = [secret * 2**size for size in range(2, 15) for _ in range(40)]
+    del litter
+    fitted = EdgeClassifier(random_state=0).fit(values, values[:, 0] > 0.5)
+    assert secret not in pickle.dumps(fitted)

@@ -17,7 +17,7 @@ def test_tables_grow_with_the_registry_and_reset_what_is_released():
     for number in range(9):
         entry = registry.add(f"s{number}", "xy", {"x.twice": "x"})
         by_column.array[list(entry.columns.values())] = by_sensor.array[entry.number] = number
-    released = registry.release(np.array([3, 4, 5, 7]))
+    released = registry.release(np.array([3, 4, 5, 7]), keep=np.zeros(4, bool))
     assert released.sensors.tolist() == [1]
     assert by_sensor.array.tolist() == [0, -1, *range(2, 9)]
     assert by_column.array[:9, 1].tolist() == [0, 0, 0, 7, 7, 7, 2, 7, 2]
@@ -128,3 +128,22 @@ def test_feed_and_tick_agree_on_the_clock_and_on_expiry(block):
         assert [e for e in from_feed if isinstance(e, kind)] == [
             e for e in from_tick if isinstance(e, kind)
         ]
+
+
+def test_nothing_that_was_said_of_a_forgotten_sensor_is_said_of_its_successor():
+    engine, rng = Engine(background=True), np.random.default_rng(0)
+    truth = rng.integers(2, size=300)
+    values = np.column_stack([truth[:, None] + rng.normal(0, 0.1, (300, 3)), rng.random(300)])
+    engine.feed(["a", "b", "c", "idle"], range(300), values, {"default": truth.tolist()})
+    for job in engine.take_jobs():
+        job.run()
+        engine.finish(job)
+    engine.tick(300)
+    assert engine.selection("default").unneeded == ("idle",)
+    engine.forget("a", 300)
+    engine.forget("idle", 300)
+    with pytest.raises(Refusal, match="no prediction to explain"):
+        engine.task("default").explain()
+    engine.feed(["new", "b", "c", "newer"], range(301, 340), rng.random((39, 4)))
+    assert set() < engine.task("default").costs().without.keys() <= {"b", "c"}
+    assert {"new", "newer"} <= set(engine.selection("default").reserve)

@@ -6,7 +6,7 @@ from iobt_edge.events import SensorChange
 from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.staleness import HoldLast
-from iobt_edge.protocol import State
+from iobt_edge.protocol import ReportingMode, State
 from tests.support.recordings import play
 
 
@@ -84,3 +84,31 @@ def test_a_sensor_goes_from_probation_to_trusted_to_absent_and_back():
     states = [change.state for change in outcome.of(SensorChange) if change.sensor == "late"]
     assert states == ["probation", "trusted", "absent", "trusted"]
     assert outcome.predictions[50].distrusted == ()
+
+
+@pytest.mark.parametrize("between", [5, 12, 40])
+@pytest.mark.parametrize("growth", [1, 5])
+def test_outages_do_not_lengthen_the_wait_for_a_sensor_that_dies(between, growth):
+    column = [1] * 50
+    for outage in range(6):
+        column += [np.nan] * min(30 * growth**outage, 5000) + [1] * between
+    assert hold([*column, *[np.nan] * 10]).alive[len(column) :, 0].sum() == 4
+
+
+def test_a_sensor_that_slows_down_is_soon_waited_for():
+    alive = hold([*[1] * 100, *every(100, 1000)]).alive[:, 0]
+    assert alive[300:].all()
+
+
+@pytest.mark.parametrize("expected", [300, None])
+def test_a_slow_sensor_is_trusted_by_its_third_report_and_awaited_after_a_restart(expected):
+    mode, engine, changes = ReportingMode(interval=expected), Engine(), []
+    for time in range(3000):
+        if time == 1510:
+            saved, engine = engine.save(), Engine()
+            engine.restore(saved, lambda _: ())
+        if time % 300 == 0:
+            engine.observe("plug", {"power": time}, mode=mode)
+        changes += [(e.time, e.state) for e in engine.tick(time) if isinstance(e, SensorChange)]
+    unknown_at_first = [(61, "absent"), (300, "probation")] * (expected is None)
+    assert changes == [(0, "probation"), *unknown_at_first, (600, "trusted")]

@@ -162,3 +162,12 @@ def test_a_regression_label_must_be_a_number(value):
 def test_a_class_is_text():
     assert {class_name(value) for value in (73, 73.0, "73", "73.0", " 73 ")} == {"73"}
     assert [class_name(value) for value in (7.5, "007", True)] == ["7.5", "007", "true"]
+
+
+def test_rebuilding_a_task_forgets_the_ids_of_labels_that_are_gone():
+    site = Site()
+    for _ in range(2):
+        site.engine.relearn("default", [])
+        site.show(5)
+        site.label("shut", id="first")
+        assert site.show(5) == "shut"

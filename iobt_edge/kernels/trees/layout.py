@@ -48,14 +48,14 @@ class Forest(NamedTuple):
 
 
 def new_forest(targets: Readings, features: int, split_settings: Indices, seed: int) -> Forest:
-    """Trees of one leaf with no answer. Most of the space reserved for them is never touched."""
+    """Trees of one leaf with no answer. Unused space is zeroed, since a forest may be pickled."""
     trees, slots, width = len(split_settings), len(targets), padded(features)
-    nodes = np.empty((trees, min(2 * slots, NO_LEAF)), NODE)
-    directions = np.empty((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
-    fitted_answers = np.empty(nodes.shape, np.float32)
+    nodes = np.zeros((trees, min(2 * slots, NO_LEAF)), NODE)
+    directions = np.zeros((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
+    fitted_answers = np.zeros(nodes.shape, np.float32)
     nodes[:, 0], directions[:, 0], fitted_answers[:, 0] = (np.nan, 0, 0), 0, np.nan
     return Forest(
-        np.empty((slots, width), np.float32),
+        np.zeros((slots, width), np.float32),
         targets.copy(),
         nodes,
         directions,
@@ -65,10 +65,10 @@ def new_forest(targets: Readings, features: int, split_settings: Indices, seed: 
         split_settings,
         np.array([seed], np.uint64),
         new_scratch(features),
-        np.empty(slots, np.int64),
-        np.empty((2 * LANES, 3), np.int64),
+        np.zeros(slots, np.int64),
+        np.zeros((2 * LANES, 3), np.int64),
         np.zeros((CHUNK, width), np.float32),
-        np.empty((trees, CHUNK), np.uint16),
+        np.zeros((trees, CHUNK), np.uint16),
     )
 
 

@@ -37,7 +37,7 @@ def padded(features: int) -> int:
 
 def new_scratch(features: int) -> Scratch:
     values, centred = np.zeros((2, padded(features) + 2, LANES), np.float32)
-    gram, class_sets = np.empty((features + 2, features + 1)), np.empty(LANES, np.uint64)
+    gram, class_sets = np.zeros((features + 2, features + 1)), np.zeros(LANES, np.uint64)
     return Scratch(values, centred, gram, class_sets, np.zeros(LANES, np.int64))
 
 

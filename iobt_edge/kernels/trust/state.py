@@ -20,7 +20,8 @@ SENSOR_STATE = np.dtype(
         ("state", np.int8),
         ("fault", np.int8),
         ("overruled", np.bool_),  # an operator has set `fault`, so evidence is ignored
-        ("probation", np.int64),  # readings still to serve
+        ("probation", np.int64),  # frames still to serve
+        ("unserved", np.int64),  # frames since its last reading, which the next will count for
         ("passes", np.int64),  # checks passed in a row
         ("recovery", np.int64),  # passes that clear the fault
         ("severe_recovery", np.int64),  # the same, if the fault turns out to be severe
@@ -42,6 +43,7 @@ FAULTY = FAILED + CONFIRMED
 EVIDENCE = np.dtype([("result", np.int8), ("severe", np.bool_)])
 
 ONSET_MARGIN = 16  # frames for which a fault may have been under way at the last clean check
+MAX_FRAMES_SERVED = 8  # by one reading, so that probation always takes a few
 
 
 @inner_kernel
@@ -98,12 +100,13 @@ def advance(
                 record["passes"] = 0
 
             # A sensor that reports on change may be quiet for hours. It skips the first
-            # probation, and serves later ones in frames instead of readings.
+            # probation, and serves later ones without having to report.
             if on_change[sensor] and record["state"] == UNHEARD:
                 record["probation"] = 0
-            counts = reported[frame, sensor] or (on_change[sensor] and record["state"] == PROBATION)
-            if counts and not record["fault"]:
-                record["probation"] = max(record["probation"] - 1, 0)
+            record["unserved"] = min(record["unserved"] + alive[frame, sensor], MAX_FRAMES_SERVED)
+            if reported[frame, sensor] or (on_change[sensor] and record["state"] == PROBATION):
+                served = 0 if record["fault"] else record["unserved"]
+                record["probation"], record["unserved"] = max(record["probation"] - served, 0), 0
 
             event = record["fault"] or (UNPROVEN if record["probation"] else NO_FAULT)
             events[sensor] = event if alive[frame, sensor] else SILENT

@@ -279,7 +279,7 @@ def expire(site, channel):
         site.registry.parents,
     )
     columns = np.append(summaries, np.flatnonzero(np.isin(parents, summaries)))
-    site.registry.release(columns)
+    site.registry.release(columns, keep=columns < 0)
 
 
 def test_channels_that_come_and_go_leave_nothing_behind(monkeypatch):

@@ -1,0 +1,92 @@
+"""Takes columns back from features that have gone, without losing what they taught.
+
+A channel that has long been silent expires. Its column is freed only if no task remembers any of
+its readings, and otherwise stays dormant until the channel returns. When a newcomer finds no room,
+dormant columns and passing sensors are evicted, starting with those that taught least. Neither
+touches the journal: only an operator's `forget` does that.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iobt_edge.events import Event, SensorExpiry
+from iobt_edge.features.framing import RawFrames
+from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.site import Site
+from iobt_edge.task import Task
+
+EVICTED_AT_ONCE = 256  # sensors, or a sixteenth of all if that is fewer
+# A feature that varies over more of some memory than this is not evicted while there are newcomers,
+# which may be a flood of names that will soon be evictable themselves.
+MAX_EVICTED_COVERAGE = 0.5
+
+
+class ColumnReclaimer:
+    def __init__(self, site: Site, tasks: Sequence[Task]) -> None:
+        self._site, self._registry, self._tasks = site, site.registry, tasks
+        self._evictions: list[Event] = []  # until the next frame
+        self._exhausted_at = -1  # the frame before which nothing was left to evict
+
+    def free(self, columns: Indices, time: float) -> list[Event]:
+        return self._release(columns, np.zeros(len(columns), np.bool_), time)
+
+    def expire(self, raw: RawFrames) -> list[Event]:
+        """Call it after each block of frames."""
+        expiry, trust = self._site.expiry, self._site.trust
+        if not expiry.is_due(raw) or not len(columns := expiry.expired(trust.columns_in_use())):
+            return []
+        return self._release(columns, self._coverage(columns)[0] > 0, float(raw.times[-1]))
+
+    def passing(self) -> Indices:
+        """The sensors that are dormant, or were heard only briefly, and that no member uses."""
+        needed, owners = self._site.trust.proven(), self._registry.owners
+        for task in self._tasks:
+            used = owners[task.columns_in_use()]
+            needed[used[used >= 0]] = True
+        sensors = self._site.expiry.passing()
+        return np.asarray(sensors[~needed[sensors]])
+
+    def evict(self) -> bool:
+        """Make some room. Says whether there was any to make."""
+        if self._exhausted_at == self._site.history.next_seq:
+            return False
+        registry, owners, sensors = self._registry, self._registry.owners, self.passing()
+        columns = np.flatnonzero(np.isin(owners, sensors) | registry.dormant)
+        shares, varies = self._coverage(columns)
+        taught = np.zeros(len(registry.sensors))  # a constant teaches nothing
+        np.maximum.at(taught, owners[columns], shares * varies)
+
+        # A sensor that is still in use may have dormant columns, which go after the passing ones.
+        sensors = np.concatenate([sensors, np.setdiff1d(owners[columns], sensors)])
+        sensors = sensors[np.argsort(taught[sensors], kind="stable")]
+        sensors = sensors[: min(len(registry.entries) // 16 + 1, EVICTED_AT_ONCE)]
+        if self._site.expiry.any_newcomers():
+            sensors = sensors[taught[sensors] <= MAX_EVICTED_COVERAGE]
+        if not len(sensors):
+            self._exhausted_at = self._site.history.next_seq
+            return False
+        evicted = columns[np.isin(owners[columns], sensors)]
+        self._evictions += self.free(evicted, self._site.builder.last_time)
+        return True
+
+    def take_evictions(self) -> list[Event]:
+        evictions, self._evictions = self._evictions, []
+        return evictions
+
+    def _coverage(self, columns: Indices) -> tuple[Reals, Mask]:
+        found = [memory.coverage(columns) for task in self._tasks for memory in task.memories()]
+        return np.max([shares for shares, _ in found], 0), np.any(
+            [varies for _, varies in found], 0
+        )
+
+    def _release(self, columns: Indices, keep: Mask, time: float) -> list[Event]:
+        registry, names = self._registry, self._registry.sensors.copy()
+        before = np.unique(registry.owners[columns][~registry.dormant[columns]])
+        freed = registry.release(columns, keep)
+        gone = np.setdiff1d(before, registry.owners[~registry.dormant])
+        events: list[Event] = [SensorExpiry(time, names[sensor]) for sensor in gone]
+        mask_ops = self._site.trust.take_mask_ops()
+        for task in self._tasks:
+            events += task.release(mask_ops, freed)
+        return events

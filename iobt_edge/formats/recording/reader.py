@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.formats.recording import cells
-from iobt_edge.formats.recording.table import Row, Table
+from iobt_edge.formats.recording.table import CsvRows, Row
 from iobt_edge.formats.recording.times import TimeReader
 from iobt_edge.protocol import MAX_MAGNITUDE, Kind, LabelValue, Refusal, check_name, split_feature
 
@@ -50,7 +50,7 @@ class Recording:
     ) -> None:
         self._kind = kind
         self._period = period
-        self._table = Table(path, known={(label or LABEL_COLUMN).lower(), *TIME_COLUMNS})
+        self._table = CsvRows(path, known={(label or LABEL_COLUMN).lower(), *TIME_COLUMNS})
         self._line, self._names = self._table.header
         self._label = self._find_label(label)
         self._time = self._find_time()

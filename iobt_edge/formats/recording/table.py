@@ -25,7 +25,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Table:
+class CsvRows:
     """The header is the row that holds one of the lower-case `known` names, if any row does."""
 
     def __init__(self, path: Path, known: Collection[str]) -> None:

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from iobt_edge.ensemble.learner import Job
 from iobt_edge.events import (
     Check,
+    Checkability,
     Event,
     Prediction,
     Progress,
@@ -51,6 +52,7 @@ __all__ = ["Engine", "Job", "warm_up"]
 
 # What `feed` works on at once: enough to spread Python's cost, and little enough for the cache.
 BLOCK_READINGS, MIN_BLOCK_FRAMES, MAX_BLOCK_FRAMES = 2**16, 256, 1024
+EXPECTATION_INTERVAL = 4  # frames
 PERIODIC = ReportingMode()
 
 
@@ -70,7 +72,7 @@ class Engine:
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
-        self._serials = count()
+        self._serials, self._labelled = count(), False  # the latter since the last frame
         self._write = write = self._entries.append if journal else None
         self._site = site = Site(settings, write)
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
@@ -130,17 +132,19 @@ class Engine:
     def tick(self, time: float, outage: bool = False) -> list[Event]:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         self._builder.check_times([time])
-        raw = self._builder.close_frame(time, outage)
+        teaching = self._labelled or any(task.resolver.running for task in self._tasks.values())
+        raw, self._labelled = self._builder.close_frame(time, outage, teaching), False
         return self._run(raw, lambda task, frames: task.resolver.label_frame(frames))
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
-        self._site.trust.detector.prepare(self._history.next_seq)
+        self._site.trust.check_if_due()
 
     def label(self, task: str, label: Label, time: float, via: str = "call") -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         message = LabelMessage((self._history.next_seq, next(self._serials)), time, via, label)
         examples = self.task(task).resolve(message, self._site.present_frame(time))
+        self._labelled |= len(examples) > 0
         self._site.trust.take_examples(list(self._tasks).index(task), examples)
         return self.task(task).learn(examples)
 
@@ -173,6 +177,7 @@ class Engine:
         self._builder.check_times(times.tolist())
         targets = {name: self.task(name).encoder.encode_all(labels[name]) for name in labels}
         first, unlabelled = self._history.next_seq, np.full(len(times), np.nan, np.float32)
+        teaching = ~np.isnan([unlabelled, *targets.values()]).all(axis=0)
 
         def examples_among(task: Task, frames: Frames) -> ExampleBatch:
             arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
@@ -187,7 +192,7 @@ class Engine:
             columns = self._builder.columns_for(features)
             until_expiry = self._site.expiry.frames_until_any(self._builder.listened)
             rows = slice(start, start + min(block, until_expiry))
-            raw = self._builder.close_rows(columns, times[rows], values[rows])
+            raw = self._builder.close_rows(columns, times[rows], values[rows], teaching[rows])
             events += self._run(raw, examples_among)
         return events
 
@@ -222,7 +227,7 @@ class Engine:
     def decide(self, sensor: str, decision: Decision, note: str, time: float) -> SensorChange:
         """Quarantine, pin or release a sensor, as an operator."""
         number = self._registry.find(sensor).number
-        return self._site.trust.decide(number, decision, note, self._history.next_seq, time)
+        return self._site.trust.decide(number, decision, note, time)
 
     def forget(self, sensor: str, time: float) -> list[Event]:
         """Drop a sensor and all its readings. If it reports again, it is a new one."""
@@ -247,12 +252,16 @@ class Engine:
         self._site.trust.channel_checks.set_ranges(ranges)
 
     def latest_check(self) -> Check | None:
-        """The latest frame, if the detector checked it."""
+        """The latest frame, if it is one of the few for which expectations are worked out."""
         history, detector = self._history, self._site.trust.detector
-        if not len(history) or (history.next_seq - 1) % detector.interval:
+        if not len(history) or (history.next_seq - 1) % EXPECTATION_INTERVAL:
             return None
         seen = history.latest().values[0]
-        return Check(self._registry.features[: len(seen)], seen, detector.expected()[: len(seen)])
+        return Check(self._registry.features[: len(seen)], seen, detector.expected(seen))
+
+    def checkability(self) -> list[Checkability]:
+        """How well the other sensors can check each channel, for those that they can at all."""
+        return self._site.trust.detector.checkability()
 
     def progress(self) -> Progress:
         trust, registry = self._site.trust, self._registry
@@ -285,8 +294,7 @@ class Engine:
 
     def save(self, offset: float = 0.0, reference: bool = False) -> Checkpoint:
         """What is to be kept beside the journal, with `offset` added to each time."""
-        classes = {name: task.classes for name, task in self._tasks.items()}
-        return self._site.save(offset, classes if reference else None)
+        return self._site.save(offset, reference)
 
     def restore(
         self, saved: Checkpoint, journal: Callable[[str], Iterable[Examples]], offset: float = 0.0
@@ -294,11 +302,14 @@ class Engine:
         """Go on where an earlier run stopped. Call it first. `journal` gives a task's examples."""
         self._site.restore(saved, offset)
         for name in self._tasks:
-            self._relearn(name, journal(name), list(saved.reference.get(f"classes/{name}", ())))
+            self.relearn(name, journal(name))
 
     def relearn(self, task: str, journal: Iterable[Examples]) -> None:
         """Rebuild a task from these examples alone. It has no members until the next refit."""
-        self._relearn(task, journal, list(self.task(task).classes))
+        rebuilt = self.task(task)
+        rebuilt.relearn((entry, self._site.adopt(entry.features)) for entry in journal)
+        if not rebuilt.settings.label_from:
+            self._site.trust.start_task_again(list(self._tasks).index(task), rebuilt.memories()[0])
 
     def _run(
         self, raw: RawFrames, examples_among: Callable[[Task, Frames], ExampleBatch]
@@ -321,20 +332,15 @@ class Engine:
                 return observe()
         return observe()
 
-    def _relearn(self, name: str, journal: Iterable[Examples], old_classes: Sequence[str]) -> None:
-        task = self._tasks[name]
-        task.relearn((entry, self._site.adopt(entry.features)) for entry in journal)
-        codes = {name: code for code, name in enumerate(task.classes)}
-        recoded = np.array([codes.get(name, -1) for name in old_classes], np.int64)
-        self._site.trust.recode(list(self._tasks).index(name), recoded, task.class_sizes())
-
 
 def warm_up() -> None:
     """Compile or load every kernel, so that none has to be while sensors are waiting."""
-    times, values = np.arange(80), np.arange(240.0).reshape(-1, 3) % 7
+    times, values = np.arange(240), np.arange(720.0).reshape(-1, 3) % 7
     tasks = {kind.value: TaskSettings(kind=kind) for kind in Kind}
     engine = Engine(EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)}))
+    labels = [*values[:40, 0].tolist(), *[None] * 200]
     engine.add_samples(["w.x", "w.y", "w.z"], times, values)
-    engine.feed(["a", "b", "c"], times, values, dict.fromkeys(tasks, values[:, 0].tolist()))
+    engine.feed(["a", "b", "c"], times, values, dict.fromkeys(tasks, labels))
     engine.observe("d", {"x": 0}, mode=ReportingMode(max_silence=1, separate_channels=True))
     engine.tick(len(times))
+    engine.label(Kind.REGRESSION, Label(0), len(times))

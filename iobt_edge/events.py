@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.protocol import Decision, State
+from iobt_edge.protocol import Decision, FaultKind, State
 
 
 class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thing to make
@@ -22,6 +22,7 @@ class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thi
     members: int
     distrusted: tuple[str, ...]
     reason: str | None
+    quarantined: tuple[str, ...] = ()  # of the distrusted; the rest are absent
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,15 @@ class SensorChange:
     reason: str
     onset: float | None = None  # when the fault probably began
     feature: str | None = None  # the one that shows the fault
+    kind: FaultKind | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SiteChange:
+    """The site entered a state unlike any that was taught, or left it."""
+
+    time: float
+    sensors: tuple[str, ...]  # that show the unfamiliar state; none once it has ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,11 +113,21 @@ class SensorStatus(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A frame in which the detector checked the sensors."""
+    """A frame, with what the other sensors lead us to expect of each."""
 
     features: Sequence[str]  # by column; empty for a free one
     seen: NDArray[np.float32]  # NaN where missing, or derived
     expected: NDArray[np.float32]  # NaN where the detector expected nothing
+
+
+class Checkability(NamedTuple):
+    """How well the other sensors can check a channel. Errors are in the channel's unit."""
+
+    sensor: str
+    feature: str
+    typical_error: float  # of their prediction of it, cross-validated
+    detectable_error: float | None  # at which a sudden, lasting one is a fault; None for a switch
+    peers: tuple[str, ...]  # the sensors that it follows most closely
 
 
 class Progress(NamedTuple):
@@ -122,4 +142,4 @@ class Progress(NamedTuple):
     reference_bytes: int  # roughly what the reference adds to a checkpoint
 
 
-Event = Prediction | Selection | SensorChange | SensorExpiry | Forgetting
+Event = Prediction | Selection | SensorChange | SiteChange | SensorExpiry | Forgetting

@@ -11,6 +11,13 @@ DEFAULT_CHANNEL = "value"
 MAX_NAME_LENGTH = 200  # of a sensor, channel, class or label id
 MAX_MAGNITUDE = 1e30  # frames are 32-bit floats, and differences of readings must stay finite
 
+# What loggers and drivers send in place of a reading: all nines, the ends of 16-bit integers in
+# units or tenths, Campbell's 7999 and -6999, and the -127 of a disconnected DS18B20.
+ERROR_CODES = (
+    *(sign * code for sign in (1, -1) for code in (999.9, 9999, 9999.9, 99_999, 999_999)),
+    *(-999, -32_768, -32_767, 32_767, 65_535, -3276.8, 3276.7, 6553.5, 7999, -6999, -7999, -127),
+)
+
 LabelValue = str | float | bool
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -28,6 +35,16 @@ class State(StrEnum):
     QUARANTINED = "quarantined"
     ABSENT = "absent"
     OFF = "off"
+
+
+class FaultKind(StrEnum):
+    STUCK = "stuck"
+    WILD = "wild"
+    ERROR_CODE = "error_code"
+    OUT_OF_RANGE = "out_of_range"
+    OFFSET = "offset"
+    NOISE = "noise"
+    MISMATCH = "mismatch"
 
 
 class Decision(StrEnum):

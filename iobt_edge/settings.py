@@ -60,6 +60,7 @@ def _a_topic(prefix: str) -> str:
 
 File = Annotated[Path, AfterValidator(_expanded)]
 Window = Annotated[float, Field(gt=0, le=86_400)]  # seconds
+Tolerance = Annotated[float, Field(gt=0)]
 Range = Annotated[tuple[float, float], AfterValidator(_in_order)]
 
 
@@ -96,6 +97,9 @@ class SensorSettings(Section):
     off: bool = False
     window: Window | None = None  # None: its source's, or else the site's
     groups: frozenset[Group] | None = None  # None: the site's
+    # The error that matters, in its own unit: for every channel, or by channel.
+    tolerance: Tolerance | dict[str, Tolerance] | None = None
+    report_only: bool = False  # it is checked and reported, but never dropped
 
 
 def _as_sent(sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
@@ -114,6 +118,7 @@ class EngineSettings(Section):
     max_label_duration: float = Field(3600.0, gt=0)  # seconds: the cap on a label's "for"
     max_sensors: int = Field(4096, ge=1, le=65_536)
     max_features: int = Field(10_240, ge=1, le=65_536)
+    quarantine_margin: float = Field(1.25, ge=1, le=100)  # times a sensor's worst past error
     window: Window | None = None
     groups: frozenset[Group] = frozenset(Group)
     sensors: Sensors = Field({})
@@ -133,6 +138,16 @@ class EngineSettings(Section):
     def groups_of(self, sensor: str) -> frozenset[Group]:
         groups = self.sensors[sensor].groups if sensor in self.sensors else None
         return self.groups if groups is None else groups
+
+    def tolerance_of(self, sensor: str, channel: str) -> float | None:
+        """That of a sampled channel also holds for its mean and its deviation."""
+        tolerance = self.sensors[sensor].tolerance if sensor in self.sensors else None
+        if isinstance(tolerance, dict):
+            return tolerance.get(channel, tolerance.get(channel.rpartition(".")[0]))
+        return tolerance
+
+    def never_dropped(self) -> frozenset[str]:
+        return frozenset(name for name, sensor in self.sensors.items() if sensor.report_only)
 
     def switched_off(self) -> frozenset[str]:
         return frozenset(name for name, sensor in self.sensors.items() if sensor.off)

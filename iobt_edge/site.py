@@ -1,6 +1,6 @@
 """All that the tasks share: a site's sensors, the frames that they give, and trust in them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
@@ -21,8 +21,6 @@ from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
 
-Classes = Mapping[str, Sequence[str]]  # by task
-
 
 class Site:
     def __init__(self, settings: EngineSettings, journal: Callable[[Entry], None] | None) -> None:
@@ -41,7 +39,7 @@ class Site:
         held = self._hold.apply(raw)
         seqs = self.history.next_seq + np.arange(len(raw.times))
         frames = Frames(seqs, raw.reading_versions, raw.times, held.values)
-        checked = self.trust.channel_checks.apply(frames, held.fresh)
+        checked = self.trust.channel_checks.apply(frames, held.fresh, raw.teaching)
         self.history.append(checked.to_learn)
         self.derived.update(checked.to_learn)
         self.derived.mark_present(checked.to_predict.values)
@@ -50,7 +48,7 @@ class Site:
 
     def present_frame(self, time: float) -> Frames:
         """The latest frame, with the readings that have come since."""
-        fresh = self.trust.channel_checks.within_range(self.builder.pending())
+        fresh = self.trust.channel_checks.only_valid(self.builder.pending())
         return self.history.present_frame(fresh, self.builder.reading_version, time)
 
     def announce_off(self, time: float) -> list[SensorChange]:
@@ -75,8 +73,8 @@ class Site:
         """Where the next run starts. It skips the open frame's seq, which an example may have."""
         return Checkpoint(self.history.next_seq + 1, self.builder.reading_version)
 
-    def save(self, offset: float, classes: Classes | None) -> Checkpoint:
-        """With `offset` added to each time. Given the `classes`, trust's reference is included."""
+    def save(self, offset: float, reference: bool) -> Checkpoint:
+        """With `offset` added to each time, and trust's `reference` if that is wanted."""
         established, dormant, records = self.expiry.established(), self.registry.dormant, []
         for entry in self.registry.entries.values():
             if record := self.trust.states.save(entry.number, offset):
@@ -87,10 +85,8 @@ class Site:
                     established=bool(established[list(entry.columns.values())].any()),
                 )
                 records.append(self._hold.save(entry, record, offset))
-        reference = dict(self.trust.save_arrays(offset)) if classes else {}
-        for task, names in (classes or {}).items():
-            reference[f"classes/{task}"] = np.array(names, str)
-        return replace(self.position(), sensors=records, reference=reference)
+        arrays = self.trust.save_arrays(offset) if reference else {}
+        return replace(self.position(), sensors=records, reference=arrays)
 
     def restore(self, saved: Checkpoint, offset: float) -> None:
         """Call it before the first frame."""

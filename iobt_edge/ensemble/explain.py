@@ -9,6 +9,7 @@ import numpy as np
 
 from iobt_edge.ensemble.voting import Ensemble, Votes
 from iobt_edge.events import Explanation, Prediction, Vote
+from iobt_edge.features.availability import Availability
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Readings, Reals
 
@@ -39,7 +40,7 @@ def predictions(
     frames: Frames,
     votes: Votes,
     classes: Sequence[str],
-    distrusted: tuple[str, ...],
+    availability: Availability,
     doubt: str | None,
     silence: str,
 ) -> list[Prediction]:
@@ -66,7 +67,8 @@ def predictions(
         confidences,
         intervals,
         votes.voters.tolist(),
-        repeat(distrusted),
+        repeat(availability.distrusted),
         reasons,
+        repeat(availability.quarantined),
     )
     return list(map(tuple.__new__, repeat(Prediction), fields))  # avoids a Python call per frame

@@ -102,7 +102,7 @@ class Learner(OnlineEnsemble):
         events: list[Event] = []
         for step in steps:
             if isinstance(step, Voted):
-                reasons = self.availability.distrusted, self._why_doubted(), self._why_silent()
+                reasons = self.availability, self._why_doubted(), self._why_silent()
                 made = predictions(self.task, step.frames, step.votes, self._classes, *reasons)
                 last = step.frames.values[-1], step.votes.latest
                 self.latest_vote = VoteDetail(made[-1], self.ensemble, *last)
@@ -118,14 +118,10 @@ class Learner(OnlineEnsemble):
             return "cut off from the broker, so the held values may be out of date"
         if self.uses_suspect:
             return "some members rest on a suspect sensor"
-        return (
-            "the sensors disagree, and none can be blamed"
-            if self.availability.disagreement
-            else None
-        )
+        return "the site is in an unfamiliar state" if self.availability.unfamiliar else None
 
     def _why_silent(self) -> str:
-        flagged, usable = self.availability.flagged, self.availability.usable
+        flagged, usable = self.availability.hidden, self.availability.usable
         if self.ensemble.members or not usable.any():
             return "no current readings" + (" from a trusted sensor" if flagged else "")
         if not len(self.fitted.relevance):

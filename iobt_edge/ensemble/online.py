@@ -75,8 +75,8 @@ class OnlineEnsemble:
 
     @property
     def uses_suspect(self) -> bool:
-        """Whether some member uses a sensor that is suspect or quarantined."""
-        return self._uses_any(self.availability.flagged)
+        """Whether some member uses a sensor that is suspect."""
+        return self._uses_any(self.availability.suspect)
 
     @property
     def uses_unconfirmed(self) -> bool:
@@ -155,7 +155,9 @@ class OnlineEnsemble:
             self._schedule.availability_changed()
             if not self.ensemble.members:
                 self._schedule.make_due()
-        return [MembersChanged()] if self._drop_broken_members(changes) else []
+        dropped = self._drop_broken_members(changes)
+        reweighted = availability.suspect != before.suspect and self._discount_suspects()
+        return [MembersChanged()] if dropped or reweighted else []
 
     def refit_if_due(self) -> list[MembersChanged]:
         check = self._schedule.take_drift_check() and not self._refit
@@ -182,6 +184,7 @@ class OnlineEnsemble:
         if result:
             self.fitted = result
             self._drop_broken_members(waiting)
+            self._discount_suspects()
         else:
             self._schedule.availability_changed()  # try again in a few frames
         self._apply(waiting)
@@ -213,6 +216,15 @@ class OnlineEnsemble:
         self._schedule.make_due()
         return True
 
+    def _discount_suspects(self) -> bool:
+        """Give less say to the members that use a suspect sensor. Says whether any say changed."""
+        suspect = np.isin(self.availability.owners, list(self.availability.suspect))
+        before, self.fitted = (
+            self.ensemble,
+            self.fitted._replace(ensemble=self.ensemble.discounting(suspect)),
+        )
+        return not np.array_equal(before.weights, self.ensemble.weights)
+
     def _step(self, frames: Frames, examples: ExampleBatch) -> Votes:
         if self._refit and len(examples):
             self._waiting.append(examples)
@@ -222,7 +234,7 @@ class OnlineEnsemble:
             examples, slots = self.memory.admit(examples)
         after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        doubted = self.uses_suspect or self.uses_unconfirmed or self.availability.disagreement
+        doubted = self.uses_suspect or self.uses_unconfirmed or self.availability.unfamiliar
         votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, doubted)
         self.memory.guesses[slots] = guesses
         return votes

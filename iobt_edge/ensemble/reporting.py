@@ -25,7 +25,8 @@ def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Se
 
     in_use = set().union(*sensors)
     idle = set(owners[availability.trusted].tolist()) - in_use if skilled else set()
-    reserve = idle & {*fitted.spare, *availability.closest_peers[list(in_use)].ravel().tolist()}
+    peers = (peer for sensor in in_use for peer in availability.closest_peers.get(sensor, ()))
+    reserve = idle & {*fitted.spare, *peers}
     # A sensor that arrived after the labels has not been judged, and may be the best of all.
     reserve |= idle - set(owners[fitted.judged[fitted.judged < len(owners)]].tolist())
     ranked = np.argsort(-fitted.relevance, kind="stable")[: np.count_nonzero(fitted.relevance > 0)]

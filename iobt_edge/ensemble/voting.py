@@ -20,6 +20,7 @@ MIN_WEIGHT = 0.05  # so that members with no skill can still answer when they ar
 # Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
+SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
 DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
 
@@ -109,6 +110,17 @@ class Ensemble:
     def without(self, lost: Mask) -> Self:
         """The members that use none of the `lost` columns."""
         return self.only(np.array([not lost[m.columns].any() for m in self.members], np.bool_))
+
+    def discounting(self, suspect: Mask) -> Self:
+        """The same ensemble, with less weight for the members that use these columns."""
+        rest = copy.copy(self)
+        rest.weights = np.array(
+            [
+                max(m.skill, MIN_WEIGHT) * SUSPECT_WEIGHT ** suspect[m.columns].any()
+                for m in self.members
+            ]
+        )
+        return rest
 
     def tolerates(self, owners: Indices) -> int:
         """How many sensors can be lost, whichever they are, leaving a member that has skill."""

@@ -1,6 +1,6 @@
 """What trust tells the tasks: which features they may use, and which readings must not teach."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Self
@@ -31,14 +31,16 @@ class Availability:
     """The site's features at one moment. Frames share one object for as long as nothing changes."""
 
     usable: Mask  # by column: has a current reading, from a sensor that is not quarantined
-    trusted: Mask  # usable, and past probation
+    trusted: Mask  # usable, past probation, and not suspect
     owners: Indices
     distrusted: tuple[str, ...]
-    flagged: frozenset[int] = frozenset()  # sensors with a suspected or confirmed fault
+    quarantined: tuple[str, ...] = ()  # of the distrusted
+    hidden: frozenset[int] = frozenset()  # sensors whose readings may not teach
+    suspect: frozenset[int] = frozenset()  # sensors that have less say
     traffic: Reals = field(default_factory=lambda: np.empty(0))  # by sensor, in bytes a second
-    # By sensor, the peers that trust most needs in order to check it, padded with -1.
-    closest_peers: Indices = field(default_factory=lambda: np.empty((0, 0), np.int64))
-    disagreement: bool = False  # most sensors disagree with each other, and none can be blamed
+    # By sensor, the peers that trust most needs in order to check it.
+    closest_peers: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    unfamiliar: bool = False  # many sensors are unlike anything taught, so none is blamed
     unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 
     def offers_the_same(self, other: Self) -> bool:

@@ -25,6 +25,7 @@ class RawFrames:
     readings: Readings  # NaN where none arrived
     reading_versions: Indices
     outage: Mask  # we were not listening
+    teaching: Mask  # labels are arriving
     listened: Reals  # the count of frames in which we were, up to and including this one
     renewed: Sequence[int] = ()  # sensors that showed life without sending a reading
     lost: Sequence[int] = ()  # sensors that were reported offline
@@ -154,7 +155,7 @@ class FrameBuilder:
                 raise Refusal("bad_time", f"time goes backwards, from {before} to {time}")
             before = time
 
-    def close_frame(self, time: float, outage: bool) -> RawFrames:
+    def close_frame(self, time: float, outage: bool, teaching: bool) -> RawFrames:
         """Make a frame of the readings since the last one."""
         times, readings = np.array([time], float), self.pending()
         self._pending[: readings.size] = [math.nan] * readings.size
@@ -162,8 +163,9 @@ class FrameBuilder:
         notices = list(self._renewed), list(self._lost), list(self._voided), self._retained
         self._renewed, self._lost, self._voided, self._retained = set(), set(), set(), {}
         versions, outages = np.array([self.reading_version]), np.array([outage])
+        listened = self._advance(times, outages)
         return RawFrames(
-            times, readings, versions, outages, self._advance(times, outages), *notices
+            times, readings, versions, outages, np.array([teaching]), listened, *notices
         )
 
     def columns_for(self, features: Sequence[str]) -> Indices:
@@ -182,7 +184,7 @@ class FrameBuilder:
         self._last_columns = np.array(columns, np.int64)
         return self._last_columns
 
-    def close_rows(self, columns: Indices, times: Reals, values: Reals) -> RawFrames:
+    def close_rows(self, columns: Indices, times: Reals, values: Reals, teaching: Mask) -> RawFrames:
         """Make a frame of each row of a recording. A row with no readings is our own outage."""
         readings = np.full((len(times), len(self._registry.features)), np.nan, np.float32)
         scatter(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
@@ -190,7 +192,7 @@ class FrameBuilder:
         outages = blank(readings)
         versions = self.reading_version + np.cumsum(~outages)
         self.reading_version = int(versions[-1])
-        return RawFrames(times, readings, versions, outages, self._advance(times, outages))
+        return RawFrames(times, readings, versions, outages, teaching, self._advance(times, outages))
 
     def _advance(self, times: Reals, outages: Mask) -> Reals:
         listened = self.listened + np.cumsum(~outages, dtype=np.float64)

@@ -32,7 +32,7 @@ class SensorLabelSource:
             last_fresh = np.maximum.accumulate(np.where(current, frames.seqs, self._last_fresh))
             current, self._last_fresh = frames.seqs - last_fresh < HELD_FRAMES, int(last_fresh[-1])
         sound = np.repeat(
-            [entry.number not in stretch.availability.flagged for stretch in stretches],
+            [entry.number not in stretch.availability.hidden for stretch in stretches],
             [stretch.frames for stretch in stretches],
         )
         frames = frames[sound & current & ~np.isnan(frames.values[:, column])]

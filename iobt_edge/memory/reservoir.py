@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from iobt_edge.features.availability import MaskKind, MaskOp
+from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
 from iobt_edge.journal import MAX_SEQ, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
@@ -117,6 +118,13 @@ class Memory:
         """The slots in use, oldest frame first."""
         used = np.flatnonzero(self._slots["arrival"] != FREE)
         return used[np.argsort(self._slots["frame"][used], kind="stable")]
+
+    def examples(self) -> ExampleBatch:
+        """All that it holds, oldest first. Their times are not known."""
+        seqs, slots = self._slots["frame"], self.slots()
+        versions, times = self._slots["reading_version"][slots], np.full(len(slots), np.nan)
+        frames = Frames(seqs[slots], versions, times, self.values[slots])
+        return ExampleBatch(frames, self.targets[slots], frames.seqs)
 
     def latest(self, count: int) -> Indices:
         """The slots that still hold any of the last `count` frames, in the order that they came."""

@@ -14,11 +14,24 @@ from iobt_edge.kernels import Mask, Readings
 from iobt_edge.kernels.trust.channel_checks import (
     CHANNEL_CHECK,
     CHANNEL_FAULT,
+    ERROR_CODE,
+    OUT_OF_RANGE,
     STUCK,
+    WILD,
     check_channels,
+    mask_invalid,
 )
+from iobt_edge.protocol import ERROR_CODES, FaultKind
 from iobt_edge.settings import Range
 from iobt_edge.trust.detector import Diagnosis
+
+_ERROR_CODES = np.array(ERROR_CODES, np.float32)
+_KINDS = {
+    STUCK: FaultKind.STUCK,
+    WILD: FaultKind.WILD,
+    ERROR_CODE: FaultKind.ERROR_CODE,
+    OUT_OF_RANGE: FaultKind.OUT_OF_RANGE,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,22 +72,27 @@ class ChannelChecks:
     def reapply_ranges(self) -> None:
         self._table.array["floor"], self._revision = np.nan, -1
 
-    def apply(self, frames: Frames, fresh: Mask) -> CheckedFrames:
+    def apply(self, frames: Frames, fresh: Mask, teaching: Mask) -> CheckedFrames:
         """This overwrites the values of `frames`."""
         sensors, to_predict = len(self._registry.sensors), np.empty_like(frames.values)
         faults = np.zeros((len(frames), sensors), CHANNEL_FAULT)
-        state = self._registry.owners, self.table, np.empty((4, sensors), np.bool_)
-        check_channels(frames.seqs, frames.times, fresh, *state, frames.values, to_predict, faults)
+        state = self._registry.owners, self.table, _ERROR_CODES, np.empty((4, sensors), np.bool_)
+        inputs = frames.seqs, frames.times, fresh, teaching
+        check_channels(*inputs, *state, frames.values, to_predict, faults)
         return CheckedFrames(frames, replace(frames, values=to_predict), faults)
 
-    def within_range(self, values: Readings) -> Readings:
-        """Readings that have not been in a frame yet, with NaN for those out of range."""
-        inside = (self.table["floor"] <= values) & (values <= self.table["ceiling"])
-        return np.where(inside, values, np.float32(np.nan))
+    def only_valid(self, values: Readings) -> Readings:
+        """A row that has not been in a frame yet, with NaN for each reading that cannot be true."""
+        mask_invalid(self.table, _ERROR_CODES, values[0])
+        return values
 
-    def reset(self, sensor: int) -> None:
-        """Drop the evidence against a sensor."""
-        self.table[["fault", "run", "violations"]][self._registry.columns_of(sensor)] = 0
+    def accept(self, sensor: int) -> None:
+        """A sensor's present readings are right, unless they are outside a given range."""
+        table, columns = self.table, self._registry.columns_of(sensor)
+        odd = columns[np.isin(table["fault"][columns], (WILD, ERROR_CODE))]
+        table["lowest"][odd] = np.minimum(table["lowest"], table["last"])[odd]
+        table["highest"][odd] = np.maximum(table["highest"], table["last"])[odd]
+        table[["fault", "run", "violations"]][columns] = 0
 
     def forget(self, sensor: int) -> None:
         self._table.reset(self._registry.columns_of(sensor))
@@ -82,16 +100,23 @@ class ChannelChecks:
 
     def diagnose(self, fault: Any) -> Diagnosis:
         """Describe a `CHANNEL_FAULT`."""
-        feature, reading = self._registry.features[fault["column"]], fault["reading"]
-        if fault["kind"] == STUCK:
-            reason = (
-                f"{feature} is stuck at {reading:.6g}; expected it to change "
-                f"within about {max(fault['longest'] + 1, 2)} readings"
-            )
-        else:
-            low, high = self._range_of(feature)
-            reason = f"{feature} is out of range at {reading:.6g}; expected {low:g} to {high:g}"
-        return Diagnosis(int(fault["column"]), reason)
+        column, reading, kind = (
+            int(fault["column"]),
+            f"{fault['reading']:.6g}",
+            _KINDS[fault["kind"]],
+        )
+        feature, check = self._registry.features[column], self.table[column]
+        low, high = self._range_of(feature)
+        reasons = {
+            FaultKind.STUCK: f"is stuck at {reading}; expected it to change within about "
+            f"{max(fault['longest'] + 1, 2)} readings",
+            FaultKind.WILD: f"reads {reading}, which is wild; expected about "
+            f"{check['lowest']:.4g} to {check['highest']:.4g}",
+            FaultKind.ERROR_CODE: f"reads {reading}, which loggers send as an error code",
+            FaultKind.OUT_OF_RANGE: f"is out of range at {reading}; expected {low:g} to {high:g}",
+        }
+        onset = int(fault["onset"]), float(fault["onset_time"])
+        return Diagnosis(column, kind, f"{feature} {reasons[kind]}", *onset)
 
     def _range_of(self, feature: str) -> Range:
         matches = (bounds for pattern, bounds in self._ranges if pattern.fullmatch(feature))

@@ -1,94 +1,115 @@
 """What labels say about sensors: that an odd reading is a new class, or a new calibration."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from iobt_edge.journal import MIN_SEQ
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.trees.split import MAX_CLASSES
-from iobt_edge.kernels.trust.frames import LATEST_LABEL
+from iobt_edge.features.availability import MaskOp
+from iobt_edge.features.frames import Frames
+from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.kernels.trust.neighbours import MAX_FRAMES
 from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.masks import SensorMasks
+from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns, skill, squared_distances, standardised
+from iobt_edge.settings import EngineSettings
 
-NEW_CLASS_EXAMPLES = 64  # for which a class is new
-NEW_CLASS_STRIDE = 4  # after the first few, one in this many of them is passed to the detector
+MIN_SAMPLE = 128  # examples of each task
+SAMPLE_INTERVAL = 256  # frames between samples, unless a class is new
+COINCIDENCE = 64  # frames by which a new class may begin before the fault that it explains
 
 TEST_EXAMPLES = 512  # in a recalibration test; enough time for a technician to get there first
 MIN_SKILL = 0.5  # at predicting its closest peer, or the labels, that shows a channel works
 REQUIRED_CREDIT = 4  # tests in a row, if it predicts only the labels, as a replay also can
 MAX_DRIFT = 0.3  # of its scatter: a larger shift from the earlier examples to the later is drift
 
-_NO_LABEL = np.array((np.nan, MIN_SEQ, MIN_SEQ), LATEST_LABEL)
+
+class OpenFault(Protocol):
+    @property
+    def onset(self) -> int: ...
+    @property
+    def found_at(self) -> int: ...
+    @property
+    def by_detector(self) -> bool: ...
 
 
-class NewClassExample(NamedTuple):
-    """An early frame of a new class. However unusual it is, it shows no fault."""
+class LabelEvidence:
+    """Keeps a class-balanced sample of the labelled frames, and finds the faults they explain."""
 
-    seq: int
-    time: float
-    row: Readings
-    task: int
-    target: float
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        self._numeric, self._rng = np.array(settings.numeric_tasks()), np.random.default_rng(0)
+        size = max(MAX_FRAMES // len(self._numeric), MIN_SAMPLE)
+        self._memories = [
+            Memory(size, not numeric, self._rng, SensorMasks(registry.columns_of))
+            for numeric in self._numeric
+        ]
+        self._registry, self._explained = registry, set[int]()
+        self._tests: dict[int, RecalibrationTest] = {}  # by sensor
+        self._sample_due: float | None = None  # the frame from which, if there is anything new
+        self._sampled_at = -np.inf
+        registry.on_release(self._release)
 
+    def take(self, task: int, examples: ExampleBatch, faults: Mapping[int, OpenFault]) -> None:
+        """The detector's fault is explained by a new class, or by labels for its evidence."""
+        memory, seqs = self._memories[task], examples.frames.seqs
+        new = np.zeros(len(seqs), np.bool_)
+        if memory.classification:
+            codes = examples.targets.astype(np.int64)
+            new = pad_columns(memory.class_sizes(), codes.max() + 1, 0)[codes] == 0
+        for sensor, fault in faults.items():
+            evidence = (fault.onset <= seqs) & (seqs < fault.found_at)
+            if fault.by_detector and (evidence | (new & (seqs >= fault.onset - COINCIDENCE))).any():
+                self._explained.add(sensor)
+        memory.admit(examples)
+        soon = new.any() or self._explained or self._sample_due == -np.inf
+        self._sample_due = -np.inf if soon else self._sampled_at + SAMPLE_INTERVAL
+        for test in self._tests.values():
+            test.take(task, examples)
 
-class LabelTracker:
-    """Keeps each task's latest label, and the first examples of each class."""
+    def take_explained(self) -> set[int]:
+        explained, self._explained = self._explained, set()
+        return explained
 
-    def __init__(self, numeric: Mask) -> None:
-        """`numeric` says which tasks predict a number."""
-        self.new_class_examples: list[NewClassExample] = []  # until they are collected
-        self._numeric = numeric
-        self._counts = np.zeros((len(numeric), MAX_CLASSES), np.int64)  # by task and class
-        self._latest = np.full(len(numeric), _NO_LABEL)
+    def take_sample(self, seq: int) -> Frames | None:
+        """The labelled frames of all tasks, oldest first, if they have changed enough."""
+        if self._sample_due is None or seq < self._sample_due:
+            return None
+        self._sample_due, self._sampled_at, width = None, seq, len(self._registry.features)
+        parts = [memory.examples().frames for memory in self._memories]
+        seqs, places = np.unique(np.concatenate([part.seqs for part in parts]), return_index=True)
+        values = np.vstack([pad_columns(part.values, width, np.nan)[:, :width] for part in parts])
+        frames = Frames(seqs, seqs, seqs.astype(float), values[places])
+        return frames[:: -(-len(seqs) // MAX_FRAMES) or 1]
 
-    def latest_by_frame(self, seqs: Indices, examples: Sequence[ExampleBatch]) -> NDArray[Any]:
-        """By frame and task, the latest label, given the `examples` that will arrive among them."""
-        latest = np.empty((len(seqs), len(examples)), LATEST_LABEL)
-        latest[:] = self._latest
-        for task, batch in enumerate(examples):
-            if len(batch) and len(seqs) > 1:
-                labels = np.full(1 + len(batch), self._latest[task])
-                labels["target"][1:], labels["about"][1:] = batch.targets, batch.frames.seqs
-                labels["arrived"][1:] = batch.after
-                latest[:, task] = labels[batch.after.searchsorted(seqs)]
-        return latest
+    def start_again(self, task: int, memory: Memory) -> None:
+        self._memories[task] = self._memories[task].emptied(self._rng)
+        self._memories[task].admit(memory.examples(), from_journal=True)
+        self._sample_due = -np.inf
 
-    def last_of_new_classes(self, task: int, examples: ExampleBatch) -> int:
-        """The frame after which the last example of a class that is still new arrives, or -1."""
-        return int(examples.after[new[-1]]) if (new := self._of_new_classes(task, examples)) else -1
+    def apply(self, mask_ops: Sequence[MaskOp]) -> None:
+        for op in mask_ops:
+            if any([memory.apply(op) for memory in self._memories]):  # noqa: C419 (all must run)
+                self._sample_due = -np.inf
 
-    def take(self, task: int, examples: ExampleBatch) -> None:
-        frames = examples.frames
-        self._latest[task] = examples.targets[-1], frames.seqs[-1], examples.after[-1]
-        for place in self._of_new_classes(task, examples):
-            target = int(examples.targets[place])
-            earlier = self._counts[task, target]
-            self._counts[task, target] += 1
-            if earlier < NEW_CLASS_STRIDE or earlier % NEW_CLASS_STRIDE == 0:
-                seq, time, row = frames.seqs[place], frames.times[place], frames.values[place]
-                example = NewClassExample(int(seq), time, row.copy(), task, float(target))
-                self.new_class_examples.append(example)
+    def start_test(self, sensor: int, channels: Sequence["TestedChannel"], onset: int) -> None:
+        self._tests[sensor] = RecalibrationTest(channels, onset, self._numeric)
 
-    def start_again(self, task: int, class_sizes: Indices) -> None:
-        """A task was rebuilt from its journal."""
-        self._counts[task], self._latest[task] = pad_columns(class_sizes, MAX_CLASSES, 0), _NO_LABEL
-        self.new_class_examples = [new for new in self.new_class_examples if new.task != task]
+    def end_test(self, sensor: int) -> None:
+        self._tests.pop(sensor, None)
+        self._explained.discard(sensor)
 
-    def release(self, columns: Indices) -> None:
-        for example in self.new_class_examples:
-            example.row[columns[columns < len(example.row)]] = np.nan
+    def recalibrated(self) -> dict[int, int]:
+        """The sensors that have passed their tests, each with the frame since which it works."""
+        passed = {sensor: test.passed_since() for sensor, test in self._tests.items()}
+        return {sensor: since for sensor, since in passed.items() if since is not None}
 
-    def _of_new_classes(self, task: int, examples: ExampleBatch) -> list[int]:
-        """The places of the examples that would be among the first of their class."""
-        if self._numeric[task] or not len(examples):
-            return []
-        codes, counts, places = examples.targets.astype(np.int64), self._counts[task], []
-        for code in set(codes[counts[codes] < NEW_CLASS_EXAMPLES].tolist()):
-            places += np.flatnonzero(codes == code)[: NEW_CLASS_EXAMPLES - counts[code]].tolist()
-        return sorted(places)
+    def _release(self, released: Released) -> None:
+        for test in self._tests.values():
+            test.release(released.columns)
+        for memory in self._memories:
+            memory.apply(released)
 
 
 class TestedChannel(NamedTuple):

@@ -6,36 +6,35 @@ detector --------'         ^
 labels, operators ---------'
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from iobt_edge.events import SensorChange
+from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.staleness import HeldFrames
 from iobt_edge.journal import Entry, SensorRecord
 from iobt_edge.kernels import Indices, Mask
-from iobt_edge.kernels.trust.frames import SensorFrames
 from iobt_edge.kernels.trust.state import ABSENT, CONFIRMED, QUARANTINED, SUSPECT, TRUSTED
 from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Decision
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.channel_checks import ChannelChecks, CheckedFrames
-from iobt_edge.trust.detector import Arrays, Detector
-from iobt_edge.trust.label_evidence import LabelTracker, RecalibrationTest
-from iobt_edge.trust.peer.detector import PeerResidualDetector
+from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector
+from iobt_edge.trust.label_evidence import LabelEvidence
+from iobt_edge.trust.peers.detector import PeerDetector
 from iobt_edge.trust.saving import pack, unpack
 from iobt_edge.trust.state import SensorStateMachine
+from iobt_edge.trust.window import WindowBuffer
 
 __all__ = ["CheckedFrames", "TrustMonitor"]
 
-DETECTOR: type[Detector] = PeerResidualDetector
+DETECTOR: type[Detector] = PeerDetector
 
-LABEL_INTERVAL = 16  # frames between looks at what labels say about flagged sensors
-COINCIDENCE = 64  # frames between a new class and the onset of a fault that it explains
 MAX_PASSING_NAMES = 64  # listed as distrusted, of the sensors that left before they were trusted
 
 
@@ -46,21 +45,17 @@ class TrustMonitor:
         registry: FeatureRegistry,
         journal: Callable[[Entry], None] | None,
     ) -> None:
+        registry.on_release(self._release)
         self.channel_checks = ChannelChecks(registry, settings.ranges)
         self.detector = DETECTOR(settings, registry)
-        self.states = SensorStateMachine(registry, journal)
-        self._registry, self._numeric = registry, np.array(settings.numeric_tasks())
-        self._labels = LabelTracker(self._numeric)
-        self._tests: dict[int, RecalibrationTest] = {}  # by flagged sensor
-        self._present = registry.by_column(False)
+        self.states = SensorStateMachine(registry, settings.never_dropped(), journal)
+        self._registry, self._labels = registry, LabelEvidence(settings, registry)
+        self._window, self._present = WindowBuffer(registry), registry.by_column(False)
         self._availability, self._next_seq = Availability.empty(), 0
-        self._revisions = -1, -1  # of the registry and the states, as of that availability
-        self._axes = {
-            "features": registry.features,
-            "sensors": registry.sensors,
-            "tasks": list(settings.tasks),
-        }
-        registry.on_release(self._release)
+        self._described: object = None  # what that availability was made from
+        self._unfamiliar: tuple[int, ...] = ()  # as last published
+        self._ops_applied = 0  # to the labelled sample, of the mask operations that are waiting
+        self._axes = {"features": registry.features, "sensors": registry.sensors}
 
     def update(
         self,
@@ -68,66 +63,67 @@ class TrustMonitor:
         held: HeldFrames,
         checked: CheckedFrames,
         examples: Sequence[ExampleBatch],
-    ) -> tuple[list[Stretch], list[SensorChange]]:
+    ) -> tuple[list[Stretch], list[SensorChange | SiteChange]]:
         """Run a block of frames, among which each task's `examples` arrive.
 
-        The block is cut wherever Python has something to decide. Kernels run the rest.
+        The block is cut at each check, and wherever a state or the present columns change.
         """
-        seqs, values = checked.to_learn.seqs, checked.to_learn.values
-        labels = self._labels.latest_by_frame(seqs, examples)
-        block = SensorFrames(
-            seqs, raw.times, values, held.reported, held.alive, checked.faults, labels
-        )
-        present = ~np.isnan(checked.to_predict.values)
+        frames, present = checked.to_learn, ~np.isnan(checked.to_predict.values)
         differs = (present[1:] != present[:-1]).any(axis=1) | (raw.outage[1:] != raw.outage[:-1])
-        cuts = np.append(np.flatnonzero(differs) + 1, len(seqs))
-        new_until = max(map(self._labels.last_of_new_classes, range(len(examples)), examples))
+        cuts = (
+            np.flatnonzero(np.append(differs | (frames.seqs[1:] % CHECK_INTERVAL == 0), True)) + 1
+        )
 
         stretches: list[Stretch] = []
-        changes: list[SensorChange] = []
+        changes: list[SensorChange | SiteChange] = []
         start = 0
-        while start < len(seqs):
-            seq, end = int(seqs[start]), int(cuts[cuts > start][0])
-            if seq % LABEL_INTERVAL == 0:
-                self._weigh_labels()
-            if seq <= new_until or self.states.faults or self._labels.new_class_examples:
-                end = min(end, start + LABEL_INTERVAL - seq % LABEL_INTERVAL)
-            disagreed = self.detector.disagreement
-            frames, changed = self._score(block.rows(start, end))
-            count = len(frames.seqs)
-            for task, batch in enumerate(examples):
-                self.take_examples(task, batch.arriving(seq, seq + count))
-
+        for cut in cuts.tolist():
+            self.check_if_due()
+            changes += self._site_changes(float(raw.times[start]))
+            rows, first = slice(start, cut), self._next_seq
+            self._window.add(frames[rows], held.reported[rows], raw.teaching[rows], checked.faults[rows])
             # Our own outage drops no member, so it leaves the columns as they were.
             seen = self._present.array if raw.outage[start] else present[start]
             cut_off = bool(raw.outage[start] and self._registry.max_silence.any())
-            self._extend(stretches, count - 1, seen, disagreed, cut_off)
-            for sensor, level_before in changed.items():
-                changes += self._settle(sensor, level_before, frames, sensor in raw.lost)
-            self._extend(stretches, 1, seen, self.detector.disagreement, cut_off)
-            start += count
-        self._next_seq = int(seqs[-1]) + 1
+            while start < cut:
+                inputs = held.reported[start:cut], held.alive[start:cut], checked.faults[start:cut]
+                count, changed = self.states.count(self.detector.levels.array, *inputs)
+                self._extend(stretches, count - bool(changed), seen, cut_off)
+                start, self._next_seq = start + count, self._next_seq + count
+                for sensor, new_fault in changed.items():
+                    if new_fault:
+                        self._follow_fault(sensor, checked.faults[start - 1, sensor])
+                    time, lost = float(raw.times[start - 1]), sensor in raw.lost
+                    changes += self.states.settle(sensor, self._next_seq - 1, time, lost, new_fault)
+                self._extend(stretches, bool(changed), seen, cut_off)
+            for task, batch in enumerate(examples):
+                if len(batch):
+                    self.take_examples(task, batch.arriving(first, self._next_seq))
         return stretches, changes
+
+    def check_if_due(self) -> None:
+        """It can be called between frames, to spare the next frame the work."""
+        if self._next_seq % CHECK_INTERVAL or not self._window.is_filled():
+            return
+        self._weigh_labels()
+        table = self.states.table
+        window = self._window.take(without=table["overruled"] & (table["fault"] > 0))
+        self.detector.check(window, pinned=table["overruled"].copy())
 
     def take_examples(self, task: int, examples: ExampleBatch) -> None:
         if len(examples):
-            self._labels.take(task, examples)
-            for test in self._tests.values():
-                test.take(task, examples)
+            self._labels.take(task, examples, self.states.faults)
 
-    def recode(self, task: int, codes: Indices, class_sizes: Indices) -> None:
-        """A task was rebuilt. `codes` has the new code of each old class, or -1."""
-        self.detector.recode(task, codes)
-        self._labels.start_again(task, class_sizes)
+    def start_task_again(self, task: int, memory: Memory) -> None:
+        """A task was rebuilt from its journal."""
+        self._labels.start_again(task, memory)
 
-    def decide(
-        self, sensor: int, decision: Decision, note: str, seq: int, time: float
-    ) -> SensorChange:
-        self._tests.pop(sensor, None)
+    def decide(self, sensor: int, decision: Decision, note: str, time: float) -> SensorChange:
+        self._labels.end_test(sensor)
         if decision is not Decision.QUARANTINE:
-            self.detector.reset(sensor)
-            self.channel_checks.reset(sensor)
-        return self.states.decide(sensor, decision, note, seq, time)
+            self.detector.accept(sensor)
+            self.channel_checks.accept(sensor)
+        return self.states.decide(sensor, decision, note, self._next_seq, time)
 
     def relearn(self, sensor: int) -> None:
         """Forget what the checks know of a sensor, and clear any fault that they found."""
@@ -138,6 +134,8 @@ class TrustMonitor:
 
     def take_mask_ops(self) -> list[MaskOp]:
         mask_ops, self.states.mask_ops = self.states.mask_ops, []
+        self._labels.apply(mask_ops[self._ops_applied :])
+        self._ops_applied = 0
         return mask_ops
 
     def proven(self) -> Mask:
@@ -160,7 +158,8 @@ class TrustMonitor:
 
     def save_arrays(self, offset: float) -> Arrays:
         """A copy of what the checks have learned, with `offset` added to each time."""
-        self._shift_clock(arrays := pack(self._arrays(), self._axes), offset)
+        arrays = pack(self._arrays(), self._axes)
+        arrays["features/channel_checks"]["onset_time"] += offset
         return arrays
 
     def load(
@@ -168,123 +167,106 @@ class TrustMonitor:
     ) -> None:
         """Go on from the frame `seq` with what was saved, with `offset` added to each time."""
         if unpack(arrays, self._arrays(), self._axes):
-            self._shift_clock(self._arrays(), offset)
+            self.channel_checks.table["onset_time"] += offset
         self.channel_checks.reapply_ranges()
-        self.detector.resume(seq)
-        self._next_seq = seq
+        self._next_seq, features = seq, self._registry.features
         for sensor, record in records.items():
             self.states.load(sensor, record, seq, offset)
-            if record.by_detector:
-                self._start_test(sensor, None)
+            if record.by_detector and self.states.table["fault"][sensor] == CONFIRMED:
+                self.detector.levels.array[sensor] = CONFIRMED
+                if record.feature in features:
+                    self._start_test(sensor, features.index(record.feature), record.onset)
 
     def _arrays(self) -> Arrays:
         return {"features/channel_checks": self.channel_checks.table, **self.detector.arrays()}
 
-    def _shift_clock(self, arrays: Arrays, offset: float) -> None:
-        arrays["features/channel_checks"]["onset_time"] += offset
-        self.detector.shift_clock(arrays, offset)
-
     def _release(self, released: Released) -> None:
         for sensor in self.states.faults.keys() & released.sensors.tolist():
             self._clear(sensor, MaskKind.DISCARD, self._next_seq, "")
-        for test in self._tests.values():
-            test.release(released.columns)
-        self._labels.release(released.columns)
+        self._labels.apply(self.states.mask_ops[self._ops_applied :])  # while it has its columns
+        self._ops_applied = len(self.states.mask_ops)
 
-    def _score(self, frames: SensorFrames) -> tuple[SensorFrames, dict[int, int]]:
-        """Run frames up to the first change. Returns those, and the sensors that have changed."""
-        states, detector = self.states, self.detector
-        if len(frames.seqs) > 1:
-            frames = frames.rows(0, states.frames_until_change(frames, detector.interval))
-        evidence = detector.score(frames, states.table)
-        frames = frames.rows(0, len(evidence))
-        changed = states.count(frames, evidence)
-        detector.learn(frames, states.table)
-        return frames, changed
-
-    def _settle(
-        self, sensor: int, level_before: int, frames: SensorFrames, lost: bool
-    ) -> list[SensorChange]:
-        """Follow up what the last of these frames showed of a sensor."""
-        level, seq = self.states.table["fault"][sensor], int(frames.seqs[-1])
-        if level > level_before:
-            self._flag(sensor, frames.channel_faults[-1, sensor], seq)
-        elif level < level_before == CONFIRMED:
-            self._clear(sensor, MaskKind.DISCARD, seq, "its readings look right again")
-        elif level < level_before:
-            self._clear(sensor, MaskKind.RESTORE, seq, "the doubt has passed")
-        return self.states.settle(sensor, seq, float(frames.times[-1]), lost)
-
-    def _flag(self, sensor: int, channel_fault: Any, seq: int) -> None:
-        if by_detector := not channel_fault["kind"]:
-            diagnosis = self.detector.diagnose(sensor)
-        else:
+    def _follow_fault(self, sensor: int, channel_fault: Any) -> None:
+        """A sensor's fault has begun, ended or changed in the last frame."""
+        record, seq = self.states.table[sensor], self._next_seq - 1
+        if fault := self.states.faults.get(sensor):
+            self._labels.end_test(sensor)
+            self.states.end_fault(sensor, MaskKind.DISCARD, seq, fault.ending)
+        if not record["fault"]:
+            return
+        if record["by_channel"]:
             diagnosis = self.channel_checks.diagnose(channel_fault)
-        if sensor not in self.states.faults:
-            self._start_test(sensor, None if by_detector else diagnosis.column)
-        self.states.raise_fault(sensor, diagnosis, by_detector, seq)
+        else:
+            diagnosis = self.detector.diagnose(sensor)
+        if self.states.begin_fault(sensor, diagnosis, seq).hidden:
+            self.detector.exclude(sensor, diagnosis.onset)
+            if not record["by_channel"]:
+                self._start_test(sensor, diagnosis.column, diagnosis.onset)
 
-    def _start_test(self, sensor: int, column: int | None) -> None:
-        if channels := self.detector.channels_to_test(sensor, column):
-            onset = int(self.states.table["onset"][sensor])
-            self._tests[sensor] = RecalibrationTest(channels, onset, self._numeric)
+    def _start_test(self, sensor: int, column: int, onset: int) -> None:
+        if channels := self.detector.channels_to_test(column):
+            self._labels.start_test(sensor, channels, onset)
 
     def _clear(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
-        self._tests.pop(sensor, None)
+        self._labels.end_test(sensor)
         self.states.clear_fault(sensor, kind, seq, remark)
 
     def _weigh_labels(self) -> None:
-        """Clear the sensors whose readings a new class or a new calibration explains."""
-        faults, onsets = self.states.faults, self.states.table["onset"]
-        examples, self._labels.new_class_examples = self._labels.new_class_examples, []
-        for example in examples:
-            for sensor, fault in list(faults.items()):
-                if fault.by_detector and abs(onsets[sensor] - example.seq) <= COINCIDENCE:
-                    self.detector.reset(sensor)
-                    self._clear(sensor, MaskKind.RESTORE, 0, "a new class explains its readings")
-            self.detector.accept(example)
-        for sensor, test in list(self._tests.items()):
-            if (since := test.passed_since()) is not None:
-                slight = faults[sensor].by_detector and self.detector.shifted_slightly(sensor)
-                self.detector.forget(sensor)
-                remark = "moved or recalibrated for good, so relearned from new labels"
-                self._clear(sensor, MaskKind.RESTORE if slight else MaskKind.RENEW, since, remark)
+        """Clear the sensors whose readings labels explain, and show the detector what is new."""
+        for sensor in self._labels.take_explained() & self.states.faults.keys():
+            self.detector.accept(sensor)
+            self._clear(sensor, MaskKind.RESTORE, 0, "labels explain its readings")
+        for sensor, since in self._labels.recalibrated().items():
+            self.detector.forget(sensor)
+            remark = "moved or recalibrated for good, so relearned from new labels"
+            self._clear(sensor, MaskKind.RENEW, since, remark)
+        if (
+            not self._window.is_labelled()
+            and (frames := self._labels.take_sample(self._next_seq)) is not None
+        ):
+            self.detector.teach(frames)
 
-    def _extend(
-        self, stretches: list[Stretch], frames: int, present: Mask, disagree: bool, cut_off: bool
-    ) -> None:
+    def _site_changes(self, time: float) -> list[SiteChange]:
+        if self.detector.unfamiliar == self._unfamiliar:
+            return []
+        self._unfamiliar = self.detector.unfamiliar
+        return [SiteChange(time, self._names(self._unfamiliar))]
+
+    def _names(self, sensors: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self._registry.sensors[sensor] for sensor in sensors)
+
+    def _extend(self, stretches: list[Stretch], frames: int, present: Mask, cut_off: bool) -> None:
         """Add frames to the last stretch, or start a new one if anything has changed."""
         if not frames:
             return
         known, revisions = self._availability, (self._registry.revision, self.states.revision)
-        if (
-            revisions != self._revisions
-            or present.tobytes() != self._present.array.tobytes()
-            or disagree != known.disagreement
-            or cut_off != bool(known.unconfirmed)
-            or self.detector.closest_peers is not known.closest_peers
-        ):
-            self._revisions, self._present.array[:] = revisions, present
-            self._availability = self._describe(present, disagree, cut_off)
+        described = revisions, present.tobytes(), cut_off, self._unfamiliar
+        if described != self._described or self.detector.closest_peers is not known.closest_peers:
+            self._described, self._present.array[:] = described, present
+            self._availability = self._describe(present, cut_off)
         if stretches and self._availability is known:
             stretches[-1] = stretches[-1]._replace(frames=stretches[-1].frames + frames)
         else:
-            stretches.append(Stretch(frames, self._availability, self.take_mask_ops()))
+            stretches.append(Stretch(int(frames), self._availability, self.take_mask_ops()))
 
-    def _describe(self, present: Mask, disagree: bool, cut_off: bool) -> Availability:
+    def _describe(self, present: Mask, cut_off: bool) -> Availability:
         registry, table = self._registry, self.states.table
         states, owners = table["state"], registry.owners.copy()
-        distrusted = (states == QUARANTINED) | (states == ABSENT)
-        passing = np.flatnonzero(distrusted & (table["trusted_at"] == 0))
-        distrusted[passing[MAX_PASSING_NAMES:]] = False
+        quarantined, absent = states == QUARANTINED, states == ABSENT
+        absent[np.flatnonzero(absent & (table["trusted_at"] == 0))[MAX_PASSING_NAMES:]] = False
+        spared = (states == SUSPECT) & self.states.never_dropped()
         return Availability(
-            usable=present & (states != QUARANTINED)[owners],
-            trusted=present & ((states == TRUSTED) | (states == SUSPECT))[owners],
+            usable=present & ~quarantined[owners],
+            trusted=present & ((states == TRUSTED) | spared)[owners],
             owners=owners,
-            distrusted=tuple(registry.sensors[sensor] for sensor in np.flatnonzero(distrusted)),
-            flagged=frozenset(self.states.faults),
+            distrusted=self._names(np.flatnonzero(quarantined | absent)),
+            quarantined=self._names(np.flatnonzero(quarantined)),
+            hidden=frozenset(
+                sensor for sensor, fault in self.states.faults.items() if fault.hidden
+            ),
+            suspect=frozenset(np.flatnonzero((states == SUSPECT) & ~spared).tolist()),
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
-            disagreement=disagree,
+            unfamiliar=bool(self._unfamiliar),
             unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

@@ -5,11 +5,12 @@ detector have found a fault, and whether it has served its probation. A kernel c
 reduces them to one event. The event, or an operator's decision, then selects the next state from
 `TRANSITIONS`. Only `SensorStateMachine._transition` changes a state.
 
-While a sensor has a fault, its readings since the onset are hidden from the tasks' memories.
-When the fault is cleared, they are restored if it was only suspected, and else discarded.
+While a sensor has a confirmed fault, or fails its channel checks, its readings since the onset are
+hidden from the tasks' memories. They are discarded when the fault ends, or restored if labels or an
+operator show that it was none.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,13 +21,11 @@ from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
-from iobt_edge.kernels.trust.frames import SensorFrames
+from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import (
     ABSENT,
     CONFIRMED,
-    EVIDENCE,
     NO_FAULT,
-    PASSED,
     PROBATION,
     QUARANTINE,
     QUARANTINED,
@@ -38,7 +37,7 @@ from iobt_edge.kernels.trust.state import (
     VOUCH,
     advance,
 )
-from iobt_edge.protocol import Decision, State
+from iobt_edge.protocol import Decision, FaultKind, State
 from iobt_edge.trust.detector import Diagnosis
 
 # A sensor is UNHEARD until its first reading. The events are its fault level, or else: UNPROVEN, no
@@ -51,7 +50,7 @@ TRANSITIONS = np.array([
     (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # PROBATION
     (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # TRUSTED
     (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # SUSPECT
-    (PROBATION, QUARANTINED, QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # QUARANTINED
+    (PROBATION, SUSPECT,     QUARANTINED, PROBATION, ABSENT,  QUARANTINED, TRUSTED),  # QUARANTINED
     (TRUSTED,   SUSPECT,     QUARANTINED, PROBATION, ABSENT,  ABSENT,      ABSENT),   # ABSENT
 ])
 # fmt: on
@@ -64,7 +63,7 @@ PUBLISHED = {  # each state's name and trust
     ABSENT: (State.ABSENT, 0.0),
 }
 PROBATION_FRAMES = 16
-MAX_FAILURES = 6  # each recent one doubles probation and recovery: exponential backoff
+MAX_FAILURES = 6  # each recent one doubles probation: exponential backoff
 FORGIVEN_AFTER = 1024  # trusted frames that cancel one failure; doubled likewise
 _DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RELEASE: "released"}
 
@@ -73,18 +72,31 @@ _DONE = {Decision.QUARANTINE: "quarantined", Decision.PIN: "pinned", Decision.RE
 class Fault:
     """The description of an open fault. Its level is in the state table."""
 
-    hidden_since: int
     reason: str
-    feature: str | None
-    by_detector: bool  # not by the channel checks, nor by an operator
+    onset: int
+    onset_time: float
+    found_at: int
+    hidden: bool = True
+    by_detector: bool = False  # not by the channel checks, nor by an operator
+    feature: str | None = None
+    kind: FaultKind | None = None
+
+    @property
+    def ending(self) -> str:
+        return "its checks no longer fail" if self.hidden else "the doubt has passed"
 
 
 class SensorStateMachine:
-    def __init__(self, registry: FeatureRegistry, journal: Callable[[Entry], None] | None) -> None:
+    def __init__(
+        self,
+        registry: FeatureRegistry,
+        never_dropped: Collection[str],
+        journal: Callable[[Entry], None] | None,
+    ) -> None:
         self.faults: dict[int, Fault] = {}  # by sensor
         self.mask_ops: list[MaskOp] = []  # for the tasks' memories, until they are collected
         self.revision = 0  # counts changes of states and faults
-        self._registry, self._journal = registry, journal
+        self._registry, self._never_dropped, self._journal = registry, never_dropped, journal
         new = np.zeros((), SENSOR_STATE)
         new["probation"] = PROBATION_FRAMES
         self._table = registry.by_sensor(new)
@@ -103,69 +115,73 @@ class SensorStateMachine:
             SensorStatus(change, self._decision(sensor)) for sensor, change in changes if change
         ]
 
-    def frames_until_change(self, frames: SensorFrames, check_interval: int) -> int:
-        """The fewest frames after which anything can change, unless the detector finds a fault."""
-        all_passed = np.zeros(frames.alive.shape, EVIDENCE)
-        all_passed["result"][-frames.seqs[0] % check_interval :: check_interval] = PASSED
-        return self._run(self.table.copy(), frames, all_passed) + 1 or len(frames.seqs)
+    def never_dropped(self) -> Mask:
+        entries, mask = self._registry.entries, np.zeros(len(self.table), np.bool_)
+        for name in self._never_dropped:
+            if name in entries:
+                mask[entries[name].number] = True
+        return mask
 
-    def count(self, frames: SensorFrames, evidence: NDArray[Any]) -> dict[int, int]:
-        """Take frames, of which only the last may change anything.
+    def count(
+        self, levels: Indices, reported: Mask, alive: Mask, channel_faults: NDArray[Any]
+    ) -> tuple[int, dict[int, bool]]:
+        """Take frames, up to the first that changes anything.
 
-        Returns the sensors to `settle`, each with the fault level that it had before.
+        Returns how many, and the sensors to `settle`, each with whether its fault has changed.
         """
-        table = self.table
-        before = table["fault"].copy()
-        if self._run(table, frames, evidence) < 0:
-            return {}
-        moves = TRANSITIONS[table["state"], self._events.array] != table["state"]
-        changed = np.flatnonzero(moves | (table["fault"] != before))
-        return dict(zip(changed.tolist(), before[changed].tolist(), strict=True))
+        table, events, new = self.table, self._events.array, np.empty(len(levels), np.bool_)
+        sensors = self._registry.max_silence > 0, self.never_dropped(), levels
+        count = advance(table, TRANSITIONS, *sensors, reported, alive, channel_faults, events, new)
+        changed = np.flatnonzero(new | (TRANSITIONS[table["state"], events] != table["state"]))
+        return count, {sensor: bool(new[sensor]) for sensor in changed.tolist()}
 
-    def raise_fault(self, sensor: int, diagnosis: Diagnosis, by_detector: bool, seq: int) -> None:
-        """Describe a fault that `count` has found, or has found to be worse."""
-        feature, record = self._registry.features[diagnosis.column], self.table[sensor]
-        self._open(sensor, diagnosis.reason, feature, by_detector)
-        if record["fault"] == CONFIRMED:
-            backoff = 2 ** self._count_failure(record, seq)
-            record["recovery"] = backoff * diagnosis.recovery
-            record["severe_recovery"] = backoff * diagnosis.severe_recovery
-            record["probation"] = backoff * PROBATION_FRAMES
+    def begin_fault(self, sensor: int, diagnosis: Diagnosis, seq: int) -> Fault:
+        """Describe a fault that `count` has found."""
+        record, (column, kind, reason, onset, onset_time) = self.table[sensor], diagnosis
+        if confirmed := record["fault"] == CONFIRMED:
+            record["probation"] = 2 ** self._count_failure(record, seq) * PROBATION_FRAMES
+        hidden, by_detector = bool(confirmed or record["by_channel"]), not record["by_channel"]
+        feature = self._registry.features[column]
+        fault = Fault(reason, onset, onset_time, seq, hidden, by_detector, feature, kind)
+        return self._open(sensor, fault)
 
-    def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
-        """Close a fault. The state follows in the next frame."""
-        record, fault = self.table[sensor], self.faults.pop(sensor)
-        since = {MaskKind.DISCARD: fault.hidden_since, MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
-        if self._journal and since < seq:
-            self._journal(Masked(self._registry.sensors[sensor], since, seq))
-        record["fault"], record["recovery"], record["severe_recovery"] = NO_FAULT, 0, 0
+    def end_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
+        """Close the description of a fault. `kind` is what becomes of any hidden readings."""
+        if (fault := self.faults.pop(sensor)).hidden:
+            since = {MaskKind.DISCARD: fault.onset, MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
+            if self._journal and since < seq:
+                self._journal(Masked(self._registry.sensors[sensor], since, seq))
+            self.mask_ops.append(MaskOp(kind, sensor, seq))
         self._remarks.array[sensor] = remark
-        self.mask_ops.append(MaskOp(kind, sensor, seq))
         self.revision += 1
 
-    def settle(self, sensor: int, seq: int, time: float, lost: bool) -> list[SensorChange]:
+    def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
+        """End a fault between frames. The state follows in the next one."""
+        self.end_fault(sensor, kind, seq, remark)
+        self.table[["fault", "by_channel"]][sensor] = NO_FAULT, False
+
+    def settle(
+        self, sensor: int, seq: int, time: float, lost: bool, new_fault: bool
+    ) -> list[SensorChange]:
         """Apply the sensor's event of the last frame that was counted."""
         moved = self._transition(sensor, self._events.array[sensor], seq)
-        return [self._publish(sensor, time, lost)] if moved else []
+        return [self._publish(sensor, time, lost)] if moved or new_fault else []
 
     def decide(
         self, sensor: int, decision: Decision, note: str, seq: int, time: float
     ) -> SensorChange:
         """Take an operator's decision. It holds from now on, also for a sensor that is absent."""
-        record = self.table[sensor]
+        record, fault = self.table[sensor], self.faults.get(sensor)
         remark = f"{_DONE[decision]} by an operator" + (f": {note}" if note else "")
         if decision is Decision.QUARANTINE:
-            if not record["fault"]:
-                record["onset"], record["onset_time"] = seq, time
+            onset = (fault.onset, fault.onset_time) if fault and fault.hidden else (seq, time)
             record["fault"] = CONFIRMED
-            self._open(sensor, remark, None, by_detector=False)
+            self._open(sensor, Fault(remark, *onset, seq))
         else:
-            if record["fault"]:  # a release may follow a repair; only a pin vouches for the past
-                faulty = record["fault"] == CONFIRMED and decision is Decision.RELEASE
-                kind = MaskKind.DISCARD if faulty else MaskKind.RESTORE
+            if fault:  # a release may follow a repair; only a pin vouches for the past
+                kind = MaskKind.DISCARD if decision is Decision.RELEASE else MaskKind.RESTORE
                 self.clear_fault(sensor, kind, seq, remark)
             record["failures"] = record["probation"] = 0
-            record["onset"], record["onset_time"] = seq, time
         record["overruled"] = decision is not Decision.RELEASE
         record["trusted_at"] = record["trusted_at"] or max(seq, 1)
         self._remarks.array[sensor] = remark
@@ -187,16 +203,16 @@ class SensorStateMachine:
             decision=self._decision(sensor),
             remark=self._remarks.array[sensor],
         )
-        if not (fault := self.faults.get(sensor)):
+        if not (fault := self.faults.get(sensor)) or not fault.hidden:
             return saved
         return replace(
             saved,
             fault=fault.reason,
             feature=fault.feature,
             by_detector=fault.by_detector,
-            onset=int(record["onset"]),
-            onset_time=float(record["onset_time"]) + offset,
-            recovery=int(record["recovery"]),
+            onset=fault.onset,
+            onset_time=fault.onset_time + offset,
+            recovery=int(record["fault"] == CONFIRMED),
         )
 
     def load(self, sensor: int, saved: SensorRecord, seq: int, offset: float) -> None:
@@ -204,24 +220,17 @@ class SensorStateMachine:
         record, since, onset = self.table[sensor], saved.since + offset, None
         record["state"] = next(code for code, (name, _) in PUBLISHED.items() if name is saved.state)
         record["overruled"], record["failures"] = saved.decision is not None, saved.failures
-        record["onset"], record["onset_time"], record["trusted_at"] = seq, since, max(seq, 1)
+        record["trusted_at"], self._remarks.array[sensor] = max(seq, 1), saved.remark
         if record["state"] in (TRUSTED, SUSPECT) or saved.decision:
             record["probation"] = 0
         if saved.fault is not None:
-            onset = saved.onset_time + offset
-            record["onset"], record["onset_time"] = saved.onset, onset
+            onset, found = saved.onset_time + offset, (True, saved.by_detector, saved.feature)
             record["fault"] = CONFIRMED if saved.recovery or saved.decision else SUSPECTED
-            record["recovery"] = saved.recovery
-            self._open(sensor, saved.fault, saved.feature, saved.by_detector)
-        self._remarks.array[sensor] = saved.remark
+            record["by_channel"] = not saved.by_detector and not saved.decision
+            self._open(sensor, Fault(saved.fault, saved.onset, onset, saved.onset, *found))
         self._published.array[sensor] = SensorChange(
             since, saved.name, saved.state, _trust(record), saved.reason, onset, saved.feature
         )
-
-    def _run(self, table: NDArray[Any], frames: SensorFrames, evidence: NDArray[Any]) -> int:
-        on_change, events = self._registry.max_silence > 0, self._events.array
-        inputs = frames.seqs, frames.times, frames.reported, frames.alive, frames.channel_faults
-        return advance(table, TRANSITIONS, on_change, *inputs, evidence, events)
 
     def _transition(self, sensor: int, event: int, seq: int) -> bool:
         """Move a sensor to its next state. Says whether that is a different one."""
@@ -240,11 +249,11 @@ class SensorStateMachine:
         self.revision += 1
         return bool(after != before)
 
-    def _open(self, sensor: int, reason: str, feature: str | None, by_detector: bool) -> None:
-        onset = int(self.table["onset"][sensor])
-        if sensor not in self.faults:
-            self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, onset))
-        self.faults[sensor] = Fault(onset, reason, feature, by_detector)
+    def _open(self, sensor: int, fault: Fault) -> Fault:
+        earlier, self.faults[sensor] = self.faults.get(sensor), fault
+        if fault.hidden and not (earlier and earlier.hidden):
+            self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, fault.onset))
+        return fault
 
     def _count_failure(self, record: Any, seq: int) -> int:
         """Count a fault or an absence, and say how many recent ones came before it."""
@@ -262,17 +271,17 @@ class SensorStateMachine:
 
     def _publish(self, sensor: int, time: float, lost: bool) -> SensorChange:
         record, fault = self.table[sensor], self.faults.get(sensor)
-        state, onset, feature = PUBLISHED[record["state"]][0], None, None
+        state, onset, feature, kind = PUBLISHED[record["state"]][0], None, None, None
         if state is State.ABSENT:
             reason = "reported offline" if lost else "silent for well past its usual interval"
         elif fault and not record["overruled"]:
-            onset, feature = float(record["onset_time"]), fault.feature
+            onset, feature, kind = fault.onset_time, fault.feature, fault.kind
             reason = f"{fault.reason}; for the last {_describe_span(time - onset)}"
         else:
             first = "reporting steadily" if state is State.TRUSTED else "new"
             reason = self._remarks.array[sensor] or first
         name = self._registry.sensors[sensor]
-        change = SensorChange(time, name, state, _trust(record), reason, onset, feature)
+        change = SensorChange(time, name, state, _trust(record), reason, onset, feature, kind)
         self._published.array[sensor] = change
         return change
 

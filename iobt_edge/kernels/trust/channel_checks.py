@@ -15,7 +15,7 @@ from iobt_edge.kernels import (
     lean_kernel,
 )
 
-SOUND, STUCK, OUT_OF_RANGE = range(3)
+SOUND, STUCK, WILD, ERROR_CODE, OUT_OF_RANGE = range(5)
 
 CHANNEL_CHECK = np.dtype(  # what is known of one channel
     [
@@ -31,7 +31,7 @@ CHANNEL_CHECK = np.dtype(  # what is known of one channel
         ("reach", np.float64),  # the furthest from the centre that it has lately been
         ("run", np.int64),  # repeats of the last reading
         ("longest", np.int64),  # run
-        ("violations", np.int64),  # rises with readings out of range, and falls with the rest
+        ("violations", np.int64),  # rises with invalid readings, and falls with the rest
         ("onset", np.int64),  # of the run or of the violations
         ("onset_time", np.float64),
         ("on_change", np.bool_),  # it reports on change, so rests and jumps are normal
@@ -44,7 +44,6 @@ CHANNEL_CHECK = np.dtype(  # what is known of one channel
 CHANNEL_FAULT = np.dtype(  # the worst fault among a sensor's channels in one frame
     [
         ("kind", np.int8),
-        ("still", np.bool_),  # for longer than ever before, which is no fault if most sensors are
         ("column", np.int32),
         ("reading", np.float32),
         ("longest", np.int64),
@@ -58,9 +57,43 @@ MIN_READINGS = 32  # or changes, before a channel's past says anything
 SPIKE = 2.5  # times its reach
 SPIKE_CREDIT = 1.25  # each spike adds to the reach, so that pulses become normal if they recur
 DECAY = 1 / 1024  # per reading, of centre and reach
-MAX_VIOLATIONS = 3  # readings out of range, soon after one another, that make a fault
-VIOLATION_WEIGHT = 8  # readings in range that make up for one that is not
+MAX_VIOLATIONS = 3  # invalid readings, soon after one another, that make a fault
+VIOLATION_WEIGHT = 8  # of each, where a valid reading takes off 2
+MIN_RUN, RUN_FACTOR = 12, 4  # a channel is stuck after this many repeats, plus this times its record
 STILL = 4  # repeats from which a run can count as shared with other sensors
+# If over this share of the sensors is still at once, it is the site that has stopped. While labels
+# arrive, they vouch for a smaller share.
+ALL_STILL, MOST_STILL = 0.8, 0.5
+MIN_WILD_READINGS = 16
+WILD_SPANS, WILD_FACTOR = 20, 500  # times the span of its past, and times the past's magnitude
+# A channel that has idled below IDLE, as power, flow and light do, may jump to anything up to this.
+IDLE, MAX_FROM_IDLE = 5, 1e6
+
+
+@inner_kernel
+def _invalidity(check: Any, value: float, error_codes: Readings) -> int:
+    """Why a reading cannot be true, or SOUND."""
+    if not check["floor"] <= value <= check["ceiling"]:
+        return OUT_OF_RANGE
+    low, high = check["lowest"], check["highest"]
+    beyond = max(low - value, value - high)
+    if beyond <= high - low or check["ceiling"] < np.inf:  # a range that is given says it all
+        return SOUND
+    for code in error_codes:
+        if value == code:
+            return ERROR_CODE
+    if check["readings"] < MIN_WILD_READINGS or beyond <= WILD_SPANS * (high - low):
+        return SOUND
+    limit = max(WILD_FACTOR * max(abs(low), abs(high), IDLE), MAX_FROM_IDLE * (0 <= low < IDLE))
+    flipped = IDLE <= low < high < 2 * low and value < -high  # a steady level has changed its sign
+    return WILD if abs(value) > limit or flipped else SOUND
+
+
+@lean_kernel
+def mask_invalid(checks: NDArray[Any], error_codes: Readings, row: Readings) -> None:
+    for column, value in enumerate(row):
+        if _invalidity(checks[column], value, error_codes):
+            row[column] = np.nan
 
 
 @inner_kernel
@@ -80,18 +113,18 @@ def _may_rest(check: Any) -> bool:
 
 
 @inlined_kernel
-def _take(check: Any, value: float, shared_spike: bool, shared_rest: bool) -> bool:
+def _take(check: Any, value: float, invalidity: int, shared_spike: bool, shared_rest: bool) -> bool:
     """Take a fresh reading. Says whether a run or a violation begins here."""
-    if not check["floor"] <= value <= check["ceiling"]:
+    if invalidity:
         begins = check["violations"] == 0
         check["violations"] = min(
-            check["violations"] + VIOLATION_WEIGHT, 2 * MAX_VIOLATIONS * VIOLATION_WEIGHT
+            check["violations"] + VIOLATION_WEIGHT, MAX_VIOLATIONS * VIOLATION_WEIGHT
         )
-        if check["violations"] > (MAX_VIOLATIONS - 1) * VIOLATION_WEIGHT:
-            check["fault"] = OUT_OF_RANGE
+        if check["violations"] > (MAX_VIOLATIONS - 1) * VIOLATION_WEIGHT or check["on_change"]:
+            check["fault"] = invalidity
         check["masked"], check["last"], check["run"] = True, value, 0
         return bool(begins)
-    check["violations"] = max(check["violations"] - 1, 0)
+    check["violations"] = 0 if check["on_change"] else max(check["violations"] - 2, 0)
 
     spike = _is_spike(check, value) and not shared_spike
     repeats = value == check["last"]
@@ -119,8 +152,7 @@ def _take(check: Any, value: float, shared_spike: bool, shared_rest: bool) -> bo
         check["reach"] = max(check["reach"] * (1 - DECAY), abs(value - check["centre"]))
 
     if check["violations"] == 0:
-        # Run lengths have a long tail, so a channel that does repeat is allowed far more.
-        too_long = check["run"] > 8 and (check["run"] - 8) ** 2 > 16.0 * (check["longest"] + 1) ** 3
+        too_long = check["run"] > MIN_RUN + RUN_FACTOR * check["longest"]
         familiar = check["changes"] >= MIN_READINGS
         check["fault"] = STUCK if too_long and familiar and not _may_rest(check) else SOUND
     return not repeats and check["violations"] == 0
@@ -131,8 +163,10 @@ def check_channels(
     seqs: Indices,
     times: Reals,
     fresh: Mask,
+    teaching: Mask,
     owners: Indices,
     checks: NDArray[Any],
+    error_codes: Readings,
     marks: Mask,
     values: Readings,
     shown: Readings,
@@ -153,26 +187,23 @@ def check_channels(
                 if _is_spike(check, value):
                     spiking[sensor] = True
             undecided = check["run"] > STILL or not sound[sensor]
-            if (
-                undecided
-                and check["fault"] == SOUND
-                and not np.isnan(value)
-                and not _may_rest(check)
-            ):
+            lively = 2 * check["changes"] > check["readings"] or not _may_rest(check)
+            if undecided and lively and check["fault"] == SOUND and not np.isnan(value):
                 sound[sensor] = True
                 still[sensor] |= check["run"] > max(check["longest"] - 1, STILL)
         reporting = spikes = voters = rests = 0
         for sensor in range(len(heard)):
             reporting, spikes = reporting + heard[sensor], spikes + spiking[sensor]
             voters, rests = voters + sound[sensor], rests + still[sensor]
-            faults[frame, sensor]["still"] = still[sensor]
 
-        most_spike, most_rest = 2 * spikes > max(reporting, 2), 2 * rests > max(voters, 2)
+        most_spike, most_rest = 2 * spikes > max(reporting, 2), rests > max((MOST_STILL if teaching[frame] else ALL_STILL) * voters, 1)
         for column, sensor in enumerate(owners):
             check, value = checks[column], values[frame, column]
             shared_rest = most_rest and check["fault"] == SOUND
-            if fresh[frame, column] and _take(check, value, most_spike, shared_rest):
-                check["onset"], check["onset_time"] = seqs[frame], times[frame]
+            if fresh[frame, column]:
+                invalidity = _invalidity(check, value, error_codes)
+                if _take(check, value, invalidity, most_spike, shared_rest):
+                    check["onset"], check["onset_time"] = seqs[frame], times[frame]
             shown[frame, column] = value
             if np.isnan(value):
                 continue

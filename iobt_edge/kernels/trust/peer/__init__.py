@@ -1,1 +1,0 @@
-"""The peer detector's kernels."""

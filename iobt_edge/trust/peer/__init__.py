@@ -1,1 +1,0 @@
-"""The detector that compares each sensor with the sensors most correlated with it."""

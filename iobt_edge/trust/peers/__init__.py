@@ -1,0 +1,1 @@
+"""The detector that checks each sensor against its peers."""

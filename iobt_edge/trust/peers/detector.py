@@ -1,0 +1,271 @@
+"""Checks each sensor against what the others lead us to expect.
+
+A sensor is *suspect* while its errors are unlike those of the labelled frames (suspicion.py). Its
+fault is *confirmed* when its error jumps beyond anything in the site's past (evidence.py). When
+over a third of the sensors are off at once, the site has changed, and nobody is blamed.
+"""
+
+import numpy as np
+
+from iobt_edge.events import Checkability
+from iobt_edge.features.frames import Frames
+from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.journal import MIN_SEQ
+from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.trust.state import CONFIRMED, NO_FAULT, SUSPECTED
+from iobt_edge.protocol import split_feature
+from iobt_edge.settings import EngineSettings
+from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Window
+from iobt_edge.trust.label_evidence import TestedChannel
+from iobt_edge.trust.peers import reasons
+from iobt_edge.trust.peers.evidence import AGREES, LinearEvidence, NeighbourEvidence
+from iobt_edge.trust.peers.linear import LinearModel
+from iobt_edge.trust.peers.neighbours import NeighbourModel
+from iobt_edge.trust.peers.reference import RECENT, Reference, Sample
+from iobt_edge.trust.peers.scaling import MIN_FRAMES, Scaling
+from iobt_edge.trust.peers.suspicion import Suspicion
+
+MIN_AGE = 192  # rounds before there is a past to compare with
+AG, PK = .9, 2.5
+OT = 0.25
+LM = 1
+YOUTH = 512  # rounds: at this age, when records rest on little, the margin is doubled
+REFIT_GROWTH = 1 / 4  # of the site's age, between fits
+NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
+DEFAULT_TOLERANCE = 0.7  # deviations
+MANY = 1 / 3  # of the sensors
+AGREEING_CHECKS = 2  # in a row, that clear a confirmed fault
+MAX_FAULT_SHARE = 1 / 2  # of the site's age, after which a lasting change is the new normal
+RETRY = 64  # rounds before linear errors that could not be pinned on anyone are looked at again
+
+_FAULT = np.dtype([("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("expires", np.int64)])
+
+
+class PeerDetector(Detector):
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        super().__init__(settings, registry)
+        self._reference, self._suspicion = Reference(settings, registry), Suspicion(registry)
+        self._neighbours = NeighbourEvidence(registry, self._tolerances)
+        self._linear = LinearEvidence(registry, self._tolerances)
+        self._faults = registry.by_sensor(np.zeros((), _FAULT))
+        self._taught: Frames | None = None
+        self._taught_is_new = self._fitted = False
+        self._next_fit, self._next_isolation = MIN_AGE, 0
+        registry.on_release(self._release)
+
+    def check(self, window: Window, pinned: Mask) -> None:
+        levels = self.levels.array
+        if not (rounds := self._reference.take(window, levels == CONFIRMED)):
+            return
+        if taught := window.labelled.mean() > 0.5:
+            self._suspicion.reset(levels != CONFIRMED)
+            levels[levels == SUSPECTED], self.unfamiliar = NO_FAULT, ()
+            if not levels.any():
+                return
+        if not self._fit():
+            return
+        known = slice(self._neighbours.model.scaling.sensors)  # later ones wait for the next fit
+        levels, pinned, recent = levels[known], pinned[known], self._reference.recent(rounds)
+        faulty = levels == CONFIRMED
+        errors = self._errors(self._neighbours.model, recent, ~faulty)
+        latest = self._neighbours.add(errors, NEIGHBOUR_STRIDE, faulty)
+        linear, peers = self._measure_linear(rounds, faulty)
+        self._release_agreeing(latest, linear)
+        if taught:
+            return
+
+        model = self._suspicion.model
+        if model and model is not self._neighbours.model:
+            errors = self._errors(model, recent, ~faulty)
+        self._suspicion.add(errors, NEIGHBOUR_STRIDE)
+        explained = pinned | (
+            self._suspicion.explains(errors) & (model is not self._neighbours.model)
+        )
+        present = ~np.isnan(latest)
+        self._confirm(linear, peers, explained, present)
+        self._suspect(pinned, present)
+
+    def diagnose(self, sensor: int) -> Diagnosis:
+        recent, sound = self._reference.recent(RECENT), self._sound()
+        if self.levels.array[sensor] == CONFIRMED and self._faults.array["linear"][sensor]:
+            scaling = self._linear.model.scaling
+            peers = sound[scaling.owners] & ~np.isnan(scaling.z_scores(recent.values[-1:])[0])
+            residuals = self._linear.model.residuals(recent.values, peers)
+        else:
+            confirmed = self.levels.array[sensor] == CONFIRMED or not self._suspicion.model
+            model = self._neighbours.model if confirmed else self._suspicion.model
+            assert model
+            scaling = model.scaling
+            residuals = (scaling.z_scores(recent.values) - model.expected(recent.values, sound)).astype(float)
+        return reasons.diagnose(sensor, recent, residuals, scaling, self.registry.features)
+
+    def teach(self, frames: Frames) -> None:
+        self._taught, self._taught_is_new = frames, True
+
+    def exclude(self, sensor: int, since: int) -> None:
+        self._reference.exclude(sensor, since)
+
+    def accept(self, sensor: int) -> None:
+        if self._fitted:
+            self._neighbours.accept(sensor)
+            faulty = self.levels.array[: len(self._neighbours.bars())] == CONFIRMED
+            scaling, recent = self._linear.model.scaling, self._reference.recent(RECENT)
+            errors = self._linear.measure(recent, self._linear_peers(recent, faulty))[0]
+            self._linear.accept(errors, scaling.owners == sensor)
+        self._suspicion.reset(sensor)
+        self._faults.reset(sensor)
+        super().accept(sensor)
+
+    def forget(self, sensor: int) -> None:
+        self.accept(sensor)
+        self._neighbours.restart(sensor)
+        self._reference.exclude(sensor, MIN_SEQ)
+        self._fitted = False
+
+    def channels_to_test(self, column: int) -> list[TestedChannel]:
+        if not self._fit():
+            return []
+        return reasons.tested_channels(column, self._linear.model.scaling)
+
+    def expected(self, row: Readings) -> Readings:
+        expected = np.full_like(row, np.nan)
+        if self._fitted and len(row) == len(self.registry.features):
+            model, scaling = self._neighbours.model, self._neighbours.model.scaling
+            scores = model.expected(row[None], self._sound())[0]
+            expected[scaling.columns] = scaling.centres + scaling.deviations * scores
+        return expected
+
+    def checkability(self) -> list[Checkability]:
+        if not self._fit():
+            return []
+        return reasons.checkability(self._neighbours, self._linear, self.registry)
+
+    def arrays(self) -> Arrays:
+        return {**self._reference.arrays(), "sensors/faults": self._faults.array}
+
+    def _fit(self) -> bool:
+        """Fit the models if that is due. Says whether there are any."""
+        reference, registry = self._reference, self.registry
+        if reference.rounds < MIN_AGE:
+            return False
+        if refit := not self._fitted or reference.rounds >= self._next_fit:
+            self._next_fit = reference.rounds + int(reference.age * REFIT_GROWTH)
+            margin = self.settings.quarantine_margin * (1 + YOUTH / reference.age)
+            self._neighbours.use(NeighbourModel(sample := reference.sample(), registry), margin)
+            self._linear.use(LinearModel(sample, registry), margin * LM)
+            self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
+            self._fitted = True
+        if refit or self._taught_is_new:
+            taught = self._taught_model()
+            self._suspicion.use(taught or self._neighbours.model, taught is not None)
+            self._taught_is_new = False
+        return True
+
+    def _taught_model(self) -> NeighbourModel | None:
+        if (frames := self._taught) is None or len(frames) < MIN_FRAMES:
+            return None
+        values = np.full((len(frames), len(self.registry.features)), np.nan, np.float32)
+        values[:, : frames.values.shape[1]] = frames.values[:, : values.shape[1]]
+        spacing = float(np.median(np.diff(frames.seqs)).clip(min=1))
+        sensors = self._neighbours.model.scaling.sensors
+        return NeighbourModel(Sample(values, spacing, sensors), self.registry)
+
+    def _errors(self, model: NeighbourModel, recent: Window, peers: Mask) -> Readings:
+        rows = slice((len(recent.seqs) - 1) % NEIGHBOUR_STRIDE, None, NEIGHBOUR_STRIDE)
+        errors = model.errors(recent.values[rows], peers)
+        current = recent.reported[:, : len(peers)].any(axis=0) & ~recent.labelled[rows, None]
+        return np.where(current | ~peers, errors, np.float32(np.nan))
+
+    def _sound(self) -> Mask:
+        return np.asarray(self.levels.array[: len(self._neighbours.bars())] != CONFIRMED)
+
+    def _linear_peers(self, recent: Window, faulty: Mask) -> Mask:
+        scaling = self._linear.model.scaling
+        missing = np.isnan(recent.values[-LinearEvidence.SPAN :, scaling.columns]).mean(axis=0)
+        return np.asarray(~faulty[scaling.owners] & (missing < 0.25))
+
+    def _measure_linear(self, rounds: int, faulty: Mask) -> tuple[Reals, Mask]:
+        """Each sensor's worst linear error, in bars; and the channels that served as predictors."""
+        recent, scaling = self._reference.recent(LinearEvidence.SPAN), self._linear.model.scaling
+        errors, ratios = self._linear.measure(recent, peers := self._linear_peers(recent, faulty))
+        self._linear.follow(errors, rounds, peers)
+        return scaling.worst_by_sensor(ratios), peers
+
+    def _release_agreeing(self, latest: Reals, linear: Reals) -> None:
+        levels, faults = self.levels.array, self._faults.array
+        for sensor in np.flatnonzero(levels[: len(latest)] == CONFIRMED).tolist():
+            fault = faults[sensor]
+            if not fault["expires"]:  # it was found before a restart
+                fault["expires"] = self._expiry()
+            if np.isnan(latest[sensor]) and np.isfinite(self._neighbours.bars()[sensor]):
+                continue
+            mean = self._neighbours.ratios()[sensor]
+            fault["peak"] = max(fault["peak"], mean)
+            if fault["linear"]:
+                agrees = linear[sensor] < AGREES
+            else:
+                agrees = mean < AG or not latest[sensor] >= fault["peak"] / PK
+            fault["agreeing"] = (fault["agreeing"] + 1) * agrees
+            if fault["agreeing"] >= AGREEING_CHECKS:
+                levels[sensor] = NO_FAULT
+                self._neighbours.restart(sensor, np.nan_to_num(latest[sensor]))
+                self._suspicion.reset(sensor)
+                faults[sensor] = 0
+            elif self._reference.rounds >= fault["expires"]:
+                self.accept(sensor)
+
+    def _confirm(self, linear: Reals, peers: Mask, explained: Mask, present: Mask) -> None:
+        levels = self.levels.array[: len(linear)]
+        sound, rounds = levels != CONFIRMED, self._reference.rounds
+        large = np.flatnonzero(sound & (self._neighbours.ratios() > 1))
+        retry = rounds >= self._next_isolation and (sound & (linear > 1)).any()
+        if not len(large) and not retry:
+            return
+        recent, room = (
+            self._reference.recent(RECENT),
+            MANY * present.sum() - (~sound & present).sum(),
+        )
+        blamed = large[(self._neighbours.abrupt(recent, sound) & ~explained)[large]]
+        others = np.delete((self._neighbours.ratios() > AGREES) & sound, large).sum()
+        if len(large) > room or others > OT * present.sum():
+            blamed = large[:0]
+        self._neighbours.accept(np.setdiff1d(large, blamed))
+        by_linear = []
+        if retry and not len(large):
+            by_linear = [s for s in self._linear.isolate(recent, peers, room) if not explained[s]]
+            self._next_isolation = rounds + (0 if by_linear else RETRY // 4)
+        for sensor in [*blamed.tolist(), *by_linear]:
+            levels[sensor] = CONFIRMED
+            self._faults.array[sensor] = sensor in by_linear, 0, 0, self._expiry()
+
+    def _suspect(self, pinned: Mask, present: Mask) -> None:
+        levels = self.levels.array[: len(present)]
+        judged = present & (levels != CONFIRMED)
+        unusual = self._suspicion.unusual() & judged
+        enough = (MANY / 2 if self.unfamiliar else MANY) * present.sum()
+        many = unusual.sum() > max(enough, 1)
+        self.unfamiliar = (
+            (self.unfamiliar or tuple(np.flatnonzero(unusual).tolist())) if many else ()
+        )
+        suspects = self._suspicion.suspects(levels == SUSPECTED, judged) & ~pinned
+        if self.unfamiliar:
+            suspects &= levels == SUSPECTED
+        levels[judged] = np.where(suspects, SUSPECTED, NO_FAULT)[judged]
+
+    def _expiry(self) -> int:
+        return self._reference.rounds + max(int(self._reference.age * MAX_FAULT_SHARE), MIN_AGE)
+
+    def _tolerances(self, scaling: Scaling) -> Reals:
+        features = map(self.registry.features.__getitem__, scaling.columns.tolist())
+        given = [self.settings.tolerance_of(*split_feature(feature)) for feature in features]
+        tolerances = np.array(given, float) / scaling.deviations
+        return np.where(np.isnan(tolerances), DEFAULT_TOLERANCE, tolerances)
+
+    def _release(self, released: Released) -> None:
+        if self._taught is not None:
+            self._taught.values[:, released.among(self._taught.values.shape[1])] = np.nan
+        if self._fitted:
+            models = self._neighbours.model, self._linear.model, self._suspicion.model
+            used = np.concatenate([model.scaling.columns for model in models if model])
+            self._fitted = not np.isin(used, released.columns).any()
+        self.unfamiliar = tuple(s for s in self.unfamiliar if s not in released.sensors)

@@ -1,0 +1,159 @@
+"""The second level of trust: has a sensor's error jumped beyond anything in its past?
+
+Both tests compare a recent mean error with a *bar*, which comes from the margin, the sensor's record
+and its tolerance. The *record* is the worst cross-validated mean error of its past, or its recent
+level if that is higher. An error that grows gradually, as a season's does, raises that level as it
+goes. One that passes the bar must also have come with a jump in the sensor's own readings.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.trust.detector import Window
+from iobt_edge.trust.peers.linear import LinearModel
+from iobt_edge.trust.peers.neighbours import NeighbourModel
+from iobt_edge.trust.peers.scaling import Scaling, mean_of_known, moving_means
+
+Tolerances = Callable[[Scaling], Reals]  # by channel, in deviations
+
+ODD = 1
+
+class NeighbourEvidence:
+    """For errors that are large and lasting, in any minority of the sensors at once."""
+
+    SPAN, LEVEL_SPAN = 96, 256  # rounds over which the mean, and the level, follow the errors
+    RECORD_SHARE = 1 / 20  # of the past, the least that must be that bad to set a record
+    MAX_BARS = 3  # that one error can count for, so that a brief outlier is not a fault
+    ABRUPT = 0.6  # of the error, that must have come at once
+
+    def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
+        self._tolerances = tolerances
+        self._mean, self._level = registry.by_sensor(0.0), registry.by_sensor(0.0)
+
+    def use(self, model: NeighbourModel, margin: float) -> None:
+        self._margin = margin
+        self.model, scaling = model, model.scaling
+        length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(model.held_out))
+        records = moving_means(model.held_out, length).max(axis=0)
+        self._records = np.where(scaling.worst_by_sensor(scaling.measured), records, np.inf)
+        self._tolerance = scaling.worst_by_sensor(self._tolerances(scaling))
+
+    def bars(self) -> Reals:
+        """By sensor."""
+        level = self._level.array[: len(self._records)]
+        return np.asarray(self._margin * np.maximum(self._records, level) + self._tolerance)
+
+    def add(self, errors: Readings, rounds_each: int, faulty: Mask) -> Reals:
+        """Returns each sensor's mean error in these frames, in bars; NaN if it was not checked."""
+        mean, level, bars = self._mean.array[: len(faulty)], self._level.array, self.bars()
+        latest, counts = mean_of_known(np.minimum(errors, self.MAX_BARS * bars))
+        mean += (latest - mean) * (1 - (1 - rounds_each / self.SPAN) ** counts)
+        rates = ~faulty * counts * rounds_each / self.LEVEL_SPAN
+        level[: len(faulty)] += (mean - level[: len(faulty)]) * rates
+        return np.where(counts, latest / bars, np.nan)
+
+    def ratios(self) -> Reals:
+        return np.asarray(self._mean.array[: len(self._records)] / self.bars())
+
+    def abrupt(self, recent: Window, peers: Mask) -> Mask:
+        """The sensors whose readings have lately jumped by most of their error."""
+        scaling = self.model.scaling
+        steps = scaling.worst_by_sensor(scaling.abruptness(recent.values))
+        errors = mean_of_known(self.model.errors(recent.values[-16::2], peers))[0]
+        return np.asarray(steps >= self.ABRUPT * errors)
+
+    def accept(self, sensors: Indices | int) -> None:
+        """Take their present errors as their level."""
+        self._level.array[sensors] = np.maximum(self._level.array, self._mean.array)[sensors]
+
+    def restart(self, sensor: int, ratio: float = 0.0) -> None:
+        """Take this many bars as its mean error."""
+        self._mean.array[sensor] = ratio and ratio * self.bars()[sensor]
+        self.accept(sensor)
+
+
+class LinearEvidence:
+    """For a channel that breaks a close relation, even with readings that look normal alone."""
+
+    # These are as above.
+    SPAN, LEVEL_SPAN = 16, 128
+    RECORD_SHARE = 1 / 64
+    MAX_BARS = 2
+    ABRUPT = 1 / 3
+    # Errors that persist have had few independent chances to set a record, so it is multiplied by
+    # up to this much, as their autocorrelation over that share of the past goes from 0 to 1.
+    PERSISTENCE = 15
+
+    def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
+        self._tolerances = tolerances
+        self._level = registry.by_column(0.0)
+
+    def use(self, model: LinearModel, margin: float) -> None:
+        self._margin = margin
+        self.model, self._tolerance = model, self._tolerances(model.scaling)
+        self._length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(model.scaling.past))
+        self._ranges = moving_means(abs(model.scaling.past), self._length).max(axis=0).clip(min=2)
+        self._records: tuple[bytes, Reals, Reals] | None = None
+
+    def bars(self, peers: Mask) -> tuple[Reals, Reals]:
+        """By channel, its bar and its usual error, with these channels as predictors."""
+        if not self._records or self._records[0] != peers.tobytes():
+            past, lag = self.model.fit(peers).held_out, max(int(self._length), 1)
+            persistence = (past[lag:] * past[:-lag]).sum(axis=0) / (past**2).sum(axis=0).clip(
+                1e-9
+            )
+            records = moving_means(abs(past), self._length).max(axis=0)
+            records *= 1 + (self.PERSISTENCE - 1) * persistence.clip(0, 1)
+            records[~self.model.scaling.measured] = np.inf
+            self._records = peers.tobytes(), records, abs(past).mean(axis=0)
+        _, records, usual = self._records
+        level = self._level.array[self.model.scaling.columns]
+        return np.maximum(self._margin * np.maximum(records, level), self._tolerance), usual
+
+    def measure(self, recent: Window, peers: Mask) -> tuple[Reals, Reals]:
+        """By channel, its mean error over the span, in deviations and in bars."""
+        scaling, bars = self.model.scaling, self.bars(peers)[0]
+        errors = abs(self.model.residuals(recent.values[-self.SPAN :], peers))
+        errors[~recent.reported[-self.SPAN :, scaling.owners]] = np.nan
+        capped = np.nansum(np.minimum(errors, self.MAX_BARS * bars), axis=0) / self.SPAN
+        return mean_of_known(errors)[0], capped / bars
+
+    def follow(self, errors: Reals, rounds: int, sound: Mask) -> None:
+        columns = self.model.scaling.columns[sound]
+        self._level.array[columns] += (errors[sound] - self._level.array[columns]) * (
+            rounds / self.LEVEL_SPAN
+        )
+
+    def isolate(self, recent: Window, peers: Mask, most: float) -> list[int]:
+        """The sensors to blame. None, if that would be over `most`.
+
+        One sensor's error leaks into the others' residuals. So the worst is left out and the rest
+        are tested again, until they agree. Then each that was left out is tested against them. A sensor
+        outside its past range is left to the other test, since a process event looks the same.
+        """
+        scaling, peers, blamed = self.model.scaling, peers.copy(), list[int]()
+        steps = scaling.abruptness(recent.values[-2 * self.SPAN :])
+
+        def failing() -> Reals:
+            errors, ratios = self.measure(recent, peers)
+            return np.asarray(
+                (ratios > 1) * (ST * steps >= errors) * errors / (self.bars(peers)[1] + 0.02)
+            )
+
+        while (sizes := failing() * peers).any():
+            blamed.append(int(scaling.owners[sizes.argmax()]))
+            peers &= scaling.owners != blamed[-1]
+            if len(blamed) > most or len(set(scaling.owners[peers])) < 2:
+                return []
+        extremes = mean_of_known(abs(scaling.z_scores(recent.values[-self.SPAN :])))[0]
+        outside = scaling.worst_by_sensor(extremes > self._ranges) > 0
+        if np.count_nonzero(np.delete(outside, blamed)) > 1:  # it would be extrapolating
+            return []
+        confirmed = scaling.worst_by_sensor(failing()) * ~outside
+        return [sensor for sensor in blamed if confirmed[sensor]]
+
+    def accept(self, errors: Reals, channels: Mask) -> None:
+        self._level.array[self.model.scaling.columns[channels]] = errors[channels]

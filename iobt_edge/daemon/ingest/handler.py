@@ -95,17 +95,18 @@ class MessageHandler:
                 raise Refusal("retained", "a retained label has no known age; send it unretained")
             labels_now = label.start is None and label.value is not None
             if labels_now and (queued.waited or queued.readings_shed):
-                self._apply(task, Label(None))  # had it come in time, it would end a running label
+                # Had it come in time, it would have ended a running label.
+                self._apply(task, Label(None), via="topic")
                 raise Refusal("waited", WAITED) if queued.waited else Refusal("busy", SHED)
-            self.teach(task, label)
+            self.teach(task, label, via="topic")
         except Exception as error:
             self.refuse_label(queued, error)
 
-    def teach(self, task: str, label: Label) -> None:
-        """Apply a label whose times are Unix times, or raise a Refusal."""
+    def teach(self, task: str, label: Label, via: str = "command") -> None:
+        """Apply a label whose times are Unix times, or raise a Refusal. `via` is how it came."""
         if label.value is not None:
             self._check_room()
-        self._apply(task, label)
+        self._apply(task, label, via)
         self.taken["labels"] += 1
 
     def refuse_label(self, queued: QueuedLabel, error: Exception) -> None:
@@ -137,11 +138,11 @@ class MessageHandler:
             self.sensors.clear()
         self.sensors[topic] = sensor
 
-    def _apply(self, task: str, label: Label) -> None:
+    def _apply(self, task: str, label: Label, via: str) -> None:
         if label.start is not None and label.end is not None:
             offset = clock_offset()
             label = replace(label, start=label.start - offset, end=label.end - offset)
-        self._bus.publish(*self._engine.label(task, label, time.monotonic()))
+        self._bus.publish(*self._engine.label(task, label, time.monotonic(), via=via))
         self._request_jobs()
 
     def _count(self, kind: str, topic: str, error: Exception) -> Refusal:

@@ -23,7 +23,7 @@ class FakeEngine:
     def observe(self, sensor, *details):
         raise IndexError(sensor)
 
-    def label(self, task, label, time):
+    def label(self, task, label, time, via):
         self.labels.append(label)
         return []
 
@@ -75,3 +75,12 @@ def test_a_decoders_reply_is_published():
     data_without_a_birth = bytes.fromhex("1204 1002 5007 1801")  # alias 2 is 7; seq 1
     handler.take_readings("spBv1.0/mill/NDATA/line2", data_without_a_birth, 0.0, 0.0, old=False)
     connection.publish_nowait.assert_called_once_with("spBv1.0/mill/NCMD/line2", ANY, qos=0)
+
+
+def test_the_engine_is_told_how_a_label_came():
+    engine = Mock(**{"label.return_value": []})
+    handler = handler_for(engine)
+    handler.take_label(QueuedLabel(LABEL, b"open"))
+    handler.teach("default", Label("shut"))
+    handler.teach("default", Label("shut"), via="page")
+    assert [each.kwargs["via"] for each in engine.label.mock_calls] == ["topic", "command", "page"]

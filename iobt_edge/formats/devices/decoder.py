@@ -36,6 +36,8 @@ class Decoder(ABC):
 
     liveness = Liveness.PERIODIC  # unless the source sets another
     rules: tuple[Rule, ...] = DEFAULT_RULES
+    interval: float | None = None  # seconds to expect between a periodic device's reports
+    caching_bridge: str | None = None  # the name of a bridge that republishes its devices' states
 
     def __init__(self, source: Source) -> None:
         self.source = source

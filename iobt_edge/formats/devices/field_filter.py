@@ -15,7 +15,7 @@ from iobt_edge.sources import Source
 
 LINK, BATTERY, COUNTER, ID, CLOCK = "link quality", "battery", "a counter", "an id", "a clock"
 OTHER_UNIT, HOUSEKEEPING = "the same in another unit", "housekeeping"
-MISSING = "no value now"
+MISSING, NOT_A_NUMBER = "no value now", "not a number"
 
 MAX_LIST = 16  # values that are read as numbered channels, such as a meter's phases
 MIN_RATE, MAX_RATE = 1e-3, 1e7  # samples a second
@@ -26,26 +26,31 @@ class Rule(NamedTuple):
 
     `beside` is a regex and its replacement. If it is set, a channel is left out only when the
     message also has the channel that the substitution names, such as `temp_c` beside `temp_f`.
+    A channel that matches one of the globs in `unless` is not left out.
     """
 
     why: str
     names: str
     beside: tuple[str, str] | None = None
+    unless: str = ""
 
+
+_RADAR_SIGNALS = "*move_energy *moving_energy *motion_energy *still_energy *static_energy"
 
 # These values track time or radio conditions. A model that uses them fits for a while, then fails.
 DEFAULT_RULES = (
     Rule(LINK, "linkquality link_quality lqi rssi *_rssi snr wifi_signal* signal_strength"),
     Rule(BATTERY, "battery* *_battery *_battery_* batt batt_* bat bat_* batv vbat vbatt vdd"),
     Rule(COUNTER, "counter *_counter seq sequence fcnt f_cnt msg_count boot_count"),
-    Rule(COUNTER, "total *_total energy *_energy energy_* kwh *_kwh"),
+    Rule(COUNTER, "total *_total energy *_energy energy_* kwh *_kwh", unless=_RADAR_SIGNALS),
     Rule(ID, "id *_id deviceid endpoint uuid mac serial serial_number version *_version firmware"),
     Rule(CLOCK, "time timestamp ts *_ts *_at date epoch unixtime last_seen uptime* *_uptime*"),
     Rule(OTHER_UNIT, "tf temp*f *_f", beside=("f$", "c")),
     Rule(OTHER_UNIT, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
 )
 
-_NO_VALUE = ("", "nan", "none", "null", "unknown", "unavailable")
+_UNAVAILABLE = ("unavailable", "unknown")
+_NO_VALUE = ("", "nan", "none", "null", *_UNAVAILABLE)
 
 
 class FieldFilter:
@@ -57,7 +62,7 @@ class FieldFilter:
             for patterns in (source.skip, source.take, source.only)
         )
         self._restricted = bool(source.only)
-        self._rules = [(_any_of(rule.names.split()), rule) for rule in rules]
+        self._rules = [(_any_of(r.names.split()), _any_of(r.unless.split()), r) for r in rules]
         self._rule_for = lru_cache(maxsize=4096)(self._find_rule)
 
     def apply(
@@ -99,7 +104,13 @@ class FieldFilter:
             return Rule("not named in only", path)
         if excluded_as:
             return Rule(excluded_as, path)
-        return next((rule for patterns, rule in self._rules if named(patterns)), None)
+        found = (rule for names, unless, rule in self._rules if named(names) and not named(unless))
+        return next(found, None)
+
+
+def is_unavailable(value: object) -> bool:
+    """Whether a value is one of the words with which a hub says that a device has no state."""
+    return isinstance(value, str) and value.strip().lower() in _UNAVAILABLE
 
 
 def take_rate(values: dict[str, Any], path: str) -> float | None:
@@ -143,14 +154,19 @@ def _take_value(report: Report, path: str, value: object) -> None:
     if (number := as_number(value)) is not None:
         report.readings[path] = number
     elif isinstance(value, int | float | None) or is_blank:
-        report.skipped[path] = MISSING
+        _void(report, path, MISSING)
     else:
-        report.skipped[path] = "not a number"
+        _void(report, path, NOT_A_NUMBER)
+
+
+def _void(report: Report, path: str, why: str) -> None:
+    report.skipped[path] = why
+    report.void.append(path)
 
 
 def _take_list(report: Report, path: str, values: list[Any]) -> None:
     if not _is_samples(values):
-        report.skipped[path] = "not a list of numbers"
+        _void(report, path, "not a list of numbers")
     elif report.rate is not None:
         try:
             samples = np.array(values, np.float64)
@@ -159,4 +175,4 @@ def _take_list(report: Report, path: str, values: list[Any]) -> None:
         samples[~(np.abs(samples) <= MAX_MAGNITUDE)] = np.nan
         report.waves[path] = samples
     else:
-        report.skipped[path] = f"a list of over {MAX_LIST} values, and no rate to make it a block"
+        _void(report, path, f"a list of over {MAX_LIST} values, and no rate to make it a block")

@@ -38,6 +38,7 @@ class HomieDecoder(Decoder):
                 datatype = self._text_datatypes.get((device, channel))
                 exclude = {channel: f"its datatype is {datatype}"} if datatype else None
                 report = self._report(device)
+                report.separate_channels = True
                 return [self._fields.apply(report, {channel: as_text(payload)}, exclude)]
         return [UNKNOWN_TOPIC]
 

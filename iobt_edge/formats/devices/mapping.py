@@ -6,9 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from iobt_edge.formats.devices.decoder import UNKNOWN_TOPIC, Decoder, LruDict, by_channel
-from iobt_edge.formats.devices.field_filter import CLOCK, DEFAULT_RULES, ID, Rule, take_rate
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, with_key
-from iobt_edge.formats.payloads import as_number, as_time, parse
+from iobt_edge.formats.devices.field_filter import (
+    CLOCK,
+    DEFAULT_RULES,
+    ID,
+    Rule,
+    is_unavailable,
+    take_rate,
+)
+from iobt_edge.formats.devices.messages import (
+    Decoded,
+    Ignored,
+    Presence,
+    Report,
+    Unavailable,
+    with_key,
+)
+from iobt_edge.formats.payloads import as_number, as_time, check_records, parse
 from iobt_edge.protocol import Refusal, check_name
 from iobt_edge.sources import FIELD, NAMED_LEVEL, Liveness, Source, level_names, topic_filter
 
@@ -31,6 +45,8 @@ class DataRoute:
     sleeps: str | None = None  # the value here is non-zero if the device sleeps by design
     allow_empty: bool = True  # a message without readings still shows that the sensor is alive
     no_root: str = "not in this message"  # the reason given when `root` is missing
+    not_a_map: Ignored | None = None  # if set, a payload that is not a map is ignored
+    relayed: str | None = None  # the path of a map, by name, of other devices' changes
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,8 @@ class TopicMapping:
     routes: tuple[Route, ...]
     liveness: Liveness = Liveness.PERIODIC
     rules: tuple[Rule, ...] = ()  # in addition to DEFAULT_RULES
+    interval: float | None = None  # this and the next are as in `Decoder`
+    caching_bridge: str | None = None
 
 
 def custom_mapping(source: Source) -> TopicMapping:
@@ -79,6 +97,7 @@ def custom_mapping(source: Source) -> TopicMapping:
 class MappingDecoder(Decoder):
     def __init__(self, source: Source, mapping: TopicMapping) -> None:
         self.liveness, self.rules = mapping.liveness, (*mapping.rules, *DEFAULT_RULES)
+        self.interval, self.caching_bridge = mapping.interval, mapping.caching_bridge
         super().__init__(source)
         self._routes = [(*_compile(route.topic), route) for route in mapping.routes]
         self._sleeping: LruDict[str, None] = LruDict()
@@ -91,6 +110,8 @@ class MappingDecoder(Decoder):
                     return [route.ignored]
                 message = parse(payload)
                 if isinstance(route, DataRoute):
+                    if isinstance(relayed := _value_at(message, route.relayed), dict):
+                        return self._read_relayed(_fill(route.name, levels, message), relayed)
                     return [self._read(route, levels, message)]
                 name, online = _fill(route.name, levels, None), is_online(message)
                 if route.bridge:
@@ -108,10 +129,15 @@ class MappingDecoder(Decoder):
             report.liveness = Liveness.SLEEPING
 
         body = _value_at(message, route.root) if route.root else message
+        prefix = levels.get("channel", "")
+        if not prefix and (is_unavailable(message) or is_unavailable(body)):
+            return Unavailable(sensor)
+        if route.not_a_map and not isinstance(message, dict):
+            return route.not_a_map
         if route.root and body is None:
             report.skipped[route.root] = route.no_root
         else:
-            prefix = levels.get("channel", "")
+            report.separate_channels = bool(prefix) and not isinstance(body, dict)
             values = by_channel(body, prefix)
             if route.rate and (rate := _value_at(message, route.rate)) is not None:
                 path = _channel(route, prefix, route.rate)
@@ -119,9 +145,24 @@ class MappingDecoder(Decoder):
                 report.rate = take_rate(block, path)
                 values = values if report.rate is None else block
             self._fields.apply(report, values, _metadata_channels(route, levels))
-        if not (report.readings or report.waves or route.allow_empty):
-            return Ignored(f"no readings, only: {', '.join(sorted(set(report.skipped.values())))}")
+        if report.is_empty() and not route.allow_empty:
+            return _no_readings(report)
         return with_key(report, _value_at(message, route.unique))
+
+    def _read_relayed(self, bridge: str, devices: dict[str, Any]) -> list[Decoded]:
+        """Each device is a sensor of its own, which reports on change through the bridge."""
+        check_records(len(devices))
+        reports: list[Decoded] = []
+        for name, changes in devices.items():
+            report = self._report(f"{bridge}/{name}", via=bridge)
+            report.liveness = self.source.liveness or Liveness.ON_CHANGE
+            self._fields.apply(report, by_channel(changes, ""))
+            reports.append(_no_readings(report) if report.is_empty() else report)
+        return reports or [Ignored("the message names no device")]
+
+
+def _no_readings(report: Report) -> Ignored:
+    return Ignored(f"no readings, only: {', '.join(sorted(set(report.skipped.values())))}")
 
 
 def _name_levels(topic: str) -> str:

@@ -1,7 +1,9 @@
 """The kinds of result that decoding a device's message can give."""
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,26 @@ class Report:
     via: str | None = None  # the bridge that it came through
     key: Hashable | None = None  # equal for two of one sensor's reports if they are duplicates
     skipped: dict[str, str] = field(default_factory=dict)  # why each path was left out
+    void: list[str] = field(default_factory=list)  # the paths whose value was not a number
+    separate_channels: bool = False  # it is one value, from a topic of that channel's own
+
+    def is_empty(self) -> bool:
+        """Whether it has no reading, and cannot void a held one."""
+        voids = self.void and self.liveness is not Liveness.PERIODIC
+        return not (self.readings or self.waves or voids)
+
+    def with_voids(self, held: Iterable[str]) -> dict[str, float]:
+        """The readings, and NaN for each of the `held` channels that is at or below a void path.
+
+        >>> report = Report("fan", {"on": 1.0}, liveness=Liveness.ON_CHANGE, void=["motor", "note"])
+        >>> report.with_voids(["on", "motor.rpm", "motors"])
+        {'motor.rpm': nan, 'on': 1.0}
+        """
+        if not self.void or self.liveness is Liveness.PERIODIC:
+            return self.readings
+        void = set(self.void)
+        voided = (c for c in held if not void.isdisjoint(accumulate(c.split("."), "{}.{}".format)))
+        return dict.fromkeys(voided, math.nan) | self.readings
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +56,13 @@ class Presence:
     sensor: str
     online: bool
     asleep: bool = False  # offline by design: its readings still hold
+
+
+@dataclass(frozen=True, slots=True)
+class Unavailable:
+    """None of the values that a sensor has reported holds any longer, even if it sleeps."""
+
+    sensor: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +80,7 @@ class Reply:
     payload: bytes
 
 
-Decoded = Report | Presence | Ignored | Reply
+Decoded = Report | Presence | Unavailable | Ignored | Reply
 
 
 def with_key(report: Report, stamp: object) -> Report:

@@ -15,6 +15,9 @@ from iobt_edge.formats.devices.mapping import DataRoute, IgnoreRoute, OnlineRout
 from iobt_edge.formats.devices.messages import Ignored
 from iobt_edge.sources import Liveness
 
+# Seconds, for a source that is set to `periodic`. Four of them allow for hourly uplinks.
+LORAWAN_INTERVAL = 1200
+
 
 def zigbee2mqtt(base: str) -> TopicMapping:
     """A device's name may span any number of topic levels, so the base topic must be known."""
@@ -28,7 +31,13 @@ def zigbee2mqtt(base: str) -> TopicMapping:
             IgnoreRoute(f"{base}/+/#/get/#", COMMAND),
             IgnoreRoute(f"{base}/+/#/action", Ignored("a button's event, not a measurement")),
             OnlineRoute(f"{base}/{{name...}}/availability"),
-            DataRoute(f"{base}/{{name...}}", via=bridge, time="last_seen", unique="last_seen"),
+            DataRoute(
+                f"{base}/{{name...}}",
+                via=bridge,
+                time="last_seen",
+                unique="last_seen",
+                not_a_map=Ignored("a single attribute; only the JSON state is read"),
+            ),
         ),
         Liveness.ON_CHANGE,
         (
@@ -39,6 +48,7 @@ def zigbee2mqtt(base: str) -> TopicMapping:
             Rule(CLOCK, "elapsed"),
             Rule(HOUSEKEEPING, "update.* update_available device.* action* *_calibration"),
         ),
+        caching_bridge=bridge,
     )
 
 
@@ -51,7 +61,7 @@ MAPPINGS["tasmota"] = TopicMapping(
         route
         for device in ("#/tele/{name}", "#/{name}/tele")
         for route in (
-            DataRoute(f"{device}/SENSOR", time="Time"),
+            DataRoute(f"{device}/SENSOR", time="Time", relayed="ZbReceived"),
             DataRoute(f"{device}/STATE", time="Time", allow_empty=False),
             OnlineRoute(f"{device}/LWT"),
         )
@@ -59,12 +69,15 @@ MAPPINGS["tasmota"] = TopicMapping(
     rules=(
         Rule(COUNTER, "total* today* yesterday* period importactive export* counter.*"),
         Rule(LINK, "wifi.*"),
+        Rule(ID, "device name ieeeaddr group"),
+        Rule("a raw Zigbee command", "*<* *!* *?*"),
         Rule(
             HOUSEKEEPING,
             "heap sleep sleepmode loadavg mqttcount vcc berry.* ethernet.* esp32.* *unit "
             "color hsbcolor scheme fade speed ledtable",
         ),
     ),
+    interval=300,  # the default TelePeriod
 )
 
 MAPPINGS["esphome"] = TopicMapping(
@@ -80,6 +93,7 @@ MAPPINGS["esphome"] = TopicMapping(
         Rule(LINK, "*wifi*"),
         Rule(HOUSEKEEPING, "*heap* *loop_time *restart *ip_address *mac_address *ssid"),
     ),
+    interval=60,  # the usual update_interval
 )
 
 MAPPINGS["shelly-gen2"] = TopicMapping(
@@ -127,6 +141,7 @@ MAPPINGS["rtl_433"] = TopicMapping(
         Rule(CLOCK, "radio_clock"),
         Rule(HOUSEKEEPING, "mic flags status test button message_type startup newbattery data"),
     ),
+    interval=60,  # weather sensors send about once a minute, or more often
 )
 
 MAPPINGS["openmqttgateway"] = TopicMapping(
@@ -142,6 +157,7 @@ MAPPINGS["openmqttgateway"] = TopicMapping(
         Rule(ID, "mac_type adv_type name brand model type device mfid major minor"),
         Rule(HOUSEKEEPING, "servicedata* manufacturerdata cidc acts cont track prmac encr packet*"),
     ),
+    interval=56,  # the default time between scans
 )
 
 MAPPINGS["things-stack-v3"] = TopicMapping(
@@ -155,6 +171,7 @@ MAPPINGS["things-stack-v3"] = TopicMapping(
         ),
     ),
     Liveness.SLEEPING,
+    interval=LORAWAN_INTERVAL,
 )
 
 MAPPINGS["chirpstack-v4"] = TopicMapping(
@@ -170,4 +187,5 @@ MAPPINGS["chirpstack-v4"] = TopicMapping(
         IgnoreRoute("#/command/+", COMMAND),
     ),
     Liveness.SLEEPING,
+    interval=LORAWAN_INTERVAL,
 )

@@ -45,8 +45,9 @@ class SenmlDecoder(Decoder):
 
         reports: list[Decoded] = []
         for time, sensor in sorted(values, key=lambda key: (key[0] < RELATIVE_BELOW, key[0])):
-            report = self._report(sensor, as_time(time))
-            self._fields.apply(report, values[time, sensor], exclude[sensor])
+            report, said = self._report(sensor, as_time(time)), values[time, sensor]
+            self._fields.apply(report, said, exclude[sensor])
+            report.void += (name for name in report.skipped if isinstance(said.get(name), str))
             reports.append(with_key(report, report.time))
         return reports or [Ignored("the pack holds no values")]
 

@@ -38,3 +38,10 @@ def test_a_source_can_choose_the_tags_that_name_a_sensor(listen):
 def test_a_broken_line_is_refused_by_number(listen, line):
     with pytest.raises(Refusal, match="line 2"):
         listen(preset="telegraf")("t", f"m v=1\n{line}")
+
+
+def test_a_newline_in_a_string_does_not_end_its_line(listen):
+    decode, lines = listen(preset="telegraf"), 'm a=1,log="stop\n# x\nm a=9",b=2\nm a=3'
+    assert [report.readings for report in decode.all("t", lines)] == [{"a": 1, "b": 2}, {"a": 3}]
+    with pytest.raises(Refusal, match="line 5"):
+        decode.all("t", f"{lines}\nm")

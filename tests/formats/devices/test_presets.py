@@ -50,6 +50,8 @@ UPLINK = {"received_at": NOON_TEXT, "uplink_message": {"f_cnt": 3, "decoded_payl
             {"POWER1": 0},
         ),
         ("esphome", "attic/binary_sensor/hatch/state", "ON", "attic", {"hatch": 1}),
+        ("esphome", "hall/sensor/g3_still_energy/state", "7", "hall", {"g3_still_energy": 7}),
+        ("esphome", "hall/sensor/daily_energy/state", "7", "hall", {}),
         ("esphome", "a/b/sensor/lux/state", "12.0", "a/b", {"lux": 12}),
         ("esphome", "attic/sensor/attic_wifi_signal/state", "-60", "attic", {}),
         (
@@ -112,6 +114,8 @@ def test_measurements_are_taken_and_the_rest_left(listen, preset, topic, message
         ("zigbee2mqtt", "zigbee2mqtt/plug/get", {"state": ""}),
         ("zigbee2mqtt", "zigbee2mqtt/bridge/health", {"load": 1}),
         ("zigbee2mqtt", "zigbee2mqtt/plug", ""),
+        ("zigbee2mqtt", "zigbee2mqtt/plug/power", "40"),
+        ("tasmota", "tele/hub/SENSOR", {"ZbReceived": {"0x77E1": {"Device": "0x77E1"}}}),
         ("tasmota", "tele/shed/STATE", {"Heap": 20, "MqttCount": 2}),
         ("tasmota", "cmnd/shed/POWER", "ON"),
         ("esphome", "attic/switch/fan/command", "ON"),
@@ -225,3 +229,13 @@ def test_homie_text_is_not_read_as_a_number(listen):
     assert decode("homie/lock/pad/code", "1234").readings == {}
     decode("homie/lock/pad/code/$datatype", "integer")
     assert decode("homie/lock/pad/code", "1234").readings == {"pad.code": 1234}
+
+
+def test_each_device_behind_a_tasmota_zigbee_bridge_is_a_sensor_that_reports_on_change(listen):
+    door = {"Device": "0x77E1", "0500<00": "010000010000", "Contact": 1, "LinkQuality": 60}
+    message = {"ZbReceived": {"0x77E1": door, "lamp": {"Power": 0, "Endpoint": 1}}}
+    reports = listen(preset="tasmota").all("tele/hub/SENSOR", message)
+    assert [(each.sensor, each.readings, each.via, each.liveness) for each in reports] == [
+        ("hub/0x77E1", {"Contact": 1}, "hub", Liveness.ON_CHANGE),
+        ("hub/lamp", {"Power": 0}, "hub", Liveness.ON_CHANGE),
+    ]

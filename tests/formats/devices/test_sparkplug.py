@@ -4,8 +4,8 @@ import pytest
 
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.formats.devices.field_filter import MISSING
-from iobt_edge.formats.devices.messages import Ignored, Presence, Reply
-from iobt_edge.formats.devices.sparkplug import REBIRTH_INTERVAL, SparkplugDecoder
+from iobt_edge.formats.devices.messages import Ignored, Presence, Reply, Unavailable
+from iobt_edge.formats.devices.sparkplug import LATE_WILL, REBIRTH_INTERVAL, SparkplugDecoder
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from iobt_edge.protocol import Refusal
 from iobt_edge.sources import Source
@@ -13,6 +13,7 @@ from iobt_edge.sources import Source
 INT8, INT16, INT32, INT64, UINT32, DOUBLE, BOOLEAN, DATETIME = 1, 2, 3, 4, 7, 10, 11, 13
 NOW = 1_800_000_000_000
 LEVEL = {"name": b"Tank/Level", "alias": 1, "datatype": INT16, "int_value": 5}
+BY_ALIAS = {"alias": 1, "int_value": 6}
 
 
 def packed(*metrics, **fields):
@@ -77,7 +78,7 @@ def test_metrics_of_different_times_come_oldest_first(decode):
     assert [report.readings["Tank/Level"] for report in reports] == [1, 2]
 
 
-def test_only_the_death_that_matches_the_birth_counts(decode):
+def test_the_death_that_matches_the_birth_counts_and_an_earlier_one_does_not(decode):
     assert isinstance(decode("spBv1.0/g/NDEATH/n", packed(bd_seq(2))), Ignored)
     assert decode("spBv1.0/g/DDEATH/n/d", packed()) == Presence("g/n/d", False)
     assert decode("spBv1.0/g/NDEATH/n", packed(bd_seq(3))) == Presence("g/n", False)
@@ -85,8 +86,66 @@ def test_only_the_death_that_matches_the_birth_counts(decode):
 
 def test_a_new_birth_voids_the_old_aliases(decode):
     decode("spBv1.0/g/NBIRTH/n", packed(bd_seq(4)))
-    said = decode("spBv1.0/g/NDATA/n", packed({"alias": 1, "int_value": 6}))
+    outdated, said = decode.all("spBv1.0/g/NDATA/n", packed(BY_ALIAS))
+    assert outdated == Unavailable("g/n")
     assert "rebirth = true" in said.why
+
+
+@pytest.mark.parametrize(
+    ("births", "death", "counts"),
+    [([3], 4, True), ([255], 0, True), ([0], 255, False), ([40, 0], 40, False), ([3, 3], 3, True)],
+)
+def test_a_death_counts_unless_its_connection_came_before_the_birth(listen, births, death, counts):
+    decode = listen(preset="sparkplug-b")
+    for number in births:
+        decode("spBv1.0/g/NBIRTH/n", packed(bd_seq(number)))
+    assert (decode("spBv1.0/g/NDEATH/n", packed(bd_seq(death))) == Presence("g/n", False)) == counts
+
+
+@pytest.mark.parametrize(("seq", "later"), [(9, 0), (1, LATE_WILL)])
+def test_a_node_that_restarted_unseen_may_die_with_a_lower_number(seq, later):
+    now = 0.0
+    decoder = SparkplugDecoder(Source(preset="sparkplug-b"), clock=lambda: now)
+    decoder.decode("spBv1.0/g/NBIRTH/n", packed(bd_seq(3), LEVEL, seq=0))
+    decoder.decode("spBv1.0/g/NDATA/n", packed(LEVEL, seq=seq))
+    now += later
+    assert isinstance(decoder.decode("spBv1.0/g/NDEATH/n", packed(bd_seq(0)), True)[0], Ignored)
+    assert decoder.decode("spBv1.0/g/NDEATH/n", packed(bd_seq(0))) == [Presence("g/n", False)]
+
+
+@pytest.mark.parametrize("seq", [1, 2, 7])
+def test_after_a_gap_names_are_read_but_aliases_wait_for_a_birth(listen, seq):
+    decode = listen(preset="sparkplug-b")
+    decode("spBv1.0/g/DBIRTH/n/d", packed(LEVEL, seq=2))
+    later = Payload(metrics=[BY_ALIAS], timestamp=NOW + 1, seq=seq).SerializeToString()
+    outdated, ignored = decode.all("spBv1.0/g/DDATA/n/d", later)
+    assert (outdated, type(ignored)) == (Unavailable("g/n/d"), Ignored)
+    by_name = packed({"name": b"Tank/Level", "int_value": 0xFFFF}, seq=seq + 1)
+    assert decode("spBv1.0/g/DDATA/n/d", by_name).readings == {"Tank/Level": -1}
+    decode("spBv1.0/g/DBIRTH/n/d", packed(LEVEL | {"name": b"Flow"}, seq=seq + 2))
+    assert decode("spBv1.0/g/DDATA/n/d", packed(BY_ALIAS, seq=seq + 3)).readings == {"Flow": 6}
+
+
+@pytest.mark.parametrize(("topic", "retain"), [("spBv1.0/g/+/n/d", False), ("spBv1.0/#", True)])
+def test_a_narrow_filter_or_a_retained_birth_makes_no_gap(topic, retain):
+    decoder = decoder_for(Source(preset="sparkplug-b", topic=topic))
+    decoder.decode("spBv1.0/g/DBIRTH/n/d", packed(LEVEL, seq=1), retain)
+    (report,) = decoder.decode("spBv1.0/g/DDATA/n/d", packed(BY_ALIAS, seq=50))
+    assert report.readings == {"Tank/Level": 6}
+
+
+@pytest.mark.parametrize(
+    ("quality", "good"), [(192, True), (0, False), (500, False), (2**31, False)]
+)
+def test_only_a_value_of_good_quality_is_a_reading(decode, quality, good):
+    properties = {
+        "keys": [b"engHigh", b"Quality"],
+        "values": [{"int_value": 9}, {"int_value": quality}],
+    }
+    report = decode("spBv1.0/g/NDATA/n", packed(BY_ALIAS | {"properties": properties}))
+    assert (report.readings, report.void) == (
+        ({"Tank/Level": 6}, []) if good else ({}, ["Tank/Level"])
+    )
 
 
 def test_rebirth_is_requested_once_in_a_while_and_never_for_a_retained_message():

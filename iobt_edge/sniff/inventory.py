@@ -6,7 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from iobt_edge.formats.devices.messages import Decoded, Ignored, Presence, Report, Waves
+from iobt_edge.formats.devices.messages import (
+    Decoded,
+    Ignored,
+    Presence,
+    Report,
+    Unavailable,
+    Waves,
+)
 from iobt_edge.protocol import Refusal, ReportingMode, check_name
 from iobt_edge.settings import EngineSettings
 from iobt_edge.sniff.recording import RecordingBuilder
@@ -47,6 +54,9 @@ class Inventory:
             window = self._settings.window_of(sensor, mode)
             self._recording.observe(sensor, readings, time, ReportingMode(mode.max_silence, window))
 
+    def observe_retained(self, sensor: str, readings: dict[str, float]) -> None:
+        """`add` lists retained readings, and a recording has only live ones."""
+
     def observe_samples(
         self, sensor: str, channels: Waves, rate: float, time: float, mode: ReportingMode, size: int
     ) -> None:
@@ -55,9 +65,17 @@ class Inventory:
             self._recording.observe_samples(sensor, channels, rate, time)
 
     def lose(self, sensor: str) -> None:
-        self.sensors[sensor].state = "offline"
-        if self._recording:
-            self._recording.lose(sensor, self.now)
+        if sensor in self.sensors:
+            self.sensors[sensor].state = "offline"
+            if self._recording:
+                self._recording.lose(sensor, self.now)
+
+    def channels(self, sensor: str) -> Collection[str]:
+        return self.sensors[sensor].channels if sensor in self.sensors else ()
+
+    def reporting_modes(self) -> dict[str, ReportingMode]:
+        """Nothing is kept from an earlier run."""
+        return {}
 
     def add(self, topic: str, decoded: Decoded, refusal: Refusal | None) -> None:
         """Record a decoded message. Retained readings count, as they show what live ones hold."""
@@ -109,6 +127,7 @@ def as_json(decoded: Sequence[Decoded]) -> dict[str, Any]:
     """
     sensors: dict[str, dict[str, Any]] = {}
     reporting = {item.sensor for item in decoded if isinstance(item, Report)}
+    ignored = any(isinstance(item, Ignored) for item in decoded)
     for item in decoded:
         if isinstance(item, Report):
             line = sensors.setdefault(item.sensor, {"sensor": item.sensor, "readings": {}})
@@ -118,6 +137,8 @@ def as_json(decoded: Sequence[Decoded]) -> dict[str, Any]:
                 line |= {"samples": line.get("samples", {}) | blocks, "rate": item.rate}
         elif isinstance(item, Presence) and item.sensor not in reporting:
             sensors[item.sensor] = {"sensor": item.sensor, "online": item.online}
+        elif isinstance(item, Unavailable) and not (reporting or ignored):
+            sensors[item.sensor] = {"sensor": item.sensor, "online": False}
     if not sensors:
         return {"ignore": True}
     first, *others = sensors.values()

@@ -5,6 +5,7 @@ import json
 import random
 import time
 
+from iobt_edge.formats.devices.sparkplug_schema import Payload
 from tests.support.daemon import ROOT
 
 COLD_ROOM = """
@@ -105,3 +106,95 @@ def test_under_a_filter_of_everything_only_live_readings_are_input(online, probe
     assert health["taken"] == {"readings": 1, "labels": 1}
     assert list(health["refused"]["contexts"]) == ["unknown_context"]
     assert [topic for topic in probe.heard if "/sensor/" in topic] == [f"{ROOT}/sensor/tank"]
+
+
+def presets(folder, *names):
+    return configured(folder, "".join(f'[[sources]]\npreset = "{name}"\n' for name in names))
+
+
+def wait_until_present(probe, sensor):
+    probe.wait(f"{ROOT}/sensor/{sensor}", lambda change: change and change["state"] != "absent")
+
+
+def states_once_delivered(probe, marker):
+    """Each sensor's state, once the daemon has acted on all that was published before."""
+    probe.publish(f"{marker}/sensor/x/state", "1")
+    wait_until_present(probe, marker)
+    after(probe, "prediction/default")
+    prefix = f"{ROOT}/sensor/"
+    heard = {
+        topic: probe.heard[topic][-1] for topic in list(probe.heard) if topic.startswith(prefix)
+    }
+    return {topic.removeprefix(prefix): json.loads(last)["state"] for topic, last in heard.items()}
+
+
+def test_after_a_restart_retained_values_serve_and_wills_reach_silent_sensors(
+    online, probe, tmp_path
+):
+    daemon = online(*presets(tmp_path, "zigbee2mqtt", "esphome"))
+    probe.publish("zigbee2mqtt/porch", {"lux": 3}, retain=True)
+    for gap, name in [(5, "shut"), (50, "open")] * 3:
+        probe.publish("door/sensor/gap/state", gap)
+        probe.publish(f"{ROOT}/label/default", name)
+        after(probe, "prediction/default")
+    probe.wait(f"{ROOT}/prediction/default", lambda answer: answer["prediction"] == "open")
+    daemon.stop()
+
+    probe.publish("door/sensor/gap/state", 5, retain=True)
+    probe.publish("zigbee2mqtt/bridge/state", "offline", retain=True)
+    probe.skip(f"{ROOT}/prediction/default")
+    daemon.start()
+    probe.wait(
+        f"{ROOT}/prediction/default",
+        lambda answer: (answer["prediction"], answer["distrusted"]) == ("shut", ["porch"]),
+    )
+    probe.publish("door/sensor/gap/state", "unavailable")
+    wait_until_absent(probe, "door")
+
+
+def test_cached_states_after_home_assistants_birth_revive_nothing(online, probe, tmp_path):
+    online(
+        *configured(
+            tmp_path,
+            """
+        [[sources]]
+        preset = "zigbee2mqtt"
+        max_silence = 0.2
+        [[sources]]
+        preset = "esphome"
+        topic = "+/sensor/+/state"
+    """,
+        )
+    )
+    probe.publish("zigbee2mqtt/silent", {"lux": 3})
+    wait_until_absent(probe, "silent")
+    changes = len(probe.heard[f"{ROOT}/sensor/silent"])
+
+    probe.publish("homeassistant/status", "online")
+    probe.publish("zigbee2mqtt/silent", {"lux": 3})
+    probe.publish("zigbee2mqtt/dead", {"lux": 3, "last_seen": time.time() - 3 * 86_400})
+    assert states_once_delivered(probe, "marker").keys() == {"silent", "marker"}
+    assert len(probe.heard[f"{ROOT}/sensor/silent"]) == changes
+
+
+def test_a_sparkplug_node_is_absent_after_a_missed_birth_or_a_bad_value(online, probe, tmp_path):
+    def send(kind, *metrics, **fields):
+        probe.publish(f"spBv1.0/g/{kind}/n", Payload(metrics=metrics, **fields).SerializeToString())
+
+    def bd_seq(number):
+        return {"name": b"bdSeq", "datatype": 4, "long_value": number}
+
+    online(*presets(tmp_path, "sparkplug-b"))
+    level, stale = (
+        {"alias": 1, "double_value": 2},
+        {"keys": [b"Quality"], "values": [{"int_value": 500}]},
+    )
+    for kind, metric, fields in [
+        ("NDATA", level | {"properties": stale}, {"seq": 1}),
+        ("NDATA", level, {"seq": 9}),
+        ("NDEATH", bd_seq(4), {}),
+    ]:
+        send("NBIRTH", bd_seq(3), level | {"name": b"Level", "datatype": 10}, seq=0)
+        wait_until_present(probe, "g/n")
+        send(kind, metric, **fields)
+        wait_until_absent(probe, "g/n")

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
-from iobt_edge.daemon.ingest.devices import MAX_ROUTES, DeviceTracker
+from iobt_edge.daemon.ingest.devices import DeviceTracker
+from iobt_edge.daemon.ingest.source_table import MAX_ROUTES
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.engine import Engine

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from paho.mqtt.client import topic_matches_sub
 
 from iobt_edge.daemon.bus import ControlMessage, EventBus, SettingsReloaded
-from iobt_edge.daemon.ingest.devices import MAX_ROUTES
+from iobt_edge.daemon.ingest.cached_states import HOME_ASSISTANT_STATUS
 from iobt_edge.daemon.ingest.handler import MessageHandler, QueuedLabel
 from iobt_edge.daemon.ingest.queue import MAX_LABELS, IngestQueue
+from iobt_edge.daemon.ingest.source_table import MAX_ROUTES
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices.decoder import MAX_TOPIC_LENGTH
 from iobt_edge.formats.payloads import MAX_LABEL_BYTES
@@ -38,6 +39,10 @@ class Router:
         """A topic that matches a `reserved` filter is never a reading, whatever else it matches."""
         self._contexts = contexts = settings.context_topics()
         self.subscriptions = dict.fromkeys(reserved, 0) | topics.subscriptions(readings, contexts)
+        # Useful, but not worth failing for if the broker refuses them.
+        caches = any(source.preset == "zigbee2mqtt" for source in settings.sources)
+        wanted = caches and not FilterSet(self.subscriptions).matches(HOME_ASSISTANT_STATUS)
+        self.optional_filters = [HOME_ASSISTANT_STATUS] if wanted else []
         self.silent = [*readings, *contexts]  # the filters that have never delivered
         # Set by the session while the broker may be delivering what it held during an outage.
         self.readings_waited = self.labels_waited = True
@@ -64,6 +69,8 @@ class Router:
                 self._route_label(topic, payload, retained)
             else:
                 self._bus.publish(ControlMessage(topic, payload, retained, self.labels_waited))
+                if topic == HOME_ASSISTANT_STATUS:  # reserved, but it concerns devices too
+                    add_readings(topic, payload, arrival, retained or self.readings_waited)
         self._queue.wake()
 
     def _is_reading(self, topic: str) -> bool:

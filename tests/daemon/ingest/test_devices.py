@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from iobt_edge.daemon.ingest.devices import NO_SOURCE, NODE_TOPIC, DeviceTracker, sources_of
-from iobt_edge.protocol import Refusal, ReportingMode
+from iobt_edge.daemon.ingest.devices import DeviceTracker, sources_of
+from iobt_edge.daemon.ingest.source_table import NO_SOURCE, NODE_TOPIC
+from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.sources import Source
 
@@ -22,6 +23,7 @@ class Site:
             [Source(**source) for source in sources], self, "iobt/hall/", period=1
         )
         self.seen, self.modes, self.lost = [], {}, []
+        self.known, self.retained = {}, []
 
     def send(self, topic, payload, now=0, retained=False):
         """The causes for which the message was not taken."""
@@ -37,12 +39,23 @@ class Site:
             raise Refusal("too_many_sensors", "no room")
         self.seen.append((sensor, readings, time))
         self.modes[sensor], self.size = mode, size
+        self.known.setdefault(sensor, set()).update(readings)
+
+    def observe_retained(self, sensor, readings):
+        self.retained.append((sensor, readings))
+
+    def channels(self, sensor):
+        return self.known.get(sensor, ())
+
+    def reporting_modes(self):
+        return self.modes
 
     def observe_samples(self, sensor, channels, rate, time, mode, size):
         self.seen.append((sensor, {name: list(block) for name, block in channels.items()}, rate))
 
     def lose(self, sensor):
-        self.lost.append(sensor)
+        if sensor in self.known:
+            self.lost.append(sensor)
 
 
 def test_the_native_source_is_on_only_while_no_other_is_listed():
@@ -79,7 +92,7 @@ def test_the_nodes_topics_and_unmatched_topics_are_never_input():
 def test_max_silence_and_window_follow_the_source(liveness, max_silence):
     site = Site(PLANT | {"liveness": liveness, "max_silence": 500, "window": 2})
     site.send(DATA, {"flow": 1})
-    assert site.modes == {"pump": ReportingMode(max_silence, 2)}
+    assert (site.modes["pump"].max_silence, site.modes["pump"].window) == (max_silence, 2)
 
 
 def test_a_block_of_samples_is_passed_with_its_rate():
@@ -88,12 +101,12 @@ def test_a_block_of_samples_is_passed_with_its_rate():
     assert site.seen == [("motor", {"x": [1, 2] * 32}, 100)]
 
 
-def test_a_retained_reading_or_birth_tells_the_engine_nothing():
+def test_a_periodic_devices_retained_reading_or_birth_tells_the_engine_nothing():
     site = Site(PLANT)
     site.send(DATA, {"flow": 1})
     assert site.send(DATA, {"flow": 2}, retained=True) == ["retained"]
     site.send(STATUS, "online", retained=True)
-    assert len(site.seen) == 1
+    assert (len(site.seen), site.retained) == (1, [])
 
 
 @pytest.mark.parametrize(("liveness", "lost"), [("on_change", ["pump"]), ("sleeping", [])])
@@ -209,7 +222,9 @@ def test_a_device_that_expired_or_found_no_room_is_not_remembered():
     site = Site({"preset": "zigbee2mqtt"})
     assert site.send("zigbee2mqtt/surplus", {"temperature": 3}) == ["too_many_sensors"]
     site.send("zigbee2mqtt/v1.2", {"temperature": 3})
+    del site.known["v1.2"]
     site.devices.forget("v1%2E2")
+    site.known |= {"surplus": {"x"}, "v1.2": {"x"}}  # so that a call of `lose` would show
     site.send("zigbee2mqtt/bridge/state", {"state": "offline"})
     assert not site.lost
 

@@ -6,6 +6,7 @@ from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.handler import MessageHandler, QueuedLabel
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
+from iobt_edge.engine import Engine
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.sources import Source
 from tests.support.gateway import strict_bus
@@ -19,6 +20,9 @@ class FakeEngine:
 
     def __init__(self):
         self.labels = []
+
+    def channels(self, sensor):
+        return ()
 
     def observe(self, sensor, *details):
         raise IndexError(sensor)
@@ -71,7 +75,7 @@ def test_a_context_counts_in_any_spelling_and_though_it_is_retained():
 
 def test_a_decoders_reply_is_published():
     connection = Mock()
-    handler = handler_for(Mock(), Source(preset="sparkplug-b", rebirth=True), connection)
+    handler = handler_for(Engine(), Source(preset="sparkplug-b", rebirth=True), connection)
     data_without_a_birth = bytes.fromhex("1204 1002 5007 1801")  # alias 2 is 7; seq 1
     handler.take_readings("spBv1.0/mill/NDATA/line2", data_without_a_birth, 0.0, 0.0, old=False)
     connection.publish_nowait.assert_called_once_with("spBv1.0/mill/NCMD/line2", ANY, qos=0)

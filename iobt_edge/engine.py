@@ -7,7 +7,7 @@ labels --> history --> examples --> memory --> selection --> members
                           '--> journal, from which memory can be rebuilt
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -123,6 +123,15 @@ class Engine:
     def lose(self, sensor: str) -> None:
         """A sensor is known to have gone: it is absent until it reports again."""
         self._builder.lose(sensor)
+
+    def channels(self, sensor: str) -> Collection[str]:
+        """A sensor's channels that have not expired. `sensor` is named as in `observe`."""
+        entry = self._registry.entries.get(sensor)
+        return entry.channels.keys() if entry else ()
+
+    def reporting_modes(self) -> dict[str, ReportingMode]:
+        """Each sensor's latest mode, or else its restored one, by its name in `observe`."""
+        return {sensor: entry.mode for sensor, entry in self._registry.entries.items()}
 
     def set_context(self, task: str, value: str) -> None:
         self.task(task).set_context(value)

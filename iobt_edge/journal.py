@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.protocol import Decision, Label, State
+from iobt_edge.protocol import Decision, Label, Origin, State
 
 MIN_SEQ, MAX_SEQ = -(2**62), 2**62  # before and after every frame
 
@@ -120,6 +120,7 @@ class SensorRecord:
     recovery: int = 0  # checks to pass before the fault is cleared; 0 while it is only suspected
     interval: float | None = None  # seconds between the readings of a periodic sensor
     held: HeldValues | None = None  # of one that reports on change
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,6 +62,15 @@ class Group(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a sensor's messages come from. The engine only keeps it, also across restarts."""
+
+    preset: str
+    bridges: tuple[str, ...] = ()
+    sleeps: bool = False  # it goes offline by design
+
+
+@dataclass(frozen=True, slots=True)
 class ReportingMode:
     """How a sensor reports.
 
@@ -76,6 +85,7 @@ class ReportingMode:
     # It sends each channel on its own, some on change and some regularly. A regular one that stops
     # has failed, even though the sensor is still there.
     separate_channels: bool = False
+    origin: Origin | None = None
 
 
 class Refusal(ValueError):

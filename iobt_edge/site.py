@@ -84,6 +84,7 @@ class Site:
                     record,
                     channels=[name for name, at in entry.columns.items() if not dormant[at]],
                     max_silence=entry.mode.max_silence,
+                    origin=entry.mode.origin,
                     established=bool(established[list(entry.columns.values())].any()),
                 )
                 records.append(self._hold.save(entry, record, offset))
@@ -103,7 +104,9 @@ class Site:
             if entry := self.registry.entries.get(sensor := unquote(record.name)):
                 records[entry.number], held = record, record.held
                 separate = bool(held and held.intervals)
-                mode = ReportingMode(record.max_silence, None, record.interval, separate)
+                mode = ReportingMode(
+                    record.max_silence, None, record.interval, separate, record.origin
+                )
                 self.registry.set_mode(entry, mode)
                 with suppress(Refusal):
                     self.derived.add_channels(sensor, held.values if held else ())

@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 from iobt_edge.cli.config import BROKER_FLAGS, CONFIG_VARIABLE, add_settings, load_settings
 from iobt_edge.cli.recordings import is_same_file
-from iobt_edge.daemon.ingest.devices import NO_SOURCE, DeviceTracker, sources_of
+from iobt_edge.daemon.ingest.devices import DeviceTracker, sources_of
+from iobt_edge.daemon.ingest.source_table import NO_SOURCE
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.formats.devices.messages import Ignored, Report

@@ -118,6 +118,9 @@ class Session:
             # The state topics are read only to find retained messages that an earlier run left.
             state_filters = dict.fromkeys(topics.state_filters, 0)
             await connection.subscribe(router.subscriptions | state_filters)
+            for topic_filter in router.optional_filters:
+                with suppress(LinkError):  # an ACL may deny it; a lost connection shows below
+                    await connection.subscribe({topic_filter: 0})
             try:
                 async with asyncio.timeout(REPLY_TIMEOUT):
                     await self._catch_up(connection)

@@ -66,9 +66,9 @@ async def serve(
         session.read()
         queue.work()
 
-    def teach(task: str, label: Label) -> None:
+    def teach(task: str, label: Label, via: str) -> None:
         queue.work()  # so that the label applies to the readings that came before it
-        handler.teach(task, label)
+        handler.teach(task, label, via)
 
     # Build. Constructors only keep their arguments and subscribe.
     broker, topics = Broker.of(settings), Topics(settings.node, settings.sensor_root)

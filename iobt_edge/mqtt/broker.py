@@ -36,6 +36,9 @@ class Tls:
             context = ssl.create_default_context(cafile=self.ca)
         except ssl.SSLError:
             raise _bad(f"tls_ca: {self.ca} holds no certificate in PEM format") from None
+        # Python 3.13 turns on strict RFC 5280 checks, which refuse a CA that lacks the key usage
+        # extension, as those made by Mosquitto's manual do. The chain and host are still verified.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         try:
             if self.cert:
                 context.load_cert_chain(self.cert, self.key, password=_refuse_encrypted_key)

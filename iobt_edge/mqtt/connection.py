@@ -34,10 +34,10 @@ WINDOW = 100  # `publish` waits at this depth, which leaves room for `publish_no
 BLOCK = 2**16  # bytes asked of the socket at once
 MAX_READ = 2**18  # bytes read before yielding to the loop, so a flood cannot stop timers
 BATCH_INTERVAL = 0.005  # seconds between reads: waking the loop costs more than a message
-
-UNSPECIFIED_ERROR, SESSION_TAKEN_OVER = 0x80, 0x8E  # MQTT 5 reason codes
+MAX_FILTERS = 8  # in one SUBSCRIBE packet, which is the most that AWS IoT accepts
 
 BatchCallback = Callable[[list[Message]], None]
+RefusalCallback = Callable[[str, str], None]  # takes a topic, and the name of a reason code
 Grants = list[ReasonCode]  # the broker's answer for each filter of a subscription
 
 
@@ -45,11 +45,17 @@ class Connection:
     """A live connection, as `connect` yields it. Use it from the loop's thread only."""
 
     def __init__(
-        self, client: compat.PahoClient, broker: Broker, on_messages: BatchCallback
+        self,
+        client: compat.PahoClient,
+        broker: Broker,
+        on_messages: BatchCallback,
+        on_refused: RefusalCallback | None,
     ) -> None:
         self.queued = 0  # outbound messages not yet written (QoS 0) or acknowledged (QoS 1)
         self.unanswered_since: float | None = None  # a QoS 1 publish with no byte read since
         self._client, self._broker, self._on_messages = client, broker, on_messages
+        self._on_refused = on_refused or self._end_on_refusal
+        self._unacknowledged: dict[int, str] = {}  # topics of our QoS 1 messages, by packet id
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._accepted = self._closing = False
@@ -71,11 +77,9 @@ class Connection:
 
     async def subscribe(self, filters: Mapping[str, int]) -> None:
         """Subscribe to each topic filter at its QoS, 0 or 1, and check that the broker agrees."""
-        _, mid = self._client.subscribe(list(filters.items()))
-        await self._reply(lambda: mid in self._grants)
-        for topic, grant in zip(filters, self._grants.pop(mid), strict=False):
-            if grant.is_failure:
-                raise LinkError(f"the broker refused a subscription to {topic}: check its ACL")
+        wanted = list(filters.items())
+        for start in range(0, len(wanted), MAX_FILTERS):
+            await self._subscribe_at_once(wanted[start : start + MAX_FILTERS])
 
     def unsubscribe(self, filters: list[str]) -> None:
         self._client.unsubscribe(filters)
@@ -93,10 +97,11 @@ class Connection:
         """Queue a message. Returns False if the queue is full or the connection is lost."""
         if self._failure or self.queued >= MAX_QUEUED:
             return False
-        self._client.publish(topic, payload, qos, retain)
+        mid = self._client.publish(topic, payload, qos, retain).mid
         self.queued += 1
-        if qos and self.unanswered_since is None:
-            self.unanswered_since = time.monotonic()
+        if qos:
+            self._unacknowledged[mid] = topic
+            self.unanswered_since = self.unanswered_since or time.monotonic()
         return True
 
     def write(self) -> None:
@@ -175,6 +180,12 @@ class Connection:
             self._loop.remove_reader(self._socket)
         self._next_read = None if seconds is None else self._loop.call_later(seconds, self.read)
 
+    async def _subscribe_at_once(self, filters: list[tuple[str, int]]) -> None:
+        _, mid = self._client.subscribe(filters)
+        await self._reply(lambda: mid in self._grants)
+        for (topic, qos), grant in zip(filters, self._grants.pop(mid), strict=False):
+            compat.check_grant(topic, qos, grant)
+
     async def _until(self, done: Callable[[], bool]) -> None:
         while not self._failure:
             if done():
@@ -211,7 +222,7 @@ class Connection:
         if self._accepted:
             self._end(compat.ConnectionLost(f"the connection was lost{detail}"))
         else:
-            self._end(LinkError(compat.explain_early_close(self._broker) + detail))
+            self._end(compat.ClosedEarly(compat.explain_early_close(self._broker) + detail))
 
     def _end(self, failure: LinkError) -> None:
         if self._failure:
@@ -229,7 +240,7 @@ class Connection:
 
     def _on_connect(self, _: Client, _data: Any, _flags: Any, code: ReasonCode, terms: Any) -> None:
         if code.is_failure:
-            self._end(LinkError(f"the broker refused the connection: {code}"))
+            self._end(LinkError(compat.explain_refused_connection(code)))
         else:
             self._client.limit_in_flight(getattr(terms, "ReceiveMaximum", 0))
             self._accepted = True
@@ -237,8 +248,8 @@ class Connection:
 
     def _on_disconnect(self, _: Client, _data: Any, _flags: Any, code: ReasonCode, __: Any) -> None:
         """paho reports the reason after it has closed the socket, so refine the failure."""
-        if self._accepted and code.is_failure and code.value != UNSPECIFIED_ERROR:
-            taken_over = code.value == SESSION_TAKEN_OVER
+        if self._accepted and code.is_failure and code.value != compat.UNSPECIFIED_ERROR:
+            taken_over = code.value == compat.SESSION_TAKEN_OVER
             kind = compat.SessionTakenOver if taken_over else compat.ConnectionLost
             self._failure = kind(f"the connection was lost ({code})")
 
@@ -246,9 +257,14 @@ class Connection:
         self._grants[mid] = grants
         self._changed.set()
 
-    def _on_publish(self, *_: Any) -> None:
+    def _on_publish(self, _: Client, _data: Any, mid: int, code: ReasonCode, __: Any) -> None:
         self.queued -= 1
         self._changed.set()
+        if (topic := self._unacknowledged.pop(mid, None)) and code.is_failure:
+            self._on_refused(topic, str(code))
+
+    def _end_on_refusal(self, topic: str, reason: str) -> None:
+        self._end(LinkError(f"the broker refused a message on {topic}: {reason}"))
 
     def _on_written(self, *_: Any) -> None:
         self._loop.remove_writer(self._socket)
@@ -260,6 +276,7 @@ async def connect(
     *,
     on_message: Callable[[str, bytes, bool], None] = lambda *_: None,
     on_messages: BatchCallback | None = None,
+    on_refused: RefusalCallback | None = None,
     client_id: str | None = None,
     persistent: bool = False,
     will: Will | None = None,
@@ -268,7 +285,8 @@ async def connect(
 
     Messages go, on the loop and in order, to `on_message(topic, payload, retained)` or, in
     batches, to `on_messages`. If `persistent`, the broker keeps the subscriptions of `client_id`,
-    and their QoS 1 messages, while we are away.
+    and their QoS 1 messages, while we are away. When an MQTT 5 broker refuses one of our QoS 1
+    messages, `on_refused` is called. Without it, that ends the connection.
     """
 
     def singly(messages: list[Message]) -> None:
@@ -276,9 +294,23 @@ async def connect(
             on_message(*message)
 
     client = await in_thread(lambda: compat.open_client(broker, client_id, persistent, will))
-    connection = Connection(client, broker, on_messages or singly)
+    connection = Connection(client, broker, on_messages or singly, on_refused)
     try:
-        await connection._reply(lambda: connection._accepted)
+        try:
+            await connection._reply(lambda: connection._accepted)
+        except compat.ClosedEarly:
+            # MQTT 3.1.1 has no code for refusing a will, so a broker can only hang up.
+            if will and await _accepts_without_will(broker):
+                problem = f"{broker} refuses a retained last will at QoS 1"
+                raise LinkError(f"{problem}. {compat.REQUIREMENTS}") from None
+            raise
         yield connection
     finally:
         await connection._close(will)
+
+
+async def _accepts_without_will(broker: Broker) -> bool:
+    with suppress(LinkError):
+        async with connect(broker):
+            return True
+    return False

@@ -8,16 +8,29 @@ from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.mqtt.publish_parser import PublishParser
 from iobt_edge.protocol import Refusal
 
 SESSION_EXPIRY = 30 * 86_400  # seconds. Unless told, MQTT 5 ends a session with its connection
+REQUIREMENTS = (
+    "iobt-edge needs retained messages and QoS 1: "
+    "turn them on, or bridge this broker to a local one"
+)
+
+# MQTT 5 reason codes
+UNSPECIFIED_ERROR, SESSION_TAKEN_OVER = 0x80, 0x8E
+RETAIN_NOT_SUPPORTED, QOS_NOT_SUPPORTED = 0x9A, 0x9B
 
 
 class LinkError(ConnectionError):
     """The broker cannot be reached, refused us, or is gone."""
+
+
+class ClosedEarly(LinkError):
+    """The broker closed the connection without answering our CONNECT."""
 
 
 class ConnectionLost(LinkError):
@@ -88,7 +101,7 @@ def open_client(
     except OSError as error:
         raise LinkError(f"cannot reach {broker}: {explain(error)}") from None
     if client.socket() is None:
-        raise LinkError(explain_early_close(broker))
+        raise ClosedEarly(explain_early_close(broker))
     return client
 
 
@@ -102,3 +115,16 @@ def explain_early_close(broker: Broker) -> str:
     """The likely reason why a broker closed the connection without a CONNACK."""
     guess = "a client certificate (tls_cert)" if broker.tls else "TLS (mqtts://)"
     return f"{broker} closed the connection before accepting it; it may want {guess}"
+
+
+def explain_refused_connection(code: ReasonCode) -> str:
+    unsupported = code.value in (RETAIN_NOT_SUPPORTED, QOS_NOT_SUPPORTED)
+    return f"the broker refused the connection: {code}" + f". {REQUIREMENTS}" * unsupported
+
+
+def check_grant(topic: str, qos: int, grant: ReasonCode) -> None:
+    """Raise `LinkError` unless the broker granted a subscription as it was asked for."""
+    if grant.is_failure:
+        raise LinkError(f"the broker refused a subscription to {topic}: check its ACL")
+    if grant.value < qos:
+        raise LinkError(f"the broker grants only QoS 0 on {topic}. {REQUIREMENTS}")

@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.broker import needs_mosquitto
+from tests.support.client import retained
 from tests.support.daemon import NODE, ROOT
 
 
@@ -21,7 +24,8 @@ def test_check_tries_each_filter_without_numba_and_leaves_a_daemon_alone(online,
     assert "ok       sensors/# delivers" in done.stdout
     assert "warning  nothing came on zigbee2mqtt/" in done.stdout
     assert "numba" not in done.stderr
-    assert len(probe.heard[f"{ROOT}/status"]) == 1
+    assert all(b"online" in status for status in probe.heard[f"{ROOT}/status"])
+    assert retained(broker.port, f"{ROOT}/echo") == set()
     assert not [line for line in daemon.lines if "no broker" in line]
 
 
@@ -32,6 +36,15 @@ def test_check_finds_an_acl_that_grants_a_subscription_and_never_serves_it(broke
     done = check(broker.url)
     assert done.returncode == 1
     assert f"read and write {ROOT}/#" in done.stderr
+
+
+@needs_mosquitto
+@pytest.mark.parametrize("lack", ["retain_available false", "max_qos 0"])
+def test_check_fails_on_a_broker_without_retain_or_qos_1(broker, lack):
+    broker.restart(f"allow_anonymous true\n{lack}")
+    done = check(broker.url)
+    assert done.returncode == 1
+    assert "needs retained messages and QoS 1" in done.stderr
 
 
 def test_a_bad_config_exits_2_and_a_missing_broker_1(broker):

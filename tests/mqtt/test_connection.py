@@ -1,10 +1,12 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from iobt_edge.mqtt.broker import Tls
 from iobt_edge.mqtt.connection import MAX_QUEUED, Broker, LinkError, Will, connect
 from iobt_edge.protocol import Refusal
+from tests.support.broker import needs_mosquitto
 
 
 @pytest.mark.parametrize(
@@ -91,3 +93,44 @@ def test_a_lost_broker_raises_and_cannot_be_reached(broker):
         asyncio.run(lose())
     with pytest.raises(LinkError, match=f"cannot reach {broker.url}"):
         asyncio.run(lose())
+
+
+@needs_mosquitto
+def test_filters_are_subscribed_eight_at_a_time(broker):
+    async def subscribe():
+        async with connect(Broker.parse(broker.url)) as connection:
+            await connection.subscribe({f"wanted/{number}": 1 for number in range(20)})
+
+    broker.restart("allow_anonymous true\nlog_type debug")
+    asyncio.run(subscribe())
+    _, *packets = broker.log.read_text().split("Received SUBSCRIBE")
+    assert [packet.count("wanted/") for packet in packets] == [8, 8, 4]
+
+
+@needs_mosquitto
+def test_a_message_that_an_mqtt_5_broker_refuses_raises(broker, tmp_path):
+    async def publish(topic):
+        async with connect(replace(Broker.parse(broker.url), mqtt5=True)) as connection:
+            await connection.publish(topic, b"1", qos=1)
+            await connection.drain()
+
+    (acl := tmp_path / "acl").write_text("topic write allowed\n")
+    broker.restart(f"allow_anonymous true\nacl_file {acl}")
+    asyncio.run(publish("allowed"))  # "no matching subscribers" is no refusal
+    with pytest.raises(LinkError, match="refused a message on denied: Not authorized"):
+        asyncio.run(publish("denied"))
+
+
+@needs_mosquitto
+@pytest.mark.parametrize("mqtt5", [False, True])
+@pytest.mark.parametrize("lack", ["retain_available false", "max_qos 0"])
+def test_a_broker_without_retain_or_qos_1_is_explained(broker, lack, mqtt5):
+    async def start():
+        address = replace(Broker.parse(broker.url), mqtt5=mqtt5)
+        async with connect(address, will=Will("status", b"offline")) as connection:
+            await connection.subscribe({"label": 1})
+
+    broker.restart(f"allow_anonymous true\n{lack}")
+    with pytest.raises(LinkError, match="needs retained messages and QoS 1") as failure:
+        asyncio.run(start())
+    assert "TLS" not in str(failure.value)

@@ -1,6 +1,7 @@
 """TLS, logins and MQTT 5, on Mosquitto, with certificates that the test makes."""
 
 import asyncio
+import ssl
 import subprocess
 
 import pytest
@@ -19,7 +20,7 @@ SECRET = "s3cret: #1"
 
 @pytest.fixture(scope="module")
 def pki(tmp_path_factory):
-    """A folder with NAME.crt and NAME.key. `ca` has signed all but `stranger`."""
+    """A folder with NAME.crt and NAME.key. `ca` has signed all but `stranger` and `manual*`."""
     folder = tmp_path_factory.mktemp("pki")
 
     def openssl(arguments):
@@ -37,6 +38,14 @@ def pki(tmp_path_factory):
         new_key = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"
         openssl(f"req -x509 {new_key} -subj /CN={name} -out {name}.crt {extra}")
     openssl("pkey -in client.key -aes128 -passout pass:s3cret -out encrypted.key")
+
+    # The recipe in mosquitto-tls(7). Its CA has no key usage, and its server no extensions at all.
+    ca = "-keyout manual-ca.key -out manual-ca.crt -nodes -subj /CN=manual-ca"
+    openssl(f"req -new -x509 -days 1 -extensions v3_ca {ca}")
+    openssl("genrsa -out manual.key 2048")
+    openssl("req -out manual.csr -key manual.key -new -subj /CN=localhost")
+    by_ca = "-CA manual-ca.crt -CAkey manual-ca.key -CAcreateserial"
+    openssl(f"x509 -req -in manual.csr {by_ca} -out manual.crt -days 1")
     return folder
 
 
@@ -96,6 +105,22 @@ def test_the_systems_authorities_are_the_default(secure, pki, monkeypatch):
 def test_a_wrong_authority_or_host_name_is_not_trusted(secure, pki, name, ca, why):
     with pytest.raises(LinkError, match=f"not trusted: .*{why}.*Check tls_ca"):
         round_trip(broker=secure(name=name), tls_ca=pki / f"{ca}.crt")
+
+
+def test_a_ca_made_by_mosquittos_manual_is_accepted_and_still_verifies(secure, pki, monkeypatch):
+    def as_on_python_3_13(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_on_python_3_13)
+    by_address = secure(name="manual")
+    by_name = by_address.replace("127.0.0.1", "localhost")
+    assert round_trip(broker=by_name, tls_ca=pki / "manual-ca.crt")
+    with pytest.raises(LinkError, match=r"not trusted: .*mismatch"):
+        round_trip(broker=by_address, tls_ca=pki / "manual-ca.crt")
+    with pytest.raises(LinkError, match="not trusted"):
+        round_trip(broker=by_name, tls_ca=pki / "ca.crt")
 
 
 def test_a_broker_can_require_a_client_certificate(secure, pki):

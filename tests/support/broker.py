@@ -37,6 +37,7 @@ class BrokerProcess:
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self._folder = folder
+        self.log = folder / "broker.log"
         self._process = None
 
     def start(self, mosquitto_config="allow_anonymous true"):
@@ -48,8 +49,7 @@ class BrokerProcess:
             command = [MOSQUITTO, "-c", str(config)]
         else:
             command = [sys.executable, "-c", EMBEDDED, str(self.port)]
-        log = self._folder / "broker.log"
-        with log.open("a") as output:
+        with self.log.open("a") as output:
             self._process = subprocess.Popen(command, stdout=output, stderr=output)
 
         deadline = time.monotonic() + 30
@@ -59,7 +59,7 @@ class BrokerProcess:
                 return
             except ConnectionRefusedError:
                 time.sleep(0.01)
-        raise AssertionError(f"the broker did not start:\n{log.read_text()}")
+        raise AssertionError(f"the broker did not start:\n{self.log.read_text()}")
 
     def restart(self, mosquitto_config="allow_anonymous true"):
         self.stop()

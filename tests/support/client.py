@@ -22,13 +22,13 @@ class Probe:
     `heard[topic]` holds the raw payloads so far.
     """
 
-    def __init__(self, port, filters=("#",)):
+    def __init__(self, port, filters=("#",), qos=1):
         self.heard = defaultdict(list)
         self._read = defaultdict(int)
         self._arrival = threading.Condition()
         subscribed = threading.Event()
         self._client = client = Client(CallbackAPIVersion.VERSION2)
-        client.on_connect = lambda *_: client.subscribe([(topic, 1) for topic in filters])
+        client.on_connect = lambda *_: client.subscribe([(topic, qos) for topic in filters])
         client.on_subscribe = lambda *_: subscribed.set()
         client.on_message = self._on_message
         client.on_socket_open = lambda _client, _data, sock: send_at_once(sock)
@@ -79,3 +79,11 @@ class Probe:
         with self._arrival:
             self.heard[message.topic].append(message.payload)
             self._arrival.notify_all()
+
+
+def retained(port, topic_filter):
+    """The topics that the broker retains now. At QoS 1, Mosquitto would send only 1,000."""
+    with Probe(port, [topic_filter, "end"], qos=0) as latecomer:
+        latecomer.publish("end", "null")
+        latecomer.wait("end")
+    return {topic for topic, payloads in latecomer.heard.items() if payloads[-1]} - {"end"}

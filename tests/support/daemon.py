@@ -11,6 +11,7 @@ from pathlib import Path
 
 NODE = "test"
 ROOT = f"iobt/{NODE}"
+RUN_MAIN = "import runpy; runpy.run_module('iobt_edge', run_name='__main__')"
 TIMEOUT = 180  # room for a cold compile on a busy machine; only a failing test waits this long
 
 
@@ -18,10 +19,13 @@ class DaemonProcess:
     """`lines` holds the daemon's log so far, across restarts.
 
     Its state is in `state_dir`, a temporary folder unless one is given. It serves no HTTP unless
-    given an address. `period=None` leaves the period to the config.
+    given an address. `period=None` leaves the period to the config. `prelude` is Python code that
+    the process runs first, to inject a fault.
     """
 
-    def __init__(self, url, *flags, period=0.01, env=None, node=NODE, state_dir=None, http="off"):
+    def __init__(
+        self, url, *flags, period=0.01, env=None, node=NODE, state_dir=None, http="off", prelude=""
+    ):
         self._temporary = None
         if state_dir is None:
             self._temporary = tempfile.TemporaryDirectory(prefix="iobt-edge-state-")
@@ -29,7 +33,8 @@ class DaemonProcess:
         self.state_dir = Path(state_dir)
         self.root = f"iobt/{node}"
         self.lines = []
-        self._command = [sys.executable, "-m", "iobt_edge", "run", "--broker", url, "--node", node]
+        program = ["-c", f"{prelude}\n{RUN_MAIN}"] if prelude else ["-m", "iobt_edge"]
+        self._command = [sys.executable, *program, "run", "--broker", url, "--node", node]
         self._command += ["--state-dir", str(state_dir), "--http", http]
         self._command += [*(["--period", str(period)] if period else []), *flags]
         self._env = os.environ | (env or {})

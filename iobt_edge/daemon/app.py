@@ -2,7 +2,7 @@
 
 in:  session -> router -> queue -> handler      -> engine   (readings, contexts and labels)
                        -> bus -> request server -> command runner, which the page calls too
-out: engine -> bus -> event publisher, Home Assistant -> outbox -> session
+out: engine -> bus -> publishers, Home Assistant -> outbox -> session
                    -> state writer -> store
                    -> page recorder -> page
 """
@@ -30,6 +30,8 @@ from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.home_assistant.discovery import HomeAssistant
 from iobt_edge.daemon.publish.outbox import Outbox
+from iobt_edge.daemon.publish.sensors import SensorPublisher
+from iobt_edge.daemon.ram import FeatureLimiter
 from iobt_edge.daemon.scheduler import FrameScheduler, JobRunner
 from iobt_edge.daemon.session import Session
 from iobt_edge.daemon.topics import Topics
@@ -74,9 +76,11 @@ async def serve(
     broker, topics = Broker.of(settings), Topics(settings.node, settings.sensor_root)
     contexts, key_file = settings.context_topics(), state_folder(settings) / KEY_FILE
     engine = Engine(settings, background=True, journal=True)
+    limiter = FeatureLimiter(settings, engine)
     errors, outbox = ErrorCounter("internal error"), Outbox()
     bus = EventBus(engine.take_entries, errors)
     EventPublisher(bus, outbox, topics)  # the first subscriber, so that predictions go out first
+    SensorPublisher(bus, outbox, topics, engine.passing_sensors)
     discovery = HomeAssistant(settings, topics, bus, outbox) if settings.home_assistant else None
     recorder = PageRecorder(engine, bus, settings.tasks)
     writer = StateWriter(settings, engine, bus)
@@ -90,17 +94,18 @@ async def serve(
     queue = IngestQueue(handler, settings.max_rate)
     reserved = discovery.filters if discovery else []
     router = Router(settings, topics, devices.filters, reserved, bus, queue, handler)
-    session = Session(broker, topics, bus, router, outbox, devices)
+    session = Session(broker, topics, bus, router, outbox, devices, frames.is_alive)
     commands = CommandRunner(settings, load, engine, bus, writer, lambda: health.figures(), teach)
     requests = RequestServer(commands, key_file, topics, bus, outbox.respond)
     health: HealthMonitor = HealthMonitor(
-        session, router, queue, handler, devices, frames, outbox, writer, requests, errors
+        session, router, queue, handler, devices, frames, outbox, writer, requests, limiter, errors
     )
 
     # Restore the last run's state.
     if discovery:
         discovery.announce_tasks()
     writer.restore()
+    limiter.update()  # only now, so that no stored feature is refused
     restore_overrides(commands)
     requests.provide_key()
     bus.publish(*(replace(engine.selection(t), time=time.monotonic()) for t in settings.tasks))

@@ -4,7 +4,6 @@ import asyncio
 import resource
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NoReturn
 
 import structlog
@@ -18,6 +17,7 @@ from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.daemon.process import release_memory
 from iobt_edge.daemon.publish.outbox import Outbox
+from iobt_edge.daemon.ram import FeatureLimiter, resident_bytes
 from iobt_edge.daemon.scheduler import FrameScheduler
 from iobt_edge.daemon.session import Session
 from iobt_edge.threads import in_thread
@@ -40,13 +40,14 @@ class HealthMonitor:
     outbox: Outbox
     writer: StateWriter
     requests: RequestServer
+    limiter: FeatureLimiter
     errors: ErrorCounter
     _started: float = field(default_factory=time.monotonic)
     _rates: dict[str, float] = field(default_factory=lambda: {"readings": 0.0, "labels": 0.0})
 
     def figures(self) -> dict[str, Any]:
         handler, queue, outbox = self.handler, self.queue, self.outbox
-        resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+        refused = {**handler.refused, "outbound": self.session.refused}
         queued = {"readings": queue.readings, "labels": queue.labels, "outbound": outbox.queued}
         return {
             "time": time.time(),
@@ -55,7 +56,7 @@ class HealthMonitor:
             "frames": self.frames.closed,
             "taken": handler.taken,
             "rates": self._rates,
-            "refused": {kind: counter.counts for kind, counter in handler.refused.items()},
+            "refused": {kind: counter.counts for kind, counter in refused.items()},
             "ignored": handler.ignored,
             "late": self.devices.late,
             "dropped": {
@@ -68,14 +69,16 @@ class HealthMonitor:
             "silent_filters": self.router.silent,
             "outages": self.session.outages.counts,
             "errors": self.errors.counts,
-            "memory_mb": round(resident_pages * resource.getpagesize() / 2**20, 1),
+            "memory_mb": round(resident_bytes() / 2**20, 1),
             "peak_memory_mb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 1),
+            "available_memory_mb": round(self.limiter.available / 2**20, 1),
+            "feature_limit": self.limiter.limit,
             "store": self.writer.health(),
             "commands": self.requests.health(),
         }
 
     async def run(self, topic: str, period: float) -> NoReturn:
-        """Publish the figures, and warn once of each filter that stays silent."""
+        """Publish the figures, update the feature limit, and warn once of each silent filter."""
         max_silence = min(SILENT_FRAMES * period, MAX_SILENT_SECONDS)
         warned = False
         while True:
@@ -87,6 +90,7 @@ class HealthMonitor:
             for kind, count in self.handler.taken.items():
                 self._rates[kind] = round((count - taken[kind]) / (now - since), 2)
             with self.errors.catching("health"):
+                self.limiter.update()
                 self.outbox.send(topic, self.figures())
             if not warned and online_since is not None and now - online_since >= max_silence:
                 warned = True

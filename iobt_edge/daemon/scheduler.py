@@ -17,6 +17,7 @@ STALL = 1.0  # seconds late at which a frame counts as our outage, so that no se
 MIN_GAP = 0.005  # seconds before a frame in which a job's result is not applied
 MAX_GAP = 0.05  # seconds that a job or a write may wait in order to start just after a frame
 DEAD_AFTER = 30.0  # seconds without a heartbeat at which the frame loop counts as dead
+MAX_FAILED_FRAMES = 2  # in a row, at which it does too. One alone is not worth a restart
 
 
 def next_slot(slot: int, elapsed: float, period: float) -> int:
@@ -29,17 +30,19 @@ def next_slot(slot: int, elapsed: float, period: float) -> int:
 
 
 class FrameScheduler:
-    """Closes a frame every period, and sends heartbeats to systemd's watchdog."""
+    """Closes a frame every period, and feeds systemd's watchdog for as long as that succeeds."""
 
     def __init__(self, engine: Engine, bus: EventBus, period: float, errors: ErrorCounter) -> None:
         self.closed = self.skipped = 0  # frames
         self._engine, self._bus, self._period, self._errors = engine, bus, period, errors
         self._frame_closed = asyncio.Event()
+        self._failures = 0  # frames since the last that succeeded
         self._due = math.inf  # the time of the next frame
         self._heartbeat, self._heartbeat_interval = time.monotonic(), process.watchdog_interval()
 
     def is_alive(self) -> bool:
-        return time.monotonic() - self._heartbeat < DEAD_AFTER
+        running = time.monotonic() - self._heartbeat < DEAD_AFTER
+        return running and self._failures < MAX_FAILED_FRAMES
 
     async def run(
         self, ingest: Callable[[], None], in_outage_since: Callable[[float], bool]
@@ -50,6 +53,7 @@ class FrameScheduler:
         while True:
             self._due = due = origin + slot * self._period
             await self._sleep_until(due)
+            self._failures += 1
             with self._errors.catching("frame"):
                 ingest()
                 now = time.monotonic()
@@ -57,6 +61,7 @@ class FrameScheduler:
                 self._bus.publish(*self._engine.tick(now, outage))
                 self.closed += 1
                 self._engine.prepare()
+                self._failures = 0
             self._frame_closed.set()
             closed_at = time.monotonic()
             following = next_slot(slot, closed_at - origin, self._period)
@@ -74,7 +79,8 @@ class FrameScheduler:
         while (heartbeat_due := self._heartbeat + self._heartbeat_interval) <= due:
             await asyncio.sleep(heartbeat_due - time.monotonic())
             self._heartbeat = time.monotonic()
-            process.notify_systemd("WATCHDOG=1")
+            if self.is_alive():
+                process.notify_systemd("WATCHDOG=1")
         await asyncio.sleep(due - time.monotonic())
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from secrets import token_hex
 from typing import NoReturn
@@ -10,17 +11,16 @@ from typing import NoReturn
 import orjson
 import structlog
 
-from iobt_edge.daemon.bus import ControlMessage, EventBus
+from iobt_edge.daemon.bus import Connected, ControlMessage, EventBus
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.publish.outbox import Outbox
-from iobt_edge.daemon.topics import Topics
+from iobt_edge.daemon.topics import STATUS_INTERVAL, Topics
 from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, Will, connect
 from iobt_edge.mqtt.paho_compat import ConnectionLost, LinkError, SessionTakenOver
 
-ONLINE = orjson.dumps({"state": "online"})
-OFFLINE = orjson.dumps({"state": "offline"})
+LAST_WILL = orjson.dumps({"state": "offline"})  # it has no time, since it is fixed on connecting
 
 MIN_RETRY, MAX_RETRY = 0.25, 10.0  # seconds between attempts to connect
 BRIEF = 1.5 * MAX_RETRY  # seconds within which another daemon with our client id would reconnect
@@ -56,10 +56,12 @@ class Session:
         router: Router,
         outbox: Outbox,
         devices: DeviceTracker,
+        is_alive: Callable[[], bool],
     ) -> None:
         self.online_since: float | None = None
         self.outages = ErrorCounter("no broker; will try again")
-        self._broker, self._topics = broker, topics
+        self.refused = ErrorCounter("the broker refused a message")
+        self._broker, self._topics, self._bus, self._is_alive = broker, topics, bus, is_alive
         self._router, self._outbox, self._devices = router, outbox, devices
         self._connection: Connection | None = None
         self._accepted_at: float | None = None
@@ -108,9 +110,10 @@ class Session:
         async with connect(
             self._broker,
             on_messages=router.route,
+            on_refused=self._on_refused,
             client_id=topics.client_id,
             persistent=True,
-            will=Will(topics.status, OFFLINE),
+            will=Will(topics.status, LAST_WILL),
         ) as connection:
             self._connection, self._accepted_at = connection, time.monotonic()
             self._outbox.attach(connection)
@@ -125,17 +128,29 @@ class Session:
                 raise LinkError(topics.undelivered) from None
             connection.unsubscribe(topics.state_filters)
             await self._outbox.flush(connection)
-            await connection.publish(topics.status, ONLINE, qos=1, retain=True)
+            await self._publish_status(connection)
             self.online_since = time.monotonic()
+            self._bus.publish(Connected())
             log.info("online", broker=str(self._broker), node=topics.node, on=self._devices.filters)
             # A TaskGroup would swallow a cancellation that coincides with a lost connection.
-            flushing = asyncio.create_task(self._outbox.keep_flushing(connection))
-            watching = asyncio.create_task(self._watch_for_freezes(connection))
+            loops = self._outbox.keep_flushing, self._watch_for_freezes, self._keep_status_fresh
+            tasks = [asyncio.create_task(loop(connection)) for loop in loops]
             try:
                 await connection.watch()
             finally:
-                flushing.cancel()
-                watching.cancel()
+                for task in tasks:
+                    task.cancel()
+
+    async def _publish_status(self, connection: Connection) -> None:
+        status = {"state": "online" if self._is_alive() else "offline", "time": time.time()}
+        await connection.publish(self._topics.status, orjson.dumps(status), qos=1, retain=True)
+
+    async def _keep_status_fresh(self, connection: Connection) -> None:
+        """A broker that loses power with us sends no will, so only a recent status proves much."""
+        with suppress(LinkError):
+            while True:
+                await asyncio.sleep(STATUS_INTERVAL)
+                await self._publish_status(connection)
 
     async def _catch_up(self, connection: Connection) -> None:
         """Wait until the broker has delivered all that it queued for us during an outage.
@@ -167,6 +182,9 @@ class Session:
                         await asyncio.sleep(0.1)
                     await self._catch_up(connection)
                     log.info("the broker answers again")
+
+    def _on_refused(self, topic: str, reason: str) -> None:
+        self.refused.add(reason.lower().replace(" ", "_"), topic=topic)
 
     def _on_message(self, message: ControlMessage) -> None:
         if message.topic == self._topics.echo and message.payload == self._awaited_echo:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from iobt_edge.protocol import Refusal, topic_level
 
 ROOT = "iobt"
+STATUS_INTERVAL = 5.0  # seconds between messages on `status`
 
 
 class Topics:
@@ -21,7 +22,8 @@ class Topics:
         self.health = f"{root}/health"
         self.refusal = f"{root}/refusal"
         self.echo = f"{root}/echo"
-        self.state_filters = [f"{root}/sensor/+", f"{root}/selection/+"]
+        self._state_prefixes = f"{root}/sensor/", f"{root}/selection/"
+        self.state_filters = [f"{prefix}#" for prefix in self._state_prefixes]  # names may hold /
         self.undelivered = (
             f"the broker does not deliver {self.echo}: "
             f"its ACL must let the daemon read and write {root}/#"
@@ -45,4 +47,4 @@ class Topics:
         return f"{self.node_prefix}sensor/{topic_level(sensor)}"
 
     def holds_state(self, topic: str) -> bool:
-        return f"{topic.rpartition('/')[0]}/+" in self.state_filters
+        return topic.startswith(self._state_prefixes)

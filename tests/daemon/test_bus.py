@@ -1,3 +1,5 @@
+import pytest
+
 from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.events import Forgetting, SensorExpiry
@@ -20,3 +22,12 @@ def test_a_failing_subscriber_is_counted_and_costs_the_others_nothing():
     bus.subscribe(Erased | SensorExpiry, received.append)
     bus.publish(EXPIRY)
     assert (received, errors.counts) == ([ERASED, EXPIRY], {"event": 1})
+
+
+def test_an_essential_subscribers_failure_is_raised_after_the_others_are_called():
+    bus, received = EventBus(list, ErrorCounter("bug")), []
+    bus.subscribe(Erased, lambda _: 1 / 0, essential=True)
+    bus.subscribe(Erased | SensorExpiry, received.append)
+    with pytest.raises(ZeroDivisionError):
+        bus.publish(ERASED, EXPIRY)
+    assert received == [ERASED, EXPIRY]

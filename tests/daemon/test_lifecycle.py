@@ -4,18 +4,19 @@ import itertools
 import json
 import signal
 import socket
+from unittest.mock import ANY
 
 import pytest
 
 from tests.support.broker import needs_mosquitto
-from tests.support.client import Probe
+from tests.support.client import Probe, retained
 from tests.support.daemon import ROOT
 from tests.support.relay import Relay
 from tests.support.site import LABEL, PREDICTION, Site
 
 STATUS = f"{ROOT}/status"
 SELECTION = f"{ROOT}/selection/default"
-ONLINE, OFFLINE = {"state": "online"}, {"state": "offline"}
+ONLINE, OFFLINE = {"state": "online", "time": ANY}, {"state": "offline"}
 
 
 def test_it_waits_for_the_broker_and_keeps_its_model_when_the_broker_restarts(launch, broker):
@@ -89,7 +90,7 @@ def test_a_stall_is_not_followed_by_a_burst_of_frames(online, probe):
 
 
 def test_an_earlier_runs_retained_state_is_gone_before_it_is_online(online, broker, probe):
-    stale = [f"{ROOT}/sensor/gone", f"{ROOT}/selection/gone"]
+    stale = [f"{ROOT}/sensor/gone", f"{ROOT}/sensor/Acurite/A/7", f"{ROOT}/selection/gone"]
     for topic in [*stale, SELECTION, "iobt/other/sensor/kept"]:
         probe.publish(topic, {"members": ["stale"]}, retain=True)
     online()
@@ -98,6 +99,17 @@ def test_an_earlier_runs_retained_state_is_gone_before_it_is_online(online, brok
         assert latecomer.wait("iobt/other/sensor/kept")
         latecomer.wait(PREDICTION)
         assert not any(latecomer.heard[topic] for topic in stale)
+
+
+@needs_mosquitto
+def test_more_leftover_topics_than_a_broker_queues_are_all_cleared(launch, broker):
+    with Probe(broker.port, [STATUS]) as probe:
+        for number in range(4096):
+            probe.publish(f"{ROOT}/sensor/Tyre/{number}", "{}", retain=True, qos=0)
+        probe.publish("delivered", b"")
+        launch(broker.url, period=1)
+        probe.wait(STATUS)
+    assert retained(broker.port, f"{ROOT}/sensor/#") == set()
 
 
 @needs_mosquitto  # the embedded broker keeps nothing for an anonymous client
@@ -147,3 +159,18 @@ def test_a_bad_setting_ends_it_with_status_2(launch, broker, url, flags, words):
     assert daemon.exit_status() == 2
     assert words in daemon.lines[-1]
     assert "s3cret" not in "".join(daemon.lines)
+
+
+@needs_mosquitto
+def test_a_message_that_an_mqtt_5_broker_refuses_is_logged_and_counted(launch, broker, tmp_path):
+    (acl := tmp_path / "acl").write_text(f"topic readwrite #\ntopic deny {PREDICTION}\n")
+    broker.restart(f"allow_anonymous true\nacl_file {acl}")
+    daemon = launch(broker.url, "--mqtt-version", "5")
+    line = daemon.wait_for_log("the broker refused a message")
+    assert (line["topic"], line["cause"]) == (PREDICTION, "not_authorized")
+    with Probe(broker.port) as probe:
+        assert probe.wait(STATUS) == ONLINE
+        probe.publish(f"{ROOT}/request/status", {"id": 1})
+        health = probe.wait(f"{ROOT}/response/status")["result"]["health"]
+    assert health["refused"]["outbound"]["not_authorized"] >= 1
+    assert health["outages"] == {}

@@ -4,14 +4,15 @@ import http.client
 import signal
 import socket
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from iobt_edge.daemon.web.metrics import FIGURES
 from iobt_edge.daemon.web.server import MAX_CONNECTIONS
-from tests.support.daemon import ROOT
+from tests.support.broker import free_port
+from tests.support.daemon import ROOT, DaemonProcess
 from tests.support.site import LABEL, PREDICTION
 
 
@@ -93,3 +94,59 @@ def test_it_notifies_systemd_with_no_broker_and_a_long_period_and_sighup_reloads
         while (state := systemd.recv(99)) == b"WATCHDOG=1":
             pass
         assert (state, daemon.exit_status()) == (b"STOPPING=1", 0)
+
+
+FAIL_WHILE_FILE_EXISTS = """
+import os
+from iobt_edge.daemon import session
+from iobt_edge.daemon.publish.events import EventPublisher
+from iobt_edge.engine import Engine
+
+def failing(*arguments, works={method}):
+    if os.path.exists("{file}"):
+        raise MemoryError
+    return works(*arguments)
+
+{method} = failing
+session.STATUS_INTERVAL = 0.05
+"""
+
+
+@pytest.mark.parametrize("method", ["Engine.tick", "EventPublisher._on_prediction"])
+def test_while_frames_keep_failing_nothing_says_that_it_is_well(broker, probe, tmp_path, method):
+    def heartbeats():
+        count = 0
+        with suppress(BlockingIOError):
+            while True:
+                count += systemd.recv(99, socket.MSG_DONTWAIT) == b"WATCHDOG=1"
+        return count
+
+    def wait_for_status(state):
+        probe.skip(f"{ROOT}/status")
+        probe.wait(f"{ROOT}/status", lambda status: status["state"] == state)
+
+    fault, port = tmp_path / "fault", free_port()
+    env = {"NOTIFY_SOCKET": str(tmp_path / "n"), "WATCHDOG_USEC": "100000"}
+    prelude = FAIL_WHILE_FILE_EXISTS.format(method=method, file=fault)
+    options = {"period": 0.25, "env": env, "http": f"127.0.0.1:{port}", "prelude": prelude}
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+        closing(DaemonProcess(broker.url, **options)) as daemon,
+    ):
+        systemd.bind(env["NOTIFY_SOCKET"])
+        daemon.wait_for_log("serving HTTP")
+        probe.wait(PREDICTION)
+        assert (get(port, "/healthz")[0], heartbeats() > 0) == (200, True)
+
+        fault.touch()
+        wait_for_status("offline")
+        heartbeats()
+        for _ in range(4):
+            assert daemon.wait_for_log("MemoryError")["cause"] == "frame"
+        assert (get(port, "/healthz")[0], heartbeats()) == (503, 0)
+
+        fault.unlink()
+        wait_for_status("online")
+        probe.skip(PREDICTION)
+        probe.wait(PREDICTION)
+        assert (get(port, "/healthz")[0], heartbeats() > 0) == (200, True)

@@ -1,4 +1,4 @@
-"""Publishes the engine's events over MQTT, and logs those that an operator would want."""
+"""Publishes predictions and selections, and logs the events that an operator would want."""
 
 import structlog
 
@@ -23,7 +23,7 @@ class EventPublisher:
         # Names that never get past probation may be countless, so their log lines are limited.
         self._established: set[str] = set()
         self._transient_lines = RateLimiter(burst=256, interval=10.0)
-        bus.subscribe(Prediction, self._on_prediction)
+        bus.subscribe(Prediction, self._on_prediction, essential=True)  # or the frame has failed
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorChange, self._on_sensor_change)
         bus.subscribe(SensorExpiry, self._on_sensor_expiry)
@@ -49,7 +49,6 @@ class EventPublisher:
             log.warning("tolerates falls short", task=task, reason=selection.shortfall)
 
     def _on_sensor_change(self, change: SensorChange) -> None:
-        self._outbox.retain(self._topics.sensor(change.sensor), payload(change, clock_offset()))
         if change.state not in (State.PROBATION, State.ABSENT):
             self._established.add(change.sensor)
         if change.sensor in self._established or self._transient_lines.allow(change.time):
@@ -57,7 +56,6 @@ class EventPublisher:
             write(f"sensor {change.state}", sensor=change.sensor, reason=change.reason)
 
     def _on_sensor_expiry(self, expiry: SensorExpiry) -> None:
-        self._outbox.clear(self._topics.sensor(expiry.sensor))
         self._established.discard(expiry.sensor)
         if self._transient_lines.allow(expiry.time):
             log.info("sensor forgotten", sensor=expiry.sensor)

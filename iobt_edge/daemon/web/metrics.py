@@ -37,6 +37,8 @@ FIGURES = (
     Figure("errors", Counter, "errors", "Internal errors", ("step",)),
     Figure("memory_mb", Gauge, "memory_bytes", "Resident memory", scale=2**20),
     Figure("peak_memory_mb", Gauge, "peak_memory_bytes", "The most so far", scale=2**20),
+    Figure("available_memory_mb", Gauge, "available_memory_bytes", "RAM it can have", scale=2**20),
+    Figure("feature_limit", Gauge, "feature_limit", "Features beyond which new ones are refused"),
     Figure("store.ok", Gauge, "store_ok", "Whether the state is being saved"),
     Figure("store.unsaved", Gauge, "store_unsaved_frames", "Frames waiting for the disk"),
     Figure("store.lost", Counter, "store_lost_frames", "Frames that were never saved"),

@@ -1,11 +1,9 @@
-import asyncio
-
 from structlog.testing import capture_logs
 
 from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange
 from iobt_edge.protocol import State
 from tests.support.gateway import strict_bus
 
@@ -41,17 +39,3 @@ def test_a_flood_of_names_is_logged_sparingly_and_hides_no_trusted_sensor():
     lines = logged(real[0], *flood, real[1])
     assert len(lines) < 300
     assert lines[-1] == "sensor absent"
-
-
-def test_an_expired_sensors_retained_topic_is_cleared_once():
-    class FakeConnection:
-        async def publish(self, topic, payload, qos, retain):
-            published.append((topic, payload, retain))
-
-    published, bus, outbox = [], strict_bus(), Outbox()
-    EventPublisher(bus, outbox, Topics("hall", "sensors"))
-    bus.publish(SensorChange(0, "a%2Eb", State.ABSENT, 0, "silent"), SensorExpiry(9, "a%2Eb"))
-    asyncio.run(outbox.flush(FakeConnection()))
-    outbox.attach(None)
-    asyncio.run(outbox.flush(FakeConnection()))
-    assert published == [("iobt/hall/sensor/a%2Eb", b"", True)]

@@ -8,20 +8,21 @@ import pytest
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
-from iobt_edge.daemon.bus import ControlMessage
+from iobt_edge.daemon.bus import Connected, ControlMessage
 from iobt_edge.daemon.publish.home_assistant.discovery import (
     MAX_INDICATORS,
     REPEAT_BURST,
     HomeAssistant,
 )
 from iobt_edge.daemon.publish.outbox import Outbox
+from iobt_edge.daemon.publish.sensors import SensorPublisher
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.mqtt.filters import FilterSet
 from iobt_edge.protocol import State, sensor_name
 from iobt_edge.settings import Settings
 from tests.support.broker import needs_mosquitto
-from tests.support.client import Probe
+from tests.support.client import retained
 from tests.support.daemon import ROOT
 from tests.support.gateway import strict_bus
 from tests.support.requests import Ctl
@@ -45,6 +46,7 @@ class Home:
         self.now, self.retained, self.outbox = 0.0, {}, Outbox()
         config, topics = Settings(node=node, **settings), Topics(node, "sensors")
         self.bus = strict_bus()
+        SensorPublisher(self.bus, Outbox(), topics, passing=list)
         discovery = HomeAssistant(config, topics, self.bus, self.outbox, lambda: self.now)
         discovery.announce_tasks()
         self.reserved = FilterSet(discovery.filters)
@@ -149,12 +151,12 @@ def test_what_an_earlier_run_announced_is_removed_unless_it_is_still_known():
 
 def test_a_removal_that_an_outage_swallowed_is_sent_again():
     home = Home(restored=changes(State.TRUSTED, "gone"))
-    assert not home.receive(f"{ROOT}/status")
+    assert not home.report(Connected())
     home.bus.publish(SensorExpiry(0, "gone"))
     home.outbox.attach(None)
     home.report()
     assert home.sensors == {"gone"}
-    home.receive(f"{ROOT}/status")
+    home.report(Connected())
     assert not home.sensors
 
 
@@ -225,8 +227,5 @@ def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path)
     config.write_text(EVERYTHING + "[tasks.door]")
     daemon.start()
     probe.wait(old, lambda config: config is None)
-    with Probe(broker.port, ["homeassistant/#", "end"]) as late:
-        late.publish("end", "null")
-        late.wait("end")
-        kept = {topic for topic, payloads in late.heard.items() if payloads[-1]} - {"end"}
+    kept = retained(broker.port, "homeassistant/#")
     assert kept == {door, door.replace("classification", "confidence"), indicator("pump")}

@@ -8,12 +8,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from iobt_edge.daemon.bus import ControlMessage, EventBus
+from iobt_edge.daemon.bus import (
+    Connected,
+    ControlMessage,
+    EventBus,
+    SensorPublished,
+    SensorWithdrawn,
+)
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
 from iobt_edge.daemon.publish.home_assistant.entities import Entities
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import Prediction, Selection, SensorChange
 from iobt_edge.mqtt.filters import FilterSet
 from iobt_edge.protocol import State
 from iobt_edge.settings import Settings
@@ -33,11 +39,11 @@ class HomeAssistant:
     ) -> None:
         self._entities = entities = Entities(settings, topics)
         self._outbox, self._clock = outbox, clock
-        self._birth, self._status = f"{settings.home_assistant_prefix}/status", topics.status
-        self.filters = [self._birth, self._status, entities.filter]  # for the router to subscribe
+        self._birth = f"{settings.home_assistant_prefix}/status"
+        self.filters = [self._birth, entities.filter]  # for the router to subscribe
         self._announcements = FilterSet([entities.filter])
         self._tasks = dict(entity for task in settings.tasks for entity in entities.of_task(task))
-        # Sensors by discovery topic. Each is in one of these three until it expires.
+        # Sensors by discovery topic. Each is in one of these three until it is withdrawn.
         self._new: dict[str, str] = {}  # not yet past probation
         self._waiting: dict[str, str] = {}  # for room, oldest first
         self._shown: dict[str, str] = {}
@@ -47,8 +53,9 @@ class HomeAssistant:
         self._left_out = ErrorCounter("a sensor is left out of Home Assistant", clock)
         bus.subscribe(Prediction, self._on_prediction)
         bus.subscribe(Selection, self._on_selection)
-        bus.subscribe(SensorChange, self._on_sensor_change)
-        bus.subscribe(SensorExpiry, self._on_sensor_expiry)
+        bus.subscribe(SensorPublished, lambda published: self._on_sensor_change(published.change))
+        bus.subscribe(SensorWithdrawn, self._on_sensor_withdrawn)
+        bus.subscribe(Connected, self._on_connected)
         bus.subscribe(ControlMessage, self._on_message)
 
     def announce_tasks(self) -> None:
@@ -78,8 +85,8 @@ class HomeAssistant:
             self._waiting[topic] = self._new.pop(topic)
             self._left_out.add("full", sensor=change.sensor, limit=MAX_INDICATORS)
 
-    def _on_sensor_expiry(self, expiry: SensorExpiry) -> None:
-        topic = self._entities.sensor_topic(expiry.sensor)
+    def _on_sensor_withdrawn(self, withdrawn: SensorWithdrawn) -> None:
+        topic = self._entities.sensor_topic(withdrawn.sensor)
         self._new.pop(topic, None)
         self._waiting.pop(topic, None)
         if self._shown.pop(topic, None):
@@ -87,12 +94,14 @@ class HomeAssistant:
             if self._waiting and len(self._shown) < MAX_INDICATORS:
                 self._show(next(iter(self._waiting)))
 
+    def _on_connected(self, _: Connected) -> None:
+        self._repeat_due |= bool(self._removed)  # a removal may have been lost in the outage
+        self._repeat_if_due()
+
     def _on_message(self, message: ControlMessage) -> None:
         topic, payload, retained, _ = message
         if topic == self._birth:
             self._repeat_due |= payload == b"online" and not retained
-        elif topic == self._status:  # we have reconnected, and a removal may have been lost
-            self._repeat_due |= bool(self._removed) and not retained
         elif retained and self._announcements.matches(topic):
             self._show(topic)  # a known sensor keeps its entity, and so users' changes to it
             if topic not in self._shown and topic not in self._tasks:

@@ -3,8 +3,10 @@
 import argparse
 import os
 import re
+import sys
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,6 +63,8 @@ _TABLES = {
     "sensors": (SensorSettings.model_fields, "under a sensor's table, such as [sensors.pump]"),
 }
 
+MISSPELLING = 0.75  # difflib's similarity from which a key is taken to mean a setting
+
 Key = tuple[str, ...]
 
 
@@ -86,14 +90,44 @@ def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
 
 def load_settings(args: argparse.Namespace) -> Settings:
     """Merge the file, variables and flags. Raises a Refusal that lists every mistake."""
+    return _validate(_given_values(args))
+
+
+def load_needed_settings(args: argparse.Namespace, needed: Collection[str]) -> Settings:
+    """Settings for a command that uses only some top-level ones. Other mistakes are warnings.
+
+    A key that may be a needed one, misspelt or misplaced, still raises a Refusal unless that
+    setting is given too. Its default could send a command to the wrong broker or node.
+    """
+    try:
+        return load_settings(args)
+    except BadConfig as mistakes:
+        entries = _given_values(args, salvage=needed)
+        missing = set(needed) - {entry.key[0] for entry in entries}
+        kept = [e for e in entries if e.key[0] in needed or _meaning(e.key[-1]) in missing]
+        settings = _validate(kept)
+        print(f"iobt-edge: warning: {mistakes}", file=sys.stderr)
+        return settings
+
+
+def hide_passwords(text: str) -> str:
+    """`text` without the password of any `user:password@host` in it."""
+    return re.sub(r":(?!//)[^\s@].*@", ":***@", text)
+
+
+def _given_values(args: argparse.Namespace, salvage: Collection[str] = ()) -> list[_GivenValue]:
     path = args.config or os.environ.get(CONFIG_VARIABLE)
-    entries = list(_flatten(_read_toml(Path(path)), (), str(path))) if path else []
+    entries = list(_flatten(_read_toml(Path(path), salvage), (), str(path))) if path else []
     entries += _variables(known=[part for entry in entries for part in entry.key])
     entries += [
         _GivenValue((name,), value, _flag(name))
         for name in _FLAGS
         if (value := getattr(args, name, None)) is not None
     ]
+    return entries
+
+
+def _validate(entries: list[_GivenValue]) -> Settings:
     try:
         settings = Settings.model_validate(_merge(entries))
         Broker.parse(settings.broker)
@@ -107,16 +141,12 @@ def load_settings(args: argparse.Namespace) -> Settings:
     return settings
 
 
-def hide_passwords(text: str) -> str:
-    """`text` without the password of any `user:password@host` in it."""
-    return re.sub(r":(?!//)[^\s@].*@", ":***@", text)
-
-
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path, salvage: Collection[str]) -> dict[str, Any]:
+    """Of a file that is not valid TOML, only the lines for the settings to `salvage` are read."""
     places = []
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -128,12 +158,28 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except RecursionError:
         problem = "the config file is nested too deeply"
     except tomllib.TOMLDecodeError as error:
+        if salvage:
+            with suppress(tomllib.TOMLDecodeError):
+                return tomllib.loads(_lines_for(salvage, text))
         places = re.findall(r"at (line \d+)", str(error))  # there is no `lineno` before Python 3.14
         problem = (
             f"{_key_at(places, text)}not valid TOML: {error}. Set each key once, as in "
             "period = 0.5 or node = 'gateway-1', with text in straight quotes"
         )
     raise BadConfig(f"{path}: {problem}", places)
+
+
+def _lines_for(names: Collection[str], text: str) -> str:
+    """The lines above the first table that seem to set one of these settings."""
+    top = re.split(r"(?m)^\s*\[", text, maxsplit=1)[0]
+    lines = re.finditer(r"""(?m)^[ \t"']*([\w-]+).*""", top)
+    return "\n".join(line[0] for line in lines if _meaning(line[1]) in names)
+
+
+def _meaning(key: str) -> str | None:
+    """The setting that a key names, or nearly names."""
+    names = [name for fields, _ in _TABLES.values() for name in fields]
+    return next(iter(get_close_matches(key.lower(), names, n=1, cutoff=MISSPELLING)), None)
 
 
 def _key_at(places: list[str], text: str) -> str:

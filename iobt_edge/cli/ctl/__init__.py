@@ -10,9 +10,10 @@ from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
 
-from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.cli.ctl.client import TIMEOUT, NodeClient, RequestDeclined, list_nodes
-from iobt_edge.cli.ctl.keys import export_key, find_key, rotate_key
+from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_needed_settings
+from iobt_edge.cli.ctl.client import TIMEOUT, NodeClient, RequestDeclined
+from iobt_edge.cli.ctl.keys import KEY_SETTINGS, export_key, find_key, rotate_key
+from iobt_edge.cli.ctl.nodes import list_nodes
 from iobt_edge.cli.ctl.render import readable
 from iobt_edge.control.keys import page_link
 from iobt_edge.control.schema import AS_TIME, COMMANDS, Command, LimitsArgs
@@ -55,7 +56,7 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     add("--key-file", type=Path, metavar="FILE", help="the key (default: the state folder's)")
     timeout = f"how long to wait for an answer (default: {TIMEOUT:g})"
     add("--timeout", type=lambda text: _parse(read_duration, text), metavar="SECONDS", help=timeout)
-    add_settings(parser, *BROKER_FLAGS, "node", "state_dir")
+    add_settings(parser, *BROKER_FLAGS, *KEY_SETTINGS)
 
 
 def _add_command(
@@ -123,7 +124,7 @@ def _request(args: argparse.Namespace) -> None:
     command: Command = args.command
     arguments = {key: getattr(args, key) for key in command.fields if key in args}
     command.validate(arguments)
-    settings = load_settings(args)
+    settings = load_needed_settings(args, [*BROKER_FLAGS, *KEY_SETTINGS])
     broker = Broker.of(settings)
     key, why_no_key = find_key(args.key_file, settings)
     client = NodeClient(broker, settings.node, key, args.timeout)
@@ -140,12 +141,13 @@ def _request(args: argparse.Namespace) -> None:
 
 
 def _list_nodes(args: argparse.Namespace) -> None:
-    states = asyncio.run(list_nodes(Broker.of(load_settings(args)), args.timeout))
+    broker = Broker.of(load_needed_settings(args, BROKER_FLAGS))
+    states = asyncio.run(list_nodes(broker, args.timeout or TIMEOUT))
     _show([{"node": node, "state": states[node]} for node in sorted(states)], args.json)
 
 
 def _print_link(args: argparse.Namespace) -> None:
-    settings = load_settings(args)
+    settings = load_needed_settings(args, ["http", *KEY_SETTINGS])
     if not (address := http_address(settings.http)):
         raise Refusal("bad_config", "there is no page while the setting http is off")
     key, why_no_key = find_key(args.key_file, settings)

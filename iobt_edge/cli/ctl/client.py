@@ -16,39 +16,10 @@ from iobt_edge.protocol import Refusal
 
 TIMEOUT = 15.0  # seconds to wait for a response
 SHORT_TIMEOUT = 3.0  # seconds, if the node's status (which may be stale) is not online
-RETAINED_TIMEOUT = 0.5  # seconds without a retained message, after which all have arrived
-MAX_NODES = 100_000
 
 
 class RequestDeclined(Refusal):
     """The node answered with an error. The text came from the network, so escape it for display."""
-
-
-async def list_nodes(broker: Broker, timeout: float | None) -> dict[str, str]:
-    """Each node's state, from its retained status, or "cut off" if its bridge is down."""
-    states: dict[str, str] = {}
-    cut_off: set[str] = set()
-    got_retained = asyncio.Event()
-
-    def on_message(topic: str, payload: bytes, retained: bool) -> None:
-        _, node, kind = topic.split("/")
-        if kind == "link" and payload == b"0" and len(cut_off) < MAX_NODES:
-            cut_off.add(node)
-        elif kind == "status" and (state := _state_in(payload)) and len(states) < MAX_NODES:
-            states[node] = state
-        else:
-            return
-        if retained:
-            got_retained.set()
-
-    async with connect(broker, on_message=on_message) as link:
-        await link.subscribe({f"{ROOT}/+/status": 0, f"{ROOT}/+/link": 0})
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout or TIMEOUT):
-                while True:
-                    got_retained.clear()
-                    await asyncio.wait_for(got_retained.wait(), RETAINED_TIMEOUT)
-    return states | dict.fromkeys(cut_off & states.keys(), "cut off")
 
 
 class NodeClient:
@@ -80,8 +51,8 @@ class NodeClient:
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if topic == self._topic("status"):
-            self._state = _state_in(payload)
-        elif self._response and (fields := _fields_in(payload)).get("id") == self._id:
+            self._state = state_in(payload)
+        elif self._response and (fields := fields_in(payload)).get("id") == self._id:
             self._state = "online"
             with suppress(asyncio.InvalidStateError):  # only the first response counts
                 self._response.set_result(fields)
@@ -90,7 +61,10 @@ class NodeClient:
         self._id, self._response = token_hex(8), asyncio.Future()
         request = encode_request(self._node, command.name, {"id": self._id, **arguments}, self._key)
         await link.publish(self._topic(f"request/{command.name}"), request, qos=1)
-        await asyncio.wait([self._response], timeout=self._timeout or SHORT_TIMEOUT)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._timeout or SHORT_TIMEOUT):
+                await link.drain()  # raises at once if the broker refuses the request
+                await asyncio.wait([self._response])
         if not self._timeout and self._state == "online":
             await asyncio.wait([self._response], timeout=TIMEOUT - SHORT_TIMEOUT)
         if not self._response.done():
@@ -112,18 +86,19 @@ class NodeClient:
         if self._state != "online":
             return f"{node} is offline: its daemon is stopped, or cannot reach {broker}"
         return (
-            f"no answer from {node}, whose status says online. Check the link to it, and that "
+            f"no answer from {node}, whose last status said online. `iobt-edge ctl nodes` shows "
+            "whether that is stale. Check the link to it, and that "
             f"ACLs and bridges pass {self._topic('request/#')} and {self._topic('response/#')}"
         )
 
 
-def _fields_in(payload: bytes) -> dict[str, Any]:
+def fields_in(payload: bytes) -> dict[str, Any]:
     with suppress(orjson.JSONDecodeError):
         if isinstance(fields := orjson.loads(payload), dict):
             return fields
     return {}
 
 
-def _state_in(payload: bytes) -> str | None:
-    state = _fields_in(payload).get("state")
+def state_in(payload: bytes) -> str | None:
+    state = fields_in(payload).get("state")
     return state if state in ("online", "offline") else None

@@ -4,12 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
-from iobt_edge.cli.config import load_settings
+from iobt_edge.cli.config import load_needed_settings
 from iobt_edge.control.keys import KEY_FILE, KEY_PATTERN, make_key, read_key
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.store.schema import state_folder
 
+KEY_SETTINGS = ("node", "state_dir")  # those that say where the key is
 ADVICE = "Run this as root or the daemon's user, with the daemon's --config or --state-dir"
 
 
@@ -50,4 +51,4 @@ def rotate_key(args: argparse.Namespace) -> None:
 def _daemon_key_file(args: argparse.Namespace) -> Path:
     if args.key_file:
         raise Refusal("bad_usage", "`key` works on the daemon's own key, and takes no --key-file")
-    return state_folder(load_settings(args)) / KEY_FILE
+    return state_folder(load_needed_settings(args, KEY_SETTINGS)) / KEY_FILE

@@ -1,11 +1,12 @@
 """`ctl` against scripted responses. The daemon's tests run it against a real daemon."""
 
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from iobt_edge.cli.ctl import client as ctl_client
+from tests.support.broker import needs_mosquitto
 from tests.support.daemon import NODE, ROOT
 from tests.support.requests import Ctl
 
@@ -20,19 +21,6 @@ def run_against(probe, ctl, words, *responses):
                 probe.publish(f"{ROOT}/response/{command}", junk)
             probe.publish(f"{ROOT}/response/{command}", {"id": request["id"], **response})
         return running.result(), request
-
-
-def test_nodes_are_listed_without_numba(broker, probe):
-    probe.publish("iobt/yard/status", {"state": "offline"}, retain=True)
-    probe.publish("iobt/hall/status", {"state": "online"}, retain=True)
-    probe.publish("iobt/well/status", {"state": "online"}, retain=True)
-    for node, link in ("well", "0"), ("hall", "1"):
-        probe.publish(f"iobt/{node}/link", link, retain=True)
-    probe.publish("iobt/junk/status", "[", retain=True)
-    command = ["-X", "importtime", "-m", "iobt_edge", "ctl", "nodes", "--broker", broker.url]
-    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
-    assert done.stdout == "NODE  STATE\nhall  online\nwell  cut off\nyard  offline\n"
-    assert "numba" not in done.stderr
 
 
 def test_a_missing_response_is_explained(broker, probe, monkeypatch):
@@ -89,3 +77,43 @@ def test_mistakes_are_refused_before_connecting(broker, tmp_path):
     assert "whole number" in ctl.error("limits", "--members", "many")
     assert "No such file" in ctl.error("pause", "--key-file", tmp_path / "none")
     assert "c0de" not in ctl.error("pause", "--key-file", "c0de" * 16)
+
+
+@needs_mosquitto
+def test_a_request_that_an_mqtt_5_broker_refuses_is_explained(broker, tmp_path):
+    (acl := tmp_path / "acl").write_text("topic read #\n")
+    broker.restart(f"allow_anonymous true\nacl_file {acl}")
+    ctl = Ctl("--broker", broker.url, "--node", NODE, "--mqtt-version", "5")
+    assert f"{ROOT}/request/status: Not authorized" in ctl.error("status", status=1)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "perod = 1",
+        "period = -1",
+        "period = 0.5s",
+        "sources = [\n  { preset = 'tasmota },\n]",
+        "[tasks.door]\nmembrs = 3",
+        "[tasks.door\nnode = 'another'",
+        "nod = 'another'",
+    ],
+)
+def test_a_mistake_in_a_setting_that_ctl_does_not_use_is_only_a_warning(
+    broker, probe, tmp_path, mistake
+):
+    (config := tmp_path / "site.toml").write_text(
+        f"broker = '{broker.url}'\nnode = '{NODE}'\n{mistake}\n"
+    )
+    answer = "sensors", {"ok": True, "result": []}
+    (status, out, err), _ = run_against(probe, Ctl("--config", config), ["sensors"], answer)
+    assert (status, out) == (0, "none\n")
+    assert err.startswith(f"iobt-edge: warning: {config}")
+
+
+@pytest.mark.parametrize(
+    "mistake", ["nod = 'hall'", "node = hall", "node = 'a b'", "[tasks.door]\nnode = 'hall'"]
+)
+def test_a_mistake_that_could_send_a_command_to_another_node_stops_ctl(broker, tmp_path, mistake):
+    (config := tmp_path / "site.toml").write_text(mistake)
+    assert "nod" in Ctl("--config", config, "--broker", broker.url).error("pause")

@@ -15,7 +15,7 @@ from iobt_edge.settings import EngineSettings
 
 FILESYSTEM = Path("/")  # where /proc and /sys are
 
-# Bytes that a feature takes at the peak, as measured. Tables of 4-byte readings grow by a quarter at a time.
+# Measured bytes that a feature takes at the peak. Tables of 4-byte readings have 25% of slack.
 FIXED_BYTES = 8192  # for its name, trust's statistics, and its part in a block of frames
 HISTORY_BYTES = 5  # for each frame of history
 MEMORY_BYTES = 9  # for each frame of each memory: the reading, its bin, and a refit's work

@@ -56,7 +56,7 @@ def online(launch, broker, probe):
     def start(*flags, **options):
         daemon = launch(broker.url, *flags, **options)
         daemon.wait_for_log('"online"')
-        probe.wait(f"{daemon.root}/status", lambda status: status == {"state": "online"})
+        probe.wait(f"{daemon.root}/status", lambda status: status["state"] == "online")
         return daemon
 
     return start

@@ -49,7 +49,7 @@ class ColumnReclaimer:
 
     def evict(self) -> bool:
         """Make some room. Says whether there was any to make."""
-        if self._exhausted_at == self._site.history.next_seq:
+        if self._exhausted_at == self._site.history.next_seq or self._registry.is_over_limit():
             return False
         registry, owners, sensors = self._registry, self._registry.owners, self.passing()
         columns = np.flatnonzero(np.isin(owners, sensors) | registry.dormant)

@@ -116,3 +116,16 @@ def test_a_lower_limit_refuses_new_features_with_its_reason():
     site.run(5, "abc")
     with pytest.raises(Refusal, match="'d': memory is short"):
         site.engine.observe("d", {"x": 1})
+
+
+def test_a_lower_limit_neither_evicts_nor_keeps_out_what_was_taught():
+    site = Site(3600)
+    site.run(30, "bcd", teach=True)
+    site.run(32 * 24, "a")
+    site.engine.limit_features(1, "memory is short")
+    with pytest.raises(Refusal, match="memory is short"):
+        site.engine.observe("e", {"x": 1})
+    assert site.run(20, "bcd") >= 0.9
+    site.engine.forget("b", site.time)
+    site.engine.relearn("default", [e for e in site.journal if isinstance(e, Examples)])
+    assert site.run(20, "b") >= 0.9

@@ -89,6 +89,7 @@ class FeatureRegistry:
         self._separate_channels = self.by_sensor(False)
 
     def limit_features(self, limit: int, reason: str) -> None:
+        """It holds for new features, but not for stored ones."""
         self._feature_limit = (limit, reason) if limit < self._max_features else self._configured
 
     def by_column(self, blank: ArrayLike) -> Table:
@@ -141,6 +142,10 @@ class FeatureRegistry:
             traffic[entry.number] = entry.bytes / max(self.clock - entry.joined, 1e-3)
         return traffic
 
+    def is_over_limit(self) -> bool:
+        """Whether it holds more features than it would now take, as after the limit is lowered."""
+        return len(self.features) - len(self._free_columns) > self._feature_limit[0]
+
     def fullness(self) -> float:
         """The share that is in use of the sensor limit or of the feature limit, if that is more."""
         columns = len(self.features) - len(self._free_columns)
@@ -162,7 +167,9 @@ class FeatureRegistry:
         self, sensor: str, channels: Collection[str], derived: Mapping[str, str]
     ) -> RegisteredSensor:
         """Add channels, and features `derived` from the channels named; or refuse them all."""
-        entry = self._reserve(sensor, names := dict.fromkeys([*channels, *derived]))
+        entry = self._reserve(
+            sensor, names := dict.fromkeys([*channels, *derived]), *self._feature_limit
+        )
         self.dormant[[entry.columns[name] for name in names]] = False
         for channel in channels:
             column = entry.channels[channel] = entry.columns[channel]
@@ -181,7 +188,7 @@ class FeatureRegistry:
                 columns[place] = entry.columns[name]
             elif sensor and sensor not in without:
                 with suppress(Refusal):
-                    columns[place] = self._reserve(sensor, [name]).columns[name]
+                    columns[place] = self._reserve(sensor, [name], *self._configured).columns[name]
                     self.dormant[columns[place]] = True
         return columns
 
@@ -215,7 +222,9 @@ class FeatureRegistry:
         self.revision += 1
         return Released(columns[~keep], np.array(emptied, np.int64))
 
-    def _reserve(self, sensor: str, names: Collection[str]) -> RegisteredSensor:
+    def _reserve(
+        self, sensor: str, names: Collection[str], limit: int, reason: str
+    ) -> RegisteredSensor:
         entry = self.entries.get(sensor)
         new = [name for name in names if not entry or name not in entry.columns]
         check_name("the sensor", sensor)
@@ -226,7 +235,6 @@ class FeatureRegistry:
                 "too_many_sensors",
                 f"no room for the sensor {sensor!r}: max_sensors is {self._max_sensors}",
             )
-        limit, reason = self._feature_limit
         if new and len(self.features) - len(self._free_columns) + len(new) > limit:
             raise NoRoom(
                 "too_many_features",

@@ -6,6 +6,7 @@ from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.handler import MessageHandler, QueuedLabel
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
+from iobt_edge.engine import Engine
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.sources import Source
 from tests.support.gateway import strict_bus
@@ -20,10 +21,13 @@ class FakeEngine:
     def __init__(self):
         self.labels = []
 
+    def channels(self, sensor):
+        return ()
+
     def observe(self, sensor, *details):
         raise IndexError(sensor)
 
-    def label(self, task, label, time):
+    def label(self, task, label, time, via):
         self.labels.append(label)
         return []
 
@@ -71,7 +75,16 @@ def test_a_context_counts_in_any_spelling_and_though_it_is_retained():
 
 def test_a_decoders_reply_is_published():
     connection = Mock()
-    handler = handler_for(Mock(), Source(preset="sparkplug-b", rebirth=True), connection)
+    handler = handler_for(Engine(), Source(preset="sparkplug-b", rebirth=True), connection)
     data_without_a_birth = bytes.fromhex("1204 1002 5007 1801")  # alias 2 is 7; seq 1
     handler.take_readings("spBv1.0/mill/NDATA/line2", data_without_a_birth, 0.0, 0.0, old=False)
     connection.publish_nowait.assert_called_once_with("spBv1.0/mill/NCMD/line2", ANY, qos=0)
+
+
+def test_the_engine_is_told_how_a_label_came():
+    engine = Mock(**{"label.return_value": []})
+    handler = handler_for(engine)
+    handler.take_label(QueuedLabel(LABEL, b"open"))
+    handler.teach("default", Label("shut"))
+    handler.teach("default", Label("shut"), via="page")
+    assert [each.kwargs["via"] for each in engine.label.mock_calls] == ["topic", "command", "page"]

@@ -33,6 +33,7 @@ from iobt_edge.features.registry import NoRoom
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples, LabelMessage
 from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.numeric import blank
 from iobt_edge.protocol import (
     DEFAULT_TASK,
     Decision,
@@ -186,7 +187,7 @@ class Engine:
         self._builder.check_times(times.tolist())
         targets = {name: self.task(name).encoder.encode_all(labels[name]) for name in labels}
         first, unlabelled = self._history.next_seq, np.full(len(times), np.nan, np.float32)
-        teaching = ~np.isnan([unlabelled, *targets.values()]).all(axis=0)
+        teaching = ~blank(np.column_stack([unlabelled, *targets.values()]))
 
         def examples_among(task: Task, frames: Frames) -> ExampleBatch:
             arriving = targets.get(task.name, unlabelled)[frames.seqs - first]

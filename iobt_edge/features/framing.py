@@ -184,7 +184,9 @@ class FrameBuilder:
         self._last_columns = np.array(columns, np.int64)
         return self._last_columns
 
-    def close_rows(self, columns: Indices, times: Reals, values: Reals, teaching: Mask) -> RawFrames:
+    def close_rows(
+        self, columns: Indices, times: Reals, values: Reals, teaching: Mask
+    ) -> RawFrames:
         """Make a frame of each row of a recording. A row with no readings is our own outage."""
         readings = np.full((len(times), len(self._registry.features)), np.nan, np.float32)
         scatter(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
@@ -192,7 +194,9 @@ class FrameBuilder:
         outages = blank(readings)
         versions = self.reading_version + np.cumsum(~outages)
         self.reading_version = int(versions[-1])
-        return RawFrames(times, readings, versions, outages, teaching, self._advance(times, outages))
+        return RawFrames(
+            times, readings, versions, outages, teaching, self._advance(times, outages)
+        )
 
     def _advance(self, times: Reals, outages: Mask) -> Reals:
         listened = self.listened + np.cumsum(~outages, dtype=np.float64)

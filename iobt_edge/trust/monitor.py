@@ -81,7 +81,9 @@ class TrustMonitor:
             self.check_if_due()
             changes += self._site_changes(float(raw.times[start]))
             rows, first = slice(start, cut), self._next_seq
-            self._window.add(frames[rows], held.reported[rows], raw.teaching[rows], checked.faults[rows])
+            self._window.add(
+                frames[rows], held.reported[rows], raw.teaching[rows], checked.faults[rows]
+            )
             # Our own outage drops no member, so it leaves the columns as they were.
             seen = self._present.array if raw.outage[start] else present[start]
             cut_off = bool(raw.outage[start] and self._registry.max_silence.any())

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Indices, Mask
+from iobt_edge.kernels import Mask
 from iobt_edge.trust.detector import CHECK_INTERVAL, Window
 
 
@@ -21,7 +21,9 @@ class WindowBuffer:
         self._seqs, self._times = np.zeros(CHECK_INTERVAL, np.int64), np.zeros(CHECK_INTERVAL)
         self._labelled = np.zeros(CHECK_INTERVAL, np.bool_)
 
-    def add(self, frames: Frames, reported: Mask, labelled: Mask, channel_faults: NDArray[Any]) -> None:
+    def add(
+        self, frames: Frames, reported: Mask, labelled: Mask, channel_faults: NDArray[Any]
+    ) -> None:
         """Sensors that fail their channel checks are left out."""
         first = int(frames.seqs[0]) % CHECK_INTERVAL
         places, values = slice(first, first + len(frames)), self._values.array

@@ -59,7 +59,10 @@ SPIKE_CREDIT = 1.25  # each spike adds to the reach, so that pulses become norma
 DECAY = 1 / 1024  # per reading, of centre and reach
 MAX_VIOLATIONS = 3  # invalid readings, soon after one another, that make a fault
 VIOLATION_WEIGHT = 8  # of each, where a valid reading takes off 2
-MIN_RUN, RUN_FACTOR = 12, 4  # a channel is stuck after this many repeats, plus this times its record
+MIN_RUN, RUN_FACTOR = (
+    12,
+    4,
+)  # a channel is stuck after this many repeats, plus this times its record
 STILL = 4  # repeats from which a run can count as shared with other sensors
 # If over this share of the sensors is still at once, it is the site that has stopped. While labels
 # arrive, they vouch for a smaller share.
@@ -196,7 +199,10 @@ def check_channels(
             reporting, spikes = reporting + heard[sensor], spikes + spiking[sensor]
             voters, rests = voters + sound[sensor], rests + still[sensor]
 
-        most_spike, most_rest = 2 * spikes > max(reporting, 2), rests > max((MOST_STILL if teaching[frame] else ALL_STILL) * voters, 1)
+        most_spike, most_rest = (
+            2 * spikes > max(reporting, 2),
+            rests > max((MOST_STILL if teaching[frame] else ALL_STILL) * voters, 1),
+        )
         for column, sensor in enumerate(owners):
             check, value = checks[column], values[frame, column]
             shared_rest = most_rest and check["fault"] == SOUND

@@ -30,7 +30,9 @@ def _compare(frames: Readings, values: Readings, differences: Readings) -> int:
 
 
 @inner_kernel
-def _add_distances(differences: Readings, present: int, weight: Any, own: Distances, total: Distances) -> None:
+def _add_distances(
+    differences: Readings, present: int, weight: Any, own: Distances, total: Distances
+) -> None:
     half = np.float32(present) * HALF_DISTANCE
     for frame in range(len(total)):
         share = differences[frame] / (differences[frame] + half)

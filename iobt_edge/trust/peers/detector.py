@@ -18,7 +18,7 @@ from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Window
 from iobt_edge.trust.label_evidence import TestedChannel
 from iobt_edge.trust.peers import reasons
-from iobt_edge.trust.peers.evidence import AGREES, LinearEvidence, NeighbourEvidence
+from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence
 from iobt_edge.trust.peers.linear import LinearModel
 from iobt_edge.trust.peers.neighbours import NeighbourModel
 from iobt_edge.trust.peers.reference import RECENT, Reference, Sample
@@ -26,19 +26,19 @@ from iobt_edge.trust.peers.scaling import MIN_FRAMES, Scaling
 from iobt_edge.trust.peers.suspicion import Suspicion
 
 MIN_AGE = 192  # rounds before there is a past to compare with
-AG, PK = .9, 2.5
-OT = 0.25
-LM = 1
 YOUTH = 512  # rounds: at this age, when records rest on little, the margin is doubled
 REFIT_GROWTH = 1 / 4  # of the site's age, between fits
 NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
 DEFAULT_TOLERANCE = 0.7  # deviations
-MANY = 1 / 3  # of the sensors
-AGREEING_CHECKS = 2  # in a row, that clear a confirmed fault
-MAX_FAULT_SHARE = 1 / 2  # of the site's age, after which a lasting change is the new normal
-RETRY = 64  # rounds before linear errors that could not be pinned on anyone are looked at again
+MANY = 1 / 3  # of the sensors: if more are off at once, the site has changed
+NEAR_BAR, MANY_NEAR = 0.7, 1 / 4  # it has, too, if this share of the others are near their bars
+# A confirmed fault ends when, in two checks in a row, its error is under the bar by a little or
+# under its peak by a lot. Failing that, it is the new normal after half the site's age.
+AGREEING_CHECKS, UNDER_BAR, UNDER_PEAK, MAX_FAULT_SHARE = 2, 0.8, 1 / 3, 1 / 2
 
-_FAULT = np.dtype([("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("expires", np.int64)])
+_FAULT = np.dtype(
+    [("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("expires", np.int64)]
+)
 
 
 class PeerDetector(Detector):
@@ -50,7 +50,7 @@ class PeerDetector(Detector):
         self._faults = registry.by_sensor(np.zeros((), _FAULT))
         self._taught: Frames | None = None
         self._taught_is_new = self._fitted = False
-        self._next_fit, self._next_isolation = MIN_AGE, 0
+        self._next_fit = MIN_AGE
         registry.on_release(self._release)
 
     def check(self, window: Window, pinned: Mask) -> None:
@@ -96,7 +96,9 @@ class PeerDetector(Detector):
             model = self._neighbours.model if confirmed else self._suspicion.model
             assert model
             scaling = model.scaling
-            residuals = (scaling.z_scores(recent.values) - model.expected(recent.values, sound)).astype(float)
+            residuals = (
+                scaling.z_scores(recent.values) - model.expected(recent.values, sound)
+            ).astype(float)
         return reasons.diagnose(sensor, recent, residuals, scaling, self.registry.features)
 
     def teach(self, frames: Frames) -> None:
@@ -152,7 +154,7 @@ class PeerDetector(Detector):
             self._next_fit = reference.rounds + int(reference.age * REFIT_GROWTH)
             margin = self.settings.quarantine_margin * (1 + YOUTH / reference.age)
             self._neighbours.use(NeighbourModel(sample := reference.sample(), registry), margin)
-            self._linear.use(LinearModel(sample, registry), margin * LM)
+            self._linear.use(LinearModel(sample, registry), margin)
             self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
             self._fitted = True
         if refit or self._taught_is_new:
@@ -202,9 +204,9 @@ class PeerDetector(Detector):
             mean = self._neighbours.ratios()[sensor]
             fault["peak"] = max(fault["peak"], mean)
             if fault["linear"]:
-                agrees = linear[sensor] < AGREES
-            else:
-                agrees = mean < AG or not latest[sensor] >= fault["peak"] / PK
+                agrees = linear[sensor] < UNDER_BAR
+            else:  # or it can no longer be checked
+                agrees = mean < UNDER_BAR or not latest[sensor] >= UNDER_PEAK * fault["peak"]
             fault["agreeing"] = (fault["agreeing"] + 1) * agrees
             if fault["agreeing"] >= AGREEING_CHECKS:
                 levels[sensor] = NO_FAULT
@@ -215,28 +217,21 @@ class PeerDetector(Detector):
                 self.accept(sensor)
 
     def _confirm(self, linear: Reals, peers: Mask, explained: Mask, present: Mask) -> None:
-        levels = self.levels.array[: len(linear)]
-        sound, rounds = levels != CONFIRMED, self._reference.rounds
-        large = np.flatnonzero(sound & (self._neighbours.ratios() > 1))
-        retry = rounds >= self._next_isolation and (sound & (linear > 1)).any()
-        if not len(large) and not retry:
+        sound, ratios = self._sound(), self._neighbours.ratios()
+        room = MANY * present.sum() - (~sound & present).sum()
+        if len(large := np.flatnonzero(sound & (ratios > 1))):
+            near = np.count_nonzero(sound & (ratios > NEAR_BAR)) - len(large)
+            site_changed = len(large) > room or near > MANY_NEAR * present.sum()
+            abrupt = self._neighbours.abrupt(self._reference.recent(RECENT), sound)
+            blamed = large[(abrupt & ~explained)[large] & (not site_changed)].tolist()
+            self._neighbours.accept(np.setdiff1d(large, blamed).astype(np.int64))
+        elif (sound & (linear > 1)).any():
+            blamed = self._linear.isolate(self._reference.recent(RECENT), peers, room)
+            blamed = [sensor for sensor in blamed if not explained[sensor]]
+        else:
             return
-        recent, room = (
-            self._reference.recent(RECENT),
-            MANY * present.sum() - (~sound & present).sum(),
-        )
-        blamed = large[(self._neighbours.abrupt(recent, sound) & ~explained)[large]]
-        others = np.delete((self._neighbours.ratios() > AGREES) & sound, large).sum()
-        if len(large) > room or others > OT * present.sum():
-            blamed = large[:0]
-        self._neighbours.accept(np.setdiff1d(large, blamed))
-        by_linear = []
-        if retry and not len(large):
-            by_linear = [s for s in self._linear.isolate(recent, peers, room) if not explained[s]]
-            self._next_isolation = rounds + (0 if by_linear else RETRY // 4)
-        for sensor in [*blamed.tolist(), *by_linear]:
-            levels[sensor] = CONFIRMED
-            self._faults.array[sensor] = sensor in by_linear, 0, 0, self._expiry()
+        self.levels.array[blamed] = CONFIRMED
+        self._faults.array[blamed] = not len(large), 0, 0, self._expiry()
 
     def _suspect(self, pinned: Mask, present: Mask) -> None:
         levels = self.levels.array[: len(present)]

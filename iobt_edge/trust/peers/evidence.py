@@ -1,9 +1,9 @@
 """The second level of trust: has a sensor's error jumped beyond anything in its past?
 
-Both tests compare a recent mean error with a *bar*, which comes from the margin, the sensor's record
-and its tolerance. The *record* is the worst cross-validated mean error of its past, or its recent
-level if that is higher. An error that grows gradually, as a season's does, raises that level as it
-goes. One that passes the bar must also have come with a jump in the sensor's own readings.
+Both tests compare a recent mean error with a *bar*, made from the margin, the sensor's record and
+its tolerance. The *record* is the worst cross-validated mean error of its past, or its recent level
+if that is higher. An error that grows gradually, as a season's does, raises that level as it goes.
+One that passes the bar must also have come with a jump in the sensor's own readings.
 """
 
 from collections.abc import Callable
@@ -15,11 +15,12 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.trust.detector import Window
 from iobt_edge.trust.peers.linear import LinearModel
 from iobt_edge.trust.peers.neighbours import NeighbourModel
-from iobt_edge.trust.peers.scaling import Scaling, mean_of_known, moving_means
+from iobt_edge.trust.peers.scaling import RESOLUTION, Scaling, mean_of_known, moving_means
 
 Tolerances = Callable[[Scaling], Reals]  # by channel, in deviations
 
 ODD = 1
+
 
 class NeighbourEvidence:
     """For errors that are large and lasting, in any minority of the sensors at once."""
@@ -102,9 +103,7 @@ class LinearEvidence:
         """By channel, its bar and its usual error, with these channels as predictors."""
         if not self._records or self._records[0] != peers.tobytes():
             past, lag = self.model.fit(peers).held_out, max(int(self._length), 1)
-            persistence = (past[lag:] * past[:-lag]).sum(axis=0) / (past**2).sum(axis=0).clip(
-                1e-9
-            )
+            persistence = (past[lag:] * past[:-lag]).sum(axis=0) / (past**2).sum(axis=0).clip(1e-9)
             records = moving_means(abs(past), self._length).max(axis=0)
             records *= 1 + (self.PERSISTENCE - 1) * persistence.clip(0, 1)
             records[~self.model.scaling.measured] = np.inf
@@ -131,17 +130,16 @@ class LinearEvidence:
         """The sensors to blame. None, if that would be over `most`.
 
         One sensor's error leaks into the others' residuals. So the worst is left out and the rest
-        are tested again, until they agree. Then each that was left out is tested against them. A sensor
-        outside its past range is left to the other test, since a process event looks the same.
+        are tested again, until they agree. Then each that was left out is tested against them.
+        One outside its past range is left to the other test, since a process event looks the same.
         """
         scaling, peers, blamed = self.model.scaling, peers.copy(), list[int]()
         steps = scaling.abruptness(recent.values[-2 * self.SPAN :])
 
         def failing() -> Reals:
             errors, ratios = self.measure(recent, peers)
-            return np.asarray(
-                (ratios > 1) * (ST * steps >= errors) * errors / (self.bars(peers)[1] + 0.02)
-            )
+            failed = (ratios > 1) & (steps >= self.ABRUPT * errors)
+            return np.asarray(failed * errors / (self.bars(peers)[1] + RESOLUTION))
 
         while (sizes := failing() * peers).any():
             blamed.append(int(scaling.owners[sizes.argmax()]))

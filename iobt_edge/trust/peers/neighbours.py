@@ -32,9 +32,13 @@ class NeighbourModel:
         """What the errors of the past would be if the neighbours were taken at random."""
         rng, past = np.random.default_rng(0), self.scaling.past
         rows = past[:: -(-len(past) // HELD_OUT)]
-        differences = abs(rows[:, None] - past[rng.integers(len(past), size=(len(rows), NEIGHBOURS))])
+        differences = abs(
+            rows[:, None] - past[rng.integers(len(past), size=(len(rows), NEIGHBOURS))]
+        )
         errors = np.full((len(rows), self.scaling.sensors), np.nan, np.float32)
-        sensors, firsts, sizes = np.unique(self.scaling.owners, return_index=True, return_counts=True)
+        sensors, firsts, sizes = np.unique(
+            self.scaling.owners, return_index=True, return_counts=True
+        )
         if len(sensors):
             errors[:, sensors] = np.fmin.reduce(np.add.reduceat(differences, firsts, 2), 1) / sizes
         return errors

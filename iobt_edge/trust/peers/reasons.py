@@ -6,7 +6,7 @@ import numpy as np
 
 from iobt_edge.events import Checkability
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.kernels import Reals
 from iobt_edge.protocol import FaultKind
 from iobt_edge.trust.detector import Diagnosis, Window
 from iobt_edge.trust.label_evidence import TestedChannel
@@ -78,7 +78,7 @@ def checkability(
         found[column] = error, min(bar, found.get(column, (0, np.inf))[1])
     return [
         Checkability(
-            registry.sensors[owner := registry.owners[column]],
+            registry.sensors[owner := int(registry.owners[column])],
             registry.features[column],
             float(error),
             float(bar) if np.isfinite(bar) else None,

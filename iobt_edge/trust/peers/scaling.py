@@ -1,6 +1,7 @@
 """Which channels a model uses, and their z-scores."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
@@ -10,6 +11,7 @@ MIN_FRAMES = 16  # in which a channel must have a reading
 TRIM = 0.01  # of a channel's readings at each end, that do not count towards its deviation
 MAX_Z = 8  # at which past readings are clipped, so that one outlier cannot set a record
 MIN_CHANGES = 32  # that show how a channel varies
+RESOLUTION = 0.02  # deviations: a smaller error is no better
 SHIFT = 4  # readings on each side of a shift, whose means are compared
 MAX_STATES = 4  # a channel with no more values than this is a switch or a mode
 
@@ -55,11 +57,11 @@ class Scaling:
         return np.ascontiguousarray(scores.clip(-1e6, 1e6), np.float32)
 
     def abruptness(self, values: Readings) -> Reals:
-        """By channel, its largest sudden shift; or its mean step of late, if noise makes that more."""
+        """By channel, its largest sudden shift, or its mean step of late if that is more."""
         scores = self.z_scores(values)
         latest = np.maximum.accumulate(~np.isnan(scores) * np.arange(len(scores))[:, None])
         scores = np.take_along_axis(scores, latest, axis=0)
-        means = sum(scores[start : len(scores) - SHIFT + start + 1] for start in range(SHIFT)) / SHIFT
+        means = sliding_window_view(scores, SHIFT, axis=0).mean(axis=2)
         shifts = np.fmax.reduce(abs(means[SHIFT:] - means[:-SHIFT]), initial=0)
         return np.maximum(shifts, mean_of_known(abs(np.diff(scores[-4 * SHIFT :], axis=0)))[0])
 

@@ -5,17 +5,14 @@ import numpy as np
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.trust.peers.neighbours import NeighbourModel
-from iobt_edge.trust.peers.scaling import mean_of_known, moving_means
+from iobt_edge.trust.peers.scaling import RESOLUTION, mean_of_known, moving_means
 
 SPAN = 128  # rounds over which errors are averaged
-RESOLUTION = 0.02  # deviations: a smaller error is no better
 # The rest are in the log of the error, so 0.4 is half as much again.
 MARGIN, HYSTERESIS = 0.45, 0.25
 PREDICTABLE = 0.4  # by which the peers usually beat frames taken at random
-SQ, SM = 0.9, 0.6
-MAX_EXCESS = (
-    2.0  # beyond the bar, that one error can add, so that suspicion ends soon after a fault
-)
+SITE_QUANTILE, SITE_MARGIN = 0.9, 0.6  # beyond which a sensor shows an unfamiliar state
+MAX_EXCESS = 2.0  # beyond the bar, that one error can add, so that suspicion soon ends
 
 
 class Suspicion:
@@ -38,7 +35,7 @@ class Suspicion:
         means = moving_means(logs - self._usual, max(SPAN / model.spacing, 4))
         worst = (means - self._shared(means)).max(axis=0)
         self._bar = np.where(predictable, 0, worst.clip(min=0)) + MARGIN
-        self._site_bar = np.quantile(means, SQ if taught else 1, axis=0) + SM
+        self._site_bar = np.quantile(means, SITE_QUANTILE if taught else 1, axis=0) + SITE_MARGIN
 
     def add(self, errors: Readings, rounds_each: int) -> None:
         excess = self._excess.array[: len(self._bar)]

@@ -3,6 +3,7 @@
 import argparse
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from iobt_edge.cli.config import add_settings, load_settings
@@ -35,7 +36,7 @@ def execute(args: argparse.Namespace) -> None:
                 store.copy_to(args.file)
                 frames = sum(store.journal.counts().values())
             else:
-                frames = write_recording(args.file, list(store.export(_task(store, args.task))))
+                frames = write_recording(args.file, partial(store.export, _task(store, args.task)))
     except sqlite3.Error as error:
         if is_damage(error):
             message = f"{path} is damaged. Restart the daemon, which goes on from a snapshot"

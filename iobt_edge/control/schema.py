@@ -5,12 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from iobt_edge.control.times import TIME_FORMS, read_duration, read_time
 from iobt_edge.protocol import DEFAULT_TASK, MAX_NAME_LENGTH, LabelValue, Refusal, class_name
+
+MAX_LISTED = 1000  # label records in one response
+PRESENT = 0.1  # seconds that may pass between reading "now" and checking the rest of the arguments
 
 
 def _as_class(value: object) -> str:
@@ -66,10 +77,28 @@ class LabelArgs(TaskArgs):
     label_id: Name | None = Field(None, description="makes a repeat of this label harmless")
 
 
+class LabelListArgs(TaskArgs):
+    start: Annotated[float | None, AS_TIME] = Field(
+        None, description=f"only labels that arrived from this time: {TIME_FORMS}"
+    )
+    end: Annotated[float | None, AS_TIME] = Field(None, description="...or until this time")
+    limit: Annotated[int, BeforeValidator(lambda v: int(v) if isinstance(v, str) else v)] = Field(
+        50, ge=1, le=MAX_LISTED, description="list only this many of the latest (default: 50)"
+    )
+
+
 class TimeRangeArgs(TaskArgs):
     start: Annotated[float, AS_TIME] = Field(description=TIME_FORMS)
     end: Annotated[float, AS_TIME] = Field(description="a time, in the same forms")
+    sent: bool = Field(
+        False, description="the range is of when labels arrived, not of their frames"
+    )
     undo: bool = Field(False, description="let labels that were taken back count again")
+    _received: float = PrivateAttr(default_factory=time.time)
+
+    @property
+    def reaches_present(self) -> bool:
+        return self.end >= self._received - PRESENT
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -146,6 +175,7 @@ _ALL = [
     Command("pause", TaskArgs, True, "Stop learning; predictions go on"),
     Command("resume", TaskArgs, True, "Learn again"),
     Command("label", LabelArgs, True, "Teach a label"),
+    Command("labels", LabelListArgs, False, "List the labels that were sent, and their frames"),
     Command("take-back", TimeRangeArgs, True, "Take back the labels of a time range"),
     Command("rename-class", RenameArgs, True, "Give a class another name"),
     Command("forget-class", ClassArgs, True, "Forget a class"),

@@ -1,43 +1,44 @@
-"""The journal's tables: writing examples and their marks, and reading back the active ones.
+"""The journal: writing examples, and reading back the active ones a block at a time.
 
-An example is active unless it was taken back or contradicted. Its readings are one blob of floats,
-in which each feature has a fixed position, called its slot.
+An example is active unless it was taken back or contradicted.
 """
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count
-from typing import Self
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
-import orjson
-from numpy.typing import NDArray
 
 from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Erased, Examples, Masked
-from iobt_edge.protocol import MAX_MAGNITUDE
-from iobt_edge.store.retention import StoredExample, surplus
+from iobt_edge.store.label_records import LabelRecords
+from iobt_edge.store.marks import Marks
+from iobt_edge.store.readings import Features, decode_layout, json_list
+from iobt_edge.store.retention import StoredExample, overwritten, surplus
 
-READING = np.dtype("<f4")
-BLOCK_CELLS = 1 << 19  # readings that are loaded at once, which bounds the memory used
-SPARE_MASKS = 1024  # this many recent masks are kept even if unused, for labels that arrive late
-SLACK = 1 / 16  # a journal is thinned to this share below its limit, so that thinning is rare
+# What is loaded at once, which bounds the memory used.
+BLOCK_CELLS, BLOCK_ROWS = 1 << 19, 512
 
-_CONTRADICTED = (
-    "EXISTS (SELECT 1 FROM contradictions WHERE example_id = id AND in_context = {} AND NOT lifted)"
-)
+Row = tuple[Any, ...]  # an example's id, its layout, the fields of EXAMPLE, and perhaps more
+
+_CONTRADICTED = """EXISTS (SELECT 1 FROM contradictions
+    WHERE example_id = examples.id AND in_context = {} AND NOT lifted)"""
 _ALL = """
-    SELECT id, seq, reading_version, time, label, label_id, context, 1 FROM examples
-    WHERE task = ? AND source IS ?
+    SELECT id, layout, seq, reading_version, time, label, NULL, context, 1, record_id, taken_back
+    FROM examples WHERE task = ? AND source IS ? ORDER BY id
 """
 _ACTIVE = f"""
     SELECT * FROM (
-        SELECT id, seq, reading_version, time, label, label_id,
+        SELECT examples.id, layout, seq, reading_version, time, label, label_id,
             CASE WHEN NOT {_CONTRADICTED.format(1)} THEN context END AS context,
             NOT {_CONTRADICTED.format(0)} AS general
-        FROM examples WHERE task = ? AND NOT taken_back AND source IS ?
+        FROM examples LEFT JOIN labels ON labels.id = record_id
+        WHERE examples.task = ? AND NOT taken_back AND source IS ?
     ) WHERE general OR context IS NOT NULL
 """
+# With max(), SQLite takes the other columns from the row that has the maximum.
+_LATEST_BY_FRAME = f"SELECT *, max(id) FROM ({_ACTIVE}) GROUP BY reading_version ORDER BY time, seq"
 
 
 class Journal:
@@ -45,46 +46,54 @@ class Journal:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self.features, self.labels, self.marks = Features(db), LabelRecords(db), Marks(db)
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: Entry, tasks: Collection[str]) -> None:
+        """A mask is for these `tasks`, and for any other that has examples."""
         match entry:
             case Examples():
-                self._add(entry)
+                record = self.labels.id_of(entry.task, entry.message) if entry.message else None
+                ids = self._add(entry, [(record, 0)] * len(entry))
+                doubted = list(compress(ids, ~entry.examples["general"]))  # while still unsaved
+                self.marks.contradict_by(zip(doubted, doubted, strict=True), in_context=False)
             case Contradicted():
-                self._contradict(entry)
+                self.marks.contradict(entry)
             case Masked():
-                self._mask(entry)
+                for task in sorted({*tasks, *self.sizes()}):
+                    self.marks.mask(task, entry)
             case Erased():
-                self._db.executemany("DELETE FROM features WHERE name = ?", zip(entry.features))
+                self.features.erase(entry.features)
 
-    def read(
-        self, task: str, source: str | None, extra_masks: Sequence[Masked] = ()
-    ) -> Iterator[Examples]:
-        """Yield blocks of active examples, with NaN in place of masked readings.
+    def read(self, task: str, source: str | None) -> Iterator[Examples]:
+        """Yield blocks of active examples in order of arrival, with NaN for masked readings.
 
         Only labels from `source` count, so a task whose `label_from` changes starts untrained.
         """
-        return (batch for _, batch in self._blocks(_ACTIVE, task, source, extra_masks))
+        return self._masked(f"{_ACTIVE} ORDER BY id", task, source, ())
 
-    def last_id(self) -> int:
-        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'examples'").fetchone()
-        return int(row[0]) if row else 0
+    def read_frames(
+        self, task: str, source: str | None, extra_masks: Sequence[Masked]
+    ) -> Iterator[Examples]:
+        """Like `read`, but in the order of the frames, and with only the latest label of each."""
+        return self._masked(_LATEST_BY_FRAME, task, source, extra_masks)
 
-    def copy(self, other: Self, task: str, seq_shift: int, reading_version_shift: int) -> None:
-        """Add all of a task's examples from another journal, with their marks."""
-        new_ids: dict[int, int] = {}
+    def copy(
+        self, other: Self, task: str, until: int, seq_shift: int, reading_version_shift: int
+    ) -> None:
+        """Replace a task's examples, label records and marks with those of another journal.
+
+        Once shifted, its examples are all before frame `until`.
+        """
+        self.delete(task)
+        records, new_ids = self.labels.copy(other.labels, task), dict[int, int]()
         sources = "SELECT DISTINCT source FROM examples WHERE task = ?"
         for (source,) in other._db.execute(sources, [task]).fetchall():
-            for old_ids, batch in other._blocks(_ALL, task, source, ()):
+            for rows, batch in other._blocks(_ALL, task, source):
                 batch.examples["seq"] += seq_shift
                 batch.examples["reading_version"] += reading_version_shift
-                new_ids.update(zip(old_ids, self._add(batch), strict=True))
-        old = other._db.execute("SELECT id FROM examples WHERE taken_back")
-        taken_back = [(new_ids[id],) for (id,) in old if id in new_ids]
-        self._db.executemany("UPDATE examples SET taken_back = 1 WHERE id = ?", taken_back)
-        old = other._db.execute("SELECT * FROM contradictions")
-        marks = [(new_ids[id], *mark) for id, *mark in old if id in new_ids]
-        self._db.executemany("INSERT INTO contradictions VALUES (?, ?, ?, ?)", marks)
+                ids = self._add(batch, [(records.get(row[-2]), row[-1]) for row in rows])
+                new_ids.update(zip((row[0] for row in rows), ids, strict=True))
+        self.marks.copy(other.marks, task, new_ids, until, seq_shift)
 
     def counts(self) -> dict[str, int]:
         """The number of examples that have not been taken back, by task."""
@@ -94,28 +103,22 @@ class Journal:
     def sizes(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT task, count(*) FROM examples GROUP BY task"))
 
-    def thin(self, task: str, limit: int, last_snapshotted_id: float) -> int:
-        """Delete examples until the task has fewer than `limit`. Returns how many are left."""
-        columns = f"id, time, label, {_CONTRADICTED.format(0)}, taken_back"
+    def thin(self, task: str, memory: int) -> int:
+        """Make room in the journal of a task with this `memory`. Returns the examples left."""
+        columns = f"id, seq, reading_version, time, label, {_CONTRADICTED.format(0)}, taken_back"
         query = f"SELECT {columns} FROM examples WHERE task = ? ORDER BY id"
         examples = [StoredExample(*row) for row in self._db.execute(query, [task])]
-        ids = surplus(examples, limit - int(limit * SLACK), last_snapshotted_id)
-        self._db.executemany("DELETE FROM examples WHERE id = ?", zip(sorted(ids)))
-        return len(examples) - len(ids)
+        ids = surplus(examples, memory)
+        pairs = overwritten(examples, ids)  # which must not count again for losing the later label
+        for in_context in False, True:
+            self.marks.contradict_by(pairs, in_context)
+        return len(examples) - self._delete(ids)
 
-    def take_back(self, task: str, start: float, end: float, undo: bool) -> int:
-        """Mark the examples in a time range, and lift the contradictions that they caused."""
-        span = {"task": task, "start": start, "end": end, "mark": not undo}
-        self._db.execute(
-            "UPDATE contradictions SET lifted = :mark WHERE time BETWEEN :start AND :end "
-            "AND example_id IN (SELECT id FROM examples WHERE task = :task)",
-            span,
-        )
-        return self._db.execute(
-            "UPDATE examples SET taken_back = :mark "
-            "WHERE task = :task AND time BETWEEN :start AND :end AND taken_back != :mark",
-            span,
-        ).rowcount
+    def take_back(self, task: str, start: float, end: float, sent: bool, undo: bool) -> int:
+        """See `Marks.take_back`. Returns how many examples stop counting, or count again."""
+        before = self.counts().get(task, 0)
+        self.marks.take_back(task, start, end, sent, undo)
+        return abs(self.counts().get(task, 0) - before)
 
     def rename(self, task: str, old: str, new: str) -> int:
         query = "UPDATE examples SET label = ? WHERE task = ? AND label = ?"
@@ -123,102 +126,71 @@ class Journal:
 
     def delete(self, task: str, label: str | None = None) -> int:
         """Delete a task's examples of one class, or all of them. Returns how many."""
-        query = "DELETE FROM examples WHERE task = :task AND (:label IS NULL OR label = :label)"
-        return self._db.execute(query, {"task": task, "label": label}).rowcount
-
-    def _blocks(
-        self, query: str, task: str, source: str | None, extra_masks: Sequence[Masked]
-    ) -> Iterator[tuple[list[int], Examples]]:
-        """Yield the ids and the examples that `query` selects, a block at a time."""
-        features = self._db.execute("SELECT slot, name, after FROM features").fetchall()
-        width = 1 + max((slot for slot, _, _ in features), default=-1)
-        names, valid_after = [""] * width, np.full(width, 2**62)
-        by_sensor: dict[str, list[int]] = defaultdict(list)
-        for slot, name, after in features:
-            names[slot], valid_after[slot] = name, after
-            by_sensor[name.partition(".")[0]].append(slot)
-        masks = [*extra_masks, *(Masked(*row) for row in self._db.execute("SELECT * FROM masks"))]
-
-        cursor = self._db.execute(
-            f"SELECT chosen.*, slots FROM ({query}) AS chosen "
-            "JOIN readings ON example_id = id ORDER BY id",
-            [task, source],
+        query = "SELECT id FROM examples WHERE task = :task AND (:label IS NULL OR label = :label)"
+        return self._delete(
+            {id for (id,) in self._db.execute(query, {"task": task, "label": label})}
         )
-        while rows := cursor.fetchmany(1 + BLOCK_CELLS // max(width, 128)):
-            examples = np.array([row[1:-1] for row in rows], EXAMPLE)
-            values = _unpack([row[-1] for row in rows], width)
-            ids = [row[0] for row in rows]
-            values[np.array(ids)[:, None] <= valid_after] = np.nan
-            seqs, first, last = examples["seq"], examples["seq"].min(), examples["seq"].max()
+
+    def _delete(self, ids: Collection[int]) -> int:
+        # One statement for them all would keep every page that it changes in memory.
+        self._db.executemany("DELETE FROM examples WHERE id = ?", zip(sorted(ids)))
+        self.labels.drop_unused()
+        self.features.drop_unused()
+        return len(ids)
+
+    def _add(self, batch: Examples, origins: Sequence[tuple[int | None, int]]) -> range:
+        """Insert examples, each with its label record and `taken_back`. Returns their ids."""
+        (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM examples").fetchone()
+        ids = range(last_id + 1, last_id + 1 + len(batch))
+        layouts, readings = zip(*self.features.pack(batch.features, batch.values), strict=True)
+        fields = batch.examples[["seq", "reading_version", "time", "label", "context"]].tolist()
+        self._db.executemany(
+            "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (id, batch.task, batch.source, *row, *origin, layout)
+                for id, row, origin, layout in zip(ids, fields, origins, layouts, strict=True)
+            ],
+        )
+        self._db.executemany("INSERT INTO readings VALUES (?, ?)", zip(ids, readings, strict=True))
+        return ids
+
+    def _masked(
+        self, query: str, task: str, source: str | None, extra_masks: Sequence[Masked]
+    ) -> Iterator[Examples]:
+        masks = [*extra_masks, *self.marks.masks(task)]
+        for _, batch in self._blocks(query, task, source):
+            by_sensor = defaultdict(list)
+            for column, name in enumerate(batch.features if masks else ()):
+                by_sensor[name.partition(".")[0]].append(column)
+            seqs = batch.examples["seq"]
+            first, last = seqs.min(), seqs.max()
             for mask in masks:
                 if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
                     covered = np.flatnonzero((mask.since <= seqs) & (seqs < mask.until))
-                    values[covered[:, None], by_sensor[mask.sensor]] = np.nan
-            yield ids, Examples(task, source, names, examples, values)
+                    batch.values[covered[:, None], by_sensor[mask.sensor]] = np.nan
+            yield batch
 
-    def _add(self, batch: Examples) -> range:
-        """Insert examples, and return their ids."""
-        last_id = self.last_id()
-        blank = np.asarray(np.isnan(batch.values).all(axis=0))
-        used = [column for column, name in enumerate(batch.features) if name and not blank[column]]
-        slots = self._slots([batch.features[column] for column in used], last_id)
-        values = np.full((len(batch), max(slots, default=-1) + 1), np.nan, READING)
-        values[:, slots] = batch.values[:, used]
-        ids = range(last_id + 1, last_id + 1 + len(batch))
-        rows = zip(ids, batch.examples.tolist(), strict=True)
-        self._db.executemany(
-            "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-            [(id, batch.task, batch.source, *row) for id, (*row, _general) in rows],
-        )
-        blobs = zip(ids, (row.data for row in values), strict=True)
-        self._db.executemany("INSERT INTO readings VALUES (?, ?)", blobs)
-        return ids
-
-    def _slots(self, features: Sequence[str], last_id: int) -> list[int]:
-        """The slot of each feature. A new feature gets the lowest free one."""
-        slots: dict[str, int] = dict(self._db.execute("SELECT name, slot FROM features"))
-        taken = set(slots.values())
-        free = (slot for slot in count() if slot not in taken)
-        new = [(next(free), name, last_id) for name in features if name not in slots]
-        self._db.executemany("INSERT INTO features VALUES (?, ?, ?)", new)
-        slots.update((name, slot) for slot, name, _ in new)
-        return [slots[name] for name in features]
-
-    def _contradict(self, entry: Contradicted) -> None:
-        fields = {key: getattr(entry, key) for key in ("task", "context", "time", "first", "last")}
-        lists = {"classes": entry.classes and _json(entry.classes), "kept": _json(entry.kept)}
-        self._db.execute(
-            """INSERT INTO contradictions (example_id, in_context, time)
-            SELECT id, :context IS NOT NULL, :time FROM examples
-            WHERE task = :task AND (:context IS NULL OR context = :context)
-                AND seq BETWEEN :first AND :last
-                AND (:classes IS NULL OR label IN (SELECT value FROM json_each(:classes)))
-                AND reading_version NOT IN (SELECT value FROM json_each(:kept))
-            ON CONFLICT (example_id, in_context) DO UPDATE SET time = :time, lifted = 0
-            WHERE lifted""",
-            fields | lists,
-        )
-
-    def _mask(self, mask: Masked) -> None:
-        """Insert a mask, and now and then delete old masks that cover no example."""
-        row = [mask.sensor, mask.since, mask.until]
-        newest = self._db.execute("INSERT INTO masks VALUES (?, ?, ?)", row).lastrowid
-        if newest and newest % SPARE_MASKS == 0:
-            self._db.execute(
-                "DELETE FROM masks WHERE rowid <= ? AND NOT EXISTS "
-                "(SELECT 1 FROM examples WHERE since <= seq AND seq < until)",
-                [newest - SPARE_MASKS],
-            )
+    def _blocks(
+        self, query: str, task: str, source: str | None
+    ) -> Iterator[tuple[list[Row], Examples]]:
+        """Each block has only the features that its own examples have."""
+        lookup = "SELECT * FROM readings WHERE example_id IN (SELECT value FROM json_each(?))"
+        for rows in _split(self._db.execute(query, [task, source])):
+            readings = dict(self._db.execute(lookup, [json_list(row[0] for row in rows)]))
+            names, values = self.features.unpack([(row[1], readings[row[0]]) for row in rows])
+            examples = np.array([row[2 : 2 + len(EXAMPLE.names or ())] for row in rows], EXAMPLE)
+            yield rows, Examples(task, source, names, examples, values)
 
 
-def _unpack(blobs: Sequence[bytes], width: int) -> NDArray[np.float32]:
-    values = np.full((len(blobs), width), np.nan, np.float32)
-    for row, blob in zip(values, blobs, strict=True):
-        stored = min(len(blob) // READING.itemsize, width)
-        row[:stored] = np.frombuffer(blob, READING, stored)
-    values[abs(values) > MAX_MAGNITUDE] = np.nan  # SQLite does not notice a flipped bit
-    return values
-
-
-def _json(items: Sequence[object]) -> str:
-    return orjson.dumps(items).decode()
+def _split(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    block, layouts, features = list[Row](), set[bytes](), set[int]()
+    for row in rows:
+        block.append(row)
+        if row[1] not in layouts:
+            layouts.add(row[1])
+            features.update(decode_layout(row[1]).tolist())
+        if len(block) == BLOCK_ROWS or len(block) * len(features) >= BLOCK_CELLS:
+            yield block
+            block, layouts, features = [], set(), set()
+    if block:
+        yield block

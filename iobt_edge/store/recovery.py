@@ -10,7 +10,7 @@ from pathlib import Path
 import structlog
 
 from iobt_edge.protocol import Refusal
-from iobt_edge.store import schema
+from iobt_edge.store import checksums, schema
 from iobt_edge.store.snapshots import Snapshots
 from iobt_edge.store.store import Store
 
@@ -66,14 +66,17 @@ def _open(path: Path, verify: bool, exclusive: bool) -> Store:
         _recreate(path)
     store = Store(db := schema.connect(path, "rw"))
     try:
-        db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
-        version = schema.format_version(db, path)
-        schema.configure(db)
-        if version < schema.VERSION:
-            _upgrade(store, path, version)
-        elif verify:
-            store.verify()
-        db.execute("PRAGMA journal_mode = WAL")  # a backup that was put in place has no log
+        with schema.expecting_format():
+            db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
+            version = schema.format_version(db, path)
+            schema.configure(db)
+            schema.check_writable(db, path)
+            if version < schema.VERSION:
+                _upgrade(store, path, version)
+            elif verify:
+                store.verify()
+            db.execute("PRAGMA journal_mode = WAL")  # a backup that was put in place has no log
+            checksums.maintain(db)
     except Exception as error:
         with closing(store):  # close after the move, or SQLite would write its log into the file
             if not schema.is_damage(error):
@@ -89,9 +92,7 @@ def _upgrade(store: Store, path: Path, version: int) -> None:
     try:
         store.check_disk_space(path.parent)
         store.copy_to(copy := path.with_name(f"state.version-{version}.db"))
-        with store.db:
-            schema.migrate(store.db, version)
-            store.verify()
+        schema.migrate(store.db, version, store.verify)
     except (sqlite3.OperationalError, OSError) as error:
         failure = f"the upgrade from format version {version} failed"
         raise OSError(f"{failure}, and the store is unchanged: {error}") from None

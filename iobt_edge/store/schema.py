@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
-from iobt_edge.store import migration_1_to_2
+from iobt_edge.store import checksums, migration_1_to_2
 
 STATE_FILE = "state.db"
 APPLICATION_ID = int.from_bytes(b"iobt")
@@ -19,35 +20,51 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 
-CREATE TABLE examples (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the order in which the labels arrived
+CREATE TABLE labels (
+    id INTEGER PRIMARY KEY,
     task TEXT NOT NULL,
-    source TEXT,  -- the feature that supplied the label; NULL if it was sent as a message
+    key TEXT UNIQUE,  -- by which the later frames of a running label find their record
+    sent REAL NOT NULL,
+    via TEXT NOT NULL,
+    label_id TEXT
+);
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY,  -- the order in which the labels arrived
+    task TEXT NOT NULL,
+    source TEXT,  -- the feature that supplied the label, if any did
     seq INTEGER NOT NULL,
     reading_version INTEGER NOT NULL,
     time REAL NOT NULL,
     label NOT NULL,  -- text for a class, a real for a number
-    label_id TEXT,
     context TEXT,
-    taken_back INTEGER NOT NULL DEFAULT 0
+    record_id INTEGER,  -- in labels, unless a sensor or a recording supplied the label
+    taken_back INTEGER NOT NULL,
+    layout BLOB NOT NULL  -- the features that it has readings of
 );
 CREATE TABLE readings (
     example_id INTEGER PRIMARY KEY REFERENCES examples ON DELETE CASCADE,
-    slots BLOB NOT NULL  -- little-endian 32-bit floats; NaN, or past the end, where missing
+    floats BLOB NOT NULL
 );
-CREATE TABLE features (
-    slot INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    after INTEGER NOT NULL  -- up to this example id, the slot belonged to another feature
-);
+CREATE TABLE features (id INTEGER PRIMARY KEY, name TEXT UNIQUE);  -- no name: it was erased
 CREATE TABLE contradictions (
     example_id INTEGER REFERENCES examples ON DELETE CASCADE,
     in_context INTEGER,  -- 1: left out of its context's model; 0: left out of the general one
     time REAL NOT NULL,
-    lifted INTEGER NOT NULL DEFAULT 0,
+    sent REAL,
+    lifted INTEGER NOT NULL,
     PRIMARY KEY (example_id, in_context)
 ) WITHOUT ROWID;
-CREATE TABLE masks (sensor TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL);
+CREATE TABLE masks (
+    id INTEGER PRIMARY KEY,
+    task TEXT NOT NULL,
+    sensor TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    time REAL,
+    sent REAL,
+    lifted INTEGER NOT NULL
+);
+CREATE TABLE checksums (name TEXT PRIMARY KEY, total INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE sensors (name TEXT PRIMARY KEY, record TEXT NOT NULL);  -- JSON
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);  -- JSON
 CREATE TABLE reference (id INTEGER PRIMARY KEY, arrays BLOB NOT NULL);  -- one .npz, with no pickles
@@ -60,8 +77,24 @@ class Damaged(sqlite3.DatabaseError):
 
 def is_damage(error: Exception) -> bool:
     """True for a corrupt file; false for a full disk, a lock or a missing permission."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    code = getattr(error, "sqlite_errorcode", 0)
+    corrupt = code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return isinstance(error, Damaged) or corrupt or code == sqlite3.SQLITE_IOERR_READ
+
+
+@contextmanager
+def expecting_format() -> Iterator[None]:
+    """Raise Damaged for content that is not as the format says, such as a missing column."""
+    try:
+        yield
+    except (Damaged, Refusal):
+        raise
+    except (sqlite3.Error, ValueError) as error:
+        # An error with no code is Python's, such as for text that is not UTF-8.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT) or is_damage(error):
+            raise Damaged(f"its content cannot be read: {error}") from error
+        raise
 
 
 def state_folder(settings: Settings) -> Path:
@@ -85,6 +118,8 @@ def format_version(db: sqlite3.Connection, path: Path) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version < 1 or db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise Damaged("it is empty, or is not iobt-edge's")
+    if version != VERSION and _checked_version(db) not in (None, version):
+        raise Damaged("its format version is wrong")
     if version > VERSION:
         found = f"has format version {version}, and this iobt-edge reads up to version {VERSION}"
         advice = "upgrade it, or put an older backup in the file's place"
@@ -95,29 +130,53 @@ def format_version(db: sqlite3.Connection, path: Path) -> int:
 def configure(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = FULL")  # a commit survives a power cut
     db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA secure_delete = FAST")  # some builds would write zeros over each freed page
     db.execute("PRAGMA cache_size = -256")  # kB; the kernel caches the file anyway
     db.execute("PRAGMA temp_store = MEMORY")
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
 
 
-def migrate(db: sqlite3.Connection, version: int) -> None:
-    """Convert from `version` to the current format, in one transaction that the caller commits."""
-    db.execute("BEGIN IMMEDIATE")
-    try:
+def migrate(db: sqlite3.Connection, version: int, check: Callable[[], None]) -> None:
+    """Convert from `version` to the current format in one transaction, unless `check` raises."""
+    db.execute("PRAGMA foreign_keys = OFF")  # so that a table can be replaced
+    with db, expecting_format():
+        db.execute("BEGIN IMMEDIATE")
         for migration in MIGRATIONS[version - 1 :]:
             migration(db)
-    except ValueError as error:
-        raise Damaged("a record cannot be converted") from error
-    db.execute(f"PRAGMA user_version = {VERSION}")
+        db.execute(f"PRAGMA user_version = {VERSION}")
+        checksums.seal(db)
+        check()
+    db.execute("PRAGMA foreign_keys = ON")
 
 
 def check_integrity(db: sqlite3.Connection) -> None:
-    if (result := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise Damaged(result)
+    """Raise Damaged unless SQLite's own structures are sound."""
+    with expecting_format():
+        if (result := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise Damaged(result)
+
+
+def verify(db: sqlite3.Connection) -> None:
+    """Read the whole file, and raise Damaged unless it holds just what was written."""
+    check_integrity(db)
+    with expecting_format():
+        if tables := checksums.mismatches(db):
+            raise Damaged(f"the checksum of {', '.join(tables)} is wrong")
+
+
+def check_writable(db: sqlite3.Connection, path: Path) -> None:
+    """Raise Damaged if it is the file's header that forbids writing, and not its permissions."""
+    try:
+        with db:
+            db.execute("DELETE FROM facts WHERE 0")  # takes the write lock, and changes nothing
+    except sqlite3.OperationalError as error:
+        allowed = all(os.access(file, os.W_OK) for file in [path.parent, *database_files(path)])
+        if error.sqlite_errorcode == sqlite3.SQLITE_READONLY and allowed:
+            raise Damaged("its header forbids writing") from error
 
 
 def create(path: Path, original: sqlite3.Connection | None = None, wal: bool = True) -> None:
-    """Atomically create an empty store, or a copy of `original`."""
+    """Atomically create an empty store, or a copy of `original`. Raises Damaged for a bad copy."""
     draft = path.with_name(f".{path.name}.part")
     try:
         remove(draft)
@@ -125,8 +184,12 @@ def create(path: Path, original: sqlite3.Connection | None = None, wal: bool = T
         with closing(sqlite3.connect(draft)) as db:
             if original:
                 original.backup(db)
+                check_writable(db, draft)
+                (verify if format_version(db, path) == VERSION else check_integrity)(db)
             else:
-                db.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+                db.executescript(f"BEGIN; {SCHEMA}")
+                checksums.seal(db)
+                db.commit()
             db.execute(f"PRAGMA journal_mode = {'WAL' if wal else 'DELETE'}")
         _sync(draft)
         draft.replace(path)
@@ -144,6 +207,14 @@ def database_files(path: Path) -> list[Path]:
 def remove(path: Path) -> None:
     for file in database_files(path):
         file.unlink()
+
+
+def _checked_version(db: sqlite3.Connection) -> int | None:
+    """The format version that is kept with the checksums, if the file has any."""
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'checksums'").fetchone():
+        return None
+    rows = db.execute("SELECT * FROM checksums WHERE name = ?", [checksums.VERSION_ROW])
+    return next((row[1] for row in rows), None)
 
 
 def _sync(path: Path) -> None:

@@ -8,13 +8,14 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from iobt_edge.protocol import Refusal
-from iobt_edge.store.store import Store
+from iobt_edge.store.store import Store, fault_masks
 
 DAY = 86_400
 FIRST_GAP, GAP_GROWTH = 60, 8  # seconds between routine snapshots, and its factor, up to a day
@@ -84,7 +85,7 @@ class Snapshots:
 
 
 def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dict[str, int]:
-    """Replace these tasks' examples with the snapshot's. Returns how many each now has."""
+    """Give these tasks the snapshot's examples and marks. Returns how many examples each has."""
     with closing(Store.frozen(snapshot.path)) as old:
         try:
             old.verify()
@@ -93,9 +94,14 @@ def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dic
         then, now = old.position(), store.position()
         # If the store's counters were reset since, the snapshot's seqs would clash with new frames.
         seq_shift = -then.seq if then.seq > now.seq else 0
+        until = then.seq + seq_shift
+        # A fault that was open then, and has been cleared since, no longer hides its own readings.
+        still_open = {mask.sensor for mask in fault_masks(store.sensor_records(), until)}
+        cleared = [record for record in old.sensor_records() if record.name not in still_open]
         for task in tasks:
-            store.journal.delete(task)
-            store.journal.copy(old.journal, task, seq_shift, -then.reading_version - 1)
+            store.journal.copy(old.journal, task, until, seq_shift, -then.reading_version - 1)
+            for mask in fault_masks(cleared, until):
+                store.journal.marks.mask(task, replace(mask, since=mask.since + seq_shift))
     counts = store.journal.counts()
     return {task: counts.get(task, 0) for task in tasks}
 
@@ -113,6 +119,8 @@ def worth_keeping(snapshots: Sequence[Snapshot]) -> set[Snapshot]:
     for cause in Cause:
         group = [snapshot for snapshot in snapshots if snapshot.cause is cause]
         kept.update(group[-2:] if cause in (Cause.ASKED, Cause.UNDO) else group[-1:])
+        if cause is Cause.FULL:  # also the one from before anything was thinned
+            kept.update(group[:1])
         if cause is Cause.UNDO:  # also the state from before a day of trial and error
             kept.update([undo for undo in group if undo.uptime > group[-1].uptime - DAY][:1])
     for period in PERIODS:

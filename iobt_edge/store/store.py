@@ -3,7 +3,6 @@
 import io
 import shutil
 import sqlite3
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -34,7 +33,7 @@ class Store:
 
         The file is never changed: an older format is migrated in a copy, in memory.
         """
-        with ExitStack() as cleanup:
+        with ExitStack() as cleanup, schema.expecting_format():
             file = cleanup.enter_context(closing(schema.connect(path, "ro")))
             schema.configure(file)
             file.execute("BEGIN")  # the first read, just below, fixes what this transaction sees
@@ -44,26 +43,18 @@ class Store:
             schema.check_integrity(file)
             file.backup(copy := sqlite3.connect(":memory:", check_same_thread=False))
         schema.configure(copy)
-        with copy:
-            schema.migrate(copy, version)
-        return cls(copy)
+        schema.migrate(copy, version, (store := cls(copy)).verify)
+        return store
 
     def close(self) -> None:
         self.db.close()
 
     def verify(self) -> None:
         """Read the whole file, and raise Damaged if it is corrupt."""
-        schema.check_integrity(self.db)
-        try:
+        schema.verify(self.db)
+        with schema.expecting_format():  # a version-1 file had no checksums to vouch for these
             self.facts()
             self.sensor_records()
-        except ValueError as error:
-            raise schema.Damaged("a record cannot be read") from error
-
-    def flush_log(self) -> int:
-        """Checkpoint the write-ahead log. Returns the bytes written: each page is written twice."""
-        _, pages, _ = self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        return int(2 * pages * self.db.execute("PRAGMA page_size").fetchone()[0])
 
     def check_disk_space(self, folder: Path) -> None:
         """Raise OSError unless a copy in `folder` would leave as much free space as it takes."""
@@ -72,6 +63,7 @@ class Store:
             raise OSError(f"too little room for a copy: {needed:,} bytes must be free in {folder}")
 
     def copy_to(self, path: Path) -> None:
+        """Write a copy, or raise Damaged and write nothing."""
         schema.create(path, self.db, wal=False)  # so that the copy is a single file
 
     def facts(self) -> dict[str, Any]:
@@ -111,22 +103,21 @@ class Store:
             )
         if saved.reference:
             np.savez(arrays := io.BytesIO(), allow_pickle=False, **saved.reference)
-            self.db.execute("REPLACE INTO reference VALUES (0, ?)", [arrays.getbuffer()])
+            self.db.execute("DELETE FROM reference")
+            self.db.execute("INSERT INTO reference VALUES (0, ?)", [arrays.getbuffer()])
 
     def export(self, task: str) -> Iterator[Examples]:
-        """A task's active examples, without the readings of sensors that are flagged as faulty."""
+        """A task's labelled frames in order, without the readings of sensors flagged as faulty."""
         latest = "SELECT source FROM examples WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
-        return self.journal.read(task, source, fault_masks(self.sensor_records(), until=MAX_SEQ))
+        masks = fault_masks(self.sensor_records(), until=MAX_SEQ)
+        return self.journal.read_frames(task, source, masks)
 
     def _reference(self) -> dict[str, NDArray[Any]]:
-        """The trust reference. One that fails its checksum is left out, to be learned again."""
-        (blob,) = self.db.execute("SELECT arrays FROM reference").fetchone() or (b"",)
-        try:
-            with np.load(io.BytesIO(blob), allow_pickle=False) as arrays:
-                return dict(arrays)
-        except (EOFError, ValueError, zipfile.BadZipFile):
+        if not (row := self.db.execute("SELECT arrays FROM reference").fetchone()):
             return {}
+        with np.load(io.BytesIO(row[0]), allow_pickle=False) as arrays:
+            return dict(arrays)
 
 
 def fault_masks(records: Sequence[SensorRecord], until: int) -> list[Masked]:

@@ -1,5 +1,6 @@
 """Journal entries that wait to be written, and the budget that limits disk wear. It does no I/O."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -14,6 +15,8 @@ MAX_WAITING = 64 << 20  # bytes of waiting examples, at which labels are refused
 MAX_ENTRIES = 65_536  # waiting entries, beyond which only examples are kept
 ROW_BYTES = 100  # that an example takes in addition to its readings
 FIRST_BATCH, BATCH = 60.0, 900.0  # seconds between batches: it doubles from the first to the second
+LONG_RUNNING = 60.0  # seconds after which a running label's frames are written in batches
+RUNNING_BATCH = 120.0  # seconds between those
 # Shares of the daily budget. The remaining quarter covers the write that overdraws it.
 BURST, STEADY = 1 / 4, 1 / 2
 SAMPLED = STEADY / 4  # for sampled examples: each byte is written twice, and thinning doubles that
@@ -23,7 +26,6 @@ class WriteBudget:
     """A token bucket of bytes. One write may overdraw it, and the next must then wait."""
 
     def __init__(self, daily: float, now: float) -> None:
-        self.spent = 0
         self._capacity, self._rate = BURST * daily, STEADY * daily / DAY
         self._left, self._updated = self._capacity, now
 
@@ -34,7 +36,6 @@ class WriteBudget:
 
     def spend(self, size: int) -> None:
         self._left -= size
-        self.spent += size
 
 
 class WriteBuffer:
@@ -42,17 +43,27 @@ class WriteBuffer:
 
     def __init__(self, daily_budget: float, now: float) -> None:
         self.entries: list[Entry] = []
+        self.labels_due: dict[str, float] = {}  # by task, when its sent labels must be written
         self.lost = 0  # examples that were dropped because the buffer was full
         self._bytes = 0
         self._sample = _StratifiedSample(daily_budget * SAMPLED * BATCH / DAY)
         self._interval, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
 
-    def take(self, entry: Entry, offset: float) -> None:
+    def take(self, entry: Entry, offset: float, now: float) -> None:
         """Accept an entry from the engine. Adding `offset` turns its times into Unix times."""
         if isinstance(entry, Examples):
-            entry = replace(entry, examples=entry.examples.copy())  # others read the original
+            message = entry.message and replace(
+                entry.message, arrived=entry.message.arrived + offset
+            )
+            entry = replace(entry, examples=entry.examples.copy(), message=message)
             entry.examples["time"] += offset
-            (self._sample.add if entry.source else self._queue)(entry)
+            if entry.source:
+                self._sample.add(entry)
+                return
+            self._queue(entry)
+            running = entry.examples["time"][-1] - message.arrived if message else 0
+            due = now + RUNNING_BATCH if running > LONG_RUNNING else now
+            self.labels_due[entry.task] = min(self.labels_due.get(entry.task, math.inf), due)
             return
         if isinstance(entry, Contradicted):
             entry = replace(entry, time=entry.time + offset)
@@ -72,6 +83,8 @@ class WriteBuffer:
         """Drop the first `count` entries, which have been written."""
         self._bytes -= sum(_size(e) for e in self.entries[:count] if isinstance(e, Examples))
         del self.entries[:count]
+        waiting = {batch.task for batch in self.examples()}
+        self.labels_due = {task: due for task, due in self.labels_due.items() if task in waiting}
 
     def examples(self) -> list[Examples]:
         return [entry for entry in self.entries if isinstance(entry, Examples)]
@@ -118,7 +131,7 @@ class _StratifiedSample:
             if isinstance(entry, Erased):
                 reservoir[:] = [_without(example, set(entry.features)) for example in reservoir]
             elif reservoir and reservoir[0].task == entry.task:
-                reservoir[:] = [e for e in reservoir if not entry.first <= _seq(e) <= entry.last]
+                reservoir[:] = [e for e in reservoir if _survives(e, entry)]
         self._used = sum(_size(e) for reservoir in self._reservoirs.values() for e in reservoir)
 
     def drain(self) -> list[Examples]:
@@ -135,6 +148,21 @@ def _size(batch: Examples) -> int:
 
 def _seq(example: Examples) -> int:
     return int(example.examples["seq"][0])
+
+
+def _survives(example: Examples, entry: Contradicted) -> bool:
+    """Withdraw an example from the model in which it is contradicted. Says if any still has it."""
+    (row,) = example.examples
+    if (
+        entry.first <= row["seq"] <= entry.last
+        and (entry.classes is None or row["label"] in entry.classes)
+        and row["reading_version"] not in entry.kept
+    ):
+        if entry.context is None:
+            row["general"] = False
+        elif entry.context == row["context"]:
+            row["context"] = None
+    return bool(row["general"]) or row["context"] is not None
 
 
 def _without(example: Examples, erased: set[str]) -> Examples:

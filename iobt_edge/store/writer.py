@@ -1,10 +1,9 @@
 """The store's single writer. It reopens the store after an error, and thins full journals."""
 
-import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +14,7 @@ import structlog
 
 from iobt_edge.journal import Checkpoint, Entry, Examples
 from iobt_edge.settings import EngineSettings
+from iobt_edge.store.meter import WriteMeter
 from iobt_edge.store.recovery import open_store
 from iobt_edge.store.retention import JOURNAL_SIZE
 from iobt_edge.store.schema import STATE_FILE, create, is_damage, remove
@@ -28,11 +28,16 @@ class StoreWriter:
 
     def __init__(self, folder: Path, settings: EngineSettings, verify: bool = False) -> None:
         self.sizes: Counter[str] = Counter()  # examples in each task's journal
-        self.last_snapshotted_id = 0  # the last example that an automatic snapshot holds
+        self.written = 0  # bytes
         self._folder, self._tasks = folder, settings.tasks
         self._limits = {name: JOURNAL_SIZE * task.memory for name, task in settings.tasks.items()}
         self._store: Store | None = None
-        self._verify = verify  # whether to check the whole file when it is next opened
+        self._meter = WriteMeter(folder / STATE_FILE)
+        self._verify = verify  # whether to check the whole file before the next transaction
+
+    def suspect_damage(self) -> None:
+        """Verify the store before it is next used, and recover if need be. This does not block."""
+        self._verify = True
 
     @contextmanager
     def transaction(self) -> Iterator[Store]:
@@ -43,38 +48,36 @@ class StoreWriter:
                 remove(path)
                 create(path, self._store.db)  # the connection still has the deleted file open
                 self.close()
+            if self._verify:
+                self.close()
             if not self._store:
                 self._store = open_store(self._folder, self._verify)
                 self._verify, self.sizes = False, Counter(self._store.journal.sizes())
+                self._meter.advance()  # past what an earlier run left in the log
             with self._store.db:
                 yield self._store
+            self.written += self._meter.advance()
         except (sqlite3.Error, OSError) as error:
             self._verify |= is_damage(error)
             self.close()
             raise
 
-    def write(
-        self, entries: Sequence[Entry], saved: Checkpoint, facts: Mapping[str, Any], metered: bool
-    ) -> int:
-        """Write in one transaction. Returns the bytes written if `metered`, and otherwise 0."""
+    def write(self, entries: Sequence[Entry], saved: Checkpoint, facts: Mapping[str, Any]) -> int:
+        """Write in one transaction, and return the bytes written."""
+        before = self.written
         with self.transaction() as store:
-            if metered:
-                store.flush_log()  # so that earlier writes are not counted
             self.add(store, entries)
             store.write_saved(saved)
             store.write_facts(facts)
-        with suppress(sqlite3.Error):  # the commit is safe in the log even if this fails
-            return store.flush_log() if metered else 0
-        return 0
+        return self.written - before
 
     def add(self, store: Store, entries: Sequence[Entry]) -> None:
         for entry in _merged(entries):
-            store.journal.write(entry)
+            store.journal.write(entry, self._tasks)
         self.sizes = self.sizes + _count_by_task(e for e in entries if isinstance(e, Examples))
         for task, limit in self._limits.items():
             if self.sizes[task] > limit:
-                snapshotted = math.inf if self._tasks[task].label_from else self.last_snapshotted_id
-                self.sizes[task] = store.journal.thin(task, limit, snapshotted)
+                self.sizes[task] = store.journal.thin(task, self._tasks[task].memory)
 
     def would_overflow(self, entries: Sequence[Entry]) -> bool:
         """Whether writing these would thin a journal whose labels were sent as messages."""
@@ -92,8 +95,14 @@ def _count_by_task(batches: Iterable[Examples]) -> Counter[str]:
 
 
 def _merged(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Join consecutive examples of the same task and features, to look the features up once."""
-    for _, run in groupby(entries, lambda e: isinstance(e, Examples) and (e.task, e.features)):
+    """Join consecutive examples of one label and the same features, to look those up once."""
+
+    def kind(entry: Entry) -> object:
+        if not isinstance(entry, Examples):
+            return None
+        return entry.task, entry.message and entry.message.key, entry.features
+
+    for _, run in groupby(entries, kind):
         group = list(run)
         if batches := [entry for entry in group if isinstance(entry, Examples)]:
             examples = np.concatenate([batch.examples for batch in batches])

@@ -3,7 +3,6 @@
 import csv
 import shutil
 
-import numpy as np
 import pytest
 
 from iobt_edge.cli.main import main
@@ -35,18 +34,22 @@ def test_a_backup_of_a_running_daemon_is_a_whole_store(gateway, tmp_path, capsys
     assert Gateway(tmp_path / "other").task()["frames"] == 150
 
 
+def test_a_backup_of_a_store_with_a_changed_label_is_refused(gateway, tmp_path, capsys):
+    gateway.stop()
+    path = gateway.folder / "state.db"
+    path.write_bytes(path.read_bytes().replace(b"=1+1", b"=1+3"))
+    assert run("state", "backup", tmp_path / "backup.db", "--state-dir", gateway.folder) == 2
+    assert "is damaged" in capsys.readouterr().err
+    assert not (tmp_path / "backup.db").exists()
+
+
 @pytest.mark.parametrize("name", ["frames.csv", "frames.csv.gz"])
 def test_an_export_teaches_another_gateway_the_same(gateway, tmp_path, name):
     assert run("state", "export", tmp_path / name, "--state-dir", gateway.folder) == 0
     assert run("replay", tmp_path / name, "--state-dir", tmp_path / "new") == 0
     taught = Gateway(tmp_path / "new")
     assert taught.accuracy({"shut": "=1+1", "open": "NA", "ajar": "-5"}, THREE) == 1
-    readings = "SELECT slots FROM readings ORDER BY example_id"
-    ours, theirs = (
-        np.sort([np.frombuffer(row, "<f4") for (row,) in own.sql(readings)])
-        for own in (gateway, taught)
-    )
-    np.testing.assert_array_equal(ours, theirs)
+    assert taught.stored() == gateway.stored()
 
 
 def test_no_name_in_an_export_is_a_formula(gateway, tmp_path):

@@ -58,7 +58,8 @@ def test_any_arguments_are_valid_or_refused_in_few_words():
     rng = random.Random(2)
     valid = set()
     for _ in range(20_000):
-        command = rng.choice(list(COMMANDS.values()))
+        never_valid = sorted(COMMANDS.keys() - valid)  # those with many arguments need more draws
+        command = COMMANDS[rng.choice([*COMMANDS, *never_valid * len(COMMANDS)])]
         payload = json.dumps(odd_fields(rng, command)).encode()
         if rng.random() < 0.3:
             payload = mutate(rng, payload)

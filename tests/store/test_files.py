@@ -89,7 +89,9 @@ def test_a_second_damaged_store_does_not_replace_the_first(tmp_path):
 def test_a_newer_format_is_refused_by_name_and_left_alone(tmp_path):
     path = stopped(tmp_path)
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 7")
+        db.executescript(
+            "PRAGMA user_version = 7; UPDATE checksums SET total = 7 WHERE name = 'user_version'"
+        )
     before = path.read_bytes()
     with pytest.raises(Refusal, match=r"state\.db has format version 7.*up to version 2"):
         Gateway(tmp_path)

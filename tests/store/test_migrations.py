@@ -13,6 +13,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -29,14 +30,13 @@ from tests.support.gateway import Gateway
 
 HERE = Path(__file__).parent
 OLD_COPY = "state.version-1.db"
-JOURNAL_TABLES = ["readings", "features", "contradictions", "masks"]
+SHORT_ROW = np.array([np.nan, 2, 3], "<f4").tobytes()
 FACTS = {
     "seq": 1961,
     "reading_version": 7840,
     "uptime": 1,
     "labelled_at": 1,
     "overflowed_at": 0,
-    "last_snapshotted_id": 100,
     "limits/default": {"members": 6},
     "paused/default": True,
 }
@@ -57,7 +57,8 @@ def read_only(path):
 
 
 def rows(db):
-    tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'sqlite_sequence'"
+    tables = db.execute(query).fetchall()
     return {table: db.execute(f"SELECT * FROM {table}").fetchall() for (table,) in tables}
 
 
@@ -96,15 +97,40 @@ def test_an_upgrade_keeps_every_row_and_a_copy_of_the_old_file(folder):
     old = rows_in(folder / "state.db")
     with closing(open_store(folder)) as store:
         new = rows(store.db)
-        assert (store.facts(), store.journal.last_id()) == (FACTS, 460)
-    assert new["examples"] == old["lessons"]
-    for table in JOURNAL_TABLES:
-        assert new[table] == old[table] != []
+        assert store.facts() == FACTS
+    assert [(*row[:8], row[9]) for row in new["examples"]] == [
+        (*row[:7], *row[8:]) for row in old["lessons"]
+    ]
+    assert new["readings"] == old["readings"] != []  # none of them is missing
+    assert new["features"] == [(slot + 1, name) for slot, name, _ in old["features"]]
+    assert [(*row[:3], row[4]) for row in new["contradictions"]] == old["contradictions"] != []
+    assert [row[2:5] for row in new["masks"]] == old["masks"] != []
     assert rows_in(folder / OLD_COPY) == old
 
     (folder / OLD_COPY).unlink()
     assert rows_once_opened(folder) == new
     assert not (folder / OLD_COPY).exists()
+
+
+def test_old_examples_are_grouped_into_labels_that_can_be_taken_back(folder):
+    gateway = Gateway(folder)
+    labels = gateway.command("labels", limit=1000)["labels"]
+    old_labels = [row[6] for row in rows_in(folder / OLD_COPY)["lessons"]]
+    runs = [("unknown", value, len(list(run))) for value, run in groupby(old_labels)]
+    assert [(label["via"], label["value"], label["frames"]) for label in labels] == runs
+    ((cause,),) = gateway.sql("SELECT DISTINCT sent FROM contradictions")
+    assert gateway.command("take-back", start=cause, end=cause, sent=True)["frames"] == 5
+    assert gateway.sql("SELECT count(*) FROM contradictions WHERE NOT lifted") == [(0,)]
+
+
+def test_an_upgrade_leaves_out_readings_that_were_missing_or_erased(folder):
+    with closing(sqlite3.connect(folder / "state.db")) as db, db:
+        db.execute("UPDATE features SET after = 2 WHERE name = 'b.level'")
+        db.execute("UPDATE readings SET slots = ? WHERE lesson <= 3", [SHORT_ROW])
+        db.execute("DELETE FROM contradictions")
+        db.execute("UPDATE lessons SET taken_back = 0")
+    readings = [readings for _, readings in Gateway(folder).stored()[1:3]]
+    assert readings == [{"c.level": 3}, {"b.level": 2, "c.level": 3}]
 
 
 def test_a_daemon_goes_on_from_an_old_folder(folder):

@@ -5,6 +5,7 @@ import random
 import sqlite3
 import time
 from contextlib import closing
+from math import isnan
 from types import SimpleNamespace
 
 from iobt_edge.control.schema import COMMANDS
@@ -16,6 +17,7 @@ from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings
+from iobt_edge.store.store import Store
 
 NOISE = {"best": 0.05, "b": 0.15, "c": 0.15, "d": 0.15}
 LEVELS = {"shut": 1.0, "open": 2.0, "ajar": 3.0}
@@ -47,7 +49,7 @@ class Gateway:
         self.bus = bus = strict_bus(engine.take_entries)
         bus.subscribe(Event, self.events.append)
         self.writer = StateWriter(settings, engine, bus, lambda: time.monotonic() + self.ahead)
-        self._commands = CommandRunner(settings, None, engine, bus, self.writer, dict, None)
+        self._commands = CommandRunner(settings, None, engine, bus, self.writer, dict, self.teach)
         self.writer.restore()
         restore_overrides(self._commands)
 
@@ -59,6 +61,9 @@ class Gateway:
         command = COMMANDS[name]
         return self.do(self._commands.run(command, command.validate(fields)))
 
+    def teach(self, task, label, via="topic"):
+        self.bus.publish(*self.engine.label(task, label, self.now, via))
+
     def stop(self):
         self.do(self.writer.close())
 
@@ -66,15 +71,20 @@ class Gateway:
         """The next run. One that does not end `politely` saves nothing more."""
         if politely:
             self.stop()
+        self.abandon()
+        successor = Gateway(self.folder, **self._options | settings)
+        successor.now = self.now
+        return successor
+
+    def abandon(self):
         self.writer.store.close()
         self._loop.close()
-        return Gateway(self.folder, **self._options | settings)
 
     def save(self):
         """Write what is due, and wait for any snapshot that this starts."""
         self.do(self.writer.save_if_due())
-        if self.writer.snapshots.task:
-            self.do(self.writer.snapshots.task)
+        if (snapshot := self.writer.snapshots.task) and not snapshot.done():
+            self.do(snapshot)
 
     @property
     def unix_now(self):
@@ -89,7 +99,7 @@ class Gateway:
                 self.engine.observe(sensor, {"level": level}, self.now)
         self.bus.publish(*(events := self.engine.tick(self.now)))
         if label is not None:
-            self.bus.publish(*self.engine.label("default", Label(label), self.now))
+            self.teach("default", Label(label))
         return next(event for event in events if isinstance(event, Prediction))
 
     def live(self, frames, labels=None, doors=("shut", "open")):
@@ -110,6 +120,18 @@ class Gateway:
 
     def state(self, sensor):
         return next(each for each in self.command("sensors") if each["sensor"] == sensor)
+
+    def stored(self, task="default"):
+        """The label and the readings, by feature, of each active example on disk."""
+        with closing(Store.frozen(self.folder / "state.db")) as store:
+            return [
+                (
+                    label,
+                    {name: x for name, x in zip(block.features, row, strict=True) if not isnan(x)},
+                )
+                for block in store.journal.read(task, None)
+                for label, row in zip(block.examples["label"], block.values.tolist(), strict=True)
+            ]
 
     def sql(self, query):
         with closing(sqlite3.connect(self.folder / "state.db")) as db:

@@ -7,7 +7,9 @@ from typing import Any
 
 from iobt_edge.protocol import printable
 
-TIME_KEYS = ("time", "since", "onset", "start", "end")  # keys that hold Unix seconds
+# Keys that hold Unix seconds, and how precisely each is shown. `take-back --sent` needs all of one.
+TIME_KEYS = dict.fromkeys(["time", "since", "onset", "start", "end"], "seconds")
+TIME_KEYS["sent"] = "milliseconds"
 MAX_WIDTH = 40  # a cell beyond this does not widen its column
 MAX_DEPTH = 6
 
@@ -61,7 +63,7 @@ def _cell(value: Any, key: str = "", depth: int = 0) -> str:
             return "yes" if value else "no"
         case int() | float() if key in TIME_KEYS:
             with suppress(ValueError, OverflowError, OSError):
-                return datetime.fromtimestamp(value).isoformat(" ", "seconds")
+                return datetime.fromtimestamp(value).isoformat(" ", TIME_KEYS[key])
         case float():
             return f"{value:.8g}"
         case list() | dict() if depth > MAX_DEPTH:

@@ -1,16 +1,20 @@
 """Commands that inspect the node, and those that act on its sensors and members."""
 
 import time
+from contextlib import suppress
 from importlib.metadata import version
+from urllib.parse import unquote
 
 from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.control.schema import Arguments, SensorArgs, SensorNoteArgs, TaskArgs
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.reload import LIMITS
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
+from iobt_edge.daemon.commands.statuses import current_change
 from iobt_edge.events import SensorChange
 from iobt_edge.formats.outputs import explanation, payload
-from iobt_edge.protocol import Decision
+from iobt_edge.protocol import Decision, Refusal, sensor_name
+from iobt_edge.store.store import Store
 from iobt_edge.task import Task
 
 VERSION = version("iobt-edge")
@@ -37,7 +41,8 @@ async def status(node: CommandRunner, _: Arguments) -> Json:
 @handles("sensors")
 async def sensors(node: CommandRunner, _: Arguments) -> list[Json]:
     statuses = sorted(node.engine.sensors(), key=lambda each: each.change.sensor)
-    return [_sensor_status(each.change, each.decision) for each in statuses]
+    silent = node.engine.sensors_without_values()
+    return [_sensor_status(current_change(each, silent), each.decision) for each in statuses]
 
 
 @handles("members")
@@ -73,9 +78,19 @@ async def release(node: CommandRunner, args: SensorArgs) -> Json:
 
 @handles("forget-sensor")
 async def forget_sensor(node: CommandRunner, args: SensorArgs) -> Json:
-    node.engine.raw_features(args.sensor)  # refuses an unknown sensor before the snapshot
+    """The journal may have channels, or whole sensors, that the engine no longer knows."""
+    names = [sensor_name(unquote(args.sensor)), sensor_name(args.sensor)]  # as the engine looks
+
+    def stored(store: Store) -> list[str]:
+        return next(filter(None, map(store.journal.features.of_sensor, names)), [])
+
+    await node.writer.flush()
+    if not await node.writer.read(lambda store, _: stored(store)):
+        node.engine.raw_features(args.sensor)  # refuses an unknown sensor before the snapshot
     undo = await node.writer.undo_snapshot()
-    node.bus.publish(*node.engine.forget(args.sensor, time.monotonic()))
+    await node.writer.amend(lambda store: store.journal.features.erase(stored(store)), [])
+    with suppress(Refusal):
+        node.bus.publish(*node.engine.forget(args.sensor, time.monotonic()))
     return {"sensor": args.sensor, "saved": await node.writer.flush(), "undo": undo}
 
 

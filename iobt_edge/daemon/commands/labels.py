@@ -1,15 +1,17 @@
 """Commands that add labels, change stored ones, or take and restore snapshots of them."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import asdict
 
 from iobt_edge.control import schema
-from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.protocol import Label, Refusal
+from iobt_edge.store.label_records import was_sent_between
 from iobt_edge.store.snapshots import Cause, Snapshot, copy_examples
 from iobt_edge.store.store import Store
 from iobt_edge.task import Task
@@ -18,20 +20,34 @@ from iobt_edge.threads import in_thread
 
 @handles("label")
 async def label(node: CommandRunner, args: schema.LabelArgs) -> Json:
-    node.teach(args.task, Label(args.value, args.duration, args.start, args.end, args.label_id))
+    taught = Label(args.value, args.duration, args.start, args.end, args.label_id)
+    node.teach(args.task, taught, node.via)
     return {"task": args.task, "value": args.value}
+
+
+@handles("labels")
+async def list_labels(node: CommandRunner, args: schema.LabelListArgs) -> Json:
+    task = node.engine.task(args.task).name
+    span = args.start or 0.0, math.inf if args.end is None else args.end
+    found = await node.writer.read(
+        lambda s, unsaved: s.journal.labels.between(task, *span, unsaved)
+    )
+    return {"task": task, "total": len(found), "labels": [*map(asdict, found[-args.limit :])]}
 
 
 @handles("take-back")
 async def take_back(node: CommandRunner, args: schema.TimeRangeArgs) -> Json:
-    task, end, now = node.engine.task(args.task), args.end, time.time()
-    # A request may be as old as its nonce, so an end that recent is taken to mean "now".
-    if not args.undo and task.running_since + clock_offset() <= end and end >= now - LIFETIME:
-        task.stop_label()
-        end = max(end, now)
-    span = args.task, args.start, end, args.undo
+    task, end = node.engine.task(args.task), args.end
+    if not args.undo and (began := task.running_since + clock_offset()) < math.inf:
+        if args.sent:
+            if was_sent_between(began, args.start, end):
+                task.stop_label()
+        elif args.reaches_present:
+            task.stop_label()
+            end = max(end, time.time())  # frames were labelled while the request waited its turn
+    span = args.task, args.start, end, args.sent, args.undo
     result = await _amend(node, task, lambda store: store.journal.take_back(*span))
-    return {"start": args.start, "end": args.end} | result
+    return {"start": args.start, "end": end} | result
 
 
 @handles("rename-class")

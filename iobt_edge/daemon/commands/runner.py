@@ -40,12 +40,14 @@ class CommandRunner:
     bus: EventBus
     writer: StateWriter
     health: Callable[[], Json]
-    teach: Callable[[str, Label], None]
+    teach: Callable[[str, Label, str], None]  # takes a task, a label, and how it came
     nonces: Nonces = field(default_factory=Nonces)
+    via: str = "command"  # how the command that is running came
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def run(self, command: Command, arguments: Arguments) -> Any:
+    async def run(self, command: Command, arguments: Arguments, via: str = "command") -> Any:
         async with self._lock:
+            self.via = via
             result = await HANDLERS[command.name](self, arguments)
         if command.changes:
             self.bus.publish(CommandCompleted(command.name, arguments, result))

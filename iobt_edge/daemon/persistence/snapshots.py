@@ -10,7 +10,7 @@ from typing import Any
 
 import structlog
 
-from iobt_edge.store.schema import STATE_FILE
+from iobt_edge.store.schema import STATE_FILE, is_damage
 from iobt_edge.store.snapshots import DAY, FIRST_GAP, Cause, Snapshot, Snapshots, next_due
 from iobt_edge.store.store import Store
 from iobt_edge.threads import in_thread
@@ -27,13 +27,21 @@ class SnapshotScheduler:
     Its times are seconds of uptime summed over all runs, which no wrong clock can advance.
     """
 
-    def __init__(self, folder: Path, facts: dict[str, Any], clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        facts: dict[str, Any],
+        clock: Callable[[], float],
+        on_damage: Callable[[], None],
+    ) -> None:
         """What it needs in the next run, it keeps in `facts`, which the writer saves."""
+        self.written = 0  # bytes
         self.files = Snapshots(folder)
         self.known: list[Snapshot] = []
         self.error: str | None = None
         self.task: asyncio.Task[None] | None = None  # takes the latest scheduled snapshot
         self._path, self._facts, self._clock = folder / STATE_FILE, facts, clock
+        self._on_damage = on_damage
         self._origin = self._retry_at = 0.0
         self._unprotected_since: float | None = None  # the first label that no snapshot has
         self._last_label = self._last_command = math.inf  # reset once a pause has followed
@@ -74,20 +82,23 @@ class SnapshotScheduler:
     ) -> Snapshot:
         """`opened` is set once later writes cannot affect the copy. `keep` is not pruned."""
         async with self._lock:
-            store = await in_thread(lambda: Store.frozen(self._path))
-            if opened:
-                opened.set()
-
-            def copy() -> tuple[Snapshot, int]:
-                with closing(store):
-                    last_id = store.journal.last_id()
-                    return self.files.take(store, cause, self.uptime(), keep), last_id
-
-            snapshot, last_id = await in_thread(copy)
-            if cause.is_automatic:
-                self._facts["last_snapshotted_id"] = last_id
+            try:
+                store = await in_thread(lambda: Store.frozen(self._path))
+                if opened:
+                    opened.set()
+                snapshot = await in_thread(lambda: self._copy(store, cause, keep))
+            except sqlite3.Error as error:
+                if is_damage(error):
+                    self._on_damage()
+                raise
             self.known, self.error = self.files.all(), None
         log.info("snapshot taken", name=snapshot.path.stem)
+        return snapshot
+
+    def _copy(self, store: Store, cause: Cause, keep: Path | None) -> Snapshot:
+        with closing(store):
+            snapshot = self.files.take(store, cause, self.uptime(), keep)
+        self.written += snapshot.path.stat().st_size
         return snapshot
 
     def _due(self, now: float, writing: bool, overflowing: bool) -> Cause | None:
@@ -96,9 +107,9 @@ class SnapshotScheduler:
         first_overflow = overflowing and now - self._facts.get("overflowed_at", -DAY) >= DAY
         if overflowing:  # so that a flood, however long, makes one snapshot of cause FULL
             self._facts["overflowed_at"] = int(now)
+        if first_overflow:
+            return Cause.FULL
         if self._unprotected_since is not None:
-            if first_overflow:
-                return Cause.FULL
             overdue = writing and now - self._unprotected_since >= FIRST_GAP
             if (paused or overflowing or overdue) and now >= next_due(self.known):
                 return Cause.ROUTINE

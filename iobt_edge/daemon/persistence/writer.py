@@ -1,16 +1,17 @@
 """Keeps the engine's state on disk, without blocking the loop or wearing out the disk.
 
-Labels and operators' decisions are written within a second. All other writes are charged to a
-daily budget: a confirmed fault is written at once, and the rest in rare batches.
+Labels and operators' decisions are written within a second, except that a label which has run for
+over a minute is written in batches. All other writes are charged to a daily budget: a confirmed
+fault is written at once, and the rest in rare batches.
 """
 
 import asyncio
+import math
 import shutil
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -19,11 +20,14 @@ import structlog
 from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.counters import ErrorCounter
+from iobt_edge.daemon.persistence.rebuilding import rebuild, stored_examples
+from iobt_edge.daemon.persistence.records import records_differ
 from iobt_edge.daemon.persistence.snapshots import SnapshotScheduler
 from iobt_edge.engine import Engine
-from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
+from iobt_edge.journal import Contradicted, Entry, Examples, Masked, SensorRecord
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
+from iobt_edge.store.marks import Relearning
 from iobt_edge.store.recovery import count_set_aside, read_store
 from iobt_edge.store.schema import STATE_FILE, state_folder
 from iobt_edge.store.snapshots import DAY, Cause, Snapshot
@@ -52,7 +56,7 @@ class StateWriter:
         self._settings, self._engine, self._bus, self._clock = settings, engine, bus, clock
         self._folder = state_folder(settings)
         self.facts: dict[str, Any] = {}  # small values that are saved with every write
-        self.snapshots = SnapshotScheduler(self._folder, self.facts, clock)
+        self.snapshots = SnapshotScheduler(self._folder, self.facts, clock, self._recover)
         self.store = StoreWriter(self._folder, settings)
         self._buffer = WriteBuffer(settings.write_budget * 1e6, clock())
         self._budget = WriteBudget(settings.write_budget * 1e6, clock())
@@ -60,8 +64,9 @@ class StateWriter:
         self._error: str | None = None
         self._failures = ErrorCounter("the state cannot be saved; will try again")
         self._unsaved_command = False
+        self._saved_records: Sequence[SensorRecord] = ()
         self._reference_due = FIRST_REFERENCE
-        bus.subscribe(Entry, lambda entry: self._buffer.take(entry, clock_offset()))
+        bus.subscribe(Entry, lambda entry: self._buffer.take(entry, clock_offset(), clock()))
 
     def restore(self) -> None:
         """Restore the engine from the store, and publish each sensor's state. Call it first."""
@@ -74,7 +79,7 @@ class StateWriter:
         self.snapshots.restore()
         # The engine's progress at the last write, and at the last write of the reference.
         self._saved = self._saved_reference = self._engine.progress()
-        self._saved_channels = _channel_counts(self._engine.save())
+        self._saved_records = self._engine.save(clock_offset()).sensors or ()
         self._bus.publish(*(status.change for status in self._engine.sensors()))
 
     async def run(self, wait_for_gap: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -102,7 +107,7 @@ class StateWriter:
             "frames": sum(self.store.sizes.values()),
             "unsaved": sum(map(len, self._buffer.examples())),
             "lost": self._buffer.lost,
-            "written_bytes": self._budget.spent,
+            "written_bytes": self.store.written + self.snapshots.written,
             "free_bytes": free,
             "snapshots": len(self.snapshots.known),
             "set_aside": count_set_aside(self._folder),
@@ -127,26 +132,43 @@ class StateWriter:
         """Take a snapshot before a command deletes something, and return its name."""
         return (await self.snapshot(Cause.UNDO, keep)).path.stem
 
+    async def read(self, query: Callable[[Store, Sequence[Examples]], T]) -> T:
+        """Run a query on the store and on the examples that wait to be written to it."""
+
+        def work() -> T:
+            with self.store.transaction() as store:
+                return query(store, unsaved)
+
+        async with self._lock:
+            unsaved = self._buffer.examples()
+            try:
+                return await in_thread(work)
+            except DISK_ERRORS as error:
+                raise Refusal("not_saved", f"the store cannot be read: {error}") from None
+
     async def amend(self, change: Callable[[Store], T], tasks: Sequence[str]) -> T:
         """Change the journal, and rebuild these tasks from it. If that fails, nothing changes."""
 
-        def work() -> tuple[T, list[list[Examples]]]:
+        def work() -> tuple[T, set[Relearning]]:
             with self.store.transaction() as store:
-                outcome = change(store)
+                store.verify()
+                before, outcome = store.journal.marks.relearnings(), change(store)
                 self.store.sizes = Counter(store.journal.sizes())
-                return outcome, [list(self._examples(store, task)) for task in tasks]
+                return outcome, before ^ store.journal.marks.relearnings()
 
         await self._flush_or_refuse()
         async with self._lock:
             try:
-                outcome, journals = await in_thread(work)
+                outcome, relearnings = await in_thread(work)
             except DISK_ERRORS as error:
                 raise Refusal("not_saved", f"nothing was changed: {error}") from None
             self.snapshots.note_command()
-            for task, journal in zip(tasks, journals, strict=True):
-                newer = [examples for examples in self._buffer.examples() if examples.task == task]
-                self._engine.relearn(task, journal + newer)
-                self._bus.publish(replace(self._engine.selection(task), time=time.monotonic()))
+            with self.store.transaction() as store:
+                unsaved = self._buffer.examples()
+                events = rebuild(self._engine, self._settings, store, unsaved, tasks, relearnings)
+            self._bus.publish(*events)
+            if relearnings:
+                await self._write(required=True, reference=True)
         return outcome
 
     async def save_if_due(self) -> None:
@@ -156,22 +178,24 @@ class StateWriter:
             faults_changed = progress.faulty != self._saved.faulty
             outdated = progress.listened >= self._reference_due and self._has_new_readings()
             reference = (faults_changed or outdated) and budget > 2 * progress.reference_bytes
-            has_entries = any(not isinstance(entry, Erased) for entry in buffer.entries)
-            optional = faults_changed or reference or has_entries
+            optional = faults_changed or reference or any(map(_is_budgeted, buffer.entries))
+            records = False
             if budget > 0 and now >= buffer.batch_due:
                 buffer.close_batch(now)
-                optional |= bool(buffer.entries) or self._has_new_channels()
-            required = self._unsaved_command or any(not e.source for e in buffer.examples())
+                records = self._records_are_outdated()
+                optional |= records or any(map(_is_budgeted, buffer.entries))
+            required = self._unsaved_command or self._labels_are_due(now)
             writing = required or (optional and budget > 0)
             await self.snapshots.start_if_due(writing, self.store.would_overflow(buffer.entries))
             if writing:
-                await self._write(required, reference)
+                await self._write(required, reference, records)
 
     async def close(self) -> None:
         async with self._lock:
             self._buffer.close_batch(self._clock())
-            if self._unsaved_command or self._buffer.entries or self._has_new_readings():
-                await self._write(required=True, reference=self._has_new_readings())
+            changed = self._has_new_readings() or self._records_are_outdated()
+            if self._unsaved_command or self._buffer.entries or changed:
+                await self._write(required=True, reference=self._has_new_readings(), records=True)
             await in_thread(self.store.close)
         if unsaved := sum(map(len, self._buffer.examples())):
             log.error("labels were lost", frames=unsaved, reason=self._error)
@@ -179,12 +203,21 @@ class StateWriter:
     def _restore_from(self, store: Store) -> None:
         counters = "seq", "reading_version"  # the engine keeps these
         self.facts |= {name: fact for name, fact in store.facts().items() if name not in counters}
-        self._engine.restore(store.saved(), lambda t: self._examples(store, t), -clock_offset())
+        self._engine.restore(store.saved(), stored_examples(store, self._settings), -clock_offset())
         self.store.sizes = Counter(store.journal.sizes())
         log.info("state opened", folder=str(self._folder), frames=store.journal.counts())
 
-    def _examples(self, store: Store, task: str) -> Iterable[Examples]:
-        return store.journal.read(task, self._settings.tasks[task].label_from)
+    def _recover(self) -> None:
+        """Replace a damaged store now, as all that is written to it would be lost with it."""
+        self.store.suspect_damage()
+        self._unsaved_command = True
+
+    def _labels_are_due(self, now: float) -> bool:
+        """The last frames of a label that has stopped running do not wait for their batch."""
+        return any(
+            now >= due or math.isinf(self._engine.task(task).running_since)
+            for task, due in self._buffer.labels_due.items()
+        )
 
     async def _flush_or_refuse(self) -> None:
         async with self._lock:
@@ -195,31 +228,31 @@ class StateWriter:
         self._buffer.close_batch(self._clock())
         return await self._write(required=True)
 
-    async def _write(self, required: bool, reference: bool = False) -> bool:
+    async def _write(self, required: bool, reference: bool = False, records: bool = False) -> bool:
         """Write the buffer and a checkpoint, and return whether that worked. Hold the lock."""
         progress, entries = self._engine.progress(), self._buffer.entries.copy()
         checkpoint = self._engine.position()
-        if reference or progress.sensor_revision != self._saved.sensor_revision:
+        revised = progress.sensor_revision != self._saved.sensor_revision
+        if reference or records or revised or self._unsaved_command:
             checkpoint = self._engine.save(clock_offset(), reference)
         sources = {examples.source for examples in self._buffer.examples()}  # None: sent labels
-        metered = reference or not required or any(sources)
+        budgeted = reference or records or not required or any(sources)
         self.facts["uptime"] = int(self.snapshots.uptime())
         if None in sources:
             self.facts["labelled_at"] = self.facts["uptime"]
         facts = self.facts.copy()
-        self.store.last_snapshotted_id = facts.get("last_snapshotted_id", 0)
         try:
-            written = await in_thread(lambda: self.store.write(entries, checkpoint, facts, metered))
+            written = await in_thread(lambda: self.store.write(entries, checkpoint, facts))
         except Exception as error:  # even after a bug, the labels must stay in the buffer
             self._fail(error)
             return False
         if self._error:
             log.info("the state is being saved again")
-        self._budget.spend(written)
+        self._budget.spend(written if budgeted else 0)
         self._buffer.done(len(entries))
         self._error, self._unsaved_command, self._saved = None, False, progress
         if checkpoint.sensors is not None:
-            self._saved_channels = _channel_counts(checkpoint)
+            self._saved_records = checkpoint.sensors
         if reference:
             self._saved_reference, listened = progress, progress.listened
             self._reference_due = listened + min(max(3 * listened, FIRST_REFERENCE), DAY)
@@ -230,10 +263,8 @@ class StateWriter:
     def _has_new_readings(self) -> bool:
         return self._engine.progress().reading_version > self._saved_reference.reading_version
 
-    def _has_new_channels(self) -> bool:
-        """A known sensor that only goes absent and returns is no reason to write."""
-        changed = self._engine.progress().sensor_revision != self._saved.sensor_revision
-        return changed and _channel_counts(self._engine.save()) != self._saved_channels
+    def _records_are_outdated(self) -> bool:
+        return records_differ(self._saved_records, self._engine.save(clock_offset()).sensors or ())
 
     def _fail(self, error: Exception) -> None:
         self._error = f"cannot write in {self._folder}: {error}"
@@ -241,5 +272,7 @@ class StateWriter:
         self._failures.add("write", reason=self._error, **traceback)
 
 
-def _channel_counts(checkpoint: Checkpoint) -> dict[str, int]:
-    return {sensor.name: len(sensor.channels) for sensor in checkpoint.sensors or ()}
+def _is_budgeted(entry: Entry) -> bool:
+    """Whether it is a reason to write when the budget allows."""
+    is_sampled = isinstance(entry, Examples) and entry.source is not None
+    return is_sampled or isinstance(entry, Contradicted | Masked)

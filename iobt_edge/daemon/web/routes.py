@@ -41,7 +41,7 @@ class PageRoutes:
         self,
         panels: Panels,
         stream: UpdateStream,
-        run: Callable[[Command, Arguments], Awaitable[Any]],
+        run: Callable[[Command, Arguments, str], Awaitable[Any]],
         key_file: Path,
         errors: ErrorCounter,
         simulation: Simulation | None = None,
@@ -131,7 +131,7 @@ class PageRoutes:
         arguments = command.validate(await _fields(request))
         if self._simulation:
             self._simulation.hand_over()
-        return _json({"ok": True, "result": await self._run(command, arguments)})
+        return _json({"ok": True, "result": await self._run(command, arguments, "page")})
 
     async def _fault(self, request: web.Request) -> web.Response:
         assert self._simulation

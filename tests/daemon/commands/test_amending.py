@@ -5,7 +5,9 @@ import time
 import numpy as np
 import pytest
 
+from iobt_edge.cli.ctl.render import readable
 from iobt_edge.protocol import Label, Refusal
+from iobt_edge.settings import TaskSettings
 from tests.support.gateway import Gateway
 
 SWAPPED = {"shut": "open", "open": "shut"}
@@ -48,9 +50,106 @@ def test_taking_back_up_to_now_ends_a_running_label(gateway):
     start = gateway.unix_now
     gateway.engine.label("default", Label("wrong", duration=600), gateway.now)
     gateway.live(10)
-    assert gateway.command("take-back", start=start, end=time.time() - 5)["frames"] == 10
+    assert gateway.command("take-back", start=start, end="now")["frames"] == 10
     gateway.live(10)
     assert "wrong" not in classes(gateway)
+
+
+def test_a_range_that_ends_just_before_now_spares_the_running_label(gateway):
+    gateway.now = time.monotonic() - 25
+    start = gateway.unix_now
+    gateway.live(10, labels={"shut": "wrong", "open": "wrong"})
+    gateway.teach("default", Label("ajar", duration=600))
+    gateway.live(10, doors=["ajar"])
+    assert gateway.command("take-back", start=start, end=start + 10.5)["frames"] == 10
+    gateway.live(2, doors=["ajar"])
+    assert classes(gateway) == {"shut": 100, "open": 100, "ajar": 112}
+
+
+def test_a_wrong_ranged_label_is_listed_and_taken_back_alone(gateway):
+    taught, now = classes(gateway), gateway.now + 1
+    gateway.now = now
+    gateway.teach("default", Label("shut", start=now - 400, end=now, id="slip"), "page")
+    assert classes(gateway)["shut"] == 300
+    listing = gateway.command("labels", limit=1)
+    (slip,) = listing["labels"]
+    assert (listing["total"], slip["sent"]) == (301, pytest.approx(gateway.unix_now, abs=0.01))
+    assert [slip[key] for key in ("via", "value", "frames", "label_id")] == [
+        "page",
+        "shut",
+        300,
+        "slip",
+    ]
+    assert slip["end"] - slip["start"] == pytest.approx(299, abs=0.01)
+
+    gateway = gateway.restarted()
+    shown = readable({"sent": gateway.command("labels")["labels"][-1]["sent"]}).removeprefix(
+        "sent: "
+    )
+    span = {"start": shown, "end": shown, "sent": True}
+    assert gateway.command("take-back", **span)["frames"] == 300
+    assert classes(gateway) == taught
+    assert gateway.command("labels", start=shown)["labels"][0]["taken_back"] == 300
+    gateway.command("take-back", start=0, end="now", undo=True)  # which is another take-back's undo
+    assert classes(gateway) == taught
+    gateway.command("take-back", **span, undo=True)
+    assert classes(gateway)["shut"] == 300
+
+
+def test_a_running_label_is_one_record_and_ends_when_it_is_taken_back(gateway):
+    gateway.now += 1
+    gateway.command("label", value="wrong", **{"for": 600})
+    for _ in range(2):
+        gateway.save()
+        gateway.live(10)
+    record = gateway.command("labels")["labels"][-1]
+    assert (record["via"], record["frames"]) == ("command", 20)
+    gateway.command("take-back", start=record["sent"], end=record["sent"], sent=True)
+    gateway.live(10)
+    assert "wrong" not in classes(gateway)
+
+
+def test_the_same_labels_teach_again_after_a_reset(gateway):
+    for _ in range(2):
+        gateway.command("reset", task="default")
+        gateway.show("open")
+        gateway.teach("default", Label("open", id="first"))
+        assert classes(gateway) == {"open": 1}
+
+
+@pytest.mark.parametrize("remedy", ["restore", "take-back", "take-back --sent"])
+def test_a_relearning_that_forged_messages_caused_is_undone(tmp_path, remedy):
+    gateway = Gateway(tmp_path, tasks={"default": TaskSettings(), "other": TaskSettings()})
+    gateway.teach("other", Label("day", duration=20))
+    gateway.live(1200, labels=True)
+    name, start = gateway.command("snapshot")["name"], gateway.unix_now + 0.5
+    taught = gateway.stored(), gateway.stored("other")
+    gateway.faults["best"] = lambda level: level + 5
+    gateway.live(1000, labels=True)
+    gateway.save()
+    assert "best.level" not in gateway.stored()[0][1]
+
+    gateway.faults.clear()
+    if remedy == "restore":
+        gateway.command("restore", name=name)
+    else:
+        gateway.command("take-back", start=start, end="now", sent="--sent" in remedy)
+    assert (gateway.stored(), gateway.stored("other")) == taught
+    assert {line.distrusted for _, line in gateway.live(400)} == {()}
+    assert any("best" in member["sensors"] for member in gateway.command("members")["members"])
+    assert gateway.restarted(politely=False).accuracy() == 1
+
+
+def test_a_sensor_that_only_the_journal_knows_can_be_forgotten(gateway):
+    gateway = gateway.restarted(max_sensors=3)
+    gateway.command("forget-sensor", sensor="d")
+    assert {name for _, row in gateway.stored() for name in row} == {
+        "best.level",
+        "b.level",
+        "c.level",
+    }
+    with pytest.raises(Refusal, match="no sensor 'd'"):
+        gateway.command("forget-sensor", sensor="d")
 
 
 def test_a_restored_snapshot_keeps_its_take_backs_and_contradictions(gateway):

@@ -65,6 +65,9 @@ def test_an_operator_inspects_a_site_and_overrules_it(online, probe, ctl, tmp_pa
     ctl("rename-class", "open", "73.0")
     site.show_until(lambda prediction: prediction["prediction"] == "73")
 
+    (latest,) = ctl("labels", "--limit", "1")["labels"]
+    assert latest["via"] == "topic"
+    assert ctl("take-back", "--sent", latest["sent"], latest["sent"])["frames"] == 1
     taken = ctl("take-back", "1h", "now")
     assert taken["frames"] > 50
     assert task(ctl)["frames"] == 0

@@ -24,7 +24,7 @@ class Node:
             bus=self._bus,
             writer=None,
             health=dict,
-            teach=lambda _, label: self.taught.append(label.value),
+            teach=lambda _task, label, _via: self.taught.append(label.value),
         )
         self.server = RequestServer(
             commands,

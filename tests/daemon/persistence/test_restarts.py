@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+from iobt_edge.daemon.commands.statuses import NO_VALUE
+from iobt_edge.daemon.web.recent.recorder import PageRecorder
+from iobt_edge.daemon.web.views.sensors import SensorList
 from iobt_edge.events import Forgetting, SensorChange
-from iobt_edge.protocol import Label, Refusal
+from iobt_edge.protocol import Label, Refusal, ReportingMode
 from iobt_edge.settings import TaskSettings
+from iobt_edge.store.write_buffer import BATCH
 from tests.support.gateway import Gateway
 
 SWAPPED = {"shut": "open", "open": "shut"}
@@ -40,6 +44,45 @@ def test_a_sensor_that_went_during_the_restart_is_waited_for_and_then_absent(gat
     predictions = [line for _, line in gateway.live(70)]
     assert (predictions[30].distrusted, predictions[-1].distrusted) == ((), ("best",))
     assert gateway.accuracy() > 0.95
+
+
+def test_a_sensor_with_no_value_is_not_said_to_be_reporting(gateway):
+    def reasons():
+        (card,) = sensors.page("all", "best", 0)["cards"]
+        return {card["reason"], gateway.state("best")["reason"]}
+
+    gateway = gateway.restarted()
+    sensors = SensorList(gateway.engine, PageRecorder(gateway.engine, gateway.bus, ["default"]))
+    gateway.faults["best"] = lambda _: None
+    gateway.live(3)
+    assert reasons() == {NO_VALUE}
+    gateway.faults.clear()
+    gateway.live(3)
+    assert reasons() == {"reporting steadily"}
+
+
+@pytest.mark.parametrize("politely", [True, False])
+def test_held_values_are_saved_at_a_stop_and_in_the_batch_after_they_change(gateway, politely):
+    def report(gap):
+        gateway.engine.observe("hatch", {"gap": gap}, mode=ReportingMode(max_silence=900_000))
+        gateway.live(3)
+
+    def batch():
+        gateway.ahead += BATCH
+        gateway.save()
+        return gateway.writer.store.written
+
+    report(5)
+    written = batch()
+    report(5)
+    assert batch() == written
+    report(50)
+    if not politely:
+        batch()
+    gateway = gateway.restarted(politely)
+    gateway.show("open", "open")
+    gateway.save()
+    assert gateway.stored()[-1][1]["hatch.gap"] == 50
 
 
 def test_a_repeated_id_is_still_harmless(gateway):

@@ -63,7 +63,9 @@ def test_a_newer_format_stops_the_daemon_with_its_name(online):
     daemon = online()
     daemon.stop()
     with closing(sqlite3.connect(daemon.state_dir / "state.db")) as db:
-        db.execute("PRAGMA user_version = 99")
+        db.executescript(
+            "PRAGMA user_version = 99; UPDATE checksums SET total = 99 WHERE name = 'user_version'"
+        )
     daemon.start()
     assert daemon.exit_status() == 2
     assert "format version 99" in daemon.lines[-1]

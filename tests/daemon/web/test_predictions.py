@@ -1,17 +1,18 @@
 """What the page says of predictions and labels, from a real engine."""
 
+import numpy as np
 import pytest
 
-from iobt_edge.control.schema import SnapshotArgs
-from iobt_edge.daemon.bus import CommandCompleted
+from iobt_edge.daemon.persistence.rebuilding import TaskRebuilt
 from iobt_edge.daemon.web.recent.predictions import CAPACITY, PredictionHistory
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.daemon.web.views.chart import COLUMNS, chart, hints
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
+from iobt_edge.journal import EXAMPLE, Examples
 from iobt_edge.protocol import Kind, Label
-from iobt_edge.settings import EngineSettings
-from tests.support.gateway import strict_bus
+from iobt_edge.settings import EngineSettings, TaskSettings
+from tests.support.gateway import Gateway, strict_bus
 
 
 class RecordedTask:
@@ -22,6 +23,14 @@ class RecordedTask:
         self.bus = strict_bus(self._engine.take_entries)
         recorder = PageRecorder(self._engine, self.bus, ["default", "other"])
         self.history, self._time = recorder.predictions["default"], 0
+        self.examples = np.empty(0, EXAMPLE)
+        self.bus.subscribe(Examples, self._keep)
+
+    def _keep(self, entry):
+        self.examples = np.concatenate([self.examples, entry.examples])
+
+    def rebuild(self, examples):
+        self.bus.publish(TaskRebuilt("default", examples))
 
     def read(self):
         self._engine.observe("door", {"level": self._time % 7})
@@ -66,23 +75,37 @@ def test_a_past_range_is_scored_against_what_was_known_then_and_can_be_taken_bac
     task.label("b", start=2, end=4)
     assert task.scores() == (4, 3 / 4, 0)
 
-    task.history.take_back(4, 4, undo=False)
+    task.rebuild(task.examples[:-1])
     assert task.scores() == (3, 1, 0)
-    task.history.take_back(4, 4, undo=True)
+    task.rebuild(task.examples)
     task.history.rename("b", "a")
     assert task.scores() == (4, 1, 3 / 4)
-    task.history.forget_labels("a")
+    task.rebuild(task.examples[:0])
     assert task.history.accuracy(numeric=False) is None
 
 
-def test_a_restore_drops_the_labels_of_only_the_tasks_that_it_restored():
-    task = RecordedTask()
-    task.publish("a")
-    task.label("a")
-    for restored, labels_kept in ("other", True), ("default", False):
-        result = {"restored": "snapshot", "frames": {restored: 1}}
-        task.bus.publish(CommandCompleted("restore", SnapshotArgs(name="1"), result))
-        assert (task.history.accuracy(numeric=False) is not None) == labels_kept
+def test_the_page_shows_again_what_a_label_that_was_taken_back_overwrote(tmp_path):
+    gateway = Gateway(tmp_path)
+    history = PageRecorder(gateway.engine, gateway.bus, ["default"]).predictions["default"]
+    gateway.live(20, labels=True)
+    taught = history.recent(20)[1].tolist()
+    gateway.now += 1
+    gateway.teach("default", Label("wrong", start=gateway.now - 30, end=gateway.now))
+    assert set(history.recent(20)[1]) == {"wrong"}
+    gateway.command("take-back", start=gateway.unix_now - 0.5, end="now", sent=True)
+    assert history.recent(20)[1].tolist() == taught
+
+
+def test_a_restore_keeps_the_labels_of_the_tasks_that_it_skipped(tmp_path):
+    gateway = Gateway(tmp_path, tasks={"default": TaskSettings(), "other": TaskSettings()})
+    histories = PageRecorder(gateway.engine, gateway.bus, ["default", "other"]).predictions
+    gateway.show("shut", "shut")
+    name = gateway.command("snapshot")["name"]
+    gateway.show("open", "open")
+    gateway.teach("other", Label("day"))
+    gateway.command("restore", name=name)
+    assert histories["default"].recent(2)[1].tolist() == ["shut", None]
+    assert histories["other"].recent(2)[1].tolist() == [None, "day"]
 
 
 def test_numbers_are_scored_by_their_mean_error():

@@ -21,7 +21,8 @@ def serving(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "UPDATE_INTERVAL", 0.01)
     make_key(key_file := tmp_path / "key")
 
-    async def run(command, arguments):
+    async def run(command, arguments, via):
+        assert via == "page"
         return command.name
 
     @asynccontextmanager

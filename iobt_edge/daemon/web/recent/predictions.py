@@ -26,7 +26,6 @@ PREDICTION = np.dtype(
 LABEL = np.dtype(
     [
         ("seq", np.int64),
-        ("time", np.float64),
         ("label", object),
         ("scored_seq", np.int64),  # the frame whose prediction it is scored against
         ("taken_back", np.bool_),
@@ -58,7 +57,7 @@ class PredictionHistory:
         if not len(examples):
             return
         seqs, labels = examples["seq"], np.zeros(len(examples), LABEL)
-        labels["seq"], labels["time"], labels["label"] = seqs, examples["time"], examples["label"]
+        labels["seq"], labels["label"] = seqs, examples["label"]
         labels["scored_seq"] = np.minimum(seqs, open_frame - 1)
         self._labels[seqs % CAPACITY] = labels
         if seqs[-1] >= self._newest[0]:
@@ -67,19 +66,17 @@ class PredictionHistory:
         if self.latest and self.latest.seq == open_frame - 1:
             self._repeat = self._newest[1]
 
-    def take_back(self, start: float, end: float, undo: bool) -> None:
-        times = self._labels["time"]
-        self._labels["taken_back"][(start <= times) & (times <= end)] = not undo
+    def keep_labels(self, examples: Rows) -> None:
+        """The journal was changed, and these are now its active examples, in order of arrival."""
+        labels = self._labels
+        examples = examples[labels["seq"][examples["seq"] % CAPACITY] == examples["seq"]]
+        rows, labels["taken_back"] = examples["seq"] % CAPACITY, True
+        labels["label"][rows], labels["taken_back"][rows] = examples["label"], False
 
     def rename(self, old: str, new: str) -> None:
         predictions = self._predictions
         for names in predictions["answer"], predictions["repeat"], self._labels["label"]:
             names[names == old] = new
-
-    def forget_labels(self, only: str | None = None) -> None:
-        """Drop every label, or `only` those of one class."""
-        rows = slice(None) if only is None else self._labels["label"] == only
-        self._labels["seq"][rows] = MIN_SEQ
 
     def recent(self, frames: int) -> tuple[Rows, Rows]:
         """Up to so many predictions, oldest first, and for each its label or None."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from iobt_edge.control.schema import ClassArgs, NamedTaskArgs, RenameArgs, TimeRangeArgs
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
-from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.persistence.rebuilding import TaskRebuilt
 from iobt_edge.daemon.web.recent.predictions import PredictionHistory
 from iobt_edge.daemon.web.recent.readings import ReadingHistory
 from iobt_edge.daemon.web.recent.timeline import Timeline
@@ -27,6 +27,7 @@ class PageRecorder:
         self._engine = engine
         bus.subscribe(Prediction, self._on_prediction)
         bus.subscribe(Examples, self._on_examples)
+        bus.subscribe(TaskRebuilt, lambda e: self.predictions[e.task].keep_labels(e.examples))
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorChange | SensorExpiry, self._on_sensor)
         bus.subscribe(Forgetting, self._on_forgetting)
@@ -61,24 +62,19 @@ class PageRecorder:
         self._note_labels(event.task, f"forgot {event.frames} frames that newer labels contradict")
 
     def _on_command(self, command: CommandCompleted) -> None:
-        """Keep the recorded labels in step with the commands that change the stored ones."""
         match command:
-            case "take-back", TimeRangeArgs(task=task, start=start, end=end, undo=undo), result:
-                offset, verb = clock_offset(), "put" if undo else "took"
-                self.predictions[task].take_back(start - offset, end - offset, undo)
+            case "take-back", TimeRangeArgs(task=task, undo=undo), result:
+                verb = "put" if undo else "took"
                 self._note_labels(task, f"{verb} back those of {result['frames']} frames")
             case "rename-class", RenameArgs(task=task, old=old, new=new), _:
                 self.predictions[task].rename(old, new)
                 self._note_labels(task, f"renamed the class {old} to {new}")
             case "forget-class", ClassArgs(task=task, name=name), _:
-                self.predictions[task].forget_labels(name)
                 self._note_labels(task, f"forgot the class {name}")
             case "reset", NamedTaskArgs(task=task), _:
-                self.predictions[task].forget_labels()
                 self._note_labels(task, "forgot them all")
             case "restore", _, result:
                 for task in result["frames"]:
-                    self.predictions[task].forget_labels()
                     self._note_labels(task, f"went back to the snapshot {result['restored']}")
 
     def _note_labels(self, task: str, detail: str) -> None:

@@ -1,9 +1,10 @@
 """The page's list of sensors: worst first, filtered, and paginated."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
+from iobt_edge.daemon.commands.statuses import current_change
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorStatus
@@ -50,11 +51,11 @@ class SensorList:
         if find := find.casefold().replace("%", "%25").replace(".", "%2e"):
             names = [name for name in names if find in name.casefold()]
         skip = min(skip, max(len(names) - 1, 0)) // PAGE_SIZE * PAGE_SIZE
-        cards = []
+        cards, silent = [], self._engine.sensors_without_values()
         for name in names[skip : skip + PAGE_SIZE]:
             reserve = any(name in selection.reserve for selection in selections)
             role = {"members": used[name], "reserve": reserve, "unneeded": name in unneeded}
-            cards.append(self._describe(name) | role)
+            cards.append(self._describe(name, silent) | role)
         return {"found": len(names), "skip": skip, "size": PAGE_SIZE, "cards": cards}
 
     def plot(self, name: str, relevance: Mapping[str, float]) -> Json | None:
@@ -65,9 +66,9 @@ class SensorList:
         features.sort(key=lambda f: (f == faulty, relevance.get(f, 0)), reverse=True)
         return self._recorder.readings.first_of(features[:MAX_CHANNELS_TRIED])
 
-    def _describe(self, name: str) -> Json:
-        change, decision = self._statuses[name]
-        return payload(change) | {"name": name, "decision": decision}
+    def _describe(self, name: str, silent: Container[str] = ()) -> Json:
+        change = current_change(status := self._statuses[name], silent)
+        return payload(change) | {"name": name, "decision": status.decision}
 
     def _refresh(self) -> None:
         revision = self._engine.progress().sensor_revision, self._recorder.sensor_changes

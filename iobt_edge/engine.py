@@ -219,6 +219,14 @@ class Engine:
     def sensors(self) -> list[SensorStatus]:
         return self._site.statuses()
 
+    def sensors_without_values(self) -> set[str]:
+        """The sensors of which the latest frame has no reading, fresh or held."""
+        registry, has_value = self._registry, np.zeros(len(self._registry.sensors), np.bool_)
+        if len(self._history):
+            owners = registry.owners[np.flatnonzero(~np.isnan(self._history.latest().values[0]))]
+            has_value[owners[owners >= 0]] = True
+        return {registry.sensors[sensor] for sensor in np.flatnonzero(~has_value)}
+
     def raw_features(self, sensor: str) -> list[str]:
         """The features that a sensor reports, without those that are derived from them."""
         registry, columns = self._registry, self._registry.find(sensor).columns.values()

@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +11,28 @@ from iobt_edge.formats.recording.cells import as_heading, as_text
 from iobt_edge.journal import Examples
 
 
-def write_recording(path: Path, journal: Sequence[Examples]) -> int:
-    """Write blocks that share their features, in time order. Returns the number of rows."""
-    latest = {
-        example["reading_version"]: (example["time"], example["seq"], example["label"], values)
-        for block in journal
-        for example, values in zip(block.examples, block.values, strict=True)
-    }
-    has_values = np.any([~np.isnan(block.values).all(axis=0) for block in journal], axis=0)
-    columns = sorted(np.flatnonzero(has_values).tolist(), key=lambda c: journal[0].features[c])
-    opener = gzip.open if path.suffix == ".gz" else open
+def write_recording(path: Path, journal: Callable[[], Iterable[Examples]]) -> int:
+    """Write a row for each example, and return how many. The journal is read twice, in blocks."""
+    found = {name for block in journal() for name in _columns_with_values(block)}
+    places = {name: place for place, name in enumerate(sorted(found))}
+    opener, count = gzip.open if path.suffix == ".gz" else open, 0
     with opener(path, "xt", encoding="utf-8", newline="") as file:
         rows = csv.writer(file)
-        rows.writerow(["time", *(as_heading(journal[0].features[c]) for c in columns), "label"])
-        for time, _, label, values in sorted(latest.values(), key=lambda row: row[:2]):
-            cells = np.where(np.isnan(values[columns]), "", values[columns].astype(str))
-            label_cell = as_text(label) if isinstance(label, str) else str(np.float32(label))
-            rows.writerow([f"{time:.3f}", *cells, label_cell])
-    return len(latest)
+        rows.writerow(["time", *map(as_heading, places), "label"])
+        for block in journal():
+            columns = _columns_with_values(block)
+            targets = [places[name] for name in columns]
+            for example, values in zip(
+                block.examples, block.values[:, [*columns.values()]], strict=True
+            ):
+                cells, label = np.full(len(places), "", object), example["label"]
+                cells[targets] = np.where(np.isnan(values), "", values.astype(str))
+                label_cell = as_text(label) if isinstance(label, str) else str(np.float32(label))
+                rows.writerow([f"{example['time']:.3f}", *cells, label_cell])
+            count += len(block)
+    return count
+
+
+def _columns_with_values(block: Examples) -> dict[str, int]:
+    columns = np.flatnonzero(~np.isnan(block.values).all(axis=0)).tolist()
+    return {block.features[column]: column for column in columns}

@@ -15,7 +15,7 @@ def hold(column, times=None, period=1.0):
     times = period * np.arange(len(column)) if times is None else np.array(times, float)
     registry, seqs = FeatureRegistry(1, 1), np.arange(len(column))
     registry.add("a", ["x"], {})
-    raw = RawFrames(times, readings, seqs, outage=seqs < 0, listened=seqs + 1.0)
+    raw = RawFrames(times, readings, seqs, outage=seqs < 0, teaching=seqs < 0, listened=seqs + 1.0)
     return HoldLast(period, registry).apply(raw)
 
 

@@ -1,8 +1,9 @@
-"""The smallest detector: a reading ten deviations from its channel's running mean is a fault."""
+"""The smallest detector: readings ten deviations from their channel's running mean are a fault."""
 
 import numpy as np
 
-from iobt_edge.kernels.trust.state import CLEAN, EVIDENCE, FAULTY
+from iobt_edge.kernels.trust.state import CONFIRMED
+from iobt_edge.protocol import FaultKind
 from iobt_edge.trust.detector import Detector, Diagnosis
 
 
@@ -11,20 +12,22 @@ class ZScore(Detector):
         super().__init__(settings, registry)
         self._sums = registry.by_column(np.zeros(3))  # of powers 0, 1 and 2
 
-    def score(self, frames, states):
-        row, (count, total, squares) = frames.values[0], self._sums.array.T
+    def check(self, window, pinned):
+        count, total, squares = self._sums.array.T
         mean = total / count.clip(1)
-        self._far = (count > 100) & ((row - mean) ** 2 > 100 * (squares / count.clip(1) - mean**2))
-        usable = ~np.isnan(row) & ~self._far
-        self._sums.array[usable] += row[usable, None] ** np.arange(3.0)
-        evidence = np.zeros((1, len(states)), EVIDENCE)
-        evidence["result"][0, frames.reported[0]] = CLEAN
-        evidence["result"][0, self.registry.owners[self._far]] = FAULTY
-        return evidence
+        far = (window.values - mean) ** 2 > 100 * (squares / count.clip(1) - mean**2)
+        self._far = far.any(axis=0) & (count > 100)
+        self._onset = int(window.seqs[0]), float(window.times[0])
+        usable = ~np.isnan(window.values) & ~self._far
+        powers = np.nan_to_num(window.values[..., None]).astype(float) ** np.arange(3)
+        self._sums.array[:] += (powers * usable[..., None]).sum(axis=0)
+        faulty = np.isin(np.arange(len(pinned)), self.registry.owners[self._far])
+        self.levels.array[:] = CONFIRMED * faulty
 
     def diagnose(self, sensor):
         column = int(np.flatnonzero(self._far & (self.registry.owners == sensor))[0])
-        return Diagnosis(column, f"{self.registry.features[column]} is far from its mean")
+        reason = f"{self.registry.features[column]} is far from its mean"
+        return Diagnosis(column, FaultKind.OFFSET, reason, *self._onset)
 
     def arrays(self):
         return {"features/sums": self._sums.array}

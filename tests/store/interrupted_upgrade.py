@@ -2,8 +2,8 @@
 
     python interrupted_upgrade.py FAULT ORIGINAL RESULTS
 
-A step is an SQL statement or a file operation. The folder of step N is left in RESULTS/N, and a
-line of JSON is printed with the step and the child's exit status.
+A step is a file operation, or an SQL statement that may write. The folder of step N is left in
+RESULTS/N, and a line of JSON is printed with the step and the child's exit status.
 """
 
 import json
@@ -19,6 +19,7 @@ from pathlib import Path
 from iobt_edge.store.recovery import open_store
 
 FILE_OPERATIONS = {"open", "os.remove", "os.rename", "os.utime", "sqlite3.connect"}
+READ_ONLY = ("SELECT", "CREATE TEMP", "--")  # the last marks one that SQLite runs within another
 FINISHED, FAILED, NOT_REACHED = 0, 10, 11  # exit statuses
 
 
@@ -41,8 +42,8 @@ def kill_during_write():
 def upgrade(folder, fault, fault_step):
     steps = count()
 
-    def step(_=None):
-        if next(steps) == fault_step:
+    def step(statement=""):
+        if not statement.startswith(READ_ONLY) and next(steps) == fault_step:
             fault()
 
     def traced_connect(*arguments, connect=sqlite3.connect, **options):

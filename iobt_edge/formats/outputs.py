@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from iobt_edge.events import Explanation, Prediction, Selection, SensorChange
+from iobt_edge.events import Explanation, Prediction, Selection, SensorChange, SiteChange
 
 TIME_DECIMALS = 6
 SCORE_DECIMALS = 4  # of confidence, trust, weight and relevance
 
 
 def payload(
-    event: Prediction | Selection | SensorChange, clock_offset: float = 0.0
+    event: Prediction | Selection | SensorChange | SiteChange, clock_offset: float = 0.0
 ) -> dict[str, Any]:
     """The event in plain JSON types. `event.time + clock_offset` must be Unix seconds."""
     time = round(float(event.time + clock_offset), TIME_DECIMALS)
@@ -19,13 +19,10 @@ def payload(
         return _prediction(event, time)
     if isinstance(event, Selection):
         return _selection(event, time)
-    return {
-        "sensor": event.sensor,
-        "state": event.state.value,
-        "trust": _score(event.trust),
-        "reason": event.reason,
-        "since": time,
-    } | ({} if event.onset is None else {"onset": round(event.onset + clock_offset, TIME_DECIMALS)})
+    if isinstance(event, SiteChange):
+        state = "unfamiliar" if event.sensors else "familiar"
+        return {"state": state, "sensors": list(event.sensors), "since": time}
+    return _sensor_change(event, time, clock_offset)
 
 
 def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
@@ -52,11 +49,29 @@ def _prediction(event: Prediction, time: float) -> dict[str, Any]:
         "confidence": _score(event.confidence),
         "members": int(event.members),
         "distrusted": list(event.distrusted),
+        "quarantined": list(event.quarantined),
     }
     if event.interval is not None:
         fields["interval"] = [float(bound) for bound in event.interval]
     if event.reason is not None:
         fields["reason"] = event.reason
+    return fields
+
+
+def _sensor_change(event: SensorChange, time: float, clock_offset: float) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "sensor": event.sensor,
+        "state": event.state.value,
+        "trust": _score(event.trust),
+        "reason": event.reason,
+        "since": time,
+    }
+    if event.onset is not None:
+        fields["onset"] = round(event.onset + clock_offset, TIME_DECIMALS)
+    if event.kind is not None:
+        fields["fault"] = event.kind.value
+    if event.feature is not None:
+        fields["feature"] = event.feature
     return fields
 
 

@@ -86,6 +86,15 @@ def test_the_closing_summary_needs_no_output_file(run):
     assert "Sensors not needed: [bold]idle" in printed
 
 
+def test_lines_tell_a_quarantined_sensor_from_an_absent_one(replay):
+    rows = (
+        f"{x},{x + 1 if row < 100 else -9999},{x - 1 if row < 100 else ''},{y}\n"
+        for row, (x, y) in enumerate(zip(LEVEL[:150], CLASSES, strict=False))
+    )
+    last = replay("sound,broken,gone,label\n" + "".join(rows)).lines[-1]
+    assert (last["distrusted"], last["quarantined"]) == (["broken", "gone"], ["broken"])
+
+
 def test_without_labels_the_scores_are_null(replay):
     result = replay(site([""] * 5))
     assert result.predictions == [None] * 5

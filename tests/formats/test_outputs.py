@@ -1,9 +1,9 @@
 import numpy as np
 import orjson
 
-from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange
+from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SiteChange
 from iobt_edge.formats.outputs import payload
-from iobt_edge.protocol import State
+from iobt_edge.protocol import FaultKind, State
 
 OPEN = Prediction(2.5, 7, "door", "open", 0.912345, None, 10, ("s1",), None)
 
@@ -21,7 +21,13 @@ def test_a_class_is_published_in_unix_time_with_a_rounded_confidence():
         "confidence": 0.9123,
         "members": 10,
         "distrusted": ["s1"],
+        "quarantined": [],
     }
+
+
+def test_a_prediction_tells_the_quarantined_from_the_absent():
+    fields = published(OPEN._replace(distrusted=("s1", "s2"), quarantined=("s2",)))
+    assert (fields["distrusted"], fields["quarantined"]) == (["s1", "s2"], ["s2"])
 
 
 def test_a_number_keeps_its_digits_and_has_an_interval():
@@ -59,3 +65,15 @@ def test_a_sensor_change_says_since_when():
         "reason": "silent",
         "since": 1003,
     }
+
+
+def test_a_faulty_sensor_has_the_kind_of_fault_and_the_feature_that_shows_it():
+    change = SensorChange(3, "s1", State.QUARANTINED, 0, "flat", 1, "s1.temp", FaultKind.STUCK)
+    fields = published(change)
+    assert (fields["onset"], fields["fault"], fields["feature"]) == (1001, "stuck", "s1.temp")
+
+
+def test_a_site_is_unfamiliar_while_any_sensor_shows_it():
+    began, ended = published(SiteChange(3, ("s1", "s2"))), published(SiteChange(4, ()))
+    assert began == {"state": "unfamiliar", "sensors": ["s1", "s2"], "since": 1003}
+    assert ended == {"state": "familiar", "sensors": [], "since": 1004}

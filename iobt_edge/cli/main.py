@@ -20,7 +20,7 @@ PROGRAM = "iobt-edge"
 # Modules with `add_arguments` and `execute`.
 COMMANDS = (
     *("run", "check", "ctl", "state", "sniff"),
-    *("replay", "select", "compare", "report", "publish", "demo"),
+    *("replay", "audit", "select", "compare", "report", "publish", "demo"),
 )
 
 FAILED = 1

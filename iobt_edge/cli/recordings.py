@@ -1,7 +1,8 @@
 """Arguments and helpers shared by the commands that read or write a recording."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from iobt_edge.protocol import DEFAULT_TASK, Refusal
 from iobt_edge.settings import EngineSettings
 
 
-def add_recording(parser: argparse.ArgumentParser) -> None:
+def add_recording(parser: argparse.ArgumentParser, label: str = "the label column") -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a CSV file, plain or gzipped")
-    parser.add_argument("--label", metavar="COLUMN", help="the label column (default: label)")
+    parser.add_argument("--label", metavar="COLUMN", help=f"{label} (default: label)")
 
 
 def row_count(text: str) -> int:
@@ -47,6 +48,26 @@ def is_same_file(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.is_file() and one.samefile(other)
     return one.resolve() == other.resolve()
+
+
+def check_outputs(args: argparse.Namespace, outputs: Mapping[str, Path | None]) -> None:
+    """Before the work starts, refuse an output, named by its flag, that cannot be written."""
+    taken = {"the recording": args.file, "--config": args.config}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or not path.parent.is_dir():
+            raise Refusal("bad_usage", f"cannot write {path}: name a file in a folder that exists")
+        for name, other in taken.items():
+            if other and is_same_file(path, other):
+                raise Refusal("bad_usage", f"{flag} would overwrite {name}; choose another file")
+        taken[flag] = path
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Characters that the terminal's encoding lacks are escaped."""
+    for line in lines:
+        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def name_list(names: Sequence[str], limit: int) -> str:

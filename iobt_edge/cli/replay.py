@@ -1,10 +1,8 @@
 """Run a recording through the engine and score its predictions."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -41,11 +39,7 @@ def execute(args: argparse.Namespace) -> None:
     if args.label_delay > MAX_LABEL_DELAY:
         raise Refusal("bad_usage", f"--label-delay must be at most {MAX_LABEL_DELAY}")
     task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
-    inputs = {"the recording": args.file, "--config": args.config}
-    paths = inputs | {"--out": args.out, "--summary": args.summary}
-    for first, second in combinations(filter(paths.get, paths), 2):
-        if recordings.is_same_file(paths[first], paths[second]):
-            raise Refusal("bad_usage", f"{second} would overwrite {first}; choose another file")
+    recordings.check_outputs(args, {"--out": args.out, "--summary": args.summary})
 
     from iobt_edge.replay.run import Replay  # imports Numba
     from iobt_edge.store.importing import import_examples
@@ -70,8 +64,7 @@ def execute(args: argparse.Namespace) -> None:
             scores = {"score": replay.score.value(), "repeat_score": replay.repeat_score.value()}
             fields = payload(replay.engine.selection(task)) | scores
             summary.write(orjson.dumps(fields, option=orjson.OPT_INDENT_2) + b"\n")
-    text = "\n".join(_closing_summary(replay))
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    recordings.print_lines(_closing_summary(replay))
 
 
 def _create(path: Path) -> BinaryIO:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -38,14 +39,14 @@ class Recording:
     """A recording whose header has been checked. Every mistake in the file raises a Refusal.
 
     `label` names the label column, which then has to exist. Without a time column, rows are
-    `period` seconds apart.
+    `period` seconds apart. With no `kind`, the label column is skipped, whatever it holds.
     """
 
     def __init__(
         self,
         path: Path,
         label: str | None = None,
-        kind: Kind = Kind.CLASSIFICATION,
+        kind: Kind | None = Kind.CLASSIFICATION,
         period: float = 1.0,
     ) -> None:
         self._kind = kind
@@ -60,6 +61,8 @@ class Recording:
         top = (cell for row in islice(self._table.rows(), DECIMAL_MARK_ROWS) for cell in row.cells)
         self._decimal_commas = cells.has_decimal_commas(top, self._table.separator)
         self.features = tuple(self._names[column] for column in self._features)
+        self.has_times = bool(self._time)
+        self._clock = self._new_clock()  # of the latest pass
 
     @property
     def progress(self) -> float:
@@ -70,7 +73,7 @@ class Recording:
         if self._time:
             self._refuse_day_numbers()
         size = max(1, min(max_rows, BLOCK_CELLS // len(self.features)))
-        clock = TimeReader(lambda: map(self._time_text, self._rows()), self._decimal_commas)
+        self._clock = clock = self._new_clock()
         rows = enumerate(self._rows())
         while True:
             times: list[float] = []
@@ -85,6 +88,13 @@ class Recording:
             values = values[: len(times)]
             values[np.abs(values) > MAX_MAGNITUDE] = np.nan
             yield Block(np.array(times), values, labels)
+
+    def as_written(self, time: float) -> datetime | float:
+        """A time from `blocks` as the file gives it. Without a time column, its row's number."""
+        return self._clock.as_written(time) if self._time else round(time / self._period)
+
+    def _new_clock(self) -> TimeReader:
+        return TimeReader(lambda: map(self._time_text, self._rows()), self._decimal_commas)
 
     def _rows(self) -> Iterator[Row]:
         """The data rows, each with a cell for every named column and nothing outside them."""
@@ -117,7 +127,7 @@ class Recording:
             raise self._table.refusal(str(error), row.line, column) from None
 
     def _label_of(self, row: Row) -> LabelValue | None:
-        if self._label is None:
+        if self._label is None or self._kind is None:
             return None
         try:
             return cells.read_label(row.cells[self._label], self._kind, self._decimal_commas)

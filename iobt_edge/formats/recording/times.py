@@ -2,14 +2,16 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
 from functools import cached_property, lru_cache
 
 from iobt_edge.formats.recording.cells import read_number
 
 MAX_SECONDS = 1e11  # beyond the year 5000, so a larger number is in another unit
+MAX_OFFSET_CHANGES = 1000  # that are remembered; summer time makes two a year
 _THIS_CENTURY = (1e9, 4.1e9)  # Unix seconds
 
 _DAY_AND_CLOCK = re.compile(r"(.+?)(?:[ ,T_]+(\d{1,2}:\d\d.*))?", re.DOTALL)
@@ -32,6 +34,8 @@ class TimeReader:
         self._latest = -math.inf
         self._latest_text = ""
         self._has_dates: bool | None = None
+        self._per_second = 1  # units of a numeric time
+        self._zones: list[tuple[float, tzinfo | None]] = []  # each with the time of its first row
 
     def read(self, text: str) -> float:
         try:
@@ -39,7 +43,8 @@ class TimeReader:
         except ValueError:
             seconds, is_date = self._date(text), True
         else:
-            seconds, is_date = _seconds(number, text), False
+            self._per_second = _units_per_second(number, text)
+            seconds, is_date = number / self._per_second, False
         if self._has_dates not in (None, is_date):
             advice = "use dates or seconds, not both"
             raise ValueError(f"{text!r:.40} follows {self._latest_text!r:.40}; {advice}")
@@ -51,13 +56,25 @@ class TimeReader:
         self._latest, self._latest_text, self._has_dates = seconds, text, is_date
         return seconds
 
+    def as_written(self, seconds: float) -> datetime | float:
+        """A time among those read so far, in the column's own unit or with its own offset."""
+        if not self._has_dates:
+            number = round(seconds * 1_000_000) * self._per_second
+            return number / 1_000_000 if number % 1_000_000 else number // 1_000_000
+        _, zone = self._zones[max(bisect_right(self._zones, seconds, key=lambda z: z[0]) - 1, 0)]
+        return datetime.fromtimestamp(seconds, zone or UTC).replace(tzinfo=zone)
+
     def _date(self, text: str) -> float:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
             moment = self._spelled_date(text)
         # Not the local zone: a recording must read the same on every machine.
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        is_new_zone = not self._zones or self._zones[-1][1] != moment.tzinfo
+        if is_new_zone and len(self._zones) < MAX_OFFSET_CHANGES:
+            self._zones.append((seconds, moment.tzinfo))
+        return seconds
 
     def _spelled_date(self, text: str) -> datetime:
         formats: tuple[str, ...] | None = _DAYS
@@ -87,14 +104,14 @@ class TimeReader:
         return None
 
 
-def _seconds(number: float, text: str) -> float:
+def _units_per_second(number: float, text: str) -> int:
     if math.isnan(number):
         raise ValueError("the time is missing; fill it in, or remove the row")
     if abs(number) < MAX_SECONDS:
-        return number
-    for per_second in (1e3, 1e6, 1e9):
+        return 1
+    for per_second in (10**3, 10**6, 10**9):
         if _THIS_CENTURY[0] <= number / per_second < _THIS_CENTURY[1]:
-            return number / per_second
+            return per_second
     raise ValueError(f"{text!r:.40} is too large for a time in seconds")
 
 

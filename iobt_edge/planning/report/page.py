@@ -1,11 +1,9 @@
 """Rendering a study as one HTML page."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import EngFormatter
 
 from iobt_edge.kernels import Indices, Reals
@@ -15,6 +13,7 @@ from iobt_edge.planning.information import information, strata
 from iobt_edge.planning.report import VIEWS, plots, traffic
 from iobt_edge.planning.report.config import config
 from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
+from iobt_edge.planning.report.templating import environment
 from iobt_edge.planning.report.views import projected
 from iobt_edge.settings import EngineSettings
 
@@ -35,17 +34,10 @@ def page(
     off = [name for name in dict.fromkeys(data.sensors) if name not in study.kept]
     guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
     useful = score.value - guessing > max(MIN_SKILL * (1 - guessing), score.spread)
-    templates = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = environment(__package__)
     templates.filters |= {"score": "{:z.3f}".format, "amount": _amount}
     return templates.get_template("report.html").render(
         title=title,
-        version=version("iobt-edge"),
         data=data,
         settings=settings,
         method=settings.tasks[task].method,

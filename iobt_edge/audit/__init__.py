@@ -1,0 +1,1 @@
+"""Finding the sensor faults in a recording without labels, and presenting them."""

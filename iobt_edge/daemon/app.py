@@ -31,6 +31,7 @@ from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.home_assistant.discovery import HomeAssistant
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.publish.sensors import SensorPublisher
+from iobt_edge.daemon.publish.site import SitePublisher
 from iobt_edge.daemon.ram import FeatureLimiter
 from iobt_edge.daemon.scheduler import FrameScheduler, JobRunner
 from iobt_edge.daemon.session import Session
@@ -81,6 +82,7 @@ async def serve(
     bus = EventBus(engine.take_entries, errors)
     EventPublisher(bus, outbox, topics)  # the first subscriber, so that predictions go out first
     SensorPublisher(bus, outbox, topics, engine.passing_sensors)
+    site = SitePublisher(bus, outbox, topics)
     discovery = HomeAssistant(settings, topics, bus, outbox) if settings.home_assistant else None
     recorder = PageRecorder(engine, bus, settings.tasks)
     writer = StateWriter(settings, engine, bus)
@@ -95,7 +97,9 @@ async def serve(
     reserved = discovery.filters if discovery else []
     router = Router(settings, topics, devices.filters, reserved, bus, queue, handler)
     session = Session(broker, topics, bus, router, outbox, devices, frames.is_alive)
-    commands = CommandRunner(settings, load, engine, bus, writer, lambda: health.figures(), teach)
+    commands = CommandRunner(
+        settings, load, engine, bus, writer, lambda: health.figures(), lambda: site.latest, teach
+    )
     requests = RequestServer(commands, key_file, topics, bus, outbox.respond)
     health: HealthMonitor = HealthMonitor(
         session, router, queue, handler, devices, frames, outbox, writer, requests, limiter, errors
@@ -103,7 +107,8 @@ async def serve(
 
     # Restore the last run's state.
     if discovery:
-        discovery.announce_tasks()
+        discovery.announce()
+    site.publish()
     writer.restore()
     limiter.update()  # only now, so that no stored feature is refused
     restore_overrides(commands)

@@ -19,6 +19,7 @@ class Topics:
         self.label_prefix = f"{root}/label/"
         self.request_prefix = f"{root}/request/"
         self.status = f"{root}/status"
+        self.site = f"{root}/site"
         self.health = f"{root}/health"
         self.refusal = f"{root}/refusal"
         self.echo = f"{root}/echo"

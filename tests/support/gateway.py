@@ -13,6 +13,9 @@ from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.commands.reload import restore_overrides
 from iobt_edge.daemon.commands.runner import CommandRunner
 from iobt_edge.daemon.persistence.writer import StateWriter
+from iobt_edge.daemon.publish.outbox import Outbox
+from iobt_edge.daemon.publish.site import SitePublisher
+from iobt_edge.daemon.topics import Topics
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction
 from iobt_edge.protocol import Label
@@ -48,8 +51,11 @@ class Gateway:
         self.engine = engine = Engine(settings, background, journal=True)
         self.bus = bus = strict_bus(engine.take_entries)
         bus.subscribe(Event, self.events.append)
+        site = SitePublisher(bus, Outbox(), Topics("hall", "sensors"))
         self.writer = StateWriter(settings, engine, bus, lambda: time.monotonic() + self.ahead)
-        self._commands = CommandRunner(settings, None, engine, bus, self.writer, dict, self.teach)
+        self._commands = CommandRunner(
+            settings, None, engine, bus, self.writer, dict, lambda: site.latest, self.teach
+        )
         self.writer.restore()
         restore_overrides(self._commands)
 

@@ -33,6 +33,7 @@ async def status(node: CommandRunner, _: Arguments) -> Json:
         "version": VERSION,
         "commands": node.settings.commands,
         "signed_labels": node.settings.signed_labels,
+        "site": payload(node.site(), clock_offset()),
         "tasks": {name: _task_status(node.engine.task(name)) for name in node.settings.tasks},
         "health": node.health(),
     }

@@ -16,6 +16,7 @@ from iobt_edge.control.schema import Arguments, Command
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.engine import Engine
+from iobt_edge.events import SiteChange
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings
 
@@ -40,6 +41,7 @@ class CommandRunner:
     bus: EventBus
     writer: StateWriter
     health: Callable[[], Json]
+    site: Callable[[], SiteChange]  # the latest
     teach: Callable[[str, Label, str], None]  # takes a task, a label, and how it came
     nonces: Nonces = field(default_factory=Nonces)
     via: str = "command"  # how the command that is running came

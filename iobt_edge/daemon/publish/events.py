@@ -4,14 +4,15 @@ import structlog
 
 from iobt_edge.daemon.bus import ControlMessage, EventBus
 from iobt_edge.daemon.clock import clock_offset
-from iobt_edge.daemon.counters import RateLimiter
+from iobt_edge.daemon.counters import LOG_BURST, RateLimiter
+from iobt_edge.daemon.problems import RoutineChanges, is_problem
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Forgetting, Prediction, Selection, SensorChange, SensorExpiry
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import State
 
-PROBLEM_STATES = (State.SUSPECT, State.QUARANTINED, State.ABSENT)
+ROUTINE_INTERVAL = 600.0  # seconds between log lines, after a burst, on what needs no action
 
 log = structlog.get_logger()
 
@@ -23,6 +24,8 @@ class EventPublisher:
         # Names that never get past probation may be countless, so their log lines are limited.
         self._established: set[str] = set()
         self._transient_lines = RateLimiter(burst=256, interval=10.0)
+        self._routine = RoutineChanges()
+        self._routine_lines = RateLimiter(LOG_BURST, ROUTINE_INTERVAL)
         bus.subscribe(Prediction, self._on_prediction, essential=True)  # or the frame has failed
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorChange, self._on_sensor_change)
@@ -51,12 +54,15 @@ class EventPublisher:
     def _on_sensor_change(self, change: SensorChange) -> None:
         if change.state not in (State.PROBATION, State.ABSENT):
             self._established.add(change.sensor)
+        if self._routine.take(change) and not self._routine_lines.allow(change.time):
+            return
         if change.sensor in self._established or self._transient_lines.allow(change.time):
-            write = log.warning if change.state in PROBLEM_STATES else log.info
+            write = log.warning if is_problem(change) else log.info
             write(f"sensor {change.state}", sensor=change.sensor, reason=change.reason)
 
     def _on_sensor_expiry(self, expiry: SensorExpiry) -> None:
         self._established.discard(expiry.sensor)
+        self._routine.forget(expiry.sensor)
         if self._transient_lines.allow(expiry.time):
             log.info("sensor forgotten", sensor=expiry.sensor)
 

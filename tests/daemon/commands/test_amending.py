@@ -122,9 +122,12 @@ def test_a_relearning_that_forged_messages_caused_is_undone(tmp_path, remedy):
     gateway = Gateway(tmp_path, tasks={"default": TaskSettings(), "other": TaskSettings()})
     gateway.teach("other", Label("day", duration=20))
     gateway.live(1200, labels=True)
+    gateway.live(1200)  # a quarantine lasts for at most half the site's age
     name, start = gateway.command("snapshot")["name"], gateway.unix_now + 0.5
     taught = gateway.stored(), gateway.stored("other")
     gateway.faults["best"] = lambda level: level + 5
+    gateway.live(200)  # while labels arrive, an offset is not held against a sensor
+    assert gateway.state("best")["state"] == "quarantined"
     gateway.live(1000, labels=True)
     gateway.save()
     assert "best.level" not in gateway.stored()[0][1]

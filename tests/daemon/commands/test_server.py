@@ -24,6 +24,7 @@ class Node:
             bus=self._bus,
             writer=None,
             health=dict,
+            site=None,
             teach=lambda _task, label, _via: self.taught.append(label.value),
         )
         self.server = RequestServer(

@@ -6,6 +6,7 @@ import pytest
 from iobt_edge.daemon.commands.statuses import NO_VALUE
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.daemon.web.views.sensors import SensorList
+from iobt_edge.engine import Engine
 from iobt_edge.events import Forgetting, SensorChange
 from iobt_edge.protocol import Label, Refusal, ReportingMode
 from iobt_edge.settings import TaskSettings
@@ -52,7 +53,8 @@ def test_a_sensor_with_no_value_is_not_said_to_be_reporting(gateway):
         return {card["reason"], gateway.state("best")["reason"]}
 
     gateway = gateway.restarted()
-    sensors = SensorList(gateway.engine, PageRecorder(gateway.engine, gateway.bus, ["default"]))
+    recorder = PageRecorder(gateway.engine, gateway.bus, ["default"])
+    sensors = SensorList(gateway.engine, recorder, report_only=())
     gateway.faults["best"] = lambda _: None
     gateway.live(3)
     assert reasons() == {NO_VALUE}
@@ -103,8 +105,9 @@ def test_the_later_of_two_labels_for_a_frame_holds(gateway):
 
 
 def test_a_faulty_sensor_stays_quarantined_and_its_bad_readings_stay_masked(gateway):
-    gateway.live(1200)
+    gateway.live(4000)  # a quarantine lasts for at most half the site's age
     gateway.faults["best"] = offset = lambda level: level + 1.5
+    gateway.live(200)  # while labels arrive, an offset is not held against a sensor
     gateway.live(400, labels=True)
     assert gateway.state("best")["state"] == "quarantined"
     gateway.save()
@@ -132,12 +135,16 @@ def test_a_fault_that_began_during_the_restart_is_caught(gateway):
 
 
 def test_a_reference_of_another_layout_is_left_out(gateway):
+    def restored():
+        engine = Engine()
+        engine.restore(saved, lambda task: ())
+        return engine
+
     saved = gateway.engine.save(reference=True)
-    saved.reference["features/channels"] = np.zeros(4, [("other", np.int8)])
-    fresh = Gateway(gateway.folder / "other").engine
-    fresh.restore(saved, lambda task: ())
-    assert not fresh.save(reference=True).reference["site/stats"]["checks"]
-    assert len(fresh.sensors()) == 4
+    assert restored().checkability()
+    saved.reference["features/channel_checks"] = np.zeros(4, [("other", np.int8)])
+    assert not restored().checkability()
+    assert len(restored().sensors()) == 4
 
 
 def test_what_was_contradicted_stays_forgotten(gateway):

@@ -1,10 +1,11 @@
 from structlog.testing import capture_logs
 
+from iobt_edge.daemon.counters import LOG_BURST
 from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange
-from iobt_edge.protocol import State
+from iobt_edge.protocol import FaultKind, State
 from tests.support.gateway import strict_bus
 
 
@@ -13,11 +14,11 @@ def selection(*sensors, shortfall=None):
     return Selection(0, "door", members, max(len(sensors) - 1, 0), shortfall, {}, (), ())
 
 
-def logged(*events):
+def logged(*events, key="event"):
     EventPublisher(bus := strict_bus(), Outbox(), Topics("hall", "sensors"))
     with capture_logs() as lines:
         bus.publish(*events)
-    return [line["event"] for line in lines]
+    return [line[key] for line in lines]
 
 
 def test_a_routine_reselection_is_not_logged():
@@ -39,3 +40,20 @@ def test_a_flood_of_names_is_logged_sparingly_and_hides_no_trusted_sensor():
     lines = logged(real[0], *flood, real[1])
     assert len(lines) < 300
     assert lines[-1] == "sensor absent"
+
+
+def change(state, kind=None):
+    return SensorChange(1, "pump", state, 0, "", kind=kind)
+
+
+def test_a_suspect_is_a_warning_only_with_a_gross_fault():
+    offset, stuck = change(State.SUSPECT, FaultKind.OFFSET), change(State.SUSPECT, FaultKind.STUCK)
+    levels = logged(offset, stuck, change(State.QUARANTINED, FaultKind.OFFSET), key="log_level")
+    assert levels == ["info", "warning", "warning"]
+
+
+def test_suspicion_is_logged_sparingly_and_hides_neither_end_of_a_problem():
+    suspect, trusted = change(State.SUSPECT, FaultKind.OFFSET), change(State.TRUSTED)
+    problems = change(State.ABSENT), suspect, change(State.SUSPECT, FaultKind.STUCK), trusted
+    lines = logged(*[suspect, trusted] * 500, *problems)
+    assert lines[LOG_BURST:] == [f"sensor {each.state}" for each in problems]

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from jinja2 import Environment, StrictUndefined
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
@@ -17,9 +18,17 @@ from iobt_edge.daemon.publish.home_assistant.discovery import (
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.publish.sensors import SensorPublisher
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import (
+    MemberSummary,
+    Prediction,
+    Selection,
+    SensorChange,
+    SensorExpiry,
+    SiteChange,
+)
+from iobt_edge.formats.outputs import payload
 from iobt_edge.mqtt.filters import FilterSet
-from iobt_edge.protocol import State, sensor_name
+from iobt_edge.protocol import FaultKind, State, sensor_name
 from iobt_edge.settings import Settings
 from tests.support.broker import needs_mosquitto
 from tests.support.client import retained
@@ -29,6 +38,7 @@ from tests.support.requests import Ctl
 
 FRAME = Prediction(0, 0, "default", None, 0, None, 0, (), "no labels yet")
 BIRTH = "homeassistant/status"
+SITE = "homeassistant/sensor/iobt-test/site/config"
 
 
 def indicator(sensor):
@@ -48,7 +58,7 @@ class Home:
         self.bus = strict_bus()
         SensorPublisher(self.bus, Outbox(), topics, passing=list)
         discovery = HomeAssistant(config, topics, self.bus, self.outbox, lambda: self.now)
-        discovery.announce_tasks()
+        discovery.announce()
         self.reserved = FilterSet(discovery.filters)
         self.report(*restored, FRAME)
 
@@ -82,6 +92,7 @@ class Home:
 def test_numbers_are_measurements_and_classes_are_text():
     tasks = {"door": {}, "flow": {"label_from": "meter.litres"}}
     entities = Home(tasks=tasks, period=100).by_name
+    del entities["site state"]
     measured = {name for name, each in entities.items() if each.get("state_class") == "measurement"}
     assert entities.keys() - measured == {"door prediction"}
     assert measured == {"door confidence", "flow prediction", "flow confidence"}
@@ -90,6 +101,41 @@ def test_numbers_are_measurements_and_classes_are_text():
         assert config["availability_topic"] == f"{ROOT}/status"
         assert config["expire_after"] == 300
     assert Home().retained.keys() != Home(kind="regression").retained.keys()
+
+
+def rendered(template, event):
+    """What Home Assistant makes of the event's message."""
+    jinja, fields = Environment(undefined=StrictUndefined), payload(event)
+    jinja.filters["to_json"] = json.dumps
+    return jinja.from_string(template).render(value=json.dumps(fields), value_json=fields)
+
+
+@pytest.mark.parametrize(
+    ("state", "kind", "shown"),
+    [
+        (State.TRUSTED, None, "OFF"),
+        (State.SUSPECT, None, "OFF"),
+        (State.SUSPECT, FaultKind.OFFSET, "OFF"),
+        (State.SUSPECT, FaultKind.STUCK, "ON"),
+        (State.SUSPECT, FaultKind.ERROR_CODE, "ON"),
+        (State.QUARANTINED, FaultKind.OFFSET, "ON"),
+        (State.ABSENT, None, "ON"),
+    ],
+)
+def test_a_suspect_is_a_problem_only_with_a_gross_fault(state, kind, shown):
+    config = Home(restored=changes(State.TRUSTED, "pump")).by_name["pump problem"]
+    change = SensorChange(0, "pump", state, 0, "", kind=kind)
+    assert rendered(config["value_template"], change) == shown
+
+
+@pytest.mark.parametrize(("sensors", "shown"), [([], "familiar"), (["a", "b"], "unfamiliar")])
+def test_the_state_of_the_site_is_a_diagnostic_and_no_problem(sensors, shown):
+    config, change = Home().retained[SITE], SiteChange(0, tuple(sensors))
+    assert (config["entity_category"], config["device_class"]) == ("diagnostic", "enum")
+    assert config["state_topic"] == f"{ROOT}/site"
+    assert rendered(config["value_template"], change) == shown
+    assert shown in config["options"]
+    assert json.loads(rendered(config["json_attributes_template"], change)) == {"sensors": sensors}
 
 
 def test_any_name_gives_a_valid_unique_id_and_stays_out_of_templates():
@@ -102,7 +148,7 @@ def test_any_name_gives_a_valid_unique_id_and_stays_out_of_templates():
         assert home.sensors == set(names)
         assert home.by_name["a# problem"]["state_topic"] == f"iobt/{node}/sensor/a%23"
         configs |= home.retained
-    assert len({each["unique_id"] for each in configs.values()}) == 2 * (len(names) + 6)
+    assert len({each["unique_id"] for each in configs.values()}) == 2 * (len(names) + 7)
     assert all(re.fullmatch(r"homeassistant(/[\w-]+){3}/config", t, re.ASCII) for t in configs)
 
     def templates(configs):
@@ -146,7 +192,7 @@ def test_what_an_earlier_run_announced_is_removed_unless_it_is_still_known():
     for topic in earlier.retained:
         home.receive(topic, retained=True)
     assert home.sensors == {"kept", "recovering"}
-    assert {name.split()[0] for name in home.by_name} == {"default", "kept", "recovering"}
+    assert {name.split()[0] for name in home.by_name} == {"site", "default", "kept", "recovering"}
 
 
 def test_a_removal_that_an_outage_swallowed_is_sent_again():
@@ -228,4 +274,4 @@ def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path)
     daemon.start()
     probe.wait(old, lambda config: config is None)
     kept = retained(broker.port, "homeassistant/#")
-    assert kept == {door, door.replace("classification", "confidence"), indicator("pump")}
+    assert kept == {SITE, door, door.replace("classification", "confidence"), indicator("pump")}

@@ -42,7 +42,8 @@ class HomeAssistant:
         self._birth = f"{settings.home_assistant_prefix}/status"
         self.filters = [self._birth, entities.filter]  # for the router to subscribe
         self._announcements = FilterSet([entities.filter])
-        self._tasks = dict(entity for task in settings.tasks for entity in entities.of_task(task))
+        of_tasks = (entity for task in settings.tasks for entity in entities.of_task(task))
+        self._permanent = dict([entities.of_site(), *of_tasks])
         # Sensors by discovery topic. Each is in one of these three until it is withdrawn.
         self._new: dict[str, str] = {}  # not yet past probation
         self._waiting: dict[str, str] = {}  # for room, oldest first
@@ -58,8 +59,9 @@ class HomeAssistant:
         bus.subscribe(Connected, self._on_connected)
         bus.subscribe(ControlMessage, self._on_message)
 
-    def announce_tasks(self) -> None:
-        for topic, config in self._tasks.items():
+    def announce(self) -> None:
+        """Announce the entities of the site and the tasks. Sensors follow as they are heard."""
+        for topic, config in self._permanent.items():
             self._outbox.retain(topic, config)
 
     def _on_prediction(self, _: Prediction) -> None:
@@ -104,7 +106,7 @@ class HomeAssistant:
             self._repeat_due |= payload == b"online" and not retained
         elif retained and self._announcements.matches(topic):
             self._show(topic)  # a known sensor keeps its entity, and so users' changes to it
-            if topic not in self._shown and topic not in self._tasks:
+            if topic not in self._shown and topic not in self._permanent:
                 self._remove(topic)
         self._repeat_if_due()
 
@@ -121,5 +123,5 @@ class HomeAssistant:
     def _repeat_if_due(self) -> None:
         if self._repeat_due and self._repeats.allow(self._clock()):
             self._repeat_due = False
-            for topic in *self._tasks, *self._shown, *self._removed:
+            for topic in *self._permanent, *self._shown, *self._removed:
                 self._outbox.republish(topic)

@@ -1,4 +1,4 @@
-"""Tasks and sensors as Home Assistant's entities, which read the topics that we publish anyway.
+"""The site, tasks and sensors as Home Assistant's entities, which read our ordinary topics.
 
 Templates are constants, so that a name chosen by a user cannot inject template code.
 """
@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
-from iobt_edge.daemon.publish.events import PROBLEM_STATES
+from iobt_edge.daemon.problems import GROSS_FAULTS, PROBLEM_STATES
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.protocol import Kind
 from iobt_edge.settings import Settings
@@ -30,12 +30,14 @@ REASON = "{{ {'reason': value_json.get('reason')} | to_json }}"
 PROBLEM = (
     "{% if not value %}None"
     f"{{% elif value_json.state in {[state.value for state in PROBLEM_STATES]} %}}ON"
+    f"{{% elif value_json.get('fault') in {[kind.value for kind in GROSS_FAULTS]} %}}ON"
     "{% else %}OFF{% endif %}"
 )
 SENSOR_ATTRIBUTES = (  # Home Assistant drops an attribute that is called "state"
     "{{ ({'sensor_state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
     " if value else {}) | to_json }}"
 )
+SITE_ATTRIBUTES = "{{ {'sensors': value_json.sensors} | to_json }}"
 
 Config = dict[str, Any]
 
@@ -64,6 +66,20 @@ class Entities:
             "availability_topic": topics.status,
             "availability_template": "{{ value_json.state }}",
         }
+
+    def of_site(self) -> tuple[str, Config]:
+        """It is not of the class `problem`, since an unfamiliar state is no fault."""
+        state = {
+            "name": "site state",
+            "device_class": "enum",
+            "options": ["familiar", "unfamiliar"],
+            "entity_category": "diagnostic",
+            "state_topic": self._topics.site,
+            "value_template": "{{ value_json.state }}",
+            "json_attributes_topic": self._topics.site,
+            "json_attributes_template": SITE_ATTRIBUTES,
+        }
+        return self._entity("sensor", "site", state)
 
     def of_task(self, task: str) -> list[tuple[str, Config]]:
         """The kind is part of the id, since an entity's history cannot mix classes and numbers."""

@@ -6,12 +6,20 @@ from collections.abc import Iterable
 from iobt_edge.control.schema import ClassArgs, NamedTaskArgs, RenameArgs, TimeRangeArgs
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
 from iobt_edge.daemon.persistence.rebuilding import TaskRebuilt
+from iobt_edge.daemon.problems import RoutineChanges
 from iobt_edge.daemon.web.recent.predictions import PredictionHistory
 from iobt_edge.daemon.web.recent.readings import ReadingHistory
 from iobt_edge.daemon.web.recent.timeline import Timeline
 from iobt_edge.daemon.web.views.members import MemberSlot, assign_slots
 from iobt_edge.engine import Engine
-from iobt_edge.events import Forgetting, Prediction, Selection, SensorChange, SensorExpiry
+from iobt_edge.events import (
+    Forgetting,
+    Prediction,
+    Selection,
+    SensorChange,
+    SensorExpiry,
+    SiteChange,
+)
 from iobt_edge.journal import Examples
 
 
@@ -24,12 +32,14 @@ class PageRecorder:
         self.selections: dict[str, Selection] = {}
         self.readings, self.timeline = ReadingHistory(engine), Timeline()
         self.sensor_changes = 0
-        self._engine = engine
+        self.unfamiliar: SiteChange | None = None  # while the site is in such a state
+        self._engine, self._routine = engine, RoutineChanges()
         bus.subscribe(Prediction, self._on_prediction)
         bus.subscribe(Examples, self._on_examples)
         bus.subscribe(TaskRebuilt, lambda e: self.predictions[e.task].keep_labels(e.examples))
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorChange | SensorExpiry, self._on_sensor)
+        bus.subscribe(SiteChange, self._on_site_change)
         bus.subscribe(Forgetting, self._on_forgetting)
         bus.subscribe(CommandCompleted, self._on_command)
 
@@ -54,9 +64,18 @@ class PageRecorder:
     def _on_sensor(self, event: SensorChange | SensorExpiry) -> None:
         self.sensor_changes += 1
         if isinstance(event, SensorExpiry):
+            self._routine.forget(event.sensor)
             self.timeline.add(event.time, "forgotten", event.sensor)
         else:
-            self.timeline.add(event.time, event.state, event.sensor, event.reason)
+            routine = self._routine.take(event)
+            self.timeline.add(event.time, event.state, event.sensor, event.reason, routine)
+
+    def _on_site_change(self, change: SiteChange) -> None:
+        self.unfamiliar = change if change.sensors else None
+        for sensor in change.sensors:
+            self.timeline.add(change.time, "unfamiliar", sensor, routine=True)
+        if not change.sensors:
+            self.timeline.add(change.time, "familiar", "", routine=True)
 
     def _on_forgetting(self, event: Forgetting) -> None:
         self._note_labels(event.task, f"forgot {event.frames} frames that newer labels contradict")

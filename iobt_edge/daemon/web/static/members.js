@@ -83,12 +83,12 @@ export function members({ ensemble, clock, teaching, allRows }) {
     ),
     score !== null &&
       h("p.note", `If lost: the change in held-out ${measure}, until members regrow.`),
-    shortfall && h("p.note", icon("suspect"), ` It ${shortfall}.`),
+    shortfall && h("p.note", icon("warning"), ` It ${shortfall}.`),
   ];
 }
 
 function loss({ used, without, state }, score, worst, numeric) {
-  if (!used) return badge(state);
+  if (!used) return badge({ state });
   if (score === null) return h("span.muted", "unknown");
   if (without === null) return h("b", "no vote");
   const change = numeric ? (without - score).toFixed(2) : (100 * (without - score)).toFixed(1);

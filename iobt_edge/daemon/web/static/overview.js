@@ -1,10 +1,19 @@
 // The top of the page: the prediction, the sensors that it relies on, and those that need a visit.
 
 import { h } from "./dom.js";
-import { badge, bar, choice, heading, icon, name, sensor } from "./widgets.js";
-import { answer, count, datedReason, number, percent, sentence, span } from "./format.js";
+import { badge, bar, choice, heading, icon, name, sensor, styleOf } from "./widgets.js";
+import {
+  answer,
+  count,
+  datedReason,
+  number,
+  percent,
+  sentence,
+  span,
+  timeOfDay,
+} from "./format.js";
 
-const MAX_NAMED = 5; // of the sensors in use
+const MAX_NAMED = 5; // of the sensors in use, or of those that show an unfamiliar state
 
 const TROUBLES = {
   unreachable: ["The daemon does not answer", "What you see is out of date. Trying again."],
@@ -16,18 +25,29 @@ export const currentPrediction = ({ predictions, teaching }) =>
   predictions.find(({ task }) => task === teaching.task);
 
 export function notices(state) {
-  if (state.trouble) return notice("suspect", ...TROUBLES[state.trouble]);
+  if (state.trouble) return notice("warning", ...TROUBLES[state.trouble]);
   const error = state.site?.store_error;
   return [
     state.site && nextStep(state),
-    error && notice("suspect", "Labels are not being saved", `${sentence(error)}.`),
+    error && notice("warning", "Labels are not being saved", `${sentence(error)}.`),
+    state.unfamiliar && unfamiliar(state.unfamiliar, state.clock),
   ];
+}
+
+function unfamiliar({ sensors, since }, clock) {
+  const unnamed = sensors.length - MAX_NAMED;
+  return notice("note", "The site is in an unfamiliar state", [
+    `Since ${timeOfDay(since, clock)}, several sensors have had unusual readings: `,
+    sensors.slice(0, MAX_NAMED).map((each, index) => [index > 0 && ", ", sensor(each)]),
+    unnamed > 0 && ` and ${number(unnamed)} more`,
+    ". None is blamed. If you know what is happening, label it.",
+  ]);
 }
 
 function nextStep({ site, summary, teaching, simulation }) {
   if (!site.online) {
     const check = ". Check that it runs, and the address and password that the daemon was given.";
-    return notice("suspect", "No broker", ["The daemon keeps trying ", code(site.broker), check]);
+    return notice("warning", "No broker", ["The daemon keeps trying ", code(site.broker), check]);
   }
   if (!summary.count) {
     const native = site.readings.find((filter) => /^[\w.-]+\/#$/.test(filter));
@@ -105,7 +125,7 @@ export function reliance({ ensemble }) {
   return [
     heading("Relies on"),
     h("p.big", count(used.length, "sensor")),
-    h("p.finding", icon(shortfall || !tolerates ? "suspect" : "trusted"), h("b", tolerance)),
+    h("p.finding", icon(shortfall || !tolerates ? "warning" : "trusted"), h("b", tolerance)),
     h(
       "p.muted.names",
       used.length > MAX_NAMED && "Most of all ",
@@ -132,8 +152,8 @@ export function visits({ summary, clock, site }) {
       "Needs a visit",
       h("button.quiet", all, troubled > 1 ? `See all ${troubled}` : "See it"),
     ),
-    h("p.big", { "data-state": first.state }, sensor(first.name)),
-    h("p.finding", badge(first.state), h("span.muted", `for ${span(clock.now - first.since)}`)),
+    h("p.big", { "data-state": styleOf(first) }, sensor(first.name)),
+    h("p.finding", badge(first), h("span.muted", `for ${span(clock.now - first.since)}`)),
     others.length
       ? h(
           "p.names",

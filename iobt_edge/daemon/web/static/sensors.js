@@ -1,7 +1,19 @@
 // A card for each sensor on the current page of the list, and the timeline.
 
 import { h } from "./dom.js";
-import { badge, choice, empty, heading, icon, line, name, plot, scale, sensor } from "./widgets.js";
+import {
+  badge,
+  choice,
+  empty,
+  heading,
+  icon,
+  line,
+  name,
+  plot,
+  scale,
+  sensor,
+  styleOf,
+} from "./widgets.js";
 import { count, datedReason, number, percent, plain, timeOfDay } from "./format.js";
 
 const FILTERS = { all: "All", troubled: "Need a visit", used: "In use", unneeded: "Unneeded" };
@@ -49,16 +61,17 @@ function card(item, trace, clock) {
   const { name, state, trust, decision } = item;
   const held = state === "quarantined" || decision;
   const [action, text] = held ? ["release", "Release"] : ["quarantine", "Quarantine"];
+  const standing = item.less_say ? "less say in the vote" : `trust ${percent(trust)}`;
   const button = { "data-action": action, "data-key": "decide", value: name };
   return h(
     "li.sensor",
-    { "data-key": name, "data-state": state },
-    h("div.heading", h("h3", sensor(name)), badge(state)),
+    { "data-key": name, "data-state": styleOf(item) },
+    h("div.heading", h("h3", sensor(name)), badge(item)),
     sparkline(trace),
     h("p.muted.reason", datedReason(item, clock)),
     h(
       "div.foot",
-      h("span.muted", `trust ${percent(trust)}`, role(item)),
+      h("span.muted", standing, role(item)),
       state !== "off" && h("button", { ...button, "aria-label": `${text} ${plain(name)}` }, text),
     ),
   );
@@ -91,15 +104,16 @@ export function timeline({ timeline, clock, predictions }) {
   if (!timeline.length)
     return [heading("Timeline"), empty("Nothing has happened since the daemon started.")];
   const entry = ({ number: key, time, kind, names, count, detail }) => {
-    const ofTask = kind === "members" || kind === "labels";
     const who = names.map((each, index) => [index > 0 && ", ", sensor(each)]);
     const more = count > names.length && ` and ${number(count - names.length)} more`;
-    const title = ofTask
-      ? [
-          h("b", kind === "members" ? "Members" : "Labels"),
-          predictions.length > 1 && [" of ", who, more],
-        ]
-      : [h("b", who), more, kind === "probation" ? " on probation" : ` ${kind}`];
+    const ofTask = predictions.length > 1 && [" of ", who, more];
+    const title = {
+      members: [h("b", "Members"), ofTask],
+      labels: [h("b", "Labels"), ofTask],
+      unfamiliar: [h("b", "Site"), " unfamiliar, as shown by ", who, more],
+      familiar: [h("b", "Site"), " familiar again"],
+      probation: [h("b", who), more, " on probation"],
+    }[kind] ?? [h("b", who), more, ` ${kind}`];
     return h(
       "li",
       { "data-key": key },

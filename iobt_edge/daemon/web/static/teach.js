@@ -38,7 +38,7 @@ function status(state) {
   }
   const { prediction, confidence } = currentPrediction(state);
   if (prediction !== null && confidence < site.unsure) {
-    return h("div.status.wanted", icon("suspect"), h("p", "It is unsure. A label would help now."));
+    return h("div.status.wanted", icon("warning"), h("p", "It is unsure. A label would help now."));
   }
   const usual = `${classes.length ? "Press" : "Name"} what is happening, to label from now until you stop.`;
   return h("div.status", h("p.muted", numeric ? "Enter the true number as it is now." : usual));

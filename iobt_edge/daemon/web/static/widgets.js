@@ -7,10 +7,11 @@ import { plain } from "./format.js";
 const GLYPHS = {
   trusted: "M5 8.2l2.1 2.1L11 6.2",
   probation: "M8 4.8V8l2.2 1.4",
-  suspect: "M8 4.6v4M8 11.2v.1",
+  suspect: "M4.8 8.6q1.6-2.6 3.2-.6t3.2-.6",
   quarantined: "M5.6 5.6l4.8 4.8M10.4 5.6l-4.8 4.8",
   absent: "M3.6 12.4l8.8-8.8",
   off: "M5 8h6",
+  warning: "M8 4.6v4M8 11.2v.1",
   note: "M8 7.4v4M8 4.8v.1",
 };
 const CIRCLE = "M8 1.5a6.5 6.5 0 1 0 .01 0z";
@@ -23,7 +24,11 @@ export function icon(state) {
 /** An icon with no text beside it, labelled for screen readers. */
 export const sign = (state) =>
   h("span.badge", { role: "img", "aria-label": state, title: state }, icon(state));
-export const badge = (state) => h("span.badge", { "data-state": state }, icon(state), state);
+
+/** The style of a sensor. A suspect is shown quietly, unless it has a gross fault. */
+export const styleOf = ({ state, problem }) => (state === "suspect" && problem ? "warning" : state);
+export const badge = (item) =>
+  h("span.badge", { "data-state": styleOf(item) }, icon(styleOf(item)), item.state);
 export const name = (text) => h("span.name", { title: text }, text);
 export const sensor = (encoded) => name(plain(encoded));
 export const heading = (title, ...rest) => h("div.heading", h("h2", title), rest);

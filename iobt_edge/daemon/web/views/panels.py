@@ -50,7 +50,7 @@ class Panels:
         """`addresses` has the broker and the topics, which the page shows until messages come."""
         self._settings, self._engine, self._recorder = settings, engine, recorder
         self._health, self._addresses = health, addresses
-        self._sensors = SensorList(engine, recorder)
+        self._sensors = SensorList(engine, recorder, settings.never_dropped())
         self._costs: dict[str, tuple[Selection, Costs]] = {}
 
     def for_view(self, view: PageView) -> dict[str, PanelCall]:
@@ -59,6 +59,7 @@ class Panels:
         return {
             "clock": (self._clock,),
             "site": (self._site,),
+            "unfamiliar": (self._unfamiliar,),
             "predictions": (self._predictions,),
             "summary": (self._sensors.summary,),
             "teaching": (self._teaching, task),
@@ -85,6 +86,9 @@ class Panels:
             "refused": [*health["refused"]["readings"]],
             "store_error": health["store"]["error"],
         }
+
+    def _unfamiliar(self) -> Json | None:
+        return payload(change) if (change := self._recorder.unfamiliar) else None
 
     def _predictions(self) -> list[Json]:
         return [

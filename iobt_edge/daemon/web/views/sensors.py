@@ -1,20 +1,21 @@
 """The page's list of sensors: worst first, filtered, and paginated."""
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from iobt_edge.daemon.commands.statuses import current_change
+from iobt_edge.daemon.problems import PROBLEM_STATES, is_problem
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorStatus
 from iobt_edge.formats.outputs import payload
-from iobt_edge.protocol import State
+from iobt_edge.protocol import State, sensor_name
 
 PAGE_SIZE = 12
 MAX_WORST = 4  # troubled sensors named in the summary
 MAX_CHANNELS_TRIED = 8  # of one sensor, in search of readings to plot
-TROUBLED = (State.QUARANTINED, State.ABSENT, State.SUSPECT)  # worst first
+WORST_FIRST = (*PROBLEM_STATES, State.SUSPECT)  # the states that a troubled sensor can be in
 
 Json = dict[str, Any]
 
@@ -22,8 +23,9 @@ Json = dict[str, Any]
 class SensorList:
     """The sorted list is cached until a sensor changes, since a site may have thousands."""
 
-    def __init__(self, engine: Engine, recorder: PageRecorder) -> None:
+    def __init__(self, engine: Engine, recorder: PageRecorder, report_only: Iterable[str]) -> None:
         self._engine, self._recorder = engine, recorder
+        self._report_only = set(map(sensor_name, report_only))
         self._revision: object = None
         self._statuses: dict[str, SensorStatus] = {}  # worst first, and then by name
         self._troubled: list[str] = []
@@ -68,16 +70,24 @@ class SensorList:
 
     def _describe(self, name: str, silent: Container[str] = ()) -> Json:
         change = current_change(status := self._statuses[name], silent)
-        return payload(change) | {"name": name, "decision": status.decision}
+        problem, suspect = is_problem(change), change.state is State.SUSPECT
+        return payload(change) | {
+            "name": name,
+            "decision": status.decision,
+            "problem": problem,
+            "less_say": suspect and not problem and name not in self._report_only,
+        }
 
     def _refresh(self) -> None:
         revision = self._engine.progress().sensor_revision, self._recorder.sensor_changes
         if revision != self._revision:
             statuses = sorted(self._engine.sensors(), key=_worst_first)
             self._revision, self._statuses = revision, {s.change.sensor: s for s in statuses}
-            self._troubled = [s.change.sensor for s in statuses if s.change.state in TROUBLED]
+            self._troubled = [s.change.sensor for s in statuses if is_problem(s.change)]
 
 
 def _worst_first(status: SensorStatus) -> tuple[int, str]:
-    state = status.change.state
-    return TROUBLED.index(state) if state in TROUBLED else len(TROUBLED), status.change.sensor
+    """A sensor that is merely suspect keeps its place among the trusted."""
+    change = status.change
+    rank = WORST_FIRST.index(change.state) if is_problem(change) else len(WORST_FIRST)
+    return rank, change.sensor

@@ -25,7 +25,7 @@ from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import Settings
 from iobt_edge.store.schema import state_folder
 
-PERIOD = 0.05  # seconds: 20 times the default rate, so that the demo takes half a minute
+PERIOD = 0.04  # seconds: 25 times the default rate, so that the demo takes half a minute
 KEPT_PREDICTIONS = 100  # for the live line, once the walkthrough is over
 
 
@@ -92,7 +92,7 @@ async def _run_site(settings: Settings, stay: bool | None) -> None:
         show_detail(f"Online at {broker}, on {settings.sensor_root}/# and {site.root}/#")
         port = int(settings.http.rpartition(":")[2])
         page = page_link(LOOPBACK, port, read_key(state_folder(settings) / KEY_FILE))
-        show_detail(f"Watch it, teach it and break its sensors at {page}")
+        show_detail(f"Watch it, teach it and, once it is ready, break its sensors at {page}")
         tasks.append(group.create_task(site.play(simulate(), link.publish_nowait)))
         with live_line(site.predictions):
             await walk_through(site)
@@ -109,7 +109,8 @@ async def _run_site(settings: Settings, stay: bool | None) -> None:
 async def _clean_up_broker(broker: Broker, node: str) -> None:
     """Erase the daemon's retained messages. Connecting with its client id ends its session."""
     topics = Topics(node, sensor_root=node)
-    retained = [topics.status, topics.selection(DEFAULT_TASK), *map(topics.sensor, SENSORS)]
+    retained = [topics.status, topics.site, topics.selection(DEFAULT_TASK)]
+    retained += map(topics.sensor, SENSORS)
 
     try:
         async with connect(broker, client_id=topics.client_id) as link:

@@ -1,6 +1,7 @@
 """Publishes the simulated site's readings to a daemon, and tracks what the daemon publishes."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from iobt_edge.demo.faults import FaultInjector, FaultKind
+from iobt_edge.demo.faults import ROUNDS_FOR_ALL, FaultInjector, FaultKind, faults_on_offer
 from iobt_edge.demo.site import SENSORS, Condition, TimeStep
 from iobt_edge.protocol import DEFAULT_TASK, Refusal
 from iobt_edge.settings import Settings
@@ -36,6 +37,7 @@ class SiteClient:
         self.faults = FaultInjector()
         self.visited = asyncio.Event()  # someone has changed something through the page
         self.labels_sent = 0
+        self.rounds = 0  # frames with new readings; on a busy machine, fewer than the time steps
 
         self.status: str | None = None
         self.predictions: list[CheckedPrediction] = []
@@ -45,6 +47,7 @@ class SiteClient:
         self.root = f"iobt/{settings.node}"
         self._settings = settings
         self._truths: deque[tuple[float, Condition]] = deque(maxlen=_KEPT_TRUTHS)
+        self._latest_round = -math.inf  # when its time step began
         self._updated = asyncio.Event()
 
     @property
@@ -71,14 +74,19 @@ class SiteClient:
     def describe(self) -> Payload:
         return {
             "truth": self._truths[-1][1] if self._truths else None,
+            "wait": math.ceil(max(ROUNDS_FOR_ALL - self.rounds, 0) * self._settings.period),
             "faults": [*FaultKind],
-            "sensors": [(sensor, self.faults.of(sensor)) for sensor in sorted(SENSORS)],
+            "sensors": [
+                (sensor, self.faults.of(sensor), faults_on_offer(sensor))
+                for sensor in sorted(SENSORS)
+            ],
         }
 
     def set_fault(self, sensor: str, fault: str | None) -> None:
-        if sensor not in SENSORS or fault not in (*FaultKind, None):
-            known = f"the sensors are {', '.join(SENSORS)}; the faults are {', '.join(FaultKind)}"
-            raise Refusal("bad_arguments", known)
+        if sensor not in SENSORS:
+            raise Refusal("bad_arguments", f"the sensors are {', '.join(SENSORS)}")
+        if fault not in (*(offered := faults_on_offer(sensor)), None):
+            raise Refusal("bad_arguments", f"the faults of {sensor} are {', '.join(offered)}")
         self.faults.set(sensor, FaultKind(fault) if fault else None)
 
     def hand_over(self) -> None:
@@ -114,4 +122,6 @@ class SiteClient:
         for began, truth in reversed(self._truths):
             if began <= payload["time"]:
                 self.predictions.append(CheckedPrediction(truth, prediction, members))
+                self.rounds += began != self._latest_round
+                self._latest_round = began
                 return

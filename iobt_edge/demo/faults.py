@@ -6,10 +6,16 @@ from random import Random
 
 from iobt_edge.demo.site import standard_deviations
 
-ERROR_SIZE = 2.0  # of an offset or of noise, in standard deviations of the channel
+ERROR_SIZE = 5.0  # of an offset or of noise, in standard deviations of the channel
 DRIFT_STEPS = 100  # time steps that a drift takes to reach ERROR_SIZE
 MAX_DRIFT = 5.0  # in multiples of ERROR_SIZE
 REPLAY_STEPS = 230  # the loop that a replay fault repeats; not a multiple of the pump's cycle
+# The daemon compares a sensor's error with the worst in its past, and is cautious while that past
+# is short. These are the rounds (frames with new readings) that it needs to catch an offset on its
+# best sensor, and to catch every fault on offer.
+ROUNDS_FOR_OFFSET, ROUNDS_FOR_ALL = 500, 1000
+# These follow the weather, the well or the motor's heat, which take far longer to show their range.
+SLOW_SENSORS = ("inlet_pressure", "winding", "wet_well", "cabinet", "weather")
 
 Channels = dict[str, float]
 
@@ -21,6 +27,11 @@ class FaultKind(StrEnum):
     OFFSET = "offset"
     DRIFT = "drift"
     REPLAY = "replay"
+
+
+def faults_on_offer(sensor: str) -> list[FaultKind]:
+    """Those that the daemon can catch after ROUNDS_FOR_ALL."""
+    return [FaultKind.GONE, FaultKind.STUCK] if sensor in SLOW_SENSORS else [*FaultKind]
 
 
 class FaultInjector:

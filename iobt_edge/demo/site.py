@@ -116,7 +116,7 @@ def _operate(random: Random) -> Iterator[tuple[Condition, Station]]:
     demand = _autoregressive(random, mean=0.92, std=0.03, steps=10)
     levels = _autoregressive(random, mean=2.5, std=0.3, steps=80)
     weather = _autoregressive(random, mean=14, std=2, steps=600)
-    supply = _autoregressive(random, mean=400, std=4, steps=30)
+    supply = _autoregressive(random, mean=400, std=4, steps=5)
     heat = 0.45
     for condition in _conditions(random):
         speed = 0.0 if condition is Condition.IDLE else next(demand)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from iobt_edge.demo.client import Payload, SiteClient
-from iobt_edge.demo.faults import FaultKind
+from iobt_edge.demo.faults import ROUNDS_FOR_OFFSET, FaultKind
 from iobt_edge.demo.output import show, show_detail
 from iobt_edge.demo.site import MAX_CONDITION_STEPS, MIN_CONDITION_STEPS, Condition
 from iobt_edge.protocol import State, split_feature
@@ -91,6 +91,7 @@ async def _plug_in(site: SiteClient, sensor: str) -> None:
     state, users = site.state(sensor), site.members_using(sensor)
     show_detail(f"Its state is now {state}, and {users} of {len(site.members)} members use it.")
     await _wait_one_cycle(site)
+    await site.until("keep predicting", lambda: site.rounds >= ROUNDS_FOR_OFFSET)
 
 
 async def _add_offset(site: SiteClient, sensor: str) -> None:

@@ -41,13 +41,19 @@ def test_a_visitor_takes_over_breaks_a_sensor_and_watches_the_ensemble_heal():
             link = next(line for line in run.stdout if "http://" in line).split()[-1]
             with visit(browser, link) as page:
                 expect(page.locator(".classes button")).to_have_count(len(Condition))
+                expect(page.locator("#simulation")).to_contain_text("still learning")
+                expect(page.locator("#simulation button")).to_have_count(0)
+                page.get_by_role("button", name="Quarantine weather").click()
+                assert any("You have taken over" in line for line in run.stdout)
+                page.get_by_role("button", name="Release weather").click()
+
+                page.get_by_label("Sensor to break").select_option("weather", timeout=180_000)
+                expect(page.get_by_role("button", name="Offset")).to_be_disabled()
                 victim = page.locator("#reliance .name").first.inner_text()
                 page.get_by_label("Sensor to break").select_option(victim)
                 page.get_by_role("button", name="Gone").click()
                 expect(page.locator("#visits")).to_contain_text(f"{victim}absent")
                 expect(page.locator(".grid th.regrown").first).to_be_visible()
-
-                assert any("You have taken over" in line for line in run.stdout)
                 page.get_by_role("button", name="Mend").click()
                 expect(page.locator("#visits .big")).to_have_text("None")
             assert run.poll() is None

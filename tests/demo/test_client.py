@@ -1,13 +1,15 @@
 import asyncio
 import json
 import time
+from itertools import repeat
 
 import pytest
 
 from iobt_edge.demo.client import SiteClient
-from iobt_edge.demo.faults import FaultKind
+from iobt_edge.demo.faults import ROUNDS_FOR_ALL, FaultKind
 from iobt_edge.demo.site import Condition, TimeStep
 from iobt_edge.demo.walkthrough import best_sensor
+from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 
 SETTINGS = Settings(node="n", sensor_root="fake", period=0.001)
@@ -43,3 +45,21 @@ def test_the_best_sensor_is_the_most_relevant_of_those_in_use():
         "relevance": {"unused.x": 2.0, "b.x": 1.5, "a.x": 1.0, "a.y": 1.0},
     }
     assert best_sensor(selection) == "b"
+
+
+def test_the_panel_waits_for_frames_with_new_readings():
+    def predict(*_):
+        payload = {"time": time.time(), "prediction": None, "members": 0}
+        site.on_message("iobt/n/prediction/default", json.dumps(payload).encode(), False)
+
+    site, step = SiteClient(SETTINGS), TimeStep(Condition.IDLE, READINGS)
+    asyncio.run(site.play(repeat(step, ROUNDS_FOR_ALL - 1), predict))  # twice in each step
+    assert site.describe()["wait"] > 0
+    asyncio.run(site.play(iter([step]), predict))
+    assert site.describe()["wait"] == 0
+
+
+@pytest.mark.parametrize(("sensor", "fault"), [("x", None), ("drive", "x"), ("weather", "drift")])
+def test_a_fault_that_is_not_on_offer_is_refused(sensor, fault):
+    with pytest.raises(Refusal, match=" are "):
+        SiteClient(SETTINGS).set_fault(sensor, fault)

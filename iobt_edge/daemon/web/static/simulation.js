@@ -2,14 +2,20 @@
 
 import { h } from "./dom.js";
 import { heading, name } from "./widgets.js";
-import { sentence } from "./format.js";
+import { sentence, span } from "./format.js";
 
 const DEFAULT_TARGET = "flow_meter"; // one that members rely on
 
-export function simulation({ simulation, faultTarget = DEFAULT_TARGET }) {
+export function simulation({ simulation, teaching, faultTarget = DEFAULT_TARGET }) {
   if (!simulation) return null;
-  const { truth, faults, sensors } = simulation;
-  const present = new Map(sensors).get(faultTarget);
+  const { truth, wait, faults, sensors } = simulation;
+  const title = heading("Break a simulated sensor");
+  const pump = h("p.truth.muted", "The pump is really ", h("b", name(truth ?? "starting")));
+  if (wait) {
+    const why = "The daemon is still learning how the sensors agree, and would miss some faults.";
+    return [title, h("p.muted", `${why} Ready in about ${span(wait)}.`), pump];
+  }
+  const [, present, offered] = sensors.find(([sensor]) => sensor === faultTarget);
   const option = ([sensor, fault]) =>
     h(
       "option",
@@ -18,17 +24,25 @@ export function simulation({ simulation, faultTarget = DEFAULT_TARGET }) {
     );
   const button = (fault, text) => {
     const action = { "data-action": "fault", "data-key": text, name: faultTarget, value: fault };
-    return h("button", { ...action, "aria-pressed": fault && String(fault === present) }, text);
+    const disabled = Boolean(fault) && !offered.includes(fault);
+    const pressed = fault && String(fault === present);
+    return h("button", { ...action, disabled, "aria-pressed": pressed }, text);
   };
   return [
-    heading("Break a simulated sensor"),
+    title,
     h("select", { name: "faultTarget", "aria-label": "Sensor to break" }, sensors.map(option)),
     h(
       "div.choices",
       faults.map((fault) => button(fault, sentence(fault))),
     ),
     button(null, "Mend"),
-    h("p.muted", "Trust returns slowly after a mend; Release skips the wait."),
-    h("p.truth.muted", "The pump is really ", h("b", name(truth ?? "starting"))),
+    h("p.muted", hint(offered.length < faults.length, teaching.running)),
+    pump,
   ];
+}
+
+function hint(slow, labelling) {
+  if (slow) return "It changes too slowly for the others to check it on so young a site.";
+  if (labelling) return "While a label runs, only Gone and Stuck are held against a sensor.";
+  return "After a mend, Release skips the wait for trust.";
 }

@@ -9,9 +9,6 @@ from iobt_edge.audit.envelope import Trace
 from iobt_edge.audit.periods import Fault, Period, Periods, Unfamiliar
 from iobt_edge.events import Checkability
 
-# The largest error that a channel's peers would miss, as a share of its usual range.
-WELL, PARTLY = 1 / 3, 1.0
-
 
 class Rating(StrEnum):
     """How well the other sensors can check a channel, or why they cannot."""
@@ -23,6 +20,11 @@ class Rating(StrEnum):
     CONSTANT = "constant"
     NO_READINGS = "no_readings"
     UNCHECKED = "unchecked"
+
+
+# The largest typical and detectable errors for a rating, as shares of the channel's usual range.
+# Always guessing its mean has a typical error of about a quarter, and owes nothing to peers.
+MAX_ERRORS = {Rating.WELL: (1 / 8, 1 / 3), Rating.PARTLY: (1 / 5, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,15 @@ class Channel:
         low, high = self.usual_range
         if self.check is None:
             return Rating.CONSTANT if low == high else Rating.UNCHECKED
-        if (error := self.check.detectable_error) is None:
+        typical, detectable = self.check.typical_error, self.check.detectable_error
+        if detectable is None:
             return Rating.SWITCH
-        if error <= WELL * (high - low):
-            return Rating.WELL
-        return Rating.PARTLY if error <= PARTLY * (high - low) else Rating.POORLY
+        for rating, (max_typical, max_detectable) in MAX_ERRORS.items():
+            if typical <= max_typical * (high - low) and detectable <= max_detectable * (
+                high - low
+            ):
+                return rating
+        return Rating.POORLY
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from iobt_edge.kernels import Indices
 
 WIDTH, HEIGHT = 2000, 200  # in the units of a path, which the page stretches to fit
 TICKS = 6  # about the most that fit on a phone
+# Of ticks that are years, months, days, hours, minutes or seconds apart.
+TICK_FORMATS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
 GAP = 4  # usual steps between readings, beyond which the line is broken
 
 
@@ -57,7 +59,7 @@ def ticks(start: datetime | float, end: datetime | float) -> list[tuple[float, s
     if isinstance(start, datetime) and isinstance(end, datetime):
         locator = AutoDateLocator(start.tzinfo, minticks=3, maxticks=TICKS + 2)
         places = list(locator.tick_values(start, end))
-        labels = ConciseDateFormatter(locator, start.tzinfo).format_ticks(places)
+        labels = ConciseDateFormatter(locator, start.tzinfo, TICK_FORMATS).format_ticks(places)
         start, end = date2num([start, end])
     else:
         assert not isinstance(start, datetime)

@@ -72,8 +72,10 @@ class Audit:
         """The recorded feature. With a window, the engine checks its mean and its deviation."""
         return feature if feature in self._column_of else feature.rpartition(".")[0]
 
-    def _best_checks(self, checks: Iterable[Checkability]) -> dict[str, Checkability]:
+    def _best_checks(self, checks: Sequence[Checkability]) -> dict[str, Checkability]:
         """By recorded feature, the check that finds the smallest error."""
+        if len({check.sensor for check in checks}) < 2:  # a lone sensor has only its own past
+            return {}
         worst_first = sorted(checks, key=lambda check: -(check.detectable_error or math.inf))
         return {self._source_of(check.feature): check for check in worst_first}
 

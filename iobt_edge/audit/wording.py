@@ -21,7 +21,7 @@ _CANNOT_CHECK = {
     Rating.SWITCH: "it has few values or seldom changes, like a switch",
     Rating.CONSTANT: "it never changes",
     Rating.NO_READINGS: "it has no readings",
-    Rating.UNCHECKED: "it is not in their model",
+    Rating.UNCHECKED: "it has too few readings or changes, or there are too many channels",
 }
 
 

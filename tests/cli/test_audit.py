@@ -125,9 +125,8 @@ def test_each_channel_says_how_well_its_peers_can_check_it(audit):
     others = {"noise": noise, "door": noise > 0, "flat": 0 * noise + 1, "dead": noise * np.nan}
     sensors = audit(site("abc") | others)["sensors"]
     channels = {name: sensor["channels"][0] for name, sensor in sensors.items()}
-    ratings = [channels[name]["checked"] for name in ("a", "door", "flat", "dead")]
-    assert ratings == ["well", "switch", "constant", "no_readings"]
-    assert channels["noise"]["checked"] in ("partly", "poorly")
+    ratings = [channels[name]["checked"] for name in ("a", *others)]
+    assert ratings == ["well", "poorly", "switch", "constant", "no_readings"]
     assert channels["a"]["typical_error"] < 0.3 < channels["a"]["detectable_error"]
     assert (sorted(sensors["a"]["peers"]), sensors["noise"]["peers"]) == (["b", "c"], [])
 

@@ -121,8 +121,8 @@ def test_a_label_column_is_ignored_whatever_it_holds(audit, column, options):
 
 
 def test_each_channel_says_how_well_its_peers_can_check_it(audit):
-    noise = np.random.default_rng(1).normal(size=ROWS)
-    others = {"noise": noise, "door": noise > 0, "flat": 0 * noise + 1, "dead": noise * np.nan}
+    noise, door = np.random.default_rng(1).normal(size=(2, ROWS))
+    others = {"noise": noise, "door": door > 0, "flat": 0 * noise + 1, "dead": noise * np.nan}
     sensors = audit(site("abc") | others)["sensors"]
     channels = {name: sensor["channels"][0] for name, sensor in sensors.items()}
     ratings = [channels[name]["checked"] for name in ("a", *others)]

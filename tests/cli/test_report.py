@@ -119,7 +119,8 @@ def test_an_uninformative_recording_says_so_and_switches_nothing_off():
 def test_a_mistake_or_a_missing_extra_is_named(capsys, monkeypatch, arguments, words):
     record(a=[1, 2], label=[1, 2])
     Path("link.csv").symlink_to("site.csv")
-    monkeypatch.delitem(sys.modules, "iobt_edge.planning.report.page", raising=False)
+    for module in "page", "templating":
+        monkeypatch.delitem(sys.modules, f"iobt_edge.planning.report.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
     assert main(["report", "site.csv", *arguments.split()]) == 2
     assert words in capsys.readouterr().err

@@ -121,13 +121,12 @@ def test_a_label_column_is_ignored_whatever_it_holds(audit, column, options):
 
 
 def test_each_channel_says_how_well_its_peers_can_check_it(audit):
-    noise = np.random.default_rng(1).normal(size=ROWS)
-    others = {"noise": noise, "door": noise > 0, "flat": 0 * noise + 1, "dead": noise * np.nan}
+    noise, door = np.random.default_rng(1).normal(size=(2, ROWS))
+    others = {"noise": noise, "door": door > 0, "flat": 0 * noise + 1, "dead": noise * np.nan}
     sensors = audit(site("abc") | others)["sensors"]
     channels = {name: sensor["channels"][0] for name, sensor in sensors.items()}
-    ratings = [channels[name]["checked"] for name in ("a", "door", "flat", "dead")]
-    assert ratings == ["well", "switch", "constant", "no_readings"]
-    assert channels["noise"]["checked"] in ("partly", "poorly")
+    ratings = [channels[name]["checked"] for name in ("a", *others)]
+    assert ratings == ["well", "poorly", "switch", "constant", "no_readings"]
     assert channels["a"]["typical_error"] < 0.3 < channels["a"]["detectable_error"]
     assert (sorted(sensors["a"]["peers"]), sensors["noise"]["peers"]) == (["b", "c"], [])
 

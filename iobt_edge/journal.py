@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.protocol import Decision, Label, Origin, State
+from iobt_edge.protocol import Decision, FaultKind, Label, Origin, State
 
 MIN_SEQ, MAX_SEQ = -(2**62), 2**62  # before and after every frame
 
@@ -114,6 +114,7 @@ class SensorRecord:
     remark: str | None = None  # the reason to give when it is next on probation or trusted
     fault: str | None = None
     feature: str | None = None  # the one that shows the fault
+    kind: FaultKind | None = None
     onset: int = 0
     onset_time: float = 0.0
     by_detector: bool = False

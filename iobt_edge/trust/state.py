@@ -209,6 +209,7 @@ class SensorStateMachine:
             saved,
             fault=fault.reason,
             feature=fault.feature,
+            kind=fault.kind,
             by_detector=fault.by_detector,
             onset=fault.onset,
             onset_time=fault.onset_time + offset,
@@ -227,9 +228,18 @@ class SensorStateMachine:
             onset, found = saved.onset_time + offset, (True, saved.by_detector, saved.feature)
             record["fault"] = CONFIRMED if saved.recovery or saved.decision else SUSPECTED
             record["by_channel"] = not saved.by_detector and not saved.decision
-            self._open(sensor, Fault(saved.fault, saved.onset, onset, saved.onset, *found))
+            self._open(
+                sensor, Fault(saved.fault, saved.onset, onset, saved.onset, *found, saved.kind)
+            )
         self._published.array[sensor] = SensorChange(
-            since, saved.name, saved.state, _trust(record), saved.reason, onset, saved.feature
+            since,
+            saved.name,
+            saved.state,
+            _trust(record),
+            saved.reason,
+            onset,
+            saved.feature,
+            saved.kind,
         )
 
     def _transition(self, sensor: int, event: int, seq: int) -> bool:

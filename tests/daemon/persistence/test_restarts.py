@@ -203,3 +203,14 @@ def test_tighter_settings_delete_nothing(gateway):
     gateway = gateway.restarted(max_sensors=9, tasks={"default": TaskSettings()})
     assert not np.isnan(readings_of(gateway, "d")).any()
     assert gateway.accuracy() == 1
+
+
+def test_a_gross_fault_of_a_sensor_that_is_never_dropped_keeps_its_kind(tmp_path):
+    gateway = Gateway(tmp_path, sensors={"d": {"report_only": True}})
+    gateway.live(100)
+    for _ in range(2):
+        gateway.faults["d"] = lambda _: -9999
+        gateway.live(10)
+        status = gateway.state("d")
+        assert (status["state"], status.get("fault")) == ("suspect", "error_code")
+        gateway = gateway.restarted()

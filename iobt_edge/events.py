@@ -60,6 +60,7 @@ class SensorChange:
     onset: float | None = None  # when the fault probably began
     feature: str | None = None  # the one that shows the fault
     kind: FaultKind | None = None
+    confirmed: bool = False  # the fault is; a suspect's only if that sensor may not be dropped
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,7 +118,7 @@ class SensorRecord:
     onset: int = 0
     onset_time: float = 0.0
     by_detector: bool = False
-    recovery: int = 0  # checks to pass before the fault is cleared; 0 while it is only suspected
+    dropped: bool = False  # not if it is the last sensor, or one that is never dropped
     interval: float | None = None  # seconds between the readings of a periodic sensor
     held: HeldValues | None = None  # of one that reports on change
     origin: Origin | None = None

@@ -7,9 +7,6 @@ from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.protocol import FaultKind, State
 
 MAX_LISTED = 100  # periods of one sort for a sensor; beyond this, the shortest are only counted
-# These show in a channel's own readings, so they are faults even in a sensor that is only suspect
-# because it is the last one left.
-GROSS = frozenset({FaultKind.STUCK, FaultKind.WILD, FaultKind.ERROR_CODE, FaultKind.OUT_OF_RANGE})
 
 
 @dataclass
@@ -109,7 +106,7 @@ class SensorLog:
             self.absences.close(time)
         elif not self.absences.ongoing:
             self.absences.append(Period(time))
-        if change.state is State.QUARANTINED or change.kind in GROSS:
+        if change.confirmed and not absent:
             self._begin_symptom(change)
 
     def finish(self, time: float) -> None:

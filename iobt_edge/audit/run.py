@@ -95,11 +95,6 @@ class Audit:
 
 
 def _for_audit(settings: EngineSettings, headings: Sequence[str]) -> EngineSettings:
-    """No task learns, not even a virtual sensor. No sensor is `report_only`, since the faults that
-    its peers confirm would then look like passing suspicion."""
-    sensors = {
-        name: sensor.model_copy(update={"report_only": False})
-        for name, sensor in settings.sensors.items()
-    }
+    """No task learns, not even a virtual sensor."""
     tasks, period = {DEFAULT_TASK: TaskSettings()}, frame_period(settings, headings)
-    return settings.model_copy(update={"sensors": sensors, "tasks": tasks, "period": period})
+    return settings.model_copy(update={"tasks": tasks, "period": period})

@@ -1,20 +1,19 @@
 """Which changes of a sensor deserve an alarm, and which are routine.
 
 Suspicion by the other sensors is common on a healthy site, and only lowers a sensor's say in the
-vote. A suspect with a gross fault is another matter: it would be in quarantine, were it not the
+vote. A suspect with a confirmed fault is another matter: it would be in quarantine, were it not the
 last sensor or set to `report_only`.
 """
 
 from iobt_edge.events import SensorChange
-from iobt_edge.protocol import FaultKind, State
+from iobt_edge.protocol import State
 
 PROBLEM_STATES = (State.QUARANTINED, State.ABSENT)  # worst first
-GROSS_FAULTS = (FaultKind.STUCK, FaultKind.WILD, FaultKind.ERROR_CODE, FaultKind.OUT_OF_RANGE)
 
 
 def is_problem(change: SensorChange) -> bool:
     """Whether the sensor needs a visit."""
-    return change.state in PROBLEM_STATES or change.kind in GROSS_FAULTS
+    return change.state in PROBLEM_STATES or change.confirmed
 
 
 class RoutineChanges:

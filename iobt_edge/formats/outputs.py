@@ -68,6 +68,8 @@ def _sensor_change(event: SensorChange, time: float, clock_offset: float) -> dic
     }
     if event.onset is not None:
         fields["onset"] = round(event.onset + clock_offset, TIME_DECIMALS)
+    if event.confirmed:
+        fields["confirmed"] = True
     if event.kind is not None:
         fields["fault"] = event.kind.value
     if event.feature is not None:

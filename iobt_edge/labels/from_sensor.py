@@ -31,8 +31,9 @@ class SensorLabelSource:
         if entry.mode.max_silence and classes:
             last_fresh = np.maximum.accumulate(np.where(current, frames.seqs, self._last_fresh))
             current, self._last_fresh = frames.seqs - last_fresh < HELD_FRAMES, int(last_fresh[-1])
+        known = [stretch.availability for stretch in stretches]
         sound = np.repeat(
-            [entry.number not in stretch.availability.hidden for stretch in stretches],
+            [entry.number not in each.hidden | each.suspect for each in known],
             [stretch.frames for stretch in stretches],
         )
         frames = frames[sound & current & ~np.isnan(frames.values[:, column])]

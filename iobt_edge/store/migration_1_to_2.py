@@ -24,33 +24,14 @@ RECORD_KEYS = {
     "charge": "fault",
     "by_peers": "by_detector",
 }
-# Each array of the trust reference: its new key, and its fields' new names, in their order.
-# "-" drops a field.
-ARRAYS = {
-    "gauges": (
-        "features/channel_checks",
-        "floor ceiling readings changes last passed lowest highest centre reach run longest "
-        "violations onset onset_time on_change masked spiked fault",
-    ),
-    "reference": ("features/reference", ""),
-    "habits": (
-        "features/channels",
-        "residual random_residual step last outlier_rate excess slow_score bias roughness nearest "
-        "seen expected",
-    ),
-    "channel_norms": ("features/baselines", "residual random_residual step outlier_rate"),
-    "cases": (
-        "sensors/stats",
-        "- excluded reported still present healthy scored healthy_peers checks next_rollover "
-        "nearest lost excess strict_excess mean_excess slow_score outlier_rate channel_score score",
-    ),
-    "sensor_norms": ("sensors/baselines", "variance remoteness"),
-    "labels": ("tasks/labels", ""),
-    "hours": ("site/hours", ""),
-    "born": ("site/added_at", ""),
-    "ripe": ("site/usable_from", ""),
-    "site": ("site/stats", "checks began anomaly_rate disagreement"),
-}
+# The fields of a channel's checks, in their order.
+CHECK_FIELDS = (
+    "floor ceiling readings changes last passed lowest highest centre reach run longest "
+    "violations onset onset_time on_change masked spiked fault"
+)
+OLD_OUT_OF_RANGE, OUT_OF_RANGE = 2, 4  # a fault's code
+FRAMES_PER_CHECK = 4
+FAULT = [("linear", "?"), ("peak", "f8"), ("agreeing", "i8"), ("found", "i8")]
 
 MIN_SEQ = -(2**62)  # where the mask of a relearned sensor begins
 MAX_MAGNITUDE = 1e30  # version 1 read any larger reading as missing
@@ -175,6 +156,7 @@ def _define_row_converters(db: sqlite3.Connection) -> None:
 def _convert_sensor_records(db: sqlite3.Connection) -> None:
     for name, text in db.execute("SELECT name, record FROM sensors").fetchall():
         record = {RECORD_KEYS.get(key, key): value for key, value in json.loads(text).items()}
+        record["dropped"] = bool(record.pop("recovery", 0))
         if record.get("remark") == "new":
             record["remark"] = None
         db.execute("UPDATE sensors SET record = ? WHERE name = ?", [json.dumps(record), name])
@@ -188,18 +170,21 @@ def _convert_reference(db: sqlite3.Connection) -> None:
         except (EOFError, ValueError, zipfile.BadZipFile):
             db.execute("DELETE FROM reference")  # version 1 ignored one that failed its checksum
             return
-        for old_key, (key, fields) in ARRAYS.items():
-            array = arrays.pop(old_key)
-            arrays[key] = _renamed(array, fields.split()) if fields else array
-        np.savez(converted := io.BytesIO(), allow_pickle=False, **arrays)
+        np.savez(converted := io.BytesIO(), allow_pickle=False, **_converted_arrays(arrays))
         db.execute("UPDATE reference SET arrays = ?", [converted.getbuffer()])
 
 
-def _renamed(array: NDArray[Any], names: list[str]) -> NDArray[Any]:
-    old_names = dict(zip(names, array.dtype.names or (), strict=True))
-    old_names.pop("-", None)
-    dtype = np.dtype([(new, array.dtype[old]) for new, old in old_names.items()], align=True)
-    renamed = np.zeros(array.shape, dtype)
-    for new, old in old_names.items():
-        renamed[new] = array[old]
-    return renamed
+def _converted_arrays(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Keep each channel's checks and the sample of past frames. The rest is derived from those."""
+    checks, seqs = old["gauges"], old["born"]
+    checks.dtype.names = tuple(CHECK_FIELDS.split())
+    checks["fault"][checks["fault"] == OLD_OUT_OF_RANGE] = OUT_OF_RANGE
+    return {
+        "features": old["features"],
+        "features/channel_checks": checks,
+        "features/reference": old["reference"][:, : len(seqs)],
+        "sensors": old["sensors"],
+        "sensors/faults": np.zeros(len(old["sensors"]), FAULT),
+        "site/seqs": seqs,
+        "site/rounds": old["site"]["hearings"] * FRAMES_PER_CHECK,
+    }

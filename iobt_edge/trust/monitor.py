@@ -21,10 +21,10 @@ from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import ABSENT, CONFIRMED, QUARANTINED, SUSPECT, TRUSTED
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.protocol import Decision
+from iobt_edge.protocol import Decision, FaultKind
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.channel_checks import ChannelChecks, CheckedFrames
-from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector
+from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis
 from iobt_edge.trust.label_evidence import LabelEvidence
 from iobt_edge.trust.peers.detector import PeerDetector
 from iobt_edge.trust.saving import pack, unpack
@@ -53,6 +53,7 @@ class TrustMonitor:
         self._window, self._present = WindowBuffer(registry), registry.by_column(False)
         self._availability, self._next_seq = Availability.empty(), 0
         self._described: object = None  # what that availability was made from
+        self._diagnoses = registry.by_sensor(np.array(None))  # the detector's latest
         self._unfamiliar: tuple[int, ...] = ()  # as last published
         self._ops_applied = 0  # to the labelled sample, of the mask operations that are waiting
         self._axes = {"features": registry.features, "sensors": registry.sensors}
@@ -110,7 +111,11 @@ class TrustMonitor:
         self._weigh_labels()
         table = self.states.table
         window = self._window.take(without=table["overruled"] & (table["fault"] > 0))
+        before = self.detector.levels.array.copy()
         self.detector.check(window, pinned=table["overruled"].copy())
+        levels = self.detector.levels.array
+        for sensor in np.flatnonzero((levels != before) & (levels > 0)).tolist():
+            self._diagnoses.array[sensor] = self.detector.diagnose(sensor)
 
     def take_examples(self, task: int, examples: ExampleBatch) -> None:
         if len(examples):
@@ -174,10 +179,12 @@ class TrustMonitor:
         self._next_seq, features = seq, self._registry.features
         for sensor, record in records.items():
             self.states.load(sensor, record, seq, offset)
-            if record.by_detector and self.states.table["fault"][sensor] == CONFIRMED:
+            if record.by_detector and record.fault and record.feature in features:
+                column, kind = features.index(record.feature), record.kind or FaultKind.MISMATCH
+                onset = record.onset, record.onset_time + offset
+                self._diagnoses.array[sensor] = Diagnosis(column, kind, record.fault, *onset)
                 self.detector.levels.array[sensor] = CONFIRMED
-                if record.feature in features:
-                    self._start_test(sensor, features.index(record.feature), record.onset)
+                self._start_test(sensor, column, record.onset)
 
     def _arrays(self) -> Arrays:
         return {"features/channel_checks": self.channel_checks.table, **self.detector.arrays()}
@@ -199,8 +206,8 @@ class TrustMonitor:
         if record["by_channel"]:
             diagnosis = self.channel_checks.diagnose(channel_fault)
         else:
-            diagnosis = self.detector.diagnose(sensor)
-        if self.states.begin_fault(sensor, diagnosis, seq).hidden:
+            diagnosis = self._diagnoses.array[sensor]
+        if self.states.begin_fault(sensor, diagnosis, seq).confirmed:
             self.detector.exclude(sensor, diagnosis.onset)
             if not record["by_channel"]:
                 self._start_test(sensor, diagnosis.column, diagnosis.onset)
@@ -264,7 +271,7 @@ class TrustMonitor:
             distrusted=self._names(np.flatnonzero(quarantined | absent)),
             quarantined=self._names(np.flatnonzero(quarantined)),
             hidden=frozenset(
-                sensor for sensor, fault in self.states.faults.items() if fault.hidden
+                sensor for sensor, fault in self.states.faults.items() if fault.confirmed
             ),
             suspect=frozenset(np.flatnonzero((states == SUSPECT) & ~spared).tolist()),
             traffic=registry.traffic(),

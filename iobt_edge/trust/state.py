@@ -5,9 +5,9 @@ detector have found a fault, and whether it has served its probation. A kernel c
 reduces them to one event. The event, or an operator's decision, then selects the next state from
 `TRANSITIONS`. Only `SensorStateMachine._transition` changes a state.
 
-While a sensor has a confirmed fault, or fails its channel checks, its readings since the onset are
-hidden from the tasks' memories. They are discarded when the fault ends, or restored if labels or an
-operator show that it was none.
+While a sensor has a confirmed fault, which failing its channel checks is, its readings since the
+onset are hidden from the tasks' memories. They are discarded when the fault ends, or restored if
+labels or an operator show that it was none.
 """
 
 from collections.abc import Callable, Collection
@@ -76,14 +76,14 @@ class Fault:
     onset: int
     onset_time: float
     found_at: int
-    hidden: bool = True
+    confirmed: bool = True  # so its readings are hidden
     by_detector: bool = False  # not by the channel checks, nor by an operator
     feature: str | None = None
     kind: FaultKind | None = None
 
     @property
     def ending(self) -> str:
-        return "its checks no longer fail" if self.hidden else "the doubt has passed"
+        return "the fault is no longer confirmed" if self.confirmed else "the doubt has passed"
 
 
 class SensorStateMachine:
@@ -138,16 +138,16 @@ class SensorStateMachine:
     def begin_fault(self, sensor: int, diagnosis: Diagnosis, seq: int) -> Fault:
         """Describe a fault that `count` has found."""
         record, (column, kind, reason, onset, onset_time) = self.table[sensor], diagnosis
-        if confirmed := record["fault"] == CONFIRMED:
+        if record["fault"] == CONFIRMED:
             record["probation"] = 2 ** self._count_failure(record, seq) * PROBATION_FRAMES
-        hidden, by_detector = bool(confirmed or record["by_channel"]), not record["by_channel"]
+        confirmed, by_detector = bool(record["confirmed"]), not record["by_channel"]
         feature = self._registry.features[column]
-        fault = Fault(reason, onset, onset_time, seq, hidden, by_detector, feature, kind)
+        fault = Fault(reason, onset, onset_time, seq, confirmed, by_detector, feature, kind)
         return self._open(sensor, fault)
 
     def end_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
         """Close the description of a fault. `kind` is what becomes of any hidden readings."""
-        if (fault := self.faults.pop(sensor)).hidden:
+        if (fault := self.faults.pop(sensor)).confirmed:
             since = {MaskKind.DISCARD: fault.onset, MaskKind.RENEW: MIN_SEQ}.get(kind, seq)
             if self._journal and since < seq:
                 self._journal(Masked(self._registry.sensors[sensor], since, seq))
@@ -158,7 +158,7 @@ class SensorStateMachine:
     def clear_fault(self, sensor: int, kind: MaskKind, seq: int, remark: str) -> None:
         """End a fault between frames. The state follows in the next one."""
         self.end_fault(sensor, kind, seq, remark)
-        self.table[["fault", "by_channel"]][sensor] = NO_FAULT, False
+        self.table[["fault", "confirmed", "by_channel"]][sensor] = NO_FAULT, False, False
 
     def settle(
         self, sensor: int, seq: int, time: float, lost: bool, new_fault: bool
@@ -174,8 +174,8 @@ class SensorStateMachine:
         record, fault = self.table[sensor], self.faults.get(sensor)
         remark = f"{_DONE[decision]} by an operator" + (f": {note}" if note else "")
         if decision is Decision.QUARANTINE:
-            onset = (fault.onset, fault.onset_time) if fault and fault.hidden else (seq, time)
-            record["fault"] = CONFIRMED
+            onset = (fault.onset, fault.onset_time) if fault and fault.confirmed else (seq, time)
+            record["fault"], record["confirmed"] = CONFIRMED, True
             self._open(sensor, Fault(remark, *onset, seq))
         else:
             if fault:  # a release may follow a repair; only a pin vouches for the past
@@ -203,7 +203,7 @@ class SensorStateMachine:
             decision=self._decision(sensor),
             remark=self._remarks.array[sensor],
         )
-        if not (fault := self.faults.get(sensor)) or not fault.hidden:
+        if not (fault := self.faults.get(sensor)) or not fault.confirmed:
             return saved
         return replace(
             saved,
@@ -213,7 +213,7 @@ class SensorStateMachine:
             by_detector=fault.by_detector,
             onset=fault.onset,
             onset_time=fault.onset_time + offset,
-            recovery=int(record["fault"] == CONFIRMED),
+            dropped=bool(record["fault"] == CONFIRMED),
         )
 
     def load(self, sensor: int, saved: SensorRecord, seq: int, offset: float) -> None:
@@ -226,7 +226,8 @@ class SensorStateMachine:
             record["probation"] = 0
         if saved.fault is not None:
             onset, found = saved.onset_time + offset, (True, saved.by_detector, saved.feature)
-            record["fault"] = CONFIRMED if saved.recovery or saved.decision else SUSPECTED
+            record["fault"] = CONFIRMED if saved.dropped or saved.decision else SUSPECTED
+            record["confirmed"] = True
             record["by_channel"] = not saved.by_detector and not saved.decision
             self._open(
                 sensor, Fault(saved.fault, saved.onset, onset, saved.onset, *found, saved.kind)
@@ -240,6 +241,7 @@ class SensorStateMachine:
             onset,
             saved.feature,
             saved.kind,
+            saved.fault is not None,
         )
 
     def _transition(self, sensor: int, event: int, seq: int) -> bool:
@@ -261,7 +263,7 @@ class SensorStateMachine:
 
     def _open(self, sensor: int, fault: Fault) -> Fault:
         earlier, self.faults[sensor] = self.faults.get(sensor), fault
-        if fault.hidden and not (earlier and earlier.hidden):
+        if fault.confirmed and not (earlier and earlier.confirmed):
             self.mask_ops.append(MaskOp(MaskKind.HIDE, sensor, fault.onset))
         return fault
 
@@ -291,7 +293,8 @@ class SensorStateMachine:
             first = "reporting steadily" if state is State.TRUSTED else "new"
             reason = self._remarks.array[sensor] or first
         name = self._registry.sensors[sensor]
-        change = SensorChange(time, name, state, _trust(record), reason, onset, feature, kind)
+        found = onset, feature, kind, bool(fault and fault.confirmed)
+        change = SensorChange(time, name, state, _trust(record), reason, *found)
         self._published.array[sensor] = change
         return change
 

@@ -19,6 +19,7 @@ SENSOR_STATE = np.dtype(
     [
         ("state", np.int8),
         ("fault", np.int8),
+        ("confirmed", np.bool_),  # it is, even if `fault` says less so that the sensor stays in use
         ("by_channel", np.bool_),  # the channel checks found the fault, not the detector
         ("overruled", np.bool_),  # an operator has set `fault`, so evidence is ignored
         ("probation", np.int64),  # frames still to serve
@@ -54,10 +55,11 @@ def advance(
         for sensor, record in enumerate(records):
             serving += alive[frame, sensor] and record["fault"] != CONFIRMED
         for sensor, record in enumerate(records):
-            before = record["fault"], record["by_channel"]
+            before = record["fault"], record["confirmed"], record["by_channel"]
             if alive[frame, sensor] and not record["overruled"]:
                 record["by_channel"] = channel_faults[frame, sensor]["kind"] > 0
                 level = CONFIRMED if record["by_channel"] else levels[sensor]
+                record["confirmed"] = level == CONFIRMED
                 if level == CONFIRMED != record["fault"]:
                     # The last sensor is only ever suspect, so that predictions go on.
                     level = SUSPECTED if serving == 1 or never_dropped[sensor] else level
@@ -75,7 +77,7 @@ def advance(
 
             event = record["fault"] or (UNPROVEN if record["probation"] else NO_FAULT)
             events[sensor] = event if alive[frame, sensor] else SILENT
-            changed[sensor] = (record["fault"], record["by_channel"]) != before
+            changed[sensor] = (record["fault"], record["confirmed"], record["by_channel"]) != before
             moves = transitions[record["state"], events[sensor]] != record["state"]
             any_changed |= moves or changed[sensor]
         if any_changed:

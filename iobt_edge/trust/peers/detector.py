@@ -18,10 +18,11 @@ from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Window
 from iobt_edge.trust.label_evidence import TestedChannel
 from iobt_edge.trust.peers import reasons
-from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence
+from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence, many_near
 from iobt_edge.trust.peers.linear import LinearModel
-from iobt_edge.trust.peers.neighbours import NeighbourModel
+from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
 from iobt_edge.trust.peers.reference import RECENT, Reference, Sample
+from iobt_edge.trust.peers.rests import Rests
 from iobt_edge.trust.peers.scaling import MIN_FRAMES, Scaling
 from iobt_edge.trust.peers.suspicion import Suspicion
 
@@ -31,13 +32,14 @@ REFIT_GROWTH = 1 / 4  # of the site's age, between fits
 NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
 DEFAULT_TOLERANCE = 0.7  # deviations
 MANY = 1 / 3  # of the sensors: if more are off at once, the site has changed
-NEAR_BAR, MANY_NEAR = 0.7, 1 / 4  # it has, too, if this share of the others are near their bars
 # A confirmed fault ends when, in two checks in a row, its error is under the bar by a little or
-# under its peak by a lot. Failing that, it is the new normal after half the site's age.
-AGREEING_CHECKS, UNDER_BAR, UNDER_PEAK, MAX_FAULT_SHARE = 2, 0.8, 1 / 3, 1 / 2
+# under its peak by a lot.
+AGREEING_CHECKS, UNDER_BAR, UNDER_PEAK = 2, 0.8, 1 / 3
+# After this share of the site's age, a fault may be the new normal, so it is only a suspicion.
+MAX_FAULT_SHARE = 1 / 2
 
 _FAULT = np.dtype(
-    [("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("expires", np.int64)]
+    [("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("found", np.int64)]
 )
 
 
@@ -47,6 +49,7 @@ class PeerDetector(Detector):
         self._reference, self._suspicion = Reference(settings, registry), Suspicion(registry)
         self._neighbours = NeighbourEvidence(registry, self._tolerances)
         self._linear = LinearEvidence(registry, self._tolerances)
+        self._rests = Rests(registry)
         self._faults = registry.by_sensor(np.zeros((), _FAULT))
         self._taught: Frames | None = None
         self._taught_is_new = self._fitted = False
@@ -59,6 +62,7 @@ class PeerDetector(Detector):
             return
         if taught := window.labelled.mean() > 0.5:
             self._suspicion.reset(levels != CONFIRMED)
+            self._rests.reset(slice(None))
             levels[levels == SUSPECTED], self.unfamiliar = NO_FAULT, ()
             if not levels.any():
                 return
@@ -68,25 +72,26 @@ class PeerDetector(Detector):
         levels, pinned, recent = levels[known], pinned[known], self._reference.recent(rounds)
         faulty = levels == CONFIRMED
         errors = self._errors(self._neighbours.model, recent, ~faulty)
-        latest = self._neighbours.add(errors, NEIGHBOUR_STRIDE, faulty)
+        latest = self._neighbours.add(errors.by_channel, NEIGHBOUR_STRIDE, faulty)
         linear, peers = self._measure_linear(rounds, faulty)
-        self._release_agreeing(latest, linear)
+        self._release_agreeing(latest, linear, may_expire=not taught)
         if taught:
             return
 
         model = self._suspicion.model
         if model and model is not self._neighbours.model:
             errors = self._errors(model, recent, ~faulty)
-        self._suspicion.add(errors, NEIGHBOUR_STRIDE)
+        self._suspicion.add(errors.by_sensor, NEIGHBOUR_STRIDE)
         explained = pinned | (
-            self._suspicion.explains(errors) & (model is not self._neighbours.model)
+            self._suspicion.explains(errors.by_sensor) & (model is not self._neighbours.model)
         )
-        present = ~np.isnan(latest)
-        self._confirm(linear, peers, explained, present)
-        self._suspect(pinned, present)
+        self._confirm(latest, linear, peers, explained)
+        self._suspect(pinned, present=~np.isnan(latest))
 
     def diagnose(self, sensor: int) -> Diagnosis:
         recent, sound = self._reference.recent(RECENT), self._sound()
+        if (column := self._rests.overdue(sensor)) is not None:
+            return reasons.resting(column, recent, self.registry.features)
         if self.levels.array[sensor] == CONFIRMED and self._faults.array["linear"][sensor]:
             scaling = self._linear.model.scaling
             peers = sound[scaling.owners] & ~np.isnan(scaling.z_scores(recent.values[-1:])[0])
@@ -108,19 +113,14 @@ class PeerDetector(Detector):
         self._reference.exclude(sensor, since)
 
     def accept(self, sensor: int) -> None:
-        if self._fitted:
-            self._neighbours.accept(sensor)
-            faulty = self.levels.array[: len(self._neighbours.bars())] == CONFIRMED
-            scaling, recent = self._linear.model.scaling, self._reference.recent(RECENT)
-            errors = self._linear.measure(recent, self._linear_peers(recent, faulty))[0]
-            self._linear.accept(errors, scaling.owners == sensor)
+        self._take_as_normal(sensor)
         self._suspicion.reset(sensor)
-        self._faults.reset(sensor)
-        super().accept(sensor)
+        self._rests.reset(self.registry.columns_of(sensor))
 
     def forget(self, sensor: int) -> None:
         self.accept(sensor)
-        self._neighbours.restart(sensor)
+        if self._fitted:
+            self._neighbours.restart(sensor)
         self._reference.exclude(sensor, MIN_SEQ)
         self._fitted = False
 
@@ -155,6 +155,7 @@ class PeerDetector(Detector):
             margin = self.settings.quarantine_margin * (1 + YOUTH / reference.age)
             self._neighbours.use(NeighbourModel(sample := reference.sample(), registry), margin)
             self._linear.use(LinearModel(sample, registry), margin)
+            self._rests.use(self._linear.model)
             self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
             self._fitted = True
         if refit or self._taught_is_new:
@@ -172,14 +173,16 @@ class PeerDetector(Detector):
         sensors = self._neighbours.model.scaling.sensors
         return NeighbourModel(Sample(values, spacing, sensors), self.registry)
 
-    def _errors(self, model: NeighbourModel, recent: Window, peers: Mask) -> Readings:
+    def _errors(self, model: NeighbourModel, recent: Window, peers: Mask) -> Errors:
         rows = slice((len(recent.seqs) - 1) % NEIGHBOUR_STRIDE, None, NEIGHBOUR_STRIDE)
         errors = model.errors(recent.values[rows], peers)
         current = recent.reported[:, : len(peers)].any(axis=0) & ~recent.labelled[rows, None]
-        return np.where(current | ~peers, errors, np.float32(np.nan))
+        errors.by_sensor[ignored := peers & ~current] = np.nan
+        errors.by_channel[ignored[:, model.scaling.owners]] = np.nan
+        return errors
 
     def _sound(self) -> Mask:
-        return np.asarray(self.levels.array[: len(self._neighbours.bars())] != CONFIRMED)
+        return np.asarray(self.levels.array[: self._neighbours.model.scaling.sensors] != CONFIRMED)
 
     def _linear_peers(self, recent: Window, faulty: Mask) -> Mask:
         scaling = self._linear.model.scaling
@@ -191,15 +194,16 @@ class PeerDetector(Detector):
         recent, scaling = self._reference.recent(LinearEvidence.SPAN), self._linear.model.scaling
         errors, ratios = self._linear.measure(recent, peers := self._linear_peers(recent, faulty))
         self._linear.follow(errors, rounds, peers)
+        self._rests.add(self._reference.recent(LinearEvidence.SPAN + 1), errors, rounds)
         return scaling.worst_by_sensor(ratios), peers
 
-    def _release_agreeing(self, latest: Reals, linear: Reals) -> None:
+    def _release_agreeing(self, latest: Reals, linear: Reals, may_expire: bool) -> None:
         levels, faults = self.levels.array, self._faults.array
+        scaling = self._neighbours.model.scaling
         for sensor in np.flatnonzero(levels[: len(latest)] == CONFIRMED).tolist():
             fault = faults[sensor]
-            if not fault["expires"]:  # it was found before a restart
-                fault["expires"] = self._expiry()
-            if np.isnan(latest[sensor]) and np.isfinite(self._neighbours.bars()[sensor]):
+            fault["found"] = fault["found"] or self._reference.rounds  # if that was not saved
+            if np.isnan(latest[sensor]) and scaling.measured[scaling.owners == sensor].any():
                 continue
             mean = self._neighbours.ratios()[sensor]
             fault["peak"] = max(fault["peak"], mean)
@@ -213,25 +217,26 @@ class PeerDetector(Detector):
                 self._neighbours.restart(sensor, np.nan_to_num(latest[sensor]))
                 self._suspicion.reset(sensor)
                 faults[sensor] = 0
-            elif self._reference.rounds >= fault["expires"]:
-                self.accept(sensor)
+            elif may_expire and self._has_expired(fault["found"]):
+                self._take_as_normal(sensor)
 
-    def _confirm(self, linear: Reals, peers: Mask, explained: Mask, present: Mask) -> None:
-        sound, ratios = self._sound(), self._neighbours.ratios()
+    def _confirm(self, latest: Reals, linear: Reals, peers: Mask, explained: Mask) -> None:
+        """`latest` and `linear` are each sensor's errors since the last check, in bars."""
+        sound, ratios, present = self._sound(), self._neighbours.ratios(), ~np.isnan(latest)
         room = MANY * present.sum() - (~sound & present).sum()
+        many_off = np.count_nonzero(sound & (np.fmax(ratios, latest) > 1)) > room
         if len(large := np.flatnonzero(sound & (ratios > 1))):
-            near = np.count_nonzero(sound & (ratios > NEAR_BAR)) - len(large)
-            site_changed = len(large) > room or near > MANY_NEAR * present.sum()
+            site_changed = many_off or many_near(ratios[sound & (ratios <= 1)], present.sum())
             abrupt = self._neighbours.abrupt(self._reference.recent(RECENT), sound)
             blamed = large[(abrupt & ~explained)[large] & (not site_changed)].tolist()
             self._neighbours.accept(np.setdiff1d(large, blamed).astype(np.int64))
-        elif (sound & (linear > 1)).any():
+        elif (sound & (linear > 1)).any() and not (many_off or self.unfamiliar):
             blamed = self._linear.isolate(self._reference.recent(RECENT), peers, room)
             blamed = [sensor for sensor in blamed if not explained[sensor]]
         else:
             return
         self.levels.array[blamed] = CONFIRMED
-        self._faults.array[blamed] = not len(large), 0, 0, self._expiry()
+        self._faults.array[blamed] = not len(large), 0, 0, self._reference.rounds
 
     def _suspect(self, pinned: Mask, present: Mask) -> None:
         levels = self.levels.array[: len(present)]
@@ -239,16 +244,33 @@ class PeerDetector(Detector):
         unusual = self._suspicion.unusual() & judged
         enough = (MANY / 2 if self.unfamiliar else MANY) * present.sum()
         many = unusual.sum() > max(enough, 1)
-        self.unfamiliar = (
-            (self.unfamiliar or tuple(np.flatnonzero(unusual).tolist())) if many else ()
-        )
-        suspects = self._suspicion.suspects(levels == SUSPECTED, judged) & ~pinned
+        if not many:
+            self.unfamiliar = ()
+        elif not self.unfamiliar:
+            self.unfamiliar = tuple(np.flatnonzero(unusual).tolist())
+            # Whoever was blamed just now was only the first to show it.
+            since = self._reference.rounds - self._faults.array["found"][: len(levels)]
+            for sensor in np.flatnonzero((levels == CONFIRMED) & (since <= RECENT)).tolist():
+                self.accept(sensor)
+        suspects = self._suspicion.suspects(levels == SUSPECTED, judged) | self._rests.suspects()
+        suspects &= ~pinned
         if self.unfamiliar:
             suspects &= levels == SUSPECTED
         levels[judged] = np.where(suspects, SUSPECTED, NO_FAULT)[judged]
 
-    def _expiry(self) -> int:
-        return self._reference.rounds + max(int(self._reference.age * MAX_FAULT_SHARE), MIN_AGE)
+    def _take_as_normal(self, sensor: int) -> None:
+        """End its fault, and raise its bars past its present errors. It may still be suspect."""
+        if self._fitted:
+            self._neighbours.accept(sensor)
+            scaling, recent = self._linear.model.scaling, self._reference.recent(RECENT)
+            errors = self._linear.measure(recent, self._linear_peers(recent, ~self._sound()))[0]
+            self._linear.accept(errors, scaling.owners == sensor)
+        self._faults.reset(sensor)
+        self.levels.reset(sensor)
+
+    def _has_expired(self, found: int) -> bool:
+        age_then = min(found, self._reference.age)
+        return self._reference.rounds - found >= max(age_then * MAX_FAULT_SHARE, MIN_AGE)
 
     def _tolerances(self, scaling: Scaling) -> Reals:
         features = map(self.registry.features.__getitem__, scaling.columns.tolist())

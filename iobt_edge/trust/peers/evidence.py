@@ -19,7 +19,12 @@ from iobt_edge.trust.peers.scaling import RESOLUTION, Scaling, mean_of_known, mo
 
 Tolerances = Callable[[Scaling], Reals]  # by channel, in deviations
 
-ODD = 1
+NEAR_BAR, MANY_NEAR = 0.7, 1 / 4  # of a bar, and of the sensors
+
+
+def many_near(ratios: Reals, sensors: int) -> bool:
+    """Whether so many other sensors are near their bars that one past its own is no outlier."""
+    return bool(np.count_nonzero(ratios > NEAR_BAR) > MANY_NEAR * sensors)
 
 
 class NeighbourEvidence:
@@ -32,48 +37,67 @@ class NeighbourEvidence:
 
     def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
         self._tolerances = tolerances
-        self._mean, self._level = registry.by_sensor(0.0), registry.by_sensor(0.0)
+        self._mean, self._level = registry.by_column(0.0), registry.by_column(0.0)
 
     def use(self, model: NeighbourModel, margin: float) -> None:
-        self._margin = margin
-        self.model, scaling = model, model.scaling
-        length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(model.held_out))
-        records = moving_means(model.held_out, length).max(axis=0)
-        self._records = np.where(scaling.worst_by_sensor(scaling.measured), records, np.inf)
-        self._tolerance = scaling.worst_by_sensor(self._tolerances(scaling))
+        self._margin, self._tolerance = margin, self._tolerances(model.scaling)
+        self.model, past = model, model.held_out.by_channel
+        length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(past))
+        records = moving_means(past, length).max(axis=0)
+        self._records = np.where(model.scaling.measured, records, np.inf)
 
     def bars(self) -> Reals:
-        """By sensor."""
-        level = self._level.array[: len(self._records)]
+        """By channel."""
+        level = self._level.array[self.model.scaling.columns]
         return np.asarray(self._margin * np.maximum(self._records, level) + self._tolerance)
 
     def add(self, errors: Readings, rounds_each: int, faulty: Mask) -> Reals:
-        """Returns each sensor's mean error in these frames, in bars; NaN if it was not checked."""
-        mean, level, bars = self._mean.array[: len(faulty)], self._level.array, self.bars()
+        """Returns each sensor's error in these frames, in bars; NaN if it was not checked."""
+        scaling, bars = self.model.scaling, self.bars()
+        mean, level = self._mean.array[scaling.columns], self._level.array[scaling.columns]
         latest, counts = mean_of_known(np.minimum(errors, self.MAX_BARS * bars))
         mean += (latest - mean) * (1 - (1 - rounds_each / self.SPAN) ** counts)
-        rates = ~faulty * counts * rounds_each / self.LEVEL_SPAN
-        level[: len(faulty)] += (mean - level[: len(faulty)]) * rates
-        return np.where(counts, latest / bars, np.nan)
+        level += (mean - level) * ~faulty[scaling.owners] * counts * rounds_each / self.LEVEL_SPAN
+        self._mean.array[scaling.columns], self._level.array[scaling.columns] = mean, level
+        checked = scaling.worst_by_sensor(counts) > 0
+        return np.where(checked, self._by_sensor(latest / bars), np.nan)
 
     def ratios(self) -> Reals:
-        return np.asarray(self._mean.array[: len(self._records)] / self.bars())
+        """By sensor, its mean error in bars."""
+        return self._by_sensor(self._ratios())
 
     def abrupt(self, recent: Window, peers: Mask) -> Mask:
-        """The sensors whose readings have lately jumped by most of their error."""
+        """The sensors with a channel past its bar whose readings jumped by most of its error."""
         scaling = self.model.scaling
-        steps = scaling.worst_by_sensor(scaling.abruptness(recent.values))
-        errors = mean_of_known(self.model.errors(recent.values[-16::2], peers))[0]
-        return np.asarray(steps >= self.ABRUPT * errors)
+        errors = mean_of_known(self.model.errors(recent.values[-16::2], peers).by_channel)[0]
+        jumped = scaling.abruptness(recent.values) >= self.ABRUPT * errors
+        return scaling.worst_by_sensor(jumped & (self._ratios() > 1)) > 0
 
     def accept(self, sensors: Indices | int) -> None:
         """Take their present errors as their level."""
-        self._level.array[sensors] = np.maximum(self._level.array, self._mean.array)[sensors]
+        columns = self._columns_of(sensors)
+        self._level.array[columns] = np.maximum(self._level.array, self._mean.array)[columns]
 
     def restart(self, sensor: int, ratio: float = 0.0) -> None:
-        """Take this many bars as its mean error."""
-        self._mean.array[sensor] = ratio and ratio * self.bars()[sensor]
+        """Take at most this many bars as its mean error."""
+        columns, ratios = self._columns_of(sensor), self._ratios()
+        worse = ratios[self.model.scaling.owners == sensor].clip(min=max(ratio, 1e-9))
+        self._mean.array[columns] *= ratio / worse
         self.accept(sensor)
+
+    def _ratios(self) -> Reals:
+        return np.asarray(self._mean.array[self.model.scaling.columns] / self.bars())
+
+    def _by_sensor(self, ratios: Reals) -> Reals:
+        """Midway between its channels' mean, which hides one bad channel, and their worst, which
+        grows with their number."""
+        scaling = self.model.scaling
+        counts = np.bincount(scaling.owners, scaling.measured, scaling.sensors).clip(min=1)
+        means = np.bincount(scaling.owners, ratios, scaling.sensors) / counts
+        return np.asarray((means + scaling.worst_by_sensor(ratios)) / 2)
+
+    def _columns_of(self, sensors: Indices | int) -> Indices:
+        return self.model.scaling.columns[np.isin(self.model.scaling.owners, sensors)]
 
 
 class LinearEvidence:
@@ -87,6 +111,7 @@ class LinearEvidence:
     # Errors that persist have had few independent chances to set a record, so it is multiplied by
     # up to this much, as their autocorrelation over that share of the past goes from 0 to 1.
     PERSISTENCE = 15
+    FEW = 1 / 8  # of a sensor's channels
 
     def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
         self._tolerances = tolerances
@@ -131,7 +156,8 @@ class LinearEvidence:
 
         One sensor's error leaks into the others' residuals. So the worst is left out and the rest
         are tested again, until they agree. Then each that was left out is tested against them.
-        One outside its past range is left to the other test, since a process event looks the same.
+        One outside its past range is left to the other test, since a process event looks the same;
+        but that would not move only a few of a sensor's many channels.
         """
         scaling, peers, blamed = self.model.scaling, peers.copy(), list[int]()
         steps = scaling.abruptness(recent.values[-2 * self.SPAN :])
@@ -146,11 +172,16 @@ class LinearEvidence:
             peers &= scaling.owners != blamed[-1]
             if len(blamed) > most or len(set(scaling.owners[peers])) < 2:
                 return []
+        others = scaling.worst_by_sensor(self.measure(recent, peers)[1] * peers)
+        if many_near(others, len(set(scaling.owners))):
+            return []
         extremes = mean_of_known(abs(scaling.z_scores(recent.values[-self.SPAN :])))[0]
         outside = scaling.worst_by_sensor(extremes > self._ranges) > 0
         if np.count_nonzero(np.delete(outside, blamed)) > 1:  # it would be extrapolating
             return []
-        confirmed = scaling.worst_by_sensor(failing()) * ~outside
+        failed = np.bincount(scaling.owners, failing() > 0, scaling.sensors)
+        few = failed <= self.FEW * np.bincount(scaling.owners, minlength=scaling.sensors)
+        confirmed = (failed > 0) & (few | ~outside)
         return [sensor for sensor in blamed if confirmed[sensor]]
 
     def accept(self, errors: Reals, channels: Mask) -> None:

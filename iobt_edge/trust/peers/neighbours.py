@@ -1,9 +1,11 @@
 """Predicts each sensor from the past frames in which the others read as they do now."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.kernels import Mask, Readings
 from iobt_edge.kernels.trust.neighbours import NEIGHBOURS, find_neighbours
 from iobt_edge.trust.peers.reference import Sample
 from iobt_edge.trust.peers.scaling import Scaling
@@ -11,6 +13,13 @@ from iobt_edge.trust.peers.scaling import Scaling
 MAX_CHANNELS, MAX_CHANNELS_EACH = 1000, 8  # of the site, and of a sensor
 HELD_OUT = 256  # frames that are cross-validated
 HELD_OUT_GAP = 1 / 16  # of the sample on each side of a held-out frame, that may not predict it
+
+
+class Errors(NamedTuple):
+    """Absolute errors in deviations, by frame first. NaN where nothing could be checked."""
+
+    by_sensor: Readings  # the mean of its channels'
+    by_channel: Readings
 
 
 class NeighbourModel:
@@ -24,8 +33,8 @@ class NeighbourModel:
         self._frames = np.ascontiguousarray(scaling.past[order].T)
         barred = abs(np.arange(0, size, stride)[:, None] - order) <= HELD_OUT_GAP * size
         rows, everyone = scaling.past[::stride].copy(), np.ones(scaling.sensors, np.bool_)
-        # By frame and sensor, its errors in the past; and the rounds from one to the next.
-        self.held_out = find_neighbours(self._frames, self._starts, rows, everyone, barred)[0]
+        # The errors of the past, and the rounds from one of their frames to the next.
+        self.held_out = self._errors(rows, everyone, barred)
         self.spacing = sample.spacing * stride
 
     def chance_errors(self) -> Readings:
@@ -43,16 +52,25 @@ class NeighbourModel:
             errors[:, sensors] = np.fmin.reduce(np.add.reduceat(differences, firsts, 2), 1) / sizes
         return errors
 
-    def errors(self, values: Readings, peers: Mask) -> Readings:
-        """By frame and sensor, its mean error in deviations; NaN if it cannot be checked."""
-        return self._find(values, peers)[0]
+    def errors(self, values: Readings, peers: Mask) -> Errors:
+        return self._errors(self.scaling.z_scores(values), peers)
 
     def expected(self, values: Readings, peers: Mask) -> Readings:
         """By frame and channel of the scaling, as z-scores."""
-        closest = self._find(values, peers)[1][:, self.scaling.owners]
-        return self._frames[np.arange(len(self._frames)), closest]
+        return self._find(self.scaling.z_scores(values), peers)[1]
 
-    def _find(self, values: Readings, peers: Mask) -> tuple[Readings, Indices]:
-        barred = np.zeros((len(values), self._frames.shape[1]), np.bool_)
-        rows = self.scaling.z_scores(values)
-        return find_neighbours(self._frames, self._starts, rows, peers, barred)
+    def _errors(self, rows: Readings, peers: Mask, barred: Mask | None = None) -> Errors:
+        by_sensor, expected = self._find(rows, peers, barred)
+        return Errors(by_sensor, abs(rows - expected))
+
+    def _find(
+        self, rows: Readings, peers: Mask, barred: Mask | None = None
+    ) -> tuple[Readings, Readings]:
+        """Each sensor's errors, and what is expected of each channel."""
+        if barred is None:
+            barred = np.zeros((len(rows), self._frames.shape[1]), np.bool_)
+        errors, closest = find_neighbours(self._frames, self._starts, rows, peers, barred)
+        owners = self.scaling.owners
+        expected = self._frames[np.arange(len(owners)), closest[:, owners]]
+        expected[np.isnan(errors)[:, owners]] = np.nan
+        return errors, expected

@@ -47,6 +47,14 @@ def diagnose(
     return Diagnosis(column, kind, reason, int(recent.seqs[onset]), float(recent.times[onset]))
 
 
+def resting(column: int, recent: Window, names: Sequence[str]) -> Diagnosis:
+    values = recent.values[:, column]
+    onset = int(np.flatnonzero(np.r_[True, values != values[-1]])[-1])
+    reason = f"{names[column]} stays at {values[-1]:.6g}; expected it to follow the other sensors"
+    since = int(recent.seqs[onset]), float(recent.times[onset])
+    return Diagnosis(column, FaultKind.STUCK, reason, *since)
+
+
 def closest_peers(scaling: Scaling) -> dict[int, list[int]]:
     """By sensor, the few that correlate closely with it."""
     peers, correlations = {}, _correlations(scaling)
@@ -69,8 +77,8 @@ def checkability(
     neighbours: NeighbourEvidence, linear: LinearEvidence, registry: FeatureRegistry
 ) -> list[Checkability]:
     scaling, peers = neighbours.model.scaling, closest_peers(linear.model.scaling)
-    typical = mean_of_known(neighbours.model.held_out)[0][scaling.owners] * scaling.deviations
-    bars = neighbours.bars()[scaling.owners] * scaling.deviations
+    typical = mean_of_known(neighbours.model.held_out.by_channel)[0] * scaling.deviations
+    bars = neighbours.bars() * scaling.deviations
     found = dict(zip(scaling.columns.tolist(), zip(typical, bars, strict=True), strict=True))
     scaling = linear.model.scaling
     bars, typical = np.multiply(linear.bars(scaling.owners >= 0), scaling.deviations)

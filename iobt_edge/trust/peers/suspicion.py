@@ -27,7 +27,7 @@ class Suspicion:
 
         So is every sensor if the model is not of `taught` frames.
         """
-        self.model, logs = model, np.log(model.held_out + RESOLUTION)
+        self.model, logs = model, np.log(model.held_out.by_sensor + RESOLUTION)
         self._usual, counts = mean_of_known(logs)
         self._checked = counts > 0
         by_chance = mean_of_known(np.log(model.chance_errors() + RESOLUTION))[0]

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
-from iobt_edge.daemon.problems import GROSS_FAULTS, PROBLEM_STATES
+from iobt_edge.daemon.problems import PROBLEM_STATES
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.protocol import Kind
 from iobt_edge.settings import Settings
@@ -30,7 +30,7 @@ REASON = "{{ {'reason': value_json.get('reason')} | to_json }}"
 PROBLEM = (
     "{% if not value %}None"
     f"{{% elif value_json.state in {[state.value for state in PROBLEM_STATES]} %}}ON"
-    f"{{% elif value_json.get('fault') in {[kind.value for kind in GROSS_FAULTS]} %}}ON"
+    "{% elif value_json.get('confirmed') %}ON"
     "{% else %}OFF{% endif %}"
 )
 SENSOR_ATTRIBUTES = (  # Home Assistant drops an attribute that is called "state"

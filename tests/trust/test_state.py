@@ -3,8 +3,6 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.kernels.trust.state import (
-    ABSENT,
-    PROBATION,
     QUARANTINE,
     QUARANTINED,
     TRUSTED,
@@ -14,8 +12,8 @@ from iobt_edge.protocol import Decision
 from iobt_edge.trust.state import TRANSITIONS
 
 
-def test_only_probation_or_an_operator_leads_out_of_quarantine():
-    assert set(TRANSITIONS[QUARANTINED, :QUARANTINE]) == {QUARANTINED, PROBATION, ABSENT}
+def test_only_an_operator_takes_a_sensor_from_quarantine_straight_to_trust():
+    assert TRUSTED not in TRANSITIONS[QUARANTINED, :QUARANTINE]
     assert TRANSITIONS[QUARANTINED, VOUCH] == TRUSTED
 
 

@@ -1,0 +1,93 @@
+"""How a quarantine ends."""
+
+import numpy as np
+import pytest
+
+from iobt_edge.events import Selection
+from tests.support.recordings import play, taught_until
+from tests.trust.sites import ONSET, TAUGHT, first, memory_of, rate, run, site
+
+RESUMED = ONSET + 200  # when labels come again, after the fault has been found
+
+
+def labelled_again(truth, until):
+    labels = taught_until(truth, until)
+    labels[TAUGHT:RESUMED] = [None] * (RESUMED - TAUGHT)
+    return labels
+
+
+@pytest.mark.parametrize("lasted", [200, 500])
+def test_a_mended_sensor_is_trusted_within_100_frames_however_long_it_was_out(lasted):
+    def back(rng):
+        truth, columns = site(rng, ONSET + lasted + 100)
+        columns["best.x"][ONSET : ONSET + lasted] += 5
+        outcome = run(columns, truth)
+        return outcome.states("best")[-3:] == ["quarantined", "probation", "trusted"]
+
+    assert rate(back) >= 0.9
+
+
+def test_an_error_that_lasts_half_the_sites_age_is_only_a_suspicion():
+    def demoted(rng):
+        truth, columns = site(rng, 2100)
+        columns["best.x"][ONSET:] += 5
+        outcome = run(columns, truth)
+        *_, caught, last = outcome.changes("best")
+        states = caught.state, last.state, last.confirmed
+        right = outcome.accuracy(truth, slice(-100, None)) > 0.95
+        return states == ("quarantined", "suspect", False) and last.time > 1.5 * ONSET and right
+
+    assert rate(demoted) >= 0.9
+
+
+def test_a_fault_keeps_its_reason_through_a_spell_of_error_codes():
+    def kept(rng):
+        _, columns = site(rng, 1700)
+        columns["best.x"][ONSET:] += 5
+        columns["best.x"][1400:1600] = -9999
+        change = run(columns).changes("best")[-1]
+        assert "nan" not in change.reason
+        return (change.state, change.kind) == ("quarantined", "offset")
+
+    assert rate(kept) >= 0.9
+
+
+def test_a_sensor_that_keeps_dropping_out_does_not_make_the_ensemble_thrash():
+    truth, columns = site(np.random.default_rng(0), 9000)
+    rows = np.arange(9000)
+    columns["best.x"][(rows > ONSET) & (rows % 250 < 100)] = np.nan
+    outcome = play(columns, taught_until(truth, TAUGHT))
+    uses = [
+        any("best" in member.sensors for member in selection.members)
+        for selection in outcome.of(Selection)
+        if selection.time > ONSET
+    ]
+    assert 1 <= np.count_nonzero(np.diff([True, *uses])) <= 10  # of 60 comings and goings
+    assert outcome.accuracy(truth, slice(3000, None)) > 0.98
+
+
+@pytest.mark.parametrize("change", [lambda x: x + 4, lambda x: 1.8 * x + 32])
+def test_a_sensor_recalibrated_for_good_is_relearned_from_new_labels(change):
+    def relearned(rng):
+        truth, columns = site(rng, 2300)
+        columns["best.x"][ONSET:] = change(columns["best.x"][ONSET:])
+        for name in "bcde":
+            columns[f"{name}.x"][2200:] = np.nan
+        outcome = play(columns, labelled_again(truth, 2200), members=3)
+        last = outcome.changes("best")[-1]
+        right = outcome.accuracy(truth, slice(2230, None)) > 0.98
+        return last.state == "trusted" and "relearned" in last.reason and right
+
+    assert rate(relearned) >= 0.9
+
+
+def test_labels_do_not_readmit_a_sensor_that_is_still_noisy():
+    def kept_out(rng):
+        truth, columns = site(rng, 2300)
+        columns["best.x"][ONSET:] += 5 * rng.standard_normal(2300 - ONSET)
+        outcome = play(columns, labelled_again(truth, 2300), members=3)
+        last = outcome.changes("best")[-1]
+        unlearned = np.isnan(memory_of(outcome)[-500:, 0]).all()
+        return last == first(outcome, "best", "quarantined") and unlearned
+
+    assert rate(kept_out) >= 0.9

@@ -127,5 +127,7 @@ def test_a_lower_limit_neither_evicts_nor_keeps_out_what_was_taught():
         site.engine.observe("e", {"x": 1})
     assert site.run(20, "bcd") >= 0.9
     site.engine.forget("b", site.time)
+    for other in "cd":  # or their last readings would be held, and vote, for a few frames more
+        site.engine.lose(other)
     site.engine.relearn("default", [e for e in site.journal if isinstance(e, Examples)])
     assert site.run(20, "b") >= 0.9

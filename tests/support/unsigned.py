@@ -49,6 +49,7 @@ def flood(gateway, rng):
 def offset_readings(gateway, rng):
     offset = rng.choice([-5, 1, 5])
     gateway.faults[rng.choice(list(NOISE))] = lambda level: level + offset
+    gateway.live(rng.choice([0, 200, 200]), doors=DOORS)  # it is flagged only while unlabelled
     gateway.live(720, labels=True, doors=DOORS)
 
 
@@ -75,7 +76,7 @@ def recovery_trial(folder, seed):
     for _ in range(2):
         gateway.save()
         gateway.ahead += 10
-    gateway.live(600, doors=DOORS)
+    gateway.live(1500, doors=DOORS)  # a quarantine lasts for at most half the site's age
     taught, start = gateway.accuracy(doors=DOORS), gateway.unix_now + 0.5
     gateway.show("shut")
     for step in rng.choices(STEPS, k=4):

@@ -20,6 +20,18 @@ from iobt_edge.store.recovery import open_store
 
 FILE_OPERATIONS = {"open", "os.remove", "os.rename", "os.utime", "sqlite3.connect"}
 READ_ONLY = ("SELECT", "CREATE TEMP", "--")  # the last marks one that SQLite runs within another
+READ_ONLY += tuple(
+    f"PRAGMA {name}"
+    for name in [
+        "application_id",
+        "cache_size",
+        "foreign_keys",
+        "integrity_check",
+        "secure_delete",
+        "synchronous",
+        "temp_store",
+    ]
+)
 FINISHED, FAILED, NOT_REACHED = 0, 10, 11  # exit statuses
 
 

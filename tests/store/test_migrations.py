@@ -76,6 +76,10 @@ def file_names(folder):
     return {path.name for path in folder.iterdir()}
 
 
+def every_byte(folder):
+    return frozenset((path.name, path.read_bytes()) for path in folder.iterdir())
+
+
 def contents(folder):
     """The bytes of each database and log. A -shm file is only an index, which readers rebuild."""
     return {path: path.read_bytes() for path in [*folder.rglob("*.db"), *folder.glob("*-wal")]}
@@ -230,11 +234,12 @@ def test_an_upgrade_that_is_interrupted_at_any_step_loses_nothing(
     assert list(outcomes.values()).count(status) > 30
 
     old, new = rows_in(folder / "state.db"), rows_once_opened(folder)
-    for step in outcomes:
-        interrupted = tmp_path / "steps" / str(step)
-        assert rows_once_opened(interrupted) == new, step
-        assert rows_in(interrupted / OLD_COPY) == old, step
-        assert file_names(interrupted) == file_names(folder), step
+    results = [tmp_path / "steps" / str(step) for step in outcomes]
+    distinct = {every_byte(result): result for result in results}  # most steps leave the same files
+    for interrupted in distinct.values():
+        assert rows_once_opened(interrupted) == new, interrupted
+        assert rows_in(interrupted / OLD_COPY) == old, interrupted
+        assert file_names(interrupted) == file_names(folder), interrupted
 
 
 def test_a_newer_format_is_refused_by_commands_that_only_read(folder, tmp_path, capsys):

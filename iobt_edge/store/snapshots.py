@@ -95,12 +95,13 @@ def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dic
         # If the store's counters were reset since, the snapshot's seqs would clash with new frames.
         seq_shift = -then.seq if then.seq > now.seq else 0
         until = then.seq + seq_shift
-        # A fault that was open then, and has been cleared since, no longer hides its own readings.
-        still_open = {mask.sensor for mask in fault_masks(store.sensor_records(), until)}
-        cleared = [record for record in old.sensor_records() if record.name not in still_open]
+        # An open fault hides its own readings. One that was open then and has ended needs a mask,
+        # even if its sensor has another fault now.
+        records, open_now = old.sensor_records(), set(fault_masks(store.sensor_records(), until))
+        ended = [mask for mask in fault_masks(records, until) if mask not in open_now]
         for task in tasks:
             store.journal.copy(old.journal, task, until, seq_shift, -then.reading_version - 1)
-            for mask in fault_masks(cleared, until):
+            for mask in ended:
                 store.journal.marks.mask(task, replace(mask, since=mask.since + seq_shift))
     counts = store.journal.counts()
     return {task: counts.get(task, 0) for task in tasks}

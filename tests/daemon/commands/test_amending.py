@@ -139,8 +139,32 @@ def test_a_relearning_that_forged_messages_caused_is_undone(tmp_path, remedy):
         gateway.command("take-back", start=start, end="now", sent="--sent" in remedy)
     assert (gateway.stored(), gateway.stored("other")) == taught
     assert {line.distrusted for _, line in gateway.live(400)} == {()}
-    assert any("best" in member["sensors"] for member in gateway.command("members")["members"])
+    assert members_use(gateway, "best")
     assert gateway.restarted(politely=False).accuracy() == 1
+
+
+def members_use(gateway, sensor):
+    return any(sensor in member["sensors"] for member in gateway.command("members")["members"])
+
+
+def stick(gateway, frames):
+    gateway.faults["best"] = lambda _: 1.5
+    gateway.live(frames, doors=THREE)
+    assert gateway.state("best")["state"] == "quarantined"
+
+
+def test_a_restore_masks_a_fault_that_has_ended_though_its_sensor_has_another(gateway):
+    gateway.faults["best"] = lambda _: 1.5
+    gateway.live(100, labels=True, doors=THREE)
+    name = gateway.command("snapshot")["name"]
+    gateway.faults.clear()
+    gateway.live(100, doors=THREE)
+    gateway.save()
+    masked = gateway.stored()
+    assert "best.level" not in masked[301][1]
+    stick(gateway, 100)
+    gateway.command("restore", name=name)
+    assert gateway.stored() == masked
 
 
 def test_a_sensor_that_only_the_journal_knows_can_be_forgotten(gateway):
@@ -225,7 +249,7 @@ def test_a_quarantine_drops_members_at_once_and_a_release_ends_it(gateway):
     assert gateway.live(600)[-1][1].distrusted == ("best",)
     assert gateway.command("release", sensor="best")["state"] == "trusted"
     gateway.live(30)
-    assert any("best" in member["sensors"] for member in gateway.command("members")["members"])
+    assert members_use(gateway, "best")
 
 
 def test_a_released_sensor_that_still_lies_is_caught_again(gateway):

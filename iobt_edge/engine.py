@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from types import MappingProxyType
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -257,6 +258,15 @@ class Engine:
     def relearn_sensor(self, sensor: str) -> None:
         """Have trust learn a sensor afresh. What it taught, and an operator's decision, stay."""
         self._site.trust.relearn(self._registry.find(sensor).number)
+
+    def roll_back_trust(self, earlier: Checkpoint) -> None:
+        """Take back what faults since a checkpoint have cost: backoff, and readings before it.
+
+        A sensor that reads wrong now stays flagged until the checks see it read right.
+        """
+        records = {unquote(record.name): record for record in earlier.sensors or ()}
+        for name, entry in self._registry.entries.items():
+            self._site.trust.states.roll_back(entry.number, records.get(name), earlier.seq)
 
     def passing_sensors(self) -> list[str]:
         """Sensors that were heard only briefly and that no member uses, longest silent first."""

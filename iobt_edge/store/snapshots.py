@@ -14,6 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from iobt_edge.journal import Checkpoint
 from iobt_edge.protocol import Refusal
 from iobt_edge.store.store import Store, fault_masks
 
@@ -84,8 +85,13 @@ class Snapshots:
         return snapshots[-1]
 
 
-def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dict[str, int]:
-    """Give these tasks the snapshot's examples and marks. Returns how many examples each has."""
+class Copied(NamedTuple):
+    frames: dict[str, int]  # the examples that each task now has
+    checkpoint: Checkpoint  # the snapshot's sensor records, and the frame after its examples
+
+
+def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> Copied:
+    """Give these tasks the snapshot's examples and marks."""
     with closing(Store.frozen(snapshot.path)) as old:
         try:
             old.verify()
@@ -104,7 +110,7 @@ def copy_examples(snapshot: Snapshot, tasks: Sequence[str], store: Store) -> dic
             for mask in ended:
                 store.journal.marks.mask(task, replace(mask, since=mask.since + seq_shift))
     counts = store.journal.counts()
-    return {task: counts.get(task, 0) for task in tasks}
+    return Copied({task: counts.get(task, 0) for task in tasks}, Checkpoint(until, sensors=records))
 
 
 def next_due(snapshots: Sequence[Snapshot]) -> float:

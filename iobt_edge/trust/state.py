@@ -188,6 +188,22 @@ class SensorStateMachine:
         self._transition(sensor, QUARANTINE if record["fault"] else VOUCH, seq)
         return self._publish(sensor, time, lost=False)
 
+    def roll_back(self, sensor: int, earlier: SensorRecord | None, seq: int) -> None:
+        """Forgive the failures since frame `seq`, when the sensor had the `earlier` record.
+
+        A fault that was found since then stays open, but hides no reading before that frame.
+        """
+        record, fault = self.table[sensor], self.faults.get(sensor)
+        if record["failures"] > (failures := earlier.failures if earlier else 0):
+            record["failures"] = failures
+            record["probation"] = min(record["probation"], PROBATION_FRAMES * bool(fault))
+        known_onset = earlier.onset if earlier and earlier.fault is not None else None
+        if fault and fault.hidden and fault.onset < seq and fault.onset != known_onset:
+            self.mask_ops.append(MaskOp(MaskKind.RESTORE, sensor, seq))
+            del self.faults[sensor]
+            self._open(sensor, replace(fault, onset=seq))
+        self.revision += 1
+
     def save(self, sensor: int, offset: float) -> SensorRecord | None:
         """With `offset` added to each time. None for one that was never trusted or flagged."""
         record, change = self.table[sensor], self._published.array[sensor]

@@ -184,8 +184,8 @@ def test_replay_adds_to_an_old_folder(folder):
 def test_an_old_snapshot_is_restored_with_its_marks_and_is_not_changed(folder):
     before, snapshots = contents(folder / "snapshots"), Snapshots(folder)
     with closing(open_store(folder)) as store:
-        assert copy_examples(snapshots.find("1"), ["default"], store) == {"default": 100}
-        assert copy_examples(snapshots.find("2"), ["default"], store) == {"default": 430}
+        assert copy_examples(snapshots.find("1"), ["default"], store).frames == {"default": 100}
+        assert copy_examples(snapshots.find("2"), ["default"], store).frames == {"default": 430}
         assert store.journal.sizes() == {"default": 450}  # 20 are taken back
         assert sum(map(len, store.journal.read("default", None))) == 330  # 100 are contradicted
     assert contents(folder / "snapshots") == before

@@ -101,8 +101,10 @@ async def restore(node: CommandRunner, args: schema.SnapshotArgs) -> Json:
     undo = await node.writer.undo_snapshot(keep=snapshot.path)
     for task in tasks:
         node.engine.task(task).stop_label()
-    frames = await node.writer.amend(lambda store: copy_examples(snapshot, tasks, store), tasks)
-    return {"restored": name, "frames": frames, "undo": undo}
+    copied = await node.writer.amend(lambda store: copy_examples(snapshot, tasks, store), tasks)
+    node.engine.roll_back_trust(copied.checkpoint)
+    await node.writer.flush()
+    return {"restored": name, "frames": copied.frames, "undo": undo}
 
 
 async def _amend(node: CommandRunner, task: Task, change: Callable[[Store], int]) -> Json:

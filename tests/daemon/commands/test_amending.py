@@ -153,6 +153,34 @@ def stick(gateway, frames):
     assert gateway.state("best")["state"] == "quarantined"
 
 
+def test_a_restore_takes_back_the_backoff_of_later_faults(gateway):
+    name = gateway.command("snapshot")["name"]
+    for _ in range(5):
+        gateway.faults["best"] = lambda _: -9999  # an error code
+        gateway.live(10, doors=THREE)
+        gateway.faults.clear()
+        gateway.live(40, doors=THREE)
+    assert gateway.state("best")["state"] == "probation"
+    gateway.command("restore", name=name)
+    gateway.live(20, doors=THREE)
+    assert (gateway.state("best")["trust"], members_use(gateway, "best")) == (1, True)
+
+
+def test_a_fault_that_is_open_at_a_restore_hides_no_restored_reading_and_ends_soon(gateway):
+    gateway.faults["best"] = lambda _: 1.5  # so that the onset is before the snapshot
+    gateway.live(3, labels=True)
+    name, taught = gateway.command("snapshot")["name"], gateway.stored()
+    for _ in range(5):
+        stick(gateway, 80)
+        gateway.command("restore", name=name)
+        gateway.live(2, doors=THREE)
+        assert gateway.state("best")["state"] == "quarantined"  # as it is still stuck
+    gateway.faults.clear()
+    gateway.live(70, doors=THREE)
+    gateway.save()
+    assert (gateway.stored(), members_use(gateway, "best")) == (taught, True)
+
+
 def test_a_restore_masks_a_fault_that_has_ended_though_its_sensor_has_another(gateway):
     gateway.faults["best"] = lambda _: 1.5
     gateway.live(100, labels=True, doors=THREE)

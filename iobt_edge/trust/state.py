@@ -301,7 +301,10 @@ class SensorStateMachine:
         record, fault = self.table[sensor], self.faults.get(sensor)
         state, onset, feature, kind = PUBLISHED[record["state"]][0], None, None, None
         if state is State.ABSENT:
-            reason = "reported offline" if lost else "silent for well past its usual interval"
+            reason = "silent for well past its usual interval"
+            if self._registry.max_silence[sensor]:
+                reason = "it withdrew its last value, or did not renew it in time"
+            reason = "reported offline" if lost else reason
         elif fault and not record["overruled"]:
             onset, feature, kind = fault.onset_time, fault.feature, fault.kind
             reason = f"{fault.reason}; for the last {_describe_span(time - onset)}"

@@ -110,6 +110,13 @@ def test_a_sensor_whose_only_value_is_void_is_absent_until_it_has_another(home):
     assert (home.run(2).prediction, home.state()) == ("shut", "trusted")
 
 
+def test_a_sensor_that_withdraws_its_value_is_not_said_to_be_silent(home):
+    home.engine.observe("door", {"gap": np.nan}, mode=ON_CHANGE)
+    home.run(1)
+    ((change, _),) = home.engine.sensors()
+    assert change.reason.startswith("it withdrew its last value")
+
+
 def test_while_we_are_cut_off_a_prediction_from_held_values_says_so(home):
     before, during, after = home.run(3), home.run(5000, outage=True), home.run(1)
     assert before.prediction == during.prediction == "open"

@@ -81,7 +81,9 @@ def track_regularity(
         if np.isnan(value):
             continue
         if interval > 0 and abs(silence - interval) <= JITTER * interval + 1:
-            gain = REPEAT_SCORE if value == past["value"] else 1
+            # A switch that flips is a report on change, however steady its pace.
+            flipped = min(value, past["value"]) == 0 and max(value, past["value"]) == 1
+            gain = REPEAT_SCORE if value == past["value"] else int(not flipped)
             past["score"] = min(past["score"] + gain, 2 * REGULAR)
         elif overdue or past["score"] < REPEAT_SCORE:
             past["interval"], past["score"] = silence if silence > 0 else 0, 0

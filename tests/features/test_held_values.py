@@ -148,6 +148,12 @@ def test_a_regular_channel_that_stops_is_dropped_alone(home, values, restart):
     assert home.has("node.probe")
 
 
+def test_a_switch_that_was_toggled_at_a_steady_pace_is_held(home):
+    report_each_minute(home, [0, 1] * 20)  # as when someone teaches with it
+    home.run(500)
+    assert home.has("node.probe")
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_channel_that_reports_at_random_is_held(home, seed):
     for value, gap in enumerate(np.random.default_rng(seed).integers(2, 40, 30)):

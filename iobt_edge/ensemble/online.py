@@ -161,7 +161,8 @@ class OnlineEnsemble:
 
     def refit_if_due(self) -> list[MembersChanged]:
         check = self._schedule.take_drift_check() and not self._refit
-        if check and find_drift(self.memory, self.ensemble.held_out, self.ensemble.tolerance):
+        fit = self.ensemble.held_out, self.ensemble.tolerance, bool(self.settings.label_from)
+        if check and find_drift(self.memory, *fit):
             self._schedule.make_due()
         if self._background or not (refit := self.take_refit()):
             return []

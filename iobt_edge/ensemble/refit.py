@@ -101,7 +101,8 @@ class Refitter:
 
     def refit(self, old: Ensemble, offer: Availability, settings: TaskSettings) -> RefitResult:
         memory, members, shortlister = self._memory, old.members, self._shortlister
-        drifts = find_drift(memory, old.held_out, old.tolerance) if members else []
+        from_sensor = bool(settings.label_from)
+        drifts = find_drift(memory, old.held_out, old.tolerance, from_sensor) if members else []
         if len(stale := contradicted(memory, drifts, old.columns)):
             memory.forget(stale)
             members = []

@@ -20,6 +20,8 @@ EACH_WAY = 16  # of those, at least
 SWAP_ODDS = 2  # wrong guesses that a right one cancels
 ONE_WAY_EVIDENCE, ONE_WAY_ODDS, ONE_WAY_RUNS = 64, 6, 3  # when one class only has a new name
 ONE_WAY_MISSED = 0.75  # of the frames with that name
+# Examples for which labels from a sensor must disagree, so that a fault in it is found first.
+SENSOR_EVIDENCE = 256
 REACH = 1.5  # how far a contradiction extends, in gaps between the contradicting frames
 WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames go too
 
@@ -30,9 +32,11 @@ class LabelDrift(NamedTuple):
     local: bool  # only frames near those are in doubt
 
 
-def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[LabelDrift]:
+def find_drift(
+    memory: Memory, held_out: Readings, tolerance: float, from_sensor: bool
+) -> list[LabelDrift]:
     """What recent labels contradict. `held_out` is the vote on each slot by trees that lack it."""
-    recent = memory.latest(WINDOW)
+    recent, shortest = memory.latest(WINDOW), SENSOR_EVIDENCE * from_sensor
     guesses, targets = memory.guesses[recent], memory.targets[recent]
     wrong = np.abs(guesses - targets) > tolerance
     if wrong.sum() < EVIDENCE:
@@ -40,7 +44,9 @@ def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[Lab
     if not memory.classification:
         evidence, length = _lead(wrong, ~wrong, SWAP_ODDS)
         newer = recent[-length:][wrong[-length:]]
-        rescaled = evidence >= EVIDENCE and _in_step(memory, newer[:EVIDENCE])
+        rescaled = (
+            evidence >= EVIDENCE and length >= shortest and _in_step(memory, newer[:EVIDENCE])
+        )
         return [LabelDrift(memory.before(recent[-length]), newer, local=True)] if rescaled else []
 
     found = []
@@ -60,6 +66,8 @@ def find_drift(memory: Memory, held_out: Readings, tolerance: float) -> list[Lab
             missed = there[-length:].sum() / max(named.sum(), 1)
             if evidence < ONE_WAY_EVIDENCE or runs < ONE_WAY_RUNS or missed < ONE_WAY_MISSED:
                 continue
+        if length < shortest:
+            continue
         old = memory.before(recent[-length])
         earlier = held_out[old[memory.targets[old] == now]]
         if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart

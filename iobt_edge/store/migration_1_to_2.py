@@ -182,6 +182,7 @@ def _converted_arrays(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     return {
         "features": old["features"],
         "features/channel_checks": checks,
+        "features/latest": checks["passed"].copy(),
         "features/reference": old["reference"][:, : len(seqs)],
         "sensors": old["sensors"],
         "sensors/faults": np.zeros(len(old["sensors"]), FAULT),

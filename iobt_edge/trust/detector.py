@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.events import Checkability
-from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.protocol import FaultKind
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.label_evidence import TestedChannel
+from iobt_edge.trust.label_evidence import Taught, TestedChannel
 
 # Keys are "<axis>/<name>". The first axis is by "features" or "sensors", or is "site".
 Arrays = Mapping[str, NDArray[Any]]
@@ -62,8 +61,8 @@ class Detector(ABC):
     def diagnose(self, sensor: int) -> Diagnosis:
         """What is wrong with a sensor whose level the last check changed."""
 
-    def teach(self, frames: Frames) -> None:
-        """These frames, oldest first, are now the sample of all that has been labelled."""
+    def teach(self, frames: Taught) -> None:
+        """These frames are now the sample of all that has been labelled."""
 
     def exclude(self, sensor: int, since: int) -> None:
         """A sensor has been faulty from this frame on, so unlearn its readings."""

@@ -6,9 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from iobt_edge.features.availability import MaskOp
-from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
-from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.trust.neighbours import MAX_FRAMES
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.masks import SensorMasks
@@ -24,6 +23,14 @@ TEST_EXAMPLES = 512  # in a recalibration test; enough time for a technician to 
 MIN_SKILL = 0.5  # at predicting its closest peer, or the labels, that shows a channel works
 REQUIRED_CREDIT = 4  # tests in a row, if it predicts only the labels, as a replay also can
 MAX_DRIFT = 0.3  # of its scatter: a larger shift from the earlier examples to the later is drift
+
+
+class Taught(NamedTuple):
+    """A sample of the labelled frames, oldest first."""
+
+    seqs: Indices
+    values: Readings
+    classes: Indices  # numbered across the tasks; a task of numbers counts as one class
 
 
 class OpenFault(Protocol):
@@ -72,16 +79,21 @@ class LabelEvidence:
         explained, self._explained = self._explained, set()
         return explained
 
-    def take_sample(self, seq: int) -> Frames | None:
-        """The labelled frames of all tasks, oldest first, if they have changed enough."""
+    def take_sample(self, seq: int) -> Taught | None:
+        """The labelled frames of all tasks, if they have changed enough."""
         if self._sample_due is None or seq < self._sample_due:
             return None
         self._sample_due, self._sampled_at, width = None, seq, len(self._registry.features)
-        parts = [memory.examples().frames for memory in self._memories]
-        seqs, places = np.unique(np.concatenate([part.seqs for part in parts]), return_index=True)
-        values = np.vstack([pad_columns(part.values, width, np.nan)[:, :width] for part in parts])
-        frames = Frames(seqs, seqs, seqs.astype(float), values[places])
-        return frames[:: -(-len(seqs) // MAX_FRAMES) or 1]
+        parts = [memory.examples() for memory in self._memories]
+        seqs = np.concatenate([part.frames.seqs for part in parts])
+        places = np.unique(seqs, return_index=True)[1]
+        places = places[:: -(-len(places) // MAX_FRAMES) or 1]
+        values = [pad_columns(part.frames.values, width, np.nan)[:, :width] for part in parts]
+        classes = [
+            task + len(parts) * (part.targets * (not self._numeric[task])).astype(np.int64)
+            for task, part in enumerate(parts)
+        ]
+        return Taught(seqs[places], np.vstack(values)[places], np.concatenate(classes)[places])
 
     def start_again(self, task: int, memory: Memory) -> None:
         self._memories[task] = self._memories[task].emptied(self._rng)

@@ -198,7 +198,7 @@ class SensorStateMachine:
             record["failures"] = failures
             record["probation"] = min(record["probation"], PROBATION_FRAMES * bool(fault))
         known_onset = earlier.onset if earlier and earlier.fault is not None else None
-        if fault and fault.hidden and fault.onset < seq and fault.onset != known_onset:
+        if fault and fault.confirmed and fault.onset < seq and fault.onset != known_onset:
             self.mask_ops.append(MaskOp(MaskKind.RESTORE, sensor, seq))
             del self.faults[sensor]
             self._open(sensor, replace(fault, onset=seq))

@@ -7,7 +7,7 @@ from iobt_edge.settings import EngineSettings
 from tests.support.recordings import classes_in_runs, play, taught_until, telling
 
 SEEDS = range(20)
-TAUGHT, ONSET, ROWS = 600, 1200, 1600
+TAUGHT, ONSET, ROWS = 600, 1210, 1600
 SETTLED = slice(ONSET + 250, None)
 
 

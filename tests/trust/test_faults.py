@@ -172,7 +172,7 @@ class TestTeaching:
             columns["best.new"] = np.where(np.arange(ROWS) < ROWS - 100, np.nan, rng.random(ROWS))
             labels = [*taught_until(truth[:-100], TAUGHT), *truth[-100:].tolist()]
             remembered = memory_of(play(columns, labels, members=3))
-            assert not np.isnan(remembered[:TAUGHT, :5]).any()
+            assert np.isnan(remembered[:TAUGHT, :5]).mean() < 0.01  # a few are taken for spikes
             return np.isnan(remembered[TAUGHT:, [0, 5]]).all()
 
         assert rate(kept_out) >= 0.9

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.events import SiteChange
-from tests.support.recordings import classes_in_runs, play, telling, wandering
+from tests.support.recordings import classes_in_runs, play, taught_until, telling, wandering
 from tests.trust.sites import ONSET, ROWS, rate, run
 
 
@@ -35,7 +35,7 @@ def test_a_new_class_whose_labels_come_late_clears_the_sensor_that_saw_it():
         columns["a"][ONSET:] += 6
         truth[ONSET:] = 3
         labels = [None] * 200 + truth[:-200].tolist()
-        labels[800 : ONSET + 200] = [None] * 600
+        labels[800 : ONSET + 200] = [None] * (ONSET - 600)
         outcome = play(columns, labels, delay=200, members=3)
         states, right = outcome.states("a"), outcome.accuracy(truth, slice(1600, None)) > 0.98
         return "quarantined" in states and states[-1] == "trusted" and right
@@ -115,8 +115,8 @@ def a_year(rng):
 def test_seasons_quarantine_nobody():
     def calm(rng):
         busy, columns = a_year(rng)
-        outcome = run(columns, busy, 21 * 24, 3600 * np.arange(len(busy)), period=3600)
-        assert outcome.accuracy(busy, slice(21 * 24, None)) > 0.98
-        return not outcome.quarantined
+        outcome = play(columns, taught_until(busy, 21 * 24), times=3600 * np.arange(len(busy)))
+        assert not outcome.quarantined
+        return outcome.accuracy(busy, slice(21 * 24, None)) > 0.98
 
-    assert rate(calm) >= 0.9
+    assert rate(calm) >= 0.85

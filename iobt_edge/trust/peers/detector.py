@@ -8,7 +8,6 @@ over a third of the sensors are off at once, the site has changed, and nobody is
 import numpy as np
 
 from iobt_edge.events import Checkability
-from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import MIN_SEQ
 from iobt_edge.kernels import Mask, Readings, Reals
@@ -16,7 +15,7 @@ from iobt_edge.kernels.trust.state import CONFIRMED, NO_FAULT, SUSPECTED
 from iobt_edge.protocol import split_feature
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Window
-from iobt_edge.trust.label_evidence import TestedChannel
+from iobt_edge.trust.label_evidence import Taught, TestedChannel
 from iobt_edge.trust.peers import reasons
 from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence, many_near
 from iobt_edge.trust.peers.linear import LinearModel
@@ -51,9 +50,9 @@ class PeerDetector(Detector):
         self._linear = LinearEvidence(registry, self._tolerances)
         self._rests = Rests(registry)
         self._faults = registry.by_sensor(np.zeros((), _FAULT))
-        self._taught: Frames | None = None
+        self._taught: Taught | None = None
         self._taught_is_new = self._fitted = False
-        self._next_fit = MIN_AGE
+        self._next_fit, self._changed_until = MIN_AGE, 0  # in rounds
         registry.on_release(self._release)
 
     def check(self, window: Window, pinned: Mask) -> None:
@@ -106,7 +105,7 @@ class PeerDetector(Detector):
             ).astype(float)
         return reasons.diagnose(sensor, recent, residuals, scaling, self.registry.features)
 
-    def teach(self, frames: Frames) -> None:
+    def teach(self, frames: Taught) -> None:
         self._taught, self._taught_is_new = frames, True
 
     def exclude(self, sensor: int, since: int) -> None:
@@ -159,15 +158,15 @@ class PeerDetector(Detector):
             self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
             self._fitted = True
         if refit or self._taught_is_new:
-            taught = self._taught_model()
-            self._suspicion.use(taught or self._neighbours.model, taught is not None)
+            if self._taught and len(self._taught.seqs) >= MIN_FRAMES:
+                self._suspicion.use(self._model_of(self._taught), self._taught.classes)
+            else:
+                self._suspicion.use(self._neighbours.model, None)
             self._taught_is_new = False
         return True
 
-    def _taught_model(self) -> NeighbourModel | None:
-        if (frames := self._taught) is None or len(frames) < MIN_FRAMES:
-            return None
-        values = np.full((len(frames), len(self.registry.features)), np.nan, np.float32)
+    def _model_of(self, frames: Taught) -> NeighbourModel:
+        values = np.full((len(frames.seqs), len(self.registry.features)), np.nan, np.float32)
         values[:, : frames.values.shape[1]] = frames.values[:, : values.shape[1]]
         spacing = float(np.median(np.diff(frames.seqs)).clip(min=1))
         sensors = self._neighbours.model.scaling.sensors
@@ -226,7 +225,10 @@ class PeerDetector(Detector):
         room = MANY * present.sum() - (~sound & present).sum()
         many_off = np.count_nonzero(sound & (np.fmax(ratios, latest) > 1)) > room
         if len(large := np.flatnonzero(sound & (ratios > 1))):
-            site_changed = many_off or many_near(ratios[sound & (ratios <= 1)], present.sum())
+            site_changed = self._reference.rounds < self._changed_until or len(large) > room
+            site_changed |= many_near(ratios[sound & (ratios <= 1)], present.sum())
+            if many_off and not site_changed:  # the next checks will tell
+                return
             abrupt = self._neighbours.abrupt(self._reference.recent(RECENT), sound)
             blamed = large[(abrupt & ~explained)[large] & (not site_changed)].tolist()
             self._neighbours.accept(np.setdiff1d(large, blamed).astype(np.int64))
@@ -248,7 +250,8 @@ class PeerDetector(Detector):
             self.unfamiliar = ()
         elif not self.unfamiliar:
             self.unfamiliar = tuple(np.flatnonzero(unusual).tolist())
-            # Whoever was blamed just now was only the first to show it.
+            # A jump just before or after this is part of the change.
+            self._changed_until = self._reference.rounds + RECENT
             since = self._reference.rounds - self._faults.array["found"][: len(levels)]
             for sensor in np.flatnonzero((levels == CONFIRMED) & (since <= RECENT)).tolist():
                 self.accept(sensor)

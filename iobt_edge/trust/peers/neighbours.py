@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Mask, Readings
+from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.trust.neighbours import NEIGHBOURS, find_neighbours
 from iobt_edge.trust.peers.reference import Sample
 from iobt_edge.trust.peers.scaling import Scaling
@@ -29,18 +29,21 @@ class NeighbourModel:
         self.scaling = scaling = Scaling(sample, registry, MAX_CHANNELS, MAX_CHANNELS_EACH)
         self._starts = np.searchsorted(scaling.owners, np.arange(scaling.sensors + 1))
         size, stride = len(scaling.past), -(-len(scaling.past) // HELD_OUT)
-        order = np.random.default_rng(0).permutation(size)  # so that each quarter spans all times
-        self._frames = np.ascontiguousarray(scaling.past[order].T)
-        barred = abs(np.arange(0, size, stride)[:, None] - order) <= HELD_OUT_GAP * size
-        rows, everyone = scaling.past[::stride].copy(), np.ones(scaling.sensors, np.bool_)
+        self._order = np.random.default_rng(0).permutation(size)  # so each quarter spans all times
+        self._frames = np.ascontiguousarray(scaling.past[self._order].T)
+        self._places = np.arange(0, size, stride)
         # The errors of the past, and the rounds from one of their frames to the next.
-        self.held_out = self._errors(rows, everyone, barred)
+        self.held_out = self._past_errors(HELD_OUT_GAP * size)
         self.spacing = sample.spacing * stride
+
+    def leave_one_out(self) -> tuple[Indices, Readings]:
+        """Some frames of the sample, and each sensor's errors if any other may predict them."""
+        return self._places, self._past_errors(gap=0).by_sensor
 
     def chance_errors(self) -> Readings:
         """What the errors of the past would be if the neighbours were taken at random."""
         rng, past = np.random.default_rng(0), self.scaling.past
-        rows = past[:: -(-len(past) // HELD_OUT)]
+        rows = past[self._places]
         differences = abs(
             rows[:, None] - past[rng.integers(len(past), size=(len(rows), NEIGHBOURS))]
         )
@@ -58,6 +61,11 @@ class NeighbourModel:
     def expected(self, values: Readings, peers: Mask) -> Readings:
         """By frame and channel of the scaling, as z-scores."""
         return self._find(self.scaling.z_scores(values), peers)[1]
+
+    def _past_errors(self, gap: float) -> Errors:
+        barred = abs(self._places[:, None] - self._order) <= gap
+        everyone = np.ones(self.scaling.sensors, np.bool_)
+        return self._errors(self.scaling.past[self._places], everyone, barred)
 
     def _errors(self, rows: Readings, peers: Mask, barred: Mask | None = None) -> Errors:
         by_sensor, expected = self._find(rows, peers, barred)

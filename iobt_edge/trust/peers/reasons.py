@@ -27,6 +27,8 @@ def diagnose(
     column, errors = int(scaling.columns[channel]), np.nan_to_num(residuals[:, channel])
     # The change point: since then, its errors have been nearer their present size than 0.
     onset = len(errors) - 1 - int(np.cumsum(abs(errors[::-1]) - sizes[channel] / 2).argmax())
+    if onset and np.isnan(residuals[onset - 1, channel]):  # its first reading was taken for a spike
+        onset -= 1
     errors, seen = errors[onset:], recent.values[onset:, column]
     steps = mean_of_known(abs(np.diff(seen)))[0] / scaling.deviations[channel]
     usual_steps = mean_of_known(abs(np.diff(scaling.past[:, channel])))[0]

@@ -35,6 +35,8 @@ class Reference:
         self._seqs = np.full(MAX_FRAMES, MIN_SEQ)  # by slot; this one if it is free
         self._rounds = np.zeros(1, np.int64)
         self._pending = registry.by_sensor(False)  # it has reported since the last round
+        self._latest = registry.by_column(np.float32(np.nan))
+        self._is_new = True  # nothing has been taken since the start
         self._recent = registry.by_column(np.full(RECENT, np.nan, np.float32))  # these are rings
         self._recent_reported = registry.by_sensor(np.zeros(RECENT, np.bool_))
         self._recent_frames = np.zeros(RECENT, [("seq", int), ("time", float), ("labelled", bool)])
@@ -50,8 +52,14 @@ class Reference:
     def take(self, window: Window, faulty: Mask) -> int:
         """Add a window's rounds, and say how many. The sample leaves out the `faulty` sensors."""
         rounds, reported = self._find_rounds(window)
+        if not len(rounds):
+            return 0
         places = (self.rounds + np.arange(len(rounds))) % RECENT
         values, seqs = window.values[rounds].T, window.seqs[rounds]
+        if self._is_new:  # so that a jump while we were stopped is seen as one
+            self._recent.array[:], self._is_new = self._latest.array[:, None], False
+            self._recent_frames[:] = window.seqs[0], window.times[0], False
+        self._latest.array[:] = values[:, -1]
         self._recent.array[:, places], self._recent_reported.array[:, places] = values, reported.T
         frames = self._recent_frames
         frames["seq"][places], frames["time"][places] = seqs, window.times[rounds]
@@ -90,8 +98,12 @@ class Reference:
         self._values.array[np.ix_(self._registry.columns_of(sensor), self._seqs >= since)] = np.nan
 
     def arrays(self) -> Arrays:
-        values = self._values.array
-        return {"features/reference": values, "site/seqs": self._seqs, "site/rounds": self._rounds}
+        return {
+            "features/reference": self._values.array,
+            "features/latest": self._latest.array,
+            "site/seqs": self._seqs,
+            "site/rounds": self._rounds,
+        }
 
     def _find_rounds(self, window: Window) -> tuple[Indices, Mask]:
         """The frames that are rounds, and for each the sensors whose readings are current."""

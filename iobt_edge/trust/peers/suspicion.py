@@ -3,7 +3,7 @@
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.trust.peers.neighbours import NeighbourModel
 from iobt_edge.trust.peers.scaling import RESOLUTION, mean_of_known, moving_means
 
@@ -12,6 +12,7 @@ SPAN = 128  # rounds over which errors are averaged
 MARGIN, HYSTERESIS = 0.45, 0.25
 PREDICTABLE = 0.4  # by which the peers usually beat frames taken at random
 SITE_QUANTILE, SITE_MARGIN = 0.9, 0.6  # beyond which a sensor shows an unfamiliar state
+CLASS_FACTOR, MIN_CLASS_FRAMES = 2, 4  # times its mean in a class of at least so many frames
 MAX_EXCESS = 2.0  # beyond the bar, that one error can add, so that suspicion soon ends
 
 
@@ -22,11 +23,13 @@ class Suspicion:
         self.model: NeighbourModel | None = None
         self._excess = registry.by_sensor(0.0)
 
-    def use(self, model: NeighbourModel, taught: bool) -> None:
+    def use(self, model: NeighbourModel, classes: Indices | None) -> None:
         """A sensor that its peers predict is held to its usual error, and any other to its worst.
 
-        So is every sensor if the model is not of `taught` frames.
+        So is every sensor if the model's frames were not taught, and so have no `classes`. A sensor
+        that alone shows some class has large errors in it, and its bar is above those.
         """
+        taught = classes is not None
         self.model, logs = model, np.log(model.held_out.by_sensor + RESOLUTION)
         self._usual, counts = mean_of_known(logs)
         self._checked = counts > 0
@@ -35,6 +38,8 @@ class Suspicion:
         means = moving_means(logs - self._usual, max(SPAN / model.spacing, 4))
         worst = (means - self._shared(means)).max(axis=0)
         self._bar = np.where(predictable, 0, worst.clip(min=0)) + MARGIN
+        if classes is not None:
+            self._bar = np.maximum(self._bar, CLASS_FACTOR * self._worst_class(model, classes))
         self._site_bar = np.quantile(means, SITE_QUANTILE if taught else 1, axis=0) + SITE_MARGIN
 
     def add(self, errors: Readings, rounds_each: int) -> None:
@@ -60,6 +65,15 @@ class Suspicion:
 
     def reset(self, sensors: int | Mask) -> None:
         self._excess.array[sensors] = 0
+
+    def _worst_class(self, model: NeighbourModel, classes: Indices) -> Reals:
+        """By sensor, its greatest mean excess in the very frames of any class."""
+        places, errors = model.leave_one_out()
+        excess, worst = np.log(errors + RESOLUTION) - self._usual, np.zeros(len(self._usual))
+        for code in np.unique(classes):
+            mean, counts = mean_of_known(excess[classes[places] == code])
+            worst = np.maximum(worst, (mean - self._shared(mean)) * (counts >= MIN_CLASS_FRAMES))
+        return worst
 
     def _shared(self, excess: Reals, among: Mask | bool = True) -> Reals:
         if not (among := self._checked & among).any():

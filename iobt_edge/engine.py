@@ -347,6 +347,7 @@ class Engine:
         held, checked = site.make_frames(raw)
         examples = [examples_among(task, checked.to_learn) for task in tasks]
         stretches, changes = site.trust.update(raw, held, checked, examples)
+        site.derived.update(checked.to_predict, stretches)
         answers: list[Event] = []
         for task, batch in zip(tasks, examples, strict=True):
             answers += task.process(checked, held.fresh, stretches, batch)

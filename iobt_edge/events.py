@@ -1,7 +1,7 @@
 """What the engine reports. Every `time` is on the clock of whoever drives it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thi
     distrusted: tuple[str, ...]
     reason: str | None
     quarantined: tuple[str, ...] = ()  # of the distrusted; the rest are absent
+    vote: str | float | None = None  # the frame's own answer, not steadied or corrected
+    since: float | None = None  # when the predicted class began
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,15 @@ class MemberSummary:
     features: tuple[str, ...]
     sensors: tuple[str, ...]
     weight: float  # its share of the vote
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectedScore:
+    """What to expect once labels stop, from held-out runs. None where there are too few to tell."""
+
+    score: float | None = None  # balanced accuracy over the classes that have a figure, or R²
+    by_class: Mapping[str, float | None] = field(default_factory=dict)  # recall
+    runs: Mapping[str, int] = field(default_factory=dict)  # of labels, by class
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +57,7 @@ class Selection:
     unneeded: tuple[str, ...]
     traffic_saved: float = 0.0  # bytes a second that the unneeded sensors send
     context: str | None = None  # whose members these are; None for those taught in every context
+    expected: ExpectedScore = field(default_factory=ExpectedScore)
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,6 +76,7 @@ class TaskSettings(Section):
     sensors_per_member: int = Field(5, ge=1, le=32)
     tolerates: int = Field(1, ge=0, le=19)
     memory: int = Field(4096, ge=256, le=65_535)  # frames; tables count them in 16 bits
+    hold: float | None = Field(None, ge=0)  # seconds that a new class must lead; 0: no steadying
     max_classes: int = Field(64, ge=2, le=250)
     label_from: str | None = Field(None, min_length=1)  # a feature: this makes a virtual sensor
     context: str | None = Field(None, pattern=r"^[^+#\x00-\x1f]{1,200}$")  # an MQTT topic

@@ -25,9 +25,9 @@ from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
 class Site:
     def __init__(self, settings: EngineSettings, journal: Callable[[Entry], None] | None) -> None:
         self.registry = registry = FeatureRegistry(settings.max_sensors, settings.max_features)
-        self.derived = DerivedFeatures(settings, registry)
-        self.builder = FrameBuilder(settings, registry, self.derived)
         self.history = History(settings.history, registry)
+        self.derived = DerivedFeatures(settings, registry, self.history)
+        self.builder = FrameBuilder(settings, registry, self.derived)
         self.expiry = Expiry(settings.period, registry)
         self.trust = TrustMonitor(settings, registry, journal)
         self._hold = HoldLast(settings.period, registry)
@@ -41,7 +41,6 @@ class Site:
         frames = Frames(seqs, raw.reading_versions, raw.times, held.values)
         checked = self.trust.channel_checks.apply(frames, held.fresh, raw.teaching)
         self.history.append(checked.to_learn)
-        self.derived.update(checked.to_learn)
         self.derived.mark_present(checked.to_predict.values)
         self.expiry.note(raw, held.fresh)
         return held, checked

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from iobt_edge.ensemble.answers import Answers
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
@@ -74,6 +75,9 @@ class Task:
             )
             for _ in self._contexts
         ]
+        self._answers = Answers(
+            self.kind is Kind.CLASSIFICATION, site_settings.period, history.size
+        )
         self._context = self._active = GENERAL
         self._past_contexts = np.zeros(history.size + 1, np.int64)  # a ring, by frame
 
@@ -137,7 +141,9 @@ class Task:
             stretches = [self._source.withhold(stretch) for stretch in stretches]
         events = self._choose_active()
         for place, share in enumerate(self._share(examples[:0] if self.paused else examples)):
-            events += self._collect(place, self._learners[place].process(frames, stretches, share))
+            answers = self._answers if place == self._active else None
+            made = self._learners[place].process(frames, stretches, share, answers)
+            events += self._collect(place, made)
         if self._source and (problem := self._source.problem()):
             events = [
                 event._replace(reason=problem)
@@ -150,6 +156,7 @@ class Task:
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
         """Learn examples that came between frames."""
+        self._answers.learn(examples)
         events = []
         for place, share in enumerate(self._share(examples)):
             events += self._collect(place, self._learners[place].learn(share))
@@ -167,6 +174,7 @@ class Task:
         """Start again from these examples alone. Each comes with the columns of its features."""
         self.resolver.start_again()
         self._codec.start_again()
+        self._answers.start_again()
         self._active = GENERAL
         for learner in self._learners:
             learner.start_again()

@@ -39,6 +39,7 @@ def predictions(
     task: str,
     frames: Frames,
     votes: Votes,
+    own: Reals,
     classes: Sequence[str],
     availability: Availability,
     doubt: str | None,
@@ -46,10 +47,12 @@ def predictions(
 ) -> list[Prediction]:
     """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
     outcomes: list[Any] = votes.outcomes.tolist()
+    own_outcomes: list[Any] = own.tolist()
     intervals: list[Any] = [None] * len(frames)
     silent = np.flatnonzero(np.isnan(votes.outcomes)).tolist()
     if classes:
         outcomes = [classes[code] for code in np.fmax(votes.outcomes, 0).astype(int).tolist()]
+        own_outcomes = [classes[code] for code in np.fmax(own, 0).astype(int).tolist()]
     else:
         bounds = votes.outcomes - votes.margins, votes.outcomes + votes.margins
         intervals = list(zip(*(bound.tolist() for bound in bounds), strict=True))
@@ -58,7 +61,7 @@ def predictions(
         reasons[frame] = "the readings are unlike anything taught"
     for frame in silent:
         outcomes[frame], confidences[frame], intervals[frame] = None, 0.0, None
-        reasons[frame] = silence
+        reasons[frame], own_outcomes[frame] = silence, None
     fields = zip(
         frames.times.tolist(),
         frames.seqs.tolist(),
@@ -70,5 +73,7 @@ def predictions(
         repeat(availability.distrusted),
         reasons,
         repeat(availability.quarantined),
+        own_outcomes,
+        repeat(None),
     )
     return list(map(tuple.__new__, repeat(Prediction), fields))  # avoids a Python call per frame

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from iobt_edge.ensemble.answers import Answers
 from iobt_edge.ensemble.explain import VoteDetail, predictions
 from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
 from iobt_edge.ensemble.refit import RefitResult
@@ -56,9 +57,14 @@ class Learner(OnlineEnsemble):
         self.latest_vote = None
 
     def process(
-        self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch
+        self,
+        frames: Frames,
+        stretches: Sequence[Stretch],
+        examples: ExampleBatch,
+        answers: Answers | None,
     ) -> list[Event]:
-        return self._events(self.run(frames, stretches, examples, self._derived.compute))
+        """Only the learner that is given the task's `answers` makes predictions."""
+        return self._events(self.run(frames, stretches, examples, self._derived.compute), answers)
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
         return self._events(self.learn_between_frames(examples))
@@ -78,7 +84,8 @@ class Learner(OnlineEnsemble):
         return self._events(self.finish_refit(job.refit, job.result))
 
     def selection(self) -> Selection:
-        return describe(self.task, self, self._registry)
+        selection = describe(self.task, self, self._registry)
+        return replace(selection, expected=self.ensemble.expected(self._classes))
 
     def reserving(self, other: Selection) -> Selection:
         """Another learner's selection, with the sensors that this one needs put in reserve."""
@@ -98,12 +105,19 @@ class Learner(OnlineEnsemble):
         without = {names[sensor]: ensemble.without(owners == sensor).score() for sensor in used}
         return Costs(ensemble.score(), without)
 
-    def _events(self, steps: Iterable[Voted | MembersChanged]) -> list[Event]:
+    def _events(
+        self, steps: Iterable[Voted | MembersChanged], answers: Answers | None = None
+    ) -> list[Event]:
         events: list[Event] = []
         for step in steps:
             if isinstance(step, Voted):
+                if not answers:
+                    continue
+                answered = answers.of(step, self.ensemble, self.settings.hold)
                 reasons = self.availability, self._why_doubted(), self._why_silent()
-                made = predictions(self.task, step.frames, step.votes, self._classes, *reasons)
+                made = predictions(
+                    self.task, step.frames, answered, step.votes.outcomes, self._classes, *reasons
+                )
                 last = step.frames.values[-1], step.votes.latest
                 self.latest_vote = VoteDetail(made[-1], self.ensemble, *last)
                 events += made
@@ -118,7 +132,9 @@ class Learner(OnlineEnsemble):
             return "cut off from the broker, so the held values may be out of date"
         if self.uses_suspect:
             return "some members rest on a suspect sensor"
-        return "the site is in an unfamiliar state" if self.availability.unfamiliar else None
+        if self.availability.unfamiliar:
+            return "the site is in an unfamiliar state"
+        return self.ensemble.doubt
 
     def _why_silent(self) -> str:
         flagged, usable = self.availability.hidden, self.availability.usable

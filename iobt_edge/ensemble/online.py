@@ -26,6 +26,7 @@ Refit = Callable[[], RefitResult]  # any thread may call it
 class Voted(NamedTuple):
     frames: Frames
     votes: Votes
+    examples: ExampleBatch  # that arrived among them
 
 
 class MembersChanged(NamedTuple):
@@ -136,7 +137,7 @@ class OnlineEnsemble:
                 end = start + self._schedule.advance(stop - start, places, examples.targets)
                 taken, part = int(places.searchsorted(end - start)), frames[start:end]
                 derive(part, self.ensemble.columns)
-                yield Voted(part, self._step(part, examples[:taken]))
+                yield Voted(part, self._step(part, examples[:taken]), examples[:taken])
                 self.time = float(frames.times[end - 1])
                 yield from self.refit_if_due()
                 start, examples = end, examples[taken:]

@@ -14,13 +14,15 @@ from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, N
 from iobt_edge.kernels.trees.split import MAX_CLASSES
 from iobt_edge.memory.drift import contradicted, find_drift
 from iobt_edge.memory.reservoir import Memory
+from iobt_edge.selection.forward import ForwardSelection
 from iobt_edge.selection.shortlist import Shortlister
-from iobt_edge.selection.subsets import Subset, diverse_subsets, within_budget
+from iobt_edge.selection.subsets import Pool, Subset, diverse_subsets, within_budget
 from iobt_edge.settings import TaskSettings
 
 # Online updates rest on little evidence, so a member is fitted anew once it has learned this many
 # examples for each frame that it was fitted to.
 MAX_ONLINE_SHARE = 0.5
+LF = 2
 SETTLING = 16  # frames that a refit may wait after a change of features that broke no member
 # Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
 # a new class would add up to what looks like an old class under a new name.
@@ -114,9 +116,16 @@ class Refitter:
         incumbents = [member.subset for member in members if unchanged]
         self._trusted = offer.trusted
         for allowed in (offer.trusted, offer.usable):  # sensors on probation are the fallback
-            candidates = shortlister.candidates(allowed, offer.owners, old.columns)
+            candidates = shortlister.candidates(allowed, offer.owners, old.columns, offer.from_time)
             affordable = within_budget(candidates, offer.traffic, old.columns, settings)
-            if subsets := diverse_subsets(affordable, settings, incumbents):
+            kinds = [kind_at(p, memory.classification) for p in range(settings.members)]
+            linear = (
+                self._linear_pool(affordable, offer, settings)
+                if any(k.is_linear for k in kinds)
+                else None
+            )
+            pools = [linear if kind.is_linear else None for kind in kinds]
+            if subsets := diverse_subsets(affordable, settings, incumbents, pools):
                 break
         members = self._members_for(subsets, members, slots)
 
@@ -126,6 +135,25 @@ class Refitter:
         ensemble = Ensemble(members, memory, old.classes)
         relevance, judged = shortlister.relevance, shortlister.judged
         return RefitResult(ensemble, relevance, judged, tuple(spare.tolist()), len(stale))
+
+    def _linear_pool(self, candidates, offer, settings):
+        memory = self._memory
+        believable = self._shortlister.believable
+        columns = np.flatnonzero(believable[: len(offer.owners)])
+        if not len(columns):
+            return None
+        slots = memory.slots()
+        slots = slots[:: 1 + len(slots) // 2049]
+        forward = ForwardSelection(memory.values[slots[:, None], columns], memory.targets[slots])
+        sensors = offer.owners[columns]
+        return Pool(
+            columns,
+            sensors,
+            np.ones(len(columns), bool),
+            lambda w: forward.choose(
+                w, sensors, LF * settings.features_per_member, settings.sensors_per_member
+            ),
+        )
 
     def _members_for(
         self, subsets: list[Subset], old: list[ScoredMember], slots: Indices
@@ -139,6 +167,8 @@ class Refitter:
             and not memory.rewritten_since(member.revision, member.subset)
         ]
         for position, subset in enumerate(subsets):
+            if not subset:
+                continue
             kind = kind_at(position, memory.classification)
             if same := [m for m in reusable if m.subset == subset and type(m.model) is kind]:
                 members.append(reusable.pop(reusable.index(same[0])))

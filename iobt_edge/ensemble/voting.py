@@ -9,7 +9,8 @@ import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
 from iobt_edge.ensemble.members.base import Updates
-from iobt_edge.ensemble.validation import ScoredMember, recalls
+from iobt_edge.ensemble.validation import MIN_RUNS, ScoredMember, recalls
+from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
 from iobt_edge.memory.reservoir import Memory
@@ -20,6 +21,8 @@ MIN_WEIGHT = 0.05  # so that members with no skill can still answer when they ar
 # Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
+CLASS_POWER = 1
+ERROR_POWER = 4
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
 DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
@@ -31,6 +34,8 @@ class Votes(NamedTuple):
     confidences: Reals
     margins: Reals  # half the width of a number's interval
     familiarities: Reals  # see `RangeNovelty`
+    beliefs: Reals  # the factor in each confidence for all but the vote itself
+    probabilities: Reals  # by frame and class
     voters: Indices
     latest: Reals  # by member, its output for the last frame
 
@@ -44,13 +49,22 @@ class Tally(NamedTuple):
     totals: Reals  # for classes, the sum of the weighted probabilities
 
 
+def _weights(members: Sequence[ScoredMember], classification: bool) -> Reals:
+    if classification:
+        return np.array([max(member.skill, MIN_WEIGHT) ** CLASS_POWER for member in members])
+    errors = np.array([member.error for member in members]).clip(1e-30, 1e30)
+    return np.asarray(((errors.min(initial=np.inf) / errors) ** ERROR_POWER).clip(min=1e-3))
+
+
 class Ensemble:
     """Members keep learning, but their weights and the calibration are fixed at construction."""
 
     def __init__(self, members: Sequence[ScoredMember], memory: Memory, classes: int = 0) -> None:
         """`classes` counts any that the members have learned and memory no longer holds."""
         self.members = list(members)
-        self.weights = np.array([max(member.skill, MIN_WEIGHT) for member in members])
+        self.weights = self._earned = _weights(members, memory.classification)
+        self._runs, self.run_lengths = memory.run_counts(), memory.run_lengths()
+        self.doubt: str | None = None  # why all its answers deserve little confidence
         self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
         self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
         self.tolerance = 0.0  # an error beyond this counts as evidence of drift
@@ -80,11 +94,19 @@ class Ensemble:
                 latest[index] = outputs[frames - 1]
             return outputs
 
-        outcomes, agreements, voters, _ = self._tally(ask, frames + len(updates.targets))
+        outcomes, agreements, voters, totals = self._tally(ask, frames + len(updates.targets))
         for held_out in (self.held_out, *(member.held_out for member in self.members)):
             held_out[updates.slots] = np.nan  # those slots now hold other frames
         beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], doubted)
-        return Votes(outcomes[:frames], *beliefs, voters[:frames], latest), outcomes[frames:]
+        probabilities = self._normalised(
+            totals[:frames] if self._classification else totals[:0, :1]
+        )
+        votes = Votes(outcomes[:frames], *beliefs, probabilities, voters[:frames], latest)
+        return votes, outcomes[frames:]
+
+    def confidences(self, evidence: Reals) -> Reals:
+        """For classes that have these shares of the vote, or numbers that have these margins."""
+        return self._confidence.of(evidence) if self.members else np.zeros(len(evidence))
 
     def predict(self, values: Readings) -> Reals:
         """By frame, a class's code or a number; NaN if no member could vote."""
@@ -92,9 +114,7 @@ class Ensemble:
 
     def probabilities(self, values: Readings) -> Reals:
         """By frame and class, with rare classes weighted up; NaN if no member could vote."""
-        weighted = self._tally_frames(values).totals * self._class_weights
-        sums = weighted.sum(axis=1, keepdims=True)
-        return np.asarray(weighted / np.where(sums, sums, np.nan))
+        return self._normalised(self._tally_frames(values).totals)
 
     def shares(self) -> list[float]:
         """Each member's share of the vote."""
@@ -104,7 +124,8 @@ class Ensemble:
         """The same ensemble with fewer members."""
         rest = copy.copy(self)
         rest.members = list(itertools.compress(self.members, kept))
-        rest.weights, rest._unseen = self.weights[kept], self._unseen[kept]
+        rest.weights, rest._earned = self.weights[kept], self._earned[kept]
+        rest._unseen = self._unseen[kept]
         return rest
 
     def without(self, lost: Mask) -> Self:
@@ -114,17 +135,29 @@ class Ensemble:
     def discounting(self, suspect: Mask) -> Self:
         """The same ensemble, with less weight for the members that use these columns."""
         rest = copy.copy(self)
-        rest.weights = np.array(
-            [
-                max(m.skill, MIN_WEIGHT) * SUSPECT_WEIGHT ** suspect[m.columns].any()
-                for m in self.members
-            ]
-        )
+        doubted = np.array([suspect[member.columns].any() for member in self.members], np.bool_)
+        rest.weights = self._earned * SUSPECT_WEIGHT**doubted
         return rest
 
     def tolerates(self, owners: Indices) -> int:
         """How many sensors can be lost, whichever they are, leaving a member that has skill."""
         return tolerates([{*owners[m.columns].tolist()} for m in self.members if m.beats_guessing])
+
+    def expected(self, classes: Sequence[str]) -> ExpectedScore:
+        if not self._classification or not self.members:
+            return ExpectedScore(self.score())
+        outcomes, runs = (
+            self.held_out[: len(self._targets)],
+            dict(zip(classes, self._runs.tolist(), strict=False)),
+        )
+        by_class: dict[str, float | None] = {}
+        for code, (name, count) in enumerate(runs.items()):
+            tested = outcomes[(self._targets == code) & ~np.isnan(outcomes)]
+            by_class[name] = (
+                float(np.mean(tested == code)) if count >= MIN_RUNS and len(tested) else None
+            )
+        known = [recall for recall in by_class.values() if recall is not None]
+        return ExpectedScore(float(np.mean(known)) if len(known) > 1 else None, by_class, runs)
 
     def score(self) -> float | None:
         """Balanced accuracy or R² of the out-of-fold vote; None if no frame has one."""
@@ -137,6 +170,11 @@ class Ensemble:
         if self._classification:
             return float(recalls(outcomes, targets).mean())
         return float(1 - np.mean((outcomes - targets) ** 2) / (targets.var() or np.inf))
+
+    def _normalised(self, totals: Reals) -> Reals:
+        weighted = totals * self._class_weights
+        sums = weighted.cumsum(axis=1)[:, -1:]
+        return np.asarray(weighted / np.where(sums, sums, np.nan))
 
     def _widen(self, classes: int) -> None:
         self.classes = classes
@@ -192,16 +230,16 @@ class Ensemble:
 
     def _beliefs(
         self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
-    ) -> tuple[Reals, Reals, Reals]:
-        """Each frame's confidence, margin and familiarity."""
+    ) -> tuple[Reals, Reals, Reals, Reals]:
+        """Each frame's confidence, margin, familiarity and belief."""
         zeros = np.zeros(len(values))
         if not self.members or not len(values):
-            return zeros, zeros, zeros
+            return zeros, zeros, zeros, zeros
         familiarities = self._novelty.of(values, outcomes * self._classification)
         # When members have been lost, the rest agree more than the calibration assumes.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
         belief *= DOUBT_FACTOR if doubted else 1.0
         if isinstance(self._confidence, ClassConfidence):
-            return self._confidence.of(agreements) * belief, zeros, familiarities
+            return self._confidence.of(agreements) * belief, zeros, familiarities, belief
         margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
-        return self._confidence.of(margins) * belief, margins, familiarities
+        return self._confidence.of(margins) * belief, margins, familiarities, belief

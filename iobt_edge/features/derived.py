@@ -1,27 +1,33 @@
 """Runs the feature transforms. A derived feature is computed only where it is needed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from iobt_edge.features.frames import Frames
+from iobt_edge.features.availability import MaskKind, Stretch
+from iobt_edge.features.history import History
+from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.registry import NONE, FeatureRegistry, RegisteredSensor
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.settings import EngineSettings
 
-TRANSFORMS: list[type[FeatureTransform]] = [WaveformTransform]
+TRANSFORMS: list[type[FeatureTransform]] = [WaveformTransform, TemporalTransform]
 
 _Transform = TypeVar("_Transform", bound=FeatureTransform)
 
 
 class DerivedFeatures:
-    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+    def __init__(
+        self, settings: EngineSettings, registry: FeatureRegistry, history: History
+    ) -> None:
         self._registry = registry
-        self._transforms = [transform(settings, registry) for transform in TRANSFORMS]
+        self._transforms = [transform(settings, registry, history) for transform in TRANSFORMS]
         self._transform_of = registry.by_column(NONE)
+        self._offered_at = -1  # the registry's revision when optional features were last added
         self._cached: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a registry revision
 
     def transform(self, kind: type[_Transform]) -> _Transform:
@@ -36,9 +42,27 @@ class DerivedFeatures:
             self._transform_of.array[[entry.columns[name] for name in offer]] = place
         return entry
 
-    def update(self, frames: Frames) -> None:
+    def add_optional(self) -> None:
+        """Call it before each block of frames is closed."""
+        registry = self._registry
+        if self._offered_at != registry.revision:
+            for place, transform in enumerate(self._transforms):
+                for sensor, features in transform.optional_features().items():
+                    columns = registry.add_optional(sensor, features)
+                    self._transform_of.array[columns] = place
+            self._offered_at = registry.revision
+
+    def update(self, frames: Frames, stretches: Sequence[Stretch]) -> None:
         for transform in self._transforms:
-            transform.update(frames)
+            start = stop = 0
+            for count, _, mask_ops in stretches:
+                for op in mask_ops:
+                    if op.kind in (MaskKind.DISCARD, MaskKind.RENEW):
+                        transform.update(frames[start:stop])
+                        transform.restart(op.sensor)
+                        start = stop
+                stop += count
+            transform.update(frames[start:] if start else frames)
 
     def mark_present(self, values: Readings) -> None:
         """Write 0 for each feature that could be computed, so that it does not count as missing."""

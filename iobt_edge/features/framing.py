@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from iobt_edge.features.derived import DerivedFeatures
-from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry, Released
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.staleness import scatter
@@ -44,7 +44,7 @@ class FrameBuilder:
         self._off = settings.switched_off()
         self._any_window = bool(settings.sensors or settings.window)
         self.last_time = -math.inf
-        self._pending = [math.nan] * settings.max_features  # readings since the last frame
+        self._pending = [math.nan] * (settings.max_features + MAX_OPTIONAL)  # since the last frame
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
         self._voided: set[int] = set()
@@ -143,6 +143,7 @@ class FrameBuilder:
 
     def pending(self) -> Readings:
         """The readings since the last frame, as one row."""
+        self._derived.add_optional()
         return np.array([self._pending[: len(self._registry.features)]], np.float32)
 
     def check_times(self, times: Sequence[float]) -> None:
@@ -180,6 +181,7 @@ class FrameBuilder:
             columns.append(entry.channels[channel] if entry else -1)
         if len({*columns} - {-1}) < len(columns) - columns.count(-1):
             raise Refusal("bad_name", "two columns name the same feature")
+        self._derived.add_optional()
         self._last_asked = self._registry.revision, list(features)
         self._last_columns = np.array(columns, np.int64)
         return self._last_columns

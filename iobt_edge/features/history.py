@@ -37,6 +37,12 @@ class History:
             seqs, self._reading_versions[rows], self._times[rows], self._values[rows, : self._width]
         )
 
+    def read(self, seqs: Indices, columns: Indices) -> Readings:
+        return self._values[self._rows(seqs)[:, None], columns]
+
+    def write(self, seqs: Indices, columns: Indices, values: Readings) -> None:
+        self._values[self._rows(seqs)[:, None], columns] = values
+
     def latest(self) -> Frames:
         return self.at(np.array([self.next_seq - 1]))
 

@@ -22,6 +22,7 @@ from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
 
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
+MAX_OPTIONAL = 640  # features that the site adds unasked, which do not count towards its limits
 
 
 class NoRoom(Refusal):
@@ -84,7 +85,7 @@ class FeatureRegistry:
         self._sensor_tables: list[Table] = []
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
-        self._dormant = self.by_column(False)
+        self._dormant, self._optional = self.by_column(False), self.by_column(False)
         self._max_silence, self._intervals = self.by_sensor(0.0), self.by_sensor(0.0)
         self._separate_channels = self.by_sensor(False)
 
@@ -132,6 +133,11 @@ class FeatureRegistry:
     def dormant(self) -> Mask:
         return self._dormant.array
 
+    @property
+    def optional(self) -> Mask:
+        """By column, whether it is a feature from time."""
+        return self._optional.array
+
     def columns_of(self, sensor: int) -> Indices:
         return np.flatnonzero(self.owners == sensor)
 
@@ -144,12 +150,11 @@ class FeatureRegistry:
 
     def is_over_limit(self) -> bool:
         """Whether it holds more features than it would now take, as after the limit is lowered."""
-        return len(self.features) - len(self._free_columns) > self._feature_limit[0]
+        return self._counted() > self._feature_limit[0]
 
     def fullness(self) -> float:
         """The share that is in use of the sensor limit or of the feature limit, if that is more."""
-        columns = len(self.features) - len(self._free_columns)
-        return max(len(self.entries) / self._max_sensors, columns / self._max_features)
+        return max(len(self.entries) / self._max_sensors, self._counted() / self._max_features)
 
     def find(self, sensor: str) -> RegisteredSensor:
         """Look a sensor up by its name in outputs, or else by the name that it sends."""
@@ -173,11 +178,22 @@ class FeatureRegistry:
         self.dormant[[entry.columns[name] for name in names]] = False
         for channel in channels:
             column = entry.channels[channel] = entry.columns[channel]
-            self.parents[column] = NONE
+            self.parents[column], self.optional[column] = NONE, False
         for name, parent in derived.items():
             if name not in entry.channels:  # a reported channel keeps its name
                 self.parents[entry.columns[name]] = entry.columns[parent]
         return entry
+
+    def add_optional(self, sensor: str, derived: Mapping[str, str]) -> Indices:
+        """Add features derived from the channels named, but for any whose name is too long."""
+        columns = []
+        for name, parent in derived.items():
+            with suppress(Refusal):
+                entry = self._reserve(sensor, [name], self._counted() + 1, "")
+                columns.append(column := entry.columns[name])
+                self.dormant[column], self.optional[column] = False, True
+                self.parents[column] = entry.columns[parent]
+        return np.array(columns, np.int64)
 
     def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
         """The column of each stored feature, dormant if it is new; or NONE if it can have none."""
@@ -222,6 +238,9 @@ class FeatureRegistry:
         self.revision += 1
         return Released(columns[~keep], np.array(emptied, np.int64))
 
+    def _counted(self) -> int:
+        return len(self.features) - len(self._free_columns) - int(np.count_nonzero(self.optional))
+
     def _reserve(
         self, sensor: str, names: Collection[str], limit: int, reason: str
     ) -> RegisteredSensor:
@@ -235,7 +254,7 @@ class FeatureRegistry:
                 "too_many_sensors",
                 f"no room for the sensor {sensor!r}: max_sensors is {self._max_sensors}",
             )
-        if new and len(self.features) - len(self._free_columns) + len(new) > limit:
+        if new and self._counted() + len(new) > limit:
             raise NoRoom(
                 "too_many_features",
                 f"no room for new channels of {sensor!r}: {reason}",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 
 from iobt_edge.features.frames import Frames
+from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Indices
 from iobt_edge.settings import EngineSettings
@@ -19,15 +20,27 @@ class FeatureTransform(ABC):
     registry's tables, so that a reused column starts afresh.
     """
 
-    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
-        self.settings, self.registry = settings, registry
+    def __init__(
+        self, settings: EngineSettings, registry: FeatureRegistry, history: History
+    ) -> None:
+        self.settings, self.registry, self.history = settings, registry, history
 
-    @abstractmethod
     def features_of(self, sensor: str, channels: Collection[str]) -> Mapping[str, str]:
         """The features that a sensor's new channels bring, each with its parent channel."""
+        return {}
+
+    def optional_features(self) -> Mapping[str, Mapping[str, str]]:
+        """The same by sensor, for features that depend on how many channels the site has.
+
+        It is asked before a frame, if any column has changed. See `FeatureRegistry.add_optional`.
+        """
+        return {}
 
     def update(self, frames: Frames) -> None:
         """Take the next frames. Each frame comes once, in order, before it is computed."""
+
+    def restart(self, sensor: int) -> None:
+        """A sensor's fault has ended, and its readings so far must leave no trace."""
 
     @abstractmethod
     def compute(self, frames: Frames, columns: Indices) -> None:

@@ -54,13 +54,14 @@ def add_probabilities(
 
 @lean_kernel
 def pick_winners(totals: Reals, class_weights: Reals, winners: Reals, shares: Reals) -> None:
-    """Each row's class with the most weighted vote, or NaN, and its unweighted share."""
+    """Each row's class with the most weighted vote, or NaN, and its share of that."""
     for row, votes in enumerate(totals):
         winner, most, total = 0, 0.0, 0.0
         for code, vote in enumerate(votes):
-            weighted, total = vote * class_weights[code], total + vote
+            weighted = vote * class_weights[code]
+            total += weighted
             winner, most = code if weighted > most else winner, max(weighted, most)
-        winners[row], shares[row] = (winner, votes[winner] / total) if total else (np.nan, 0.0)
+        winners[row], shares[row] = (winner, most / total) if total else (np.nan, 0.0)
 
 
 @lean_kernel

@@ -38,6 +38,7 @@ class Memory:
         self.extent = 0  # no slot from here on has ever been used
         self.forgotten: list[Forgotten] = []  # for the journal, until they are collected
         self._sizes: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a revision
+        self._runs: tuple[int, Indices] = 0, np.zeros(size, np.int64)
         self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision when a mask last changed it
         self._slots = np.full(size, FREE, SLOT)
@@ -147,6 +148,25 @@ class Memory:
             used = self._slots[: self.extent]
             self._sizes = self.revision, np.bincount(used["group"][used["arrival"] != FREE])
         return self._sizes[1]
+
+    def runs(self) -> Indices:
+        """By slot in use, the number of its run: a stretch of time in which the class is the same."""
+        if self._runs[0] != self.revision:
+            slots, runs = self.slots(), np.zeros(len(self.targets), np.int64)
+            runs[slots] = np.cumsum(np.diff(self._slots["group"][slots], prepend=-1) != 0) - 1
+            self._runs = self.revision, runs
+        return self._runs[1]
+
+    def run_counts(self) -> Indices:
+        """By class."""
+        slots = self.slots()
+        firsts = slots[np.unique(self.runs()[slots], return_index=True)[1]]
+        return np.bincount(self._slots["group"][firsts])
+
+    def run_lengths(self) -> Reals:
+        """By class, the mean length of its runs, counting the frames that sampling left out."""
+        sizes, runs = self.class_sizes(), self.run_counts()
+        return np.asarray(np.maximum(sizes, self._offered[: len(sizes)]) / runs.clip(min=1))
 
     def coverage(self, columns: Indices) -> tuple[Reals, Mask]:
         """For each column, the share of the remembered frames that have it; and if it varies."""

@@ -5,7 +5,7 @@ import numpy as np
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.information import BINS
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.numeric import pad_columns
+from iobt_edge.numeric import pad_columns, standardised
 from iobt_edge.selection.contingency import MemoryTables, entropies
 from iobt_edge.selection.subsets import Candidates
 
@@ -16,7 +16,20 @@ PARTIAL = 0.4  # share of the best excess that a feature needs if most frames la
 ENOUGH_FRAMES = 32  # readings in a class, for a feature to be judged on it at full weight
 CROWDING = 0.9  # multiplies a feature's priority for each better feature of the same sensor
 ROTATING_SLOTS = 4  # cycle through the other features, since some are informative only in pairs
+TIME_SIGNIFICANCE, MIN_OBSERVATIONS, TIME_WEIGHT = 3, 16, 1
 MIN_EXCESS = 1e-6  # nats; every feature gets this much, so that it can be a last resort
+
+
+def independent_observations(memory: Memory) -> Indices:
+    """By column, roughly how many the frames amount to: its crossings of each class's mean."""
+    slots = memory.slots()
+    slots = slots[:: 1 + len(slots) // 1025]
+    classes, runs = memory.targets[slots] * memory.classification, memory.runs()[slots]
+    counts = np.full(memory.values.shape[1], len(np.unique(runs)))
+    for code in np.unique(classes):
+        above = standardised(memory.values[slots[classes == code]]) > 0
+        counts += np.count_nonzero(above[1:] != above[:-1], axis=0)
+    return counts
 
 
 class Shortlister:
@@ -29,10 +42,13 @@ class Shortlister:
         self.relevance: Reals = np.empty(0)  # by column, as of the latest shortlist
         self.judged: Indices = np.empty(0, np.int64)  # columns with enough readings in each class
 
-    def candidates(self, usable: Mask, owners: Indices, keep: Indices) -> Candidates:
+    def candidates(
+        self, usable: Mask, owners: Indices, keep: Indices, from_time: Mask
+    ) -> Candidates:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
         if self._tables is None or not self._tables.catch_up():
             self._tables = MemoryTables(self._memory, self._rng)
+            self._observations = independent_observations(self._memory)
         tables, width = self._tables, self._tables.edges.shape[1]
         usable = pad_columns(usable, width, False)[:width]
         owners = pad_columns(owners, width, 0)[:width]
@@ -43,7 +59,11 @@ class Shortlister:
         self.judged = np.flatnonzero((2 * presence >= needed).all(axis=0))
         relevance = self.relevance = tables.relevance()
         excess = np.maximum(relevance - tables.chance_mean, MIN_EXCESS)
-        weights = usable * coverage**2
+        from_time = pad_columns(from_time, width, False)[:width]
+        significant = relevance > tables.chance_mean + TIME_SIGNIFICANCE * tables.chance_deviation
+        self.believable = usable & (~from_time | (self._observations >= MIN_OBSERVATIONS))
+        weights = self.believable * coverage**2 * np.where(from_time, significant * TIME_WEIGHT, 1)
+        self.believable &= coverage > 0.99
         shortlist = self._shortlist(excess * weights, owners, keep, len(tables.shortlist))
         tables.set_shortlist(shortlist)
 

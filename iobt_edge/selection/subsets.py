@@ -1,8 +1,11 @@
 """Choosing a subset of features for each member, so that the ensemble survives lost sensors."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
 from itertools import islice
 
 import numpy as np
@@ -13,7 +16,8 @@ from iobt_edge.protocol import Criterion
 from iobt_edge.selection.criteria import Information, Pairs, choose
 from iobt_edge.settings import TaskSettings
 
-REUSE_PENALTY = 0.95  # multiplies a feature's weight for each earlier member that uses it
+PLENTY, MAX_SHARE, LINEAR_PENALTY = 3, 0.7, 0.7
+REUSE_PENALTY = 0.8  # multiplies a feature's weight for each earlier member that uses it
 INCUMBENT_BONUS = 1.15  # multiplies the weight of a feature in use, so a near tie causes no refit
 
 Subset = tuple[int, ...]  # columns, in order
@@ -56,35 +60,54 @@ class Candidates:
         return np.array(chosen, np.int64)
 
 
-def diverse_subsets(
-    candidates: Candidates, settings: TaskSettings, incumbents: Sequence[Subset] = ()
-) -> list[Subset]:
-    """A subset for each member, which stays as in `incumbents` unless another is clearly better.
+class Pool(NamedTuple):
+    """The features from which one kind of member chooses."""
 
-    Sensors are ranked and assigned round-robin to the last `tolerates + 1` members, or two. Those
-    have no sensor in common, so any `tolerates` losses leave one intact. The rest choose freely.
-    """
+    columns: Indices
+    sensors: Indices
+    useful: Mask
+    choose: Callable[[Reals], Indices]  # from a weight for each, the indices of one subset
+
+
+def diverse_subsets(
+    candidates: Candidates,
+    settings: TaskSettings,
+    incumbents: Sequence[Subset] = (),
+    pools: Sequence[Pool | None] = (),
+) -> list[Subset]:
     order = np.lexsort((-candidates.relevance * candidates.weights, ~candidates.useful))
     order = order[candidates.weights[order] > 0]
     if not (ranked := list(dict.fromkeys(candidates.sensors[order].tolist()))):
         return []
     disjoint = min(max(settings.tolerates + 1, 2), len(ranked), settings.members)
-    allowed = np.ones((settings.members, len(candidates.columns)), np.bool_)
-    ranks = (candidates.sensors[:, None] == ranked).argmax(axis=1)
-    allowed[-disjoint:] = ranks % disjoint == np.arange(disjoint)[:, None]
-    # A member with no useful feature takes the others, so that the ensemble is never empty.
-    useful = allowed & candidates.useful
-    by_member = 1.0 * np.where(useful.any(axis=1, keepdims=True), useful, allowed)
-    indices = {column: index for index, column in enumerate(candidates.columns.tolist())}
-    for weights, subset in zip(by_member, incumbents, strict=False):
-        weights[[indices[column] for column in subset if column in indices]] *= INCUMBENT_BONUS
-
-    subsets, penalties = [], np.ones(len(candidates.columns))
-    for weights in by_member:
-        chosen = candidates.choose(penalties * weights, settings)
-        penalties[chosen] *= REUSE_PENALTY
-        if len(chosen):
-            subsets.append(tuple(sorted(candidates.columns[chosen].tolist())))
+    plenty = len(set(candidates.sensors[candidates.useful & (candidates.weights > 0)])) >= PLENTY
+    most = max(int(MAX_SHARE * settings.members), 1) if plenty else settings.members
+    usual = Pool(
+        candidates.columns,
+        candidates.sensors,
+        candidates.useful,
+        partial(candidates.choose, settings=settings),
+    )
+    subsets, column_uses, sensor_uses = [], Counter[int](), Counter[int]()
+    for position in range(settings.members):
+        pool = pools[position] if pools and pools[position] else usual
+        allowed = np.ones(len(pool.columns), np.bool_)
+        if (turn := position - settings.members + disjoint) >= 0:
+            ranks = (pool.sensors[:, None] == ranked).argmax(axis=1)
+            allowed = ranks % disjoint == turn
+        else:
+            allowed = np.array([sensor_uses[s] for s in pool.sensors.tolist()]) < most - 1
+        useful = allowed & pool.useful
+        weights = 1.0 * (useful if useful.any() else allowed)
+        weights *= (REUSE_PENALTY if pool is usual else LINEAR_PENALTY) ** np.array(
+            [column_uses[c] for c in pool.columns.tolist()]
+        )
+        if position < len(incumbents):
+            weights[np.isin(pool.columns, incumbents[position])] *= INCUMBENT_BONUS
+        chosen = pool.choose(weights)
+        column_uses.update(pool.columns[chosen].tolist())
+        sensor_uses.update(set(pool.sensors[chosen].tolist()))
+        subsets.append(tuple(sorted(pool.columns[chosen].tolist())))
     return subsets
 
 

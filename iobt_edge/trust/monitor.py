@@ -276,6 +276,7 @@ class TrustMonitor:
             suspect=frozenset(np.flatnonzero((states == SUSPECT) & ~spared).tolist()),
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
+            from_time=registry.optional.copy(),
             unfamiliar=bool(self._unfamiliar),
             unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

@@ -1,10 +1,12 @@
 """The kinds of member. A new kind is a subclass of `Member` and a line in `MEMBER_KINDS`."""
 
 from iobt_edge.ensemble.members.base import Member
+from iobt_edge.ensemble.members.linear import LinearMember
 from iobt_edge.ensemble.members.trees import TreeMember
 
 MEMBER_KINDS: dict[str, type[Member]] = {
     "trees": TreeMember,
+    "linear": LinearMember,
 }
 
 

@@ -25,6 +25,8 @@ class Member(ABC):
     not on how frames are divided among calls.
     """
 
+    is_linear = False  # its features are chosen for a linear fit, not by mutual information
+
     def __init__(self, columns: Indices, classification: bool, seed: int) -> None:
         self.columns, self.classification, self.seed = columns, classification, seed
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 import numpy as np
 
 from iobt_edge.features.frames import Frames
+from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.features.waveform.buffer import SENSOR_BYTES, SITE_BYTES, SampleBuffer, SampleStore
@@ -30,8 +31,10 @@ class WaveformTransform(FeatureTransform):
     earlier readings has the same features as the one before.
     """
 
-    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
-        super().__init__(settings, registry)
+    def __init__(
+        self, settings: EngineSettings, registry: FeatureRegistry, history: History
+    ) -> None:
+        super().__init__(settings, registry, history)
         self._store = SampleStore(settings.history)
         self._buffers: dict[str, dict[str, SampleBuffer]] = {}  # by sensor and channel
         self._summary_columns: dict[SampleBuffer, list[int]] = {}

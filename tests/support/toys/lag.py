@@ -6,8 +6,8 @@ from iobt_edge.features.transform import FeatureTransform
 
 
 class Lag(FeatureTransform):
-    def __init__(self, settings, registry):
-        super().__init__(settings, registry)
+    def __init__(self, settings, registry, history):
+        super().__init__(settings, registry, history)
         self._size = settings.history + 1
         self._past = registry.by_column(np.full(self._size, np.nan, np.float32))
 

@@ -1,0 +1,44 @@
+"""From each frame's vote to a task's answer, which also draws on the frames and labels before."""
+
+import math
+
+import numpy as np
+
+from iobt_edge.ensemble.correction import Correction
+from iobt_edge.ensemble.online import Voted
+from iobt_edge.ensemble.steady import SteadyClass
+from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.labels.examples import ExampleBatch
+
+
+class Answers:
+    """A task has one, which outlasts its members and its contexts."""
+
+    def __init__(self, classification: bool, period: float, reach: int) -> None:
+        self._classification, self._period, self._reach = classification, period, reach
+        self.start_again()
+
+    def start_again(self) -> None:
+        self._steady = SteadyClass()
+        self._correction = Correction(0 if self._classification else self._reach)
+
+    def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:
+        """The votes, with steadied classes or corrected numbers. `hold` is the task's setting."""
+        frames, votes, examples = voted
+        if not self._classification:
+            numbers, margins = self._correction.apply(
+                frames.seqs, votes.outcomes, votes.margins, examples
+            )
+            confidences = ensemble.confidences(margins) * votes.beliefs
+            return votes._replace(outcomes=numbers, margins=margins, confidences=confidences)
+        if hold == 0:
+            return votes
+        least_frames = math.ceil((hold or 0) / self._period)
+        codes, shares = self._steady.apply(votes.probabilities, ensemble.run_lengths, least_frames)
+        confidences = ensemble.confidences(shares) * votes.beliefs
+        return votes._replace(outcomes=codes, confidences=confidences)
+
+    def learn(self, examples: ExampleBatch) -> None:
+        """Take examples that came between frames."""
+        if not self._classification:
+            self._correction.apply(examples.after[:0], np.empty(0), np.empty(0), examples)

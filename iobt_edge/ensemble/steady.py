@@ -1,0 +1,25 @@
+"""A steady answer: the predicted class changes only on evidence. See kernels/steady.py."""
+
+import numpy as np
+
+from iobt_edge.kernels import Reals
+from iobt_edge.kernels.steady import CLASS_RUNS, NO_CLASS, RUN, hold
+from iobt_edge.kernels.trees.split import MAX_CLASSES
+
+
+class SteadyClass:
+    def __init__(self) -> None:
+        self._classes, self._runs = np.zeros(MAX_CLASSES, CLASS_RUNS), np.zeros(3, RUN)
+        self._runs["code"] = NO_CLASS
+
+    def apply(
+        self, probabilities: Reals, run_lengths: Reals, least_frames: int
+    ) -> tuple[Reals, Reals]:
+        """By frame, the class's code or NaN, and its share of the averaged vote.
+
+        `run_lengths` has the mean length of each class's runs of labels.
+        """
+        self._classes["taught"][: len(run_lengths)] = run_lengths
+        codes, shares = np.empty(len(probabilities), np.int64), np.empty(len(probabilities))
+        hold(probabilities, self._classes, self._runs, least_frames, codes, shares)
+        return np.where(codes == NO_CLASS, np.nan, codes), shares

@@ -1,0 +1,1 @@
+"""Features from time: from each channel's own past, and from the clock."""

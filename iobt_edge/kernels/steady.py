@@ -1,0 +1,100 @@
+"""Holds a predicted class until the vote has been for another for long enough."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.kernels import Indices, Reals, inner_kernel, lean_kernel
+
+NO_CLASS = -1
+CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades with each new one.
+    [
+        ("share", np.float64),  # the moving average of its share of the vote
+        ("taught", np.float64),  # the mean length of its runs of labels, in frames
+        ("votes", np.float64),  # runs in which it won the frame's vote
+        ("voted", np.float64),  # their frames
+        ("blips", np.float64),  # those of them that were too short to be real
+        ("blipped", np.float64),  # their frames
+        ("held", np.float64),  # the frames of the runs in which it was the answer
+        ("held_squared", np.float64),
+    ]
+)
+RUN = np.dtype([("code", np.int64), ("length", np.int64)])
+VOTED, HELD, LEADING = range(3)  # the runs that are going on
+
+FADE = 1 - 1 / 16  # of each sum, per run
+MAX_DELAY = 1 / 10  # of a class's usual length: a run that is shorter still is a blip
+BLIPS_COVERED = 8  # times their mean length, that the average spans
+LEAD = 0.15  # in the averaged vote, by which another class takes over
+
+
+@inner_kernel
+def _usual_length(runs: Any) -> float:
+    """Single labels give no length, so there is also that of the answers, weighted by time."""
+    return float(max(runs["taught"], runs["held_squared"] / max(2 * runs["held"], 1)))
+
+
+@inner_kernel
+def _span(winner: Any, held: Any) -> float:
+    """The frames to average: none if the vote's runs are as long as the class's own."""
+    choppiness = _usual_length(winner) - winner["voted"] / max(winner["votes"], 1)
+    blips = BLIPS_COVERED * winner["blipped"] / max(winner["blips"], 1)
+    return float(max(min(MAX_DELAY * min(choppiness, _usual_length(held)), blips), 1))
+
+
+@inner_kernel
+def _end_vote(runs: Any, length: int) -> None:
+    runs["votes"], runs["voted"] = FADE * runs["votes"] + 1, FADE * runs["voted"] + length
+    blip = length < MAX_DELAY * _usual_length(runs)
+    runs["blips"] = FADE * runs["blips"] + blip
+    runs["blipped"] = FADE * runs["blipped"] + blip * length
+
+
+@inner_kernel
+def _extend(run: Any, code: int) -> None:
+    run["length"], run["code"] = run["length"] * (code == run["code"]) + 1, code
+
+
+@lean_kernel
+def hold(
+    votes: Reals,
+    classes: NDArray[Any],
+    runs: NDArray[Any],
+    least_frames: int,
+    answers: Indices,
+    shares: Reals,
+) -> None:
+    """Write each frame's answer, and that class's share of the averaged vote.
+
+    `votes` is by frame and class, and NaN where nobody voted. A class takes over once it has led
+    the averaged vote for `least_frames`.
+    """
+    voted, held, leading = runs[VOTED], runs[HELD], runs[LEADING]
+    for frame, vote in enumerate(votes):
+        if np.isnan(vote[0]):
+            answers[frame], shares[frame] = NO_CLASS, 0.0
+            voted["code"] = held["code"] = NO_CLASS
+            continue
+        winner = best = 0
+        for code in range(len(vote)):
+            winner = code if vote[code] > vote[winner] else winner
+        if voted["code"] not in (NO_CLASS, winner):
+            _end_vote(classes[voted["code"]], voted["length"])
+        _extend(voted, winner)
+
+        answer = held["code"]
+        rate = 1.0 if answer == NO_CLASS else 1 / _span(classes[winner], classes[answer])
+        for code in range(len(vote)):
+            classes[code]["share"] += rate * (vote[code] - classes[code]["share"])
+            best = code if classes[code]["share"] > classes[best]["share"] else best
+        if answer == NO_CLASS:
+            answer = best
+        leads = classes[best]["share"] > classes[answer]["share"] + LEAD * (1 - rate)
+        _extend(leading, best if leads else NO_CLASS)
+        if leads and leading["length"] >= least_frames:
+            ended, length, answer = classes[answer], held["length"], best
+            ended["held"] = FADE * ended["held"] + length
+            ended["held_squared"] = FADE * ended["held_squared"] + length * length
+        _extend(held, answer)
+        answers[frame], shares[frame] = answer, classes[answer]["share"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from iobt_edge.ensemble.validation import MIN_RUNS
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import familiarity, find_ranges
 from iobt_edge.memory.reservoir import Memory
@@ -10,18 +11,21 @@ SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winne
 PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards its share
 COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
+CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
 
 class ClassConfidence:
     """Histogram binning, made monotone: from the winner's share of the vote to its accuracy."""
 
-    def __init__(self, shares: Reals, right: Mask) -> None:
+    def __init__(self, shares: Reals, right: Mask, weights: Reals) -> None:
+        """`weights` make up for classes being remembered in other proportions than they come."""
+        weights = weights / (weights.mean() if len(weights) else 1)
         bins, size = np.searchsorted(SHARE_EDGES, shares), len(SHARE_EDGES) + 1
         middles = (np.append(0.25, SHARE_EDGES) + np.append(SHARE_EDGES, 1.02)) / 2
-        counts = np.bincount(bins, minlength=size) + PRIOR_FRAMES
-        self._shares = (np.bincount(bins, shares, size) + PRIOR_FRAMES * middles) / counts
-        rates = (np.bincount(bins, right, size) + PRIOR_FRAMES * middles) / (counts + 1)
+        counts = np.bincount(bins, weights, size) + PRIOR_FRAMES
+        self._shares = (np.bincount(bins, shares * weights, size) + PRIOR_FRAMES * middles) / counts
+        rates = (np.bincount(bins, right * weights, size) + PRIOR_FRAMES * middles) / (counts + 1)
         self._rates = np.maximum.accumulate(rates)
 
     def of(self, shares: Reals) -> Reals:
@@ -31,14 +35,15 @@ class ClassConfidence:
 class NumberConfidence:
     """Normalised split conformal prediction: from the spread of the vote to an interval."""
 
-    def __init__(self, spreads: Reals, errors: Reals, targets: Readings) -> None:
+    def __init__(self, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
+        """`runs` counts the stretches of one value, which are the independent errors."""
         self._variance = float(targets.var(dtype=np.float64))
-        self._experience = len(errors) / (len(errors) + MIN_ERRORS)
-        if len(errors) < MIN_ERRORS:  # too few to calibrate on, so go by the size of the labels
+        self._experience = (n := min(len(errors), runs)) / (n + MIN_ERRORS)
+        if len(errors) < MIN_ERRORS or runs < MIN_RUNS:  # so go by the size of the labels
             self._base, self._factor = float(np.ptp(targets) + np.abs(targets).max()) or 1.0, 1.0
         else:
             self._base = float(np.median(spreads) + np.median(errors)) or 1e-30
-            level = min(COVERAGE * (1 + 1 / len(errors)), 1)
+            level = min(COVERAGE * (1 + 1 / n), 1)
             self._factor = float(np.quantile(errors / (spreads + self._base), level))
         self.usual_margin = self._factor * self._base * 1.5
 
@@ -60,10 +65,11 @@ class RangeNovelty:
         self._ranges[0], self._ranges[1], self._columns = np.inf, -np.inf, columns
         find_ranges(memory.values, memory.targets, memory.classification, columns, self._ranges)
         spans = self._ranges[1].max(axis=0) - self._ranges[0].min(axis=0).astype(np.float64)
-        self._scales = np.divide(4, spans, out=np.zeros_like(spans), where=spans > 0)
+        spans = np.where(spans > 0, spans, CONSTANT_SPAN * abs(self._ranges[1].max(axis=0)))
+        self._scales = 2 / spans.clip(min=1e-30)
 
     def of(self, frames: Readings, groups: Reals) -> Reals:
-        """Familiarity: 1 within range, and 0.5 if every feature is a quarter of its span beyond."""
+        """Familiarity: 1 within range, and 0.5 if every feature is half its span beyond."""
         out = np.empty(len(frames))
         familiarity(frames, groups, self._columns, self._ranges, self._scales, out)
         return out

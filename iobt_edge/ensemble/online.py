@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from iobt_edge.ensemble.members.base import Updates
-from iobt_edge.ensemble.refit import RefitResult, RefitSchedule, Refitter
+from iobt_edge.ensemble.refit import RefitResult, Refitter
+from iobt_edge.ensemble.schedule import RefitSchedule
 from iobt_edge.ensemble.voting import Ensemble, Votes
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.frames import Frames

@@ -1,80 +1,35 @@
-"""Refitting: when it is due, and the work of forgetting, reselecting and fitting members anew."""
+"""Refitting: forgetting what is contradicted, reselecting, and fitting members anew."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from iobt_edge.ensemble.members import kind_at
+from iobt_edge.ensemble.members import kinds_for
+from iobt_edge.ensemble.members.base import Member
 from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.features.availability import Availability
 from iobt_edge.features.registry import Released
-from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, NO_DEADLINE, advance
-from iobt_edge.kernels.trees.split import MAX_CLASSES
+from iobt_edge.kernels import Indices, Reals
 from iobt_edge.memory.drift import contradicted, find_drift
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.selection.forward import ForwardSelection
-from iobt_edge.selection.shortlist import Shortlister
-from iobt_edge.selection.subsets import Pool, Subset, diverse_subsets, within_budget
+from iobt_edge.numeric import pad_columns
+from iobt_edge.selection.forward import forward_pool
+from iobt_edge.selection.shortlist import TIME_WEIGHT, Shortlister
+from iobt_edge.selection.subsets import Candidates, DiverseSubsets, Pool, Subset, within_budget
 from iobt_edge.settings import TaskSettings
 
 # Online updates rest on little evidence, so a member is fitted anew once it has learned this many
 # examples for each frame that it was fitted to.
 MAX_ONLINE_SHARE = 0.5
-LF = 2
-SETTLING = 16  # frames that a refit may wait after a change of features that broke no member
-# Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
-# a new class would add up to what looks like an old class under a new name.
-MIN_INTERVAL = 16
+TRIED_SHARE = 0.6  # of the members, over which the recipes take turns; the best gets the rest
 
 
-class RefitSchedule:
-    """Decides when to refit. It counts frames and examples, so clocks and blocks do not matter.
+class Recipe(NamedTuple):
+    """One way to make a member."""
 
-    Members learn each example at once, so a refit can wait until a class is new or has grown
-    fourfold, or the examples since the features last changed have trebled. With intervals that
-    grow geometrically, all refits together cost a small multiple of the last.
-    """
-
-    def __init__(self, classification: bool) -> None:
-        self._classification = classification
-        self._counters = np.zeros(1, COUNTERS)
-        self.restart(np.empty(0, np.int64))
-
-    def restart(self, class_sizes: Indices) -> None:
-        now = self._counters[0]
-        interval = min(max(2 * int(now["stable"]), MIN_INTERVAL), MAX_INTERVAL)
-        self._steps = np.full(MAX_CLASSES, MAX_INTERVAL)  # by class, the progress of one example
-        for code, size in enumerate(class_sizes.tolist()):
-            self._steps[code] //= min(max(3 * size, MIN_INTERVAL), interval) if size else 1
-        now["frames"] = now["progress"] = 0
-        now["deadline"] = now["pause_ends"] = NO_DEADLINE
-
-    def advance(self, frames: int, places: Indices, targets: Readings) -> int:
-        """Count up to `frames`, stopping when a refit or a drift check is due. Returns how many.
-
-        Each example comes after the frame at its place. With no frames, all are counted at once.
-        """
-        return advance(self._counters, self._steps, self._classification, frames, places, targets)
-
-    def availability_changed(self) -> None:
-        now = self._counters[0]
-        now["stable"], now["deadline"] = 0, min(now["deadline"], SETTLING)
-
-    def make_due(self) -> None:
-        self._counters[0]["deadline"] = 0
-
-    def take_drift_check(self) -> bool:
-        """Whether a check for drift is due. If so, it counts as done."""
-        if due := bool(self._counters[0]["unchecked"] >= DRIFT_INTERVAL):
-            self._counters[0]["unchecked"] = 0
-        return due
-
-    @property
-    def due(self) -> bool:
-        _, _, frames, progress, deadline, pause_ends = self._counters.item()
-        return bool(progress >= MAX_INTERVAL or frames >= min(deadline, pause_ends))
+    kind: type[Member]
+    pool: Pool
 
 
 class RefitResult(NamedTuple):
@@ -108,7 +63,7 @@ class Refitter:
         if len(stale := contradicted(memory, drifts, old.columns)):
             memory.forget(stale)
             members = []
-        if not len(slots := memory.slots()):
+        if not len(memory.slots()):
             return RefitResult(Ensemble([], memory))
 
         # After sensors come or go there is no incumbent bonus: it could keep a better sensor out.
@@ -118,16 +73,13 @@ class Refitter:
         for allowed in (offer.trusted, offer.usable):  # sensors on probation are the fallback
             candidates = shortlister.candidates(allowed, offer.owners, old.columns, offer.from_time)
             affordable = within_budget(candidates, offer.traffic, old.columns, settings)
-            kinds = [kind_at(p, memory.classification) for p in range(settings.members)]
-            linear = (
-                self._linear_pool(affordable, offer, settings)
-                if any(k.is_linear for k in kinds)
-                else None
-            )
-            pools = [linear if kind.is_linear else None for kind in kinds]
-            if subsets := diverse_subsets(affordable, settings, incumbents, pools):
+            if affordable.weights.any():
                 break
-        members = self._members_for(subsets, members, slots)
+        recipes, subsets = (
+            self._recipes(affordable, offer, settings),
+            DiverseSubsets(affordable, settings),
+        )
+        members = self._make_members(recipes, subsets, incumbents, members, settings.members)
 
         used = offer.owners[[column for member in members for column in member.subset]]
         idle = candidates.useful & (candidates.sensors[:, None] != used).all(axis=1)
@@ -136,42 +88,69 @@ class Refitter:
         relevance, judged = shortlister.relevance, shortlister.judged
         return RefitResult(ensemble, relevance, judged, tuple(spare.tolist()), len(stale))
 
-    def _linear_pool(self, candidates, offer, settings):
-        memory = self._memory
-        believable = self._shortlister.believable
-        columns = np.flatnonzero(believable[: len(offer.owners)])
-        if not len(columns):
-            return None
-        slots = memory.slots()
-        slots = slots[:: 1 + len(slots) // 2049]
-        forward = ForwardSelection(memory.values[slots[:, None], columns], memory.targets[slots])
-        sensors = offer.owners[columns]
-        return Pool(
-            columns,
-            sensors,
-            np.ones(len(columns), bool),
-            lambda w: forward.choose(
-                w, sensors, LF * settings.features_per_member, settings.sensors_per_member
-            ),
-        )
+    def _recipes(
+        self, candidates: Candidates, offer: Availability, settings: TaskSettings
+    ) -> list[Recipe]:
+        """Simplest first: the present readings; all features; and those that a linear fit needs."""
+        memory, shortlister = self._memory, self._shortlister
+        from_time = pad_columns(offer.from_time, len(shortlister.complete), False)
+        timed = from_time[candidates.columns]
+        pools = [
+            Pool.of(candidates, allowed, settings) for allowed in (~timed, np.ones_like(timed))
+        ]
 
-    def _members_for(
-        self, subsets: list[Subset], old: list[ScoredMember], slots: Indices
+        fit = shortlister.complete.copy()
+        if memory.classification:
+            fit &= shortlister.believable
+        else:  # a spread or a count that leaves its taught range would take the answer with it
+            fit &= ~pad_columns(offer.nonlinear, len(fit), False)[: len(fit)]
+        columns = np.flatnonzero(fit)
+        if settings.budget_sensors or settings.budget_bytes:
+            affordable = candidates.sensors[candidates.weights > 0]
+            columns = columns[np.isin(offer.owners[columns], affordable)]
+        weights = np.where(from_time[columns], TIME_WEIGHT, 1)
+        forward = pools[-1]
+        if len(columns):
+            forward = forward_pool(memory, columns, offer.owners[columns], weights, settings)
+        return [
+            Recipe(kind, pool)
+            for kind in kinds_for(memory.classification)
+            for pool in ([forward] if kind.is_linear else pools + [forward] * memory.classification)
+        ]
+
+    def _make_members(
+        self,
+        recipes: list[Recipe],
+        subsets: DiverseSubsets,
+        incumbents: list[Subset],
+        old: list[ScoredMember],
+        count: int,
     ) -> list[ScoredMember]:
-        """A member for each subset: an old one that is still up to date, or else a new one."""
-        memory, members = self._memory, []
+        """Each is an old member that is still up to date, or else a new one."""
+        memory, slots, made = self._memory, self._memory.slots(), []
         reusable = [
             member
             for member in old
             if memory.revision - member.revision < MAX_ONLINE_SHARE * member.frames
             and not memory.rewritten_since(member.revision, member.subset)
         ]
-        for position, subset in enumerate(subsets):
-            if not subset:
+        by_recipe: list[list[ScoredMember]] = [[] for _ in recipes]
+        # Numbers are weighted by kind, so there every recipe keeps its share.
+        turns = max(TRIED_SHARE * count, len(recipes)) if memory.classification else count
+        for position in range(count):
+            turn = position % len(recipes) if position < turns else _best(by_recipe)
+            kind, pool = recipes[turn]
+            if not (subset := subsets.next(pool, *incumbents[position : position + 1])):
                 continue
-            kind = kind_at(position, memory.classification)
             if same := [m for m in reusable if m.subset == subset and type(m.model) is kind]:
-                members.append(reusable.pop(reusable.index(same[0])))
-            else:
-                members.append(ScoredMember(kind, subset, memory, slots, self._rng))
-        return [member for member in members if member.frames]
+                member = reusable.pop(reusable.index(same[0]))
+            elif not (member := ScoredMember(kind, subset, memory, slots, self._rng)).frames:
+                continue
+            made.append(member)
+            by_recipe[turn] += [member] * (position < turns)
+        return made
+
+
+def _best(by_recipe: list[list[ScoredMember]]) -> int:
+    """The recipe whose members have the most skill, or the simplest of those that tie."""
+    return int(np.argmax([np.mean([m.skill for m in members] or [-1]) for members in by_recipe]))

@@ -9,7 +9,7 @@ from iobt_edge.kernels.trees.split import MAX_CLASSES
 
 class SteadyClass:
     def __init__(self) -> None:
-        self._classes, self._runs = np.zeros(MAX_CLASSES, CLASS_RUNS), np.zeros(3, RUN)
+        self._classes, self._runs = np.zeros(MAX_CLASSES, CLASS_RUNS), np.zeros(4, RUN)
         self._runs["code"] = NO_CLASS
 
     def apply(

@@ -1,4 +1,4 @@
-"""Fitting a member of any kind, and scoring it by cross-validation on blocks of time."""
+"""Fitting a member of any kind, and scoring it by cross-validation on runs of labels."""
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +10,7 @@ from iobt_edge.memory.reservoir import Memory
 from iobt_edge.selection.subsets import Subset
 
 BLOCKS = 2  # of time, from each class, in each fold
-RUNFOLDS, MIN_RUNS, LAST = 1, 3, 3
+MIN_RUNS = 3  # of a class, for whole ones to be held out
 MIN_SKILL = 0.05  # to count as better than guessing, however many frames were held out
 
 
@@ -30,30 +30,31 @@ class ScoredMember:
         classes = (memory.targets[slots] * memory.classification).astype(np.int64)
         self.class_sizes = np.bincount(classes)
         self.frames, self.revision = len(slots), memory.revision
-        self.skill, self.beats_guessing, self.error = 0.0, False, np.inf
+        self.skill, self.beats_guessing = 0.0, False
         if not self.frames:
             return
-        folds = time_folds(classes, self.class_sizes, FOLDS, BLOCKS if memory.classification else 1)
-        if memory.classification and RUNFOLDS:
-            folds = _by_runs(folds, classes, memory.runs()[slots])
+        folds = _folds(classes, memory.runs()[slots], memory.classification)
         folds[self.class_sizes[classes] == 1] = NO_FOLD
         self.held_out = self.model.fit(memory.values, memory.targets, slots, folds)  # by slot
         if len(tested := np.flatnonzero(~np.isnan(self.held_out))):
             skill = _class_skill if memory.classification else _number_skill
             self.skill = skill(self.held_out[tested], memory.targets[tested])
             self.beats_guessing = self.skill > max(MIN_SKILL, 2 / len(tested) ** 0.5)
-            squares = (self.held_out[slots].astype(float) - memory.targets[slots]) ** 2
-            self.error = float(np.nanmean(squares * (1 + (folds == FOLDS - 1) * LAST)))
 
 
-def _by_runs(folds: Indices, classes: Indices, runs: Indices) -> Indices:
-    """Hold out whole runs of labels, for each class that has enough."""
-    _, firsts, places, sizes = np.unique(runs, True, True, True)
-    enough = np.bincount(classes[firsts]) >= MIN_RUNS
-    order = np.argsort(classes[firsts], kind="stable")
-    in_turn = np.empty(len(order), np.int64)
-    in_turn[order] = np.arange(len(order)) % FOLDS
-    return np.where(enough[classes], in_turn[places], folds)
+def _folds(classes: Indices, runs: Indices, classification: bool) -> Indices:
+    """Each frame's fold. Neighbouring frames are alike, so whole runs of labels are held out.
+
+    A class's runs go to the folds in turn; one that has too few is cut into blocks of time. A
+    number's folds are contiguous, so that each tests a time that the member has not seen.
+    """
+    _, firsts, places = np.unique(runs, return_index=True, return_inverse=True)
+    blocks = time_folds(classes, np.bincount(classes), FOLDS, BLOCKS if classification else 1)
+    if not classification:
+        return blocks if len(firsts) == 1 else places * FOLDS // len(firsts)
+    in_turn = np.empty(len(firsts), np.int64)
+    in_turn[np.argsort(classes[firsts], kind="stable")] = np.arange(len(firsts)) % FOLDS
+    return np.where(np.bincount(classes[firsts])[classes] >= MIN_RUNS, in_turn[places], blocks)
 
 
 def recalls(predictions: Readings | Reals, targets: Readings) -> Reals:

@@ -9,7 +9,9 @@ import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
 from iobt_edge.ensemble.members.base import Updates
-from iobt_edge.ensemble.validation import MIN_RUNS, ScoredMember, recalls
+from iobt_edge.ensemble.validation import ScoredMember, recalls
+from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
+from iobt_edge.ensemble.weights import weights_of
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
@@ -17,12 +19,9 @@ from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
 from iobt_edge.selection.subsets import tolerates
 
-MIN_WEIGHT = 0.05  # so that members with no skill can still answer when they are all there is
 # Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
-CLASS_POWER = 1
-ERROR_POWER = 4
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
 DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
@@ -49,22 +48,17 @@ class Tally(NamedTuple):
     totals: Reals  # for classes, the sum of the weighted probabilities
 
 
-def _weights(members: Sequence[ScoredMember], classification: bool) -> Reals:
-    if classification:
-        return np.array([max(member.skill, MIN_WEIGHT) ** CLASS_POWER for member in members])
-    errors = np.array([member.error for member in members]).clip(1e-30, 1e30)
-    return np.asarray(((errors.min(initial=np.inf) / errors) ** ERROR_POWER).clip(min=1e-3))
-
-
 class Ensemble:
     """Members keep learning, but their weights and the calibration are fixed at construction."""
 
     def __init__(self, members: Sequence[ScoredMember], memory: Memory, classes: int = 0) -> None:
         """`classes` counts any that the members have learned and memory no longer holds."""
         self.members = list(members)
-        self.weights = self._earned = _weights(members, memory.classification)
+        self.weights = self._earned = weights_of(members, memory)
         self._runs, self.run_lengths = memory.run_counts(), memory.run_lengths()
-        self.doubt: str | None = None  # why all its answers deserve little confidence
+        self._experience = (
+            experience_of(self._runs, memory.classification) if members else Experience()
+        )
         self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
         self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
         self.tolerance = 0.0  # an error beyond this counts as evidence of drift
@@ -78,6 +72,11 @@ class Ensemble:
         self._widen(max(classes, len(sizes), 1))
         if members:
             self._calibrate(memory)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why all its answers deserve little confidence, if they do."""
+        return self._experience.doubt
 
     def predict_and_learn(
         self, values: Readings, updates: Updates, doubted: bool
@@ -144,20 +143,9 @@ class Ensemble:
         return tolerates([{*owners[m.columns].tolist()} for m in self.members if m.beats_guessing])
 
     def expected(self, classes: Sequence[str]) -> ExpectedScore:
-        if not self._classification or not self.members:
-            return ExpectedScore(self.score())
-        outcomes, runs = (
-            self.held_out[: len(self._targets)],
-            dict(zip(classes, self._runs.tolist(), strict=False)),
-        )
-        by_class: dict[str, float | None] = {}
-        for code, (name, count) in enumerate(runs.items()):
-            tested = outcomes[(self._targets == code) & ~np.isnan(outcomes)]
-            by_class[name] = (
-                float(np.mean(tested == code)) if count >= MIN_RUNS and len(tested) else None
-            )
-        known = [recall for recall in by_class.values() if recall is not None]
-        return ExpectedScore(float(np.mean(known)) if len(known) > 1 else None, by_class, runs)
+        if not self.members:
+            return ExpectedScore()
+        return expected_score(self._fitted_votes, self._targets, self._runs, classes)
 
     def score(self) -> float | None:
         """Balanced accuracy or R² of the out-of-fold vote; None if no frame has one."""
@@ -185,14 +173,21 @@ class Ensemble:
         self._targets = memory.targets[: memory.extent].copy()
         outcomes, agreements, *_ = self._tally_held_out()
         self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)
+        self._fitted_votes = outcomes.astype(np.float32)  # which later examples do not erase
         self._novelty = RangeNovelty(memory, self.columns)
         errors = np.abs(outcomes - self._targets)[tested]
         self._confidence: ClassConfidence | NumberConfidence
         if self._classification:
-            self._confidence = ClassConfidence(agreements[tested], errors == 0)
+            thinning = memory.frames_offered() / memory.class_sizes().clip(min=1)
+            tested_classes = self._targets[tested].astype(np.int64)
+            self._confidence = ClassConfidence(
+                agreements[tested], errors == 0, thinning[tested_classes]
+            )
         else:
             targets = memory.targets[~np.isnan(memory.targets)]
-            self._confidence = NumberConfidence(agreements[tested], errors, targets)
+            self._confidence = NumberConfidence(
+                agreements[tested], errors, targets, int(self._runs.sum())
+            )
             self.tolerance = 2 * self._confidence.usual_margin
 
     def _tally_frames(self, values: Readings) -> Tally:
@@ -240,6 +235,7 @@ class Ensemble:
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
         belief *= DOUBT_FACTOR if doubted else 1.0
         if isinstance(self._confidence, ClassConfidence):
+            belief *= self._experience.factor
             return self._confidence.of(agreements) * belief, zeros, familiarities, belief
         margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
         return self._confidence.of(margins) * belief, margins, familiarities, belief

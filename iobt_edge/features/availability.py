@@ -41,6 +41,7 @@ class Availability:
     # By sensor, the peers that trust most needs in order to check it.
     closest_peers: Mapping[int, Sequence[int]] = field(default_factory=dict)
     from_time: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # by column
+    nonlinear: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # of those
     unfamiliar: bool = False  # many sensors are unlike anything taught, so none is blamed
     unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 

@@ -11,28 +11,34 @@ NO_CLASS = -1
 CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades with each new one.
     [
         ("share", np.float64),  # the moving average of its share of the vote
-        ("taught", np.float64),  # the mean length of its runs of labels, in frames
+        ("slow_share", np.float64),  # the same, over SLOW frames
+        ("taught", np.float64),  # the mean length of its runs of labels, in frames; 0 if unknown
         ("votes", np.float64),  # runs in which it won the frame's vote
         ("voted", np.float64),  # their frames
         ("blips", np.float64),  # those of them that were too short to be real
         ("blipped", np.float64),  # their frames
-        ("held", np.float64),  # the frames of the runs in which it was the answer
-        ("held_squared", np.float64),
+        ("slow", np.float64),  # the frames of the runs in which it led the slow average
+        ("slow_squared", np.float64),
     ]
 )
 RUN = np.dtype([("code", np.int64), ("length", np.int64)])
-VOTED, HELD, LEADING = range(3)  # the runs that are going on
+VOTED, SLOWLY_VOTED, LEADING, HELD = range(4)  # the runs that are going on
 
 FADE = 1 - 1 / 16  # of each sum, per run
 MAX_DELAY = 1 / 10  # of a class's usual length: a run that is shorter still is a blip
 BLIPS_COVERED = 8  # times their mean length, that the average spans
+SLOW = 16  # frames
+# Neighbouring votes err together, so the mean of n is worth only n to this power of single ones.
+POOLING = 0.3
 LEAD = 0.15  # in the averaged vote, by which another class takes over
 
 
 @inner_kernel
 def _usual_length(runs: Any) -> float:
-    """Single labels give no length, so there is also that of the answers, weighted by time."""
-    return float(max(runs["taught"], runs["held_squared"] / max(2 * runs["held"], 1)))
+    """Single labels give none, and then the slow average does: half its runs' length by time."""
+    if runs["taught"]:
+        return float(runs["taught"])
+    return float(runs["slow_squared"] / max(2 * runs["slow"], 1))
 
 
 @inner_kernel
@@ -54,6 +60,20 @@ def _end_vote(runs: Any, length: int) -> None:
 @inner_kernel
 def _extend(run: Any, code: int) -> None:
     run["length"], run["code"] = run["length"] * (code == run["code"]) + 1, code
+
+
+@inner_kernel
+def _follow_slowly(vote: Reals, classes: NDArray[Any], run: Any) -> None:
+    best = 0
+    for code in range(len(vote)):
+        classes[code]["slow_share"] += (vote[code] - classes[code]["slow_share"]) / SLOW
+        best = code if classes[code]["slow_share"] > classes[best]["slow_share"] else best
+    runs = classes[best]
+    if best != run["code"]:
+        runs["slow"], runs["slow_squared"] = FADE * runs["slow"], FADE * runs["slow_squared"]
+    _extend(run, best)
+    runs["slow"] += 1
+    runs["slow_squared"] += 2 * run["length"] - 1
 
 
 @lean_kernel
@@ -82,19 +102,22 @@ def hold(
         if voted["code"] not in (NO_CLASS, winner):
             _end_vote(classes[voted["code"]], voted["length"])
         _extend(voted, winner)
+        _follow_slowly(vote, classes, runs[SLOWLY_VOTED])
 
         answer = held["code"]
-        rate = 1.0 if answer == NO_CLASS else 1 / _span(classes[winner], classes[answer])
+        span = 1.0 if answer == NO_CLASS else _span(classes[winner], classes[answer])
+        rate = 1 / span
         for code in range(len(vote)):
             classes[code]["share"] += rate * (vote[code] - classes[code]["share"])
             best = code if classes[code]["share"] > classes[best]["share"] else best
         if answer == NO_CLASS:
             answer = best
-        leads = classes[best]["share"] > classes[answer]["share"] + LEAD * (1 - rate)
+        leads = classes[best]["share"] > classes[answer]["share"] + LEAD
         _extend(leading, best if leads else NO_CLASS)
         if leads and leading["length"] >= least_frames:
-            ended, length, answer = classes[answer], held["length"], best
-            ended["held"] = FADE * ended["held"] + length
-            ended["held_squared"] = FADE * ended["held_squared"] + length * length
+            answer = best
         _extend(held, answer)
-        answers[frame], shares[frame] = answer, classes[answer]["share"]
+        total, power = 0.0, span**POOLING
+        for code in range(len(vote)):
+            total += classes[code]["share"] ** power
+        answers[frame], shares[frame] = answer, classes[answer]["share"] ** power / total

@@ -101,9 +101,9 @@ def familiarity(
 ) -> None:
     """1 within the class's ranges, and less outside. Newer classes use the last, empty, ranges."""
     for frame, given in enumerate(groups):
-        group, squares = min(int(given), ranges.shape[1] - 1) if given > 0 else 0, 0.0
+        group, total = min(int(given), ranges.shape[1] - 1) if given > 0 else 0, 0.0
         for place, column in enumerate(columns):
             value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
             beyond = max(lowest - value, value - ranges[1, group, place])
-            squares += (beyond * scales[place]) ** 2 if 0 < beyond < np.inf else 0.0
-        out[frame] = 1 / (1 + squares / len(columns))
+            total += 1 / (1 + (beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 1.0
+        out[frame] = total / len(columns)

@@ -150,10 +150,10 @@ class Memory:
         return self._sizes[1]
 
     def runs(self) -> Indices:
-        """By slot in use, the number of its run: a stretch of time in which the class is the same."""
+        """By slot in use, the number of its run: a stretch of time with the same label."""
         if self._runs[0] != self.revision:
             slots, runs = self.slots(), np.zeros(len(self.targets), np.int64)
-            runs[slots] = np.cumsum(np.diff(self._slots["group"][slots], prepend=-1) != 0) - 1
+            runs[slots] = np.cumsum(np.diff(self.targets[slots], prepend=np.nan) != 0) - 1
             self._runs = self.revision, runs
         return self._runs[1]
 
@@ -163,10 +163,16 @@ class Memory:
         firsts = slots[np.unique(self.runs()[slots], return_index=True)[1]]
         return np.bincount(self._slots["group"][firsts])
 
+    def frames_offered(self) -> Indices:
+        """By class, those in memory and those that sampling has left out."""
+        sizes = self.class_sizes()
+        return np.maximum(sizes, self._offered[: len(sizes)])
+
     def run_lengths(self) -> Reals:
-        """By class, the mean length of its runs, counting the frames that sampling left out."""
-        sizes, runs = self.class_sizes(), self.run_counts()
-        return np.asarray(np.maximum(sizes, self._offered[: len(sizes)]) / runs.clip(min=1))
+        """By class, the mean length of its runs in frames; 0 if single frames were labelled."""
+        neighbours = np.diff(self._slots["frame"][self.slots()]) == 1
+        in_runs = np.count_nonzero(neighbours) > len(neighbours) / (2 * RECENT_SHARE)
+        return np.asarray(in_runs * self.frames_offered() / self.run_counts().clip(min=1))
 
     def coverage(self, columns: Indices) -> tuple[Reals, Mask]:
         """For each column, the share of the remembered frames that have it; and if it varies."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from iobt_edge.ensemble.members import kind_at
+from iobt_edge.ensemble.members import kinds_for
 from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.kernels import Readings, Reals
@@ -22,7 +22,7 @@ class FixedEnsemble:
         memory, rng = data.remembered(MEMORY, seed), np.random.default_rng(seed)
         slots, self._sensors, self._members = memory.slots(), data.sensors, list[ScoredMember]()
         for position, subset in enumerate(subsets):
-            kind, columns = kind_at(position, memory.classification), tuple(subset[:MAX_FEATURES])
+            kind, columns = kinds_for(memory.classification)[0], tuple(subset[:MAX_FEATURES])
             self._members.append(ScoredMember(kind, columns, memory, slots, rng))
         self.ensemble = Ensemble([member for member in self._members if member.frames], memory)
         self.tolerates = self.ensemble.tolerates(data.owners)

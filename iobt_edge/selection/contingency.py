@@ -6,7 +6,7 @@ from iobt_edge.kernels import Counts, Indices, Mask, Readings, Reals, informatio
 from iobt_edge.kernels.information import BINS, EMPTY, MISSING, N_LOG_N
 from iobt_edge.memory.reservoir import Memory
 
-SHORTLIST_SIZE = 48  # features with pair tables, so that cost is linear in the number of features
+SHORTLIST_SIZE = 64  # features with pair tables, so that cost is linear in the number of features
 EDGE_SAMPLE = 512  # frames from which bin edges are estimated
 CHANCE_SAMPLE = 1024  # frames in the permutation test of relevance
 CHANCE_TRIALS = 16  # permutations in it

@@ -16,20 +16,29 @@ PARTIAL = 0.4  # share of the best excess that a feature needs if most frames la
 ENOUGH_FRAMES = 32  # readings in a class, for a feature to be judged on it at full weight
 CROWDING = 0.9  # multiplies a feature's priority for each better feature of the same sensor
 ROTATING_SLOTS = 4  # cycle through the other features, since some are informative only in pairs
-TIME_SIGNIFICANCE, MIN_OBSERVATIONS, TIME_WEIGHT = 3, 16, 1
+TIME_WEIGHT = 0.8  # of a feature from time, so that a reading that is nearly as good is preferred
+# The looks that such a feature needs: so many for each frame, within these bounds.
+LOOKS_PER_FRAME, LOOKS = 0.4, (3, 24)
+RUN_LOOKS = 3  # that each further run of a class is worth
+LOOKS_SAMPLE = 512  # frames of a class in which they are counted
 MIN_EXCESS = 1e-6  # nats; every feature gets this much, so that it can be a last resort
 
 
-def independent_observations(memory: Memory) -> Indices:
-    """By column, roughly how many the frames amount to: its crossings of each class's mean."""
-    slots = memory.slots()
-    slots = slots[:: 1 + len(slots) // 1025]
+def varies_enough(memory: Memory) -> Mask:
+    """By column, whether the frames of a typical class are enough independent looks at it.
+
+    A slow feature can act as a clock, and learn when a class was taught. A look is a run of the
+    class's labels, or a crossing of the feature's mean in that class.
+    """
+    slots, shares = memory.slots(), []
     classes, runs = memory.targets[slots] * memory.classification, memory.runs()[slots]
-    counts = np.full(memory.values.shape[1], len(np.unique(runs)))
     for code in np.unique(classes):
-        above = standardised(memory.values[slots[classes == code]]) > 0
-        counts += np.count_nonzero(above[1:] != above[:-1], axis=0)
-    return counts
+        own = np.flatnonzero(classes == code)
+        above = standardised(memory.values[slots[own[:: 1 + len(own) // LOOKS_SAMPLE]]]) > 0
+        looks = 1 + np.count_nonzero(above[1:] != above[:-1], axis=0)
+        looks += RUN_LOOKS * (len(np.unique(runs[own])) - 1)
+        shares.append(looks / np.clip(LOOKS_PER_FRAME * len(own), *LOOKS))
+    return np.asarray(np.median(shares, axis=0) >= 1)
 
 
 class Shortlister:
@@ -38,7 +47,9 @@ class Shortlister:
     def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
         self._memory, self._rng = memory, rng
         self._tables: MemoryTables | None = None
-        self._next_rotating = 0
+        self._next_rotating = [0, 0]  # among the readings, and among the features from time
+        self.complete: Mask = np.empty(0, np.bool_)  # by column: usable, and seen in every class
+        self.believable: Mask = np.empty(0, np.bool_)  # significant, and not as a mere clock
         self.relevance: Reals = np.empty(0)  # by column, as of the latest shortlist
         self.judged: Indices = np.empty(0, np.int64)  # columns with enough readings in each class
 
@@ -48,7 +59,7 @@ class Shortlister:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
         if self._tables is None or not self._tables.catch_up():
             self._tables = MemoryTables(self._memory, self._rng)
-            self._observations = independent_observations(self._memory)
+            self._varies = varies_enough(self._memory)
         tables, width = self._tables, self._tables.edges.shape[1]
         usable = pad_columns(usable, width, False)[:width]
         owners = pad_columns(owners, width, 0)[:width]
@@ -60,18 +71,28 @@ class Shortlister:
         relevance = self.relevance = tables.relevance()
         excess = np.maximum(relevance - tables.chance_mean, MIN_EXCESS)
         from_time = pad_columns(from_time, width, False)[:width]
-        significant = relevance > tables.chance_mean + TIME_SIGNIFICANCE * tables.chance_deviation
-        self.believable = usable & (~from_time | (self._observations >= MIN_OBSERVATIONS))
-        weights = self.believable * coverage**2 * np.where(from_time, significant * TIME_WEIGHT, 1)
-        self.believable &= coverage > 0.99
-        shortlist = self._shortlist(excess * weights, owners, keep, len(tables.shortlist))
+        threshold = tables.chance_mean + SIGNIFICANCE * tables.chance_deviation
+        self.complete = usable & (coverage == 1)
+        self.believable = (relevance > threshold) & (self._varies | ~from_time)
+        weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
+        # Features from time get half of the shortlist, and whatever the readings leave over.
+        raw, timed, size = (
+            excess * weights * ~from_time,
+            excess * weights * from_time,
+            len(tables.shortlist),
+        )
+        room = max(size - np.count_nonzero(raw), size // 2)
+        shortlist = self._shortlist(timed, owners, keep, room, group=1)
+        shortlist = np.r_[
+            self._shortlist(raw, owners, keep, size - len(shortlist), group=0), shortlist
+        ]
         tables.set_shortlist(shortlist)
 
         listed = np.flatnonzero((tables.shortlist[:, None] == shortlist).any(axis=1))
         columns = tables.shortlist[listed]
         shared, redundancy = tables.dependences()[:, listed[:, None], listed]
         relevance, excess = relevance[columns], excess[columns]
-        threshold = (tables.chance_mean + SIGNIFICANCE * tables.chance_deviation)[columns]
+        threshold = threshold[columns]
         # A pair's table has BINS times as many cells, so chance gives it that much more.
         paired = relevance[:, None] - redundancy > BINS * np.maximum.outer(threshold, threshold)
         np.fill_diagonal(paired, False)
@@ -92,7 +113,9 @@ class Shortlister:
             *entropies(tables.singles[:, columns]),
         )
 
-    def _shortlist(self, excess: Reals, owners: Indices, keep: Indices, size: int) -> Indices:
+    def _shortlist(
+        self, excess: Reals, owners: Indices, keep: Indices, size: int, group: int
+    ) -> Indices:
         """The best columns, spread over sensors, and a few others in rotation."""
         order = np.lexsort((-excess, owners))
         rank = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
@@ -103,6 +126,8 @@ class Shortlister:
         if len(order) <= size:
             return order
         others = np.sort(order[size - ROTATING_SLOTS :])
-        rotating = np.roll(others, -np.searchsorted(others, self._next_rotating))[:ROTATING_SLOTS]
-        self._next_rotating = rotating[-1] + 1
+        rotating = np.roll(others, -np.searchsorted(others, self._next_rotating[group]))[
+            :ROTATING_SLOTS
+        ]
+        self._next_rotating[group] = rotating[-1] + 1
         return np.concatenate([order[: size - ROTATING_SLOTS], rotating])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from collections import Counter
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from itertools import islice
 
 import numpy as np
@@ -16,7 +16,8 @@ from iobt_edge.protocol import Criterion
 from iobt_edge.selection.criteria import Information, Pairs, choose
 from iobt_edge.settings import TaskSettings
 
-PLENTY, MAX_SHARE, LINEAR_PENALTY = 3, 0.7, 0.7
+# With so many useful sensors, subsets must differ, and no sensor is in over this share of them.
+PLENTY, MAX_SHARE = 3, 0.7
 REUSE_PENALTY = 0.8  # multiplies a feature's weight for each earlier member that uses it
 INCUMBENT_BONUS = 1.15  # multiplies the weight of a feature in use, so a near tie causes no refit
 
@@ -61,54 +62,78 @@ class Candidates:
 
 
 class Pool(NamedTuple):
-    """The features from which one kind of member chooses."""
+    """Features from which a member can choose, and how it does."""
 
     columns: Indices
     sensors: Indices
+    weights: Reals
     useful: Mask
     choose: Callable[[Reals], Indices]  # from a weight for each, the indices of one subset
 
+    @classmethod
+    def of(cls, candidates: Candidates, allowed: Mask, settings: TaskSettings) -> Self:
+        """Chosen among by mutual information."""
+        weights = 1.0 * (allowed & (candidates.weights > 0))
+        choose = partial(candidates.choose, settings=settings)
+        return cls(candidates.columns, candidates.sensors, weights, candidates.useful, choose)
 
-def diverse_subsets(
-    candidates: Candidates,
-    settings: TaskSettings,
-    incumbents: Sequence[Subset] = (),
-    pools: Sequence[Pool | None] = (),
-) -> list[Subset]:
-    order = np.lexsort((-candidates.relevance * candidates.weights, ~candidates.useful))
-    order = order[candidates.weights[order] > 0]
-    if not (ranked := list(dict.fromkeys(candidates.sensors[order].tolist()))):
-        return []
-    disjoint = min(max(settings.tolerates + 1, 2), len(ranked), settings.members)
-    plenty = len(set(candidates.sensors[candidates.useful & (candidates.weights > 0)])) >= PLENTY
-    most = max(int(MAX_SHARE * settings.members), 1) if plenty else settings.members
-    usual = Pool(
-        candidates.columns,
-        candidates.sensors,
-        candidates.useful,
-        partial(candidates.choose, settings=settings),
+
+class DiverseSubsets:
+    """Gives each member in turn a subset that is unlike those before it.
+
+    Sensors are ranked and assigned round-robin to the last `tolerates + 1` members, or two. Those
+    have no sensor in common, so any `tolerates` losses leave one intact. The rest choose freely,
+    but for a penalty on features that are in use and a limit on the members of one sensor.
+    """
+
+    def __init__(self, candidates: Candidates, settings: TaskSettings) -> None:
+        order = np.lexsort((-candidates.relevance * candidates.weights, ~candidates.useful))
+        order = order[candidates.weights[order] > 0]
+        self._ranked = list(dict.fromkeys(candidates.sensors[order].tolist()))
+        self._disjoint = min(max(settings.tolerates + 1, 2), len(self._ranked), settings.members)
+        self._free = settings.members - self._disjoint
+        self._plenty = len(set(candidates.sensors[order[candidates.useful[order]]])) >= PLENTY
+        self._max_uses = max(int(MAX_SHARE * settings.members) - 1, 1)  # by the free members
+        self._subsets: list[Subset] = []
+        self._column_uses, self._sensor_uses = Counter[int](), Counter[int]()
+
+    def next(self, pool: Pool, incumbent: Subset = ()) -> Subset:
+        """It stays as the `incumbent` unless another is clearly better. It may be empty."""
+        weights = pool.weights * self._allowed(pool.sensors)
+        if (weights * pool.useful).any():  # or else the others, so that the ensemble is not empty
+            weights *= pool.useful
+        uses = np.array([self._column_uses[column] for column in pool.columns.tolist()])
+        weights *= REUSE_PENALTY**uses * INCUMBENT_BONUS ** np.isin(pool.columns, incumbent)
+        while True:
+            chosen = pool.choose(weights)
+            subset = tuple(sorted(pool.columns[chosen].tolist()))
+            if not (subset and self._plenty and subset in self._subsets):
+                break
+            weights[chosen[uses[chosen].argmax()]] = 0
+            if not weights.any():
+                break
+        self._subsets.append(subset)
+        self._column_uses.update(subset)
+        self._sensor_uses.update(set(pool.sensors[chosen].tolist()))
+        return subset
+
+    def _allowed(self, sensors: Indices) -> Mask:
+        if not self._ranked:
+            return np.zeros(len(sensors), np.bool_)
+        if (turn := len(self._subsets) - self._free) >= 0:
+            ranks = (sensors[:, None] == self._ranked).argmax(axis=1)
+            return np.asarray(ranks % self._disjoint == turn)
+        uses = np.array([self._sensor_uses[sensor] for sensor in sensors.tolist()])
+        return np.asarray(uses * self._plenty < self._max_uses)
+
+
+def diverse_subsets(candidates: Candidates, settings: TaskSettings) -> list[Subset]:
+    """A subset for each member, all by mutual information."""
+    subsets, pool = (
+        DiverseSubsets(candidates, settings),
+        Pool.of(candidates, candidates.weights > 0, settings),
     )
-    subsets, column_uses, sensor_uses = [], Counter[int](), Counter[int]()
-    for position in range(settings.members):
-        pool = pools[position] if pools and pools[position] else usual
-        allowed = np.ones(len(pool.columns), np.bool_)
-        if (turn := position - settings.members + disjoint) >= 0:
-            ranks = (pool.sensors[:, None] == ranked).argmax(axis=1)
-            allowed = ranks % disjoint == turn
-        else:
-            allowed = np.array([sensor_uses[s] for s in pool.sensors.tolist()]) < most - 1
-        useful = allowed & pool.useful
-        weights = 1.0 * (useful if useful.any() else allowed)
-        weights *= (REUSE_PENALTY if pool is usual else LINEAR_PENALTY) ** np.array(
-            [column_uses[c] for c in pool.columns.tolist()]
-        )
-        if position < len(incumbents):
-            weights[np.isin(pool.columns, incumbents[position])] *= INCUMBENT_BONUS
-        chosen = pool.choose(weights)
-        column_uses.update(pool.columns[chosen].tolist())
-        sensor_uses.update(set(pool.sensors[chosen].tolist()))
-        subsets.append(tuple(sorted(pool.columns[chosen].tolist())))
-    return subsets
+    return [subset for _ in range(settings.members) if (subset := subsets.next(pool))]
 
 
 def within_budget(

@@ -277,6 +277,7 @@ class TrustMonitor:
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
             from_time=registry.optional.copy(),
+            nonlinear=np.array([".spread_" in f or "change" in f for f in registry.features], bool),
             unfamiliar=bool(self._unfamiliar),
             unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

@@ -10,7 +10,5 @@ MEMBER_KINDS: dict[str, type[Member]] = {
 }
 
 
-def kind_at(position: int, classification: bool) -> type[Member]:
-    """The kind of an ensemble's member at `position`. The kinds that suit the task take turns."""
-    kinds = [kind for kind in MEMBER_KINDS.values() if kind.supports(classification)]
-    return kinds[position % len(kinds)]
+def kinds_for(classification: bool) -> list[type[Member]]:
+    return [kind for kind in MEMBER_KINDS.values() if kind.supports(classification)]

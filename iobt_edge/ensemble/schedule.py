@@ -1,0 +1,60 @@
+"""When a refit is due."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, NO_DEADLINE, advance
+from iobt_edge.kernels.trees.split import MAX_CLASSES
+
+SETTLING = 16  # frames that a refit may wait after a change of features that broke no member
+# Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
+# a new class would add up to what looks like an old class under a new name.
+MIN_INTERVAL = 16
+
+
+class RefitSchedule:
+    """Decides when to refit. It counts frames and examples, so clocks and blocks do not matter.
+
+    Members learn each example at once, so a refit can wait until a class is new or has grown
+    fourfold, or the examples since the features last changed have trebled. With intervals that
+    grow geometrically, all refits together cost a small multiple of the last.
+    """
+
+    def __init__(self, classification: bool) -> None:
+        self._classification = classification
+        self._counters = np.zeros(1, COUNTERS)
+        self.restart(np.empty(0, np.int64))
+
+    def restart(self, class_sizes: Indices) -> None:
+        now = self._counters[0]
+        interval = min(max(2 * int(now["stable"]), MIN_INTERVAL), MAX_INTERVAL)
+        self._steps = np.full(MAX_CLASSES, MAX_INTERVAL)  # by class, the progress of one example
+        for code, size in enumerate(class_sizes.tolist()):
+            self._steps[code] //= min(max(3 * size, MIN_INTERVAL), interval) if size else 1
+        now["frames"] = now["progress"] = 0
+        now["deadline"] = now["pause_ends"] = NO_DEADLINE
+
+    def advance(self, frames: int, places: Indices, targets: Readings) -> int:
+        """Count up to `frames`, stopping when a refit or a drift check is due. Returns how many.
+
+        Each example comes after the frame at its place. With no frames, all are counted at once.
+        """
+        return advance(self._counters, self._steps, self._classification, frames, places, targets)
+
+    def availability_changed(self) -> None:
+        now = self._counters[0]
+        now["stable"], now["deadline"] = 0, min(now["deadline"], SETTLING)
+
+    def make_due(self) -> None:
+        self._counters[0]["deadline"] = 0
+
+    def take_drift_check(self) -> bool:
+        """Whether a check for drift is due. If so, it counts as done."""
+        if due := bool(self._counters[0]["unchecked"] >= DRIFT_INTERVAL):
+            self._counters[0]["unchecked"] = 0
+        return due
+
+    @property
+    def due(self) -> bool:
+        _, _, frames, progress, deadline, pause_ends = self._counters.item()
+        return bool(progress >= MAX_INTERVAL or frames >= min(deadline, pause_ends))

@@ -28,6 +28,7 @@ FADE = 1 - 1 / 16  # of each sum, per run
 MAX_DELAY = 1 / 10  # of a class's usual length: a run that is shorter still is a blip
 BLIPS_COVERED = 8  # times their mean length, that the average spans
 SLOW = 16  # frames
+SLOW_DISCOUNT = 1 / 8  # of the lengths of its runs, since it misses the short ones
 # Neighbouring votes err together, so the mean of n is worth only n to this power of single ones.
 POOLING = 0.3
 LEAD = 0.15  # in the averaged vote, by which another class takes over
@@ -35,10 +36,10 @@ LEAD = 0.15  # in the averaged vote, by which another class takes over
 
 @inner_kernel
 def _usual_length(runs: Any) -> float:
-    """Single labels give none, and then the slow average does: half its runs' length by time."""
+    """Single labels give none, and then the slow average's runs do, weighted by time."""
     if runs["taught"]:
         return float(runs["taught"])
-    return float(runs["slow_squared"] / max(2 * runs["slow"], 1))
+    return float(SLOW_DISCOUNT * runs["slow_squared"] / max(runs["slow"], 1))
 
 
 @inner_kernel

@@ -10,6 +10,7 @@ import zipfile
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 FACT_NAMES = {
@@ -176,7 +177,7 @@ def _convert_reference(db: sqlite3.Connection) -> None:
 
 def _converted_arrays(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """Keep each channel's checks and the sample of past frames. The rest is derived from those."""
-    checks, seqs = old["gauges"], old["born"]
+    checks, seqs = repack_fields(old["gauges"]), old["born"]  # padding is uninitialised memory
     checks.dtype.names = tuple(CHECK_FIELDS.split())
     checks["fault"][checks["fault"] == OLD_OUT_OF_RANGE] = OUT_OF_RANGE
     return {

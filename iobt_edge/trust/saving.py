@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from iobt_edge.trust.detector import Arrays
 
@@ -10,7 +11,8 @@ Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
 
 
 def pack(arrays: Arrays, names: Names) -> Arrays:
-    copies = {key: array.copy() for key, array in arrays.items()}
+    """Copies whose records have no padding, which would be saved as uninitialised memory."""
+    copies = {key: array.astype(repack_fields(array.dtype)) for key, array in arrays.items()}
     return copies | {axis: np.array(places, str) for axis, places in names.items()}
 
 
@@ -18,7 +20,7 @@ def unpack(saved: Arrays, arrays: Arrays, names: Names) -> bool:
     """Load what was saved of the names that still exist, unless the arrays' layout has changed."""
     for key, array in arrays.items():
         fixed = slice(1 if key.split("/")[0] in names else 0, None)
-        layout = array.dtype, array.shape[fixed]
+        layout = repack_fields(array.dtype), array.shape[fixed]
         if key not in saved or (saved[key].dtype, saved[key].shape[fixed]) != layout:
             return False
     for key, array in arrays.items():

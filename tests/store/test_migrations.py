@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
 
 from iobt_edge.cli.main import main
 from iobt_edge.engine import Engine
@@ -162,6 +163,7 @@ def test_the_engine_takes_over_an_old_trust_reference(folder):
     restored = engine.save(reference=True).reference
     assert restored.keys() == saved.reference.keys()
     for name, array in saved.reference.items():
+        assert restored[name].dtype == repack_fields(array.dtype) == array.dtype, "it has padding"
         if array.dtype.names is None:  # record arrays also hold flags that a restore resets
             np.testing.assert_array_equal(restored[name], array, name)
 

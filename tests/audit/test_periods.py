@@ -7,11 +7,11 @@ from iobt_edge.protocol import FaultKind, State
 LATE = 5  # seconds from a sensor's last reading until its absence is noticed
 
 
-def logged(*changes, end=10_000):
+def logged(*changes, end=10_000, confirmed=True):
     """A change is a time and a state, and for a fault also its kind and its onset."""
     log = SensorLog()
     for time, state, *fault in changes:
-        details = (fault[1], "s.x", FaultKind(fault[0])) if fault else ()
+        details = (fault[1], "s.x", FaultKind(fault[0]), confirmed) if fault else ()
         log.take(SensorChange(time, "s", State(state), 0, f"at {time}", *details), time - LATE)
     log.finish(end)
     return log
@@ -43,9 +43,11 @@ def test_consecutive_changes_are_one_fault_named_for_its_longest_symptom():
     assert [symptom.kind for symptom in symptoms] == ["stuck", "offset", "mismatch"]
 
 
-@pytest.mark.parametrize(("kind", "faults"), [("offset", []), ("stuck", [(10, 30)])])
-def test_a_suspect_is_faulty_only_if_its_own_readings_show_it(kind, faults):
-    assert spans(logged((20, "suspect", kind, 10), (30, "trusted")).faults) == faults
+@pytest.mark.parametrize("kind", ["offset", "stuck"])
+@pytest.mark.parametrize(("confirmed", "faults"), [(False, []), (True, [(10, 30)])])
+def test_a_suspect_is_faulty_only_if_its_fault_is_confirmed(kind, confirmed, faults):
+    log = logged((20, "suspect", kind, 10), (30, "trusted"), confirmed=confirmed)
+    assert spans(log.faults) == faults
 
 
 def test_a_fault_that_outlasts_an_absence_is_one_fault_with_its_first_reason():

@@ -5,7 +5,7 @@ from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Forgetting, MemberSummary, Selection, SensorChange
-from iobt_edge.protocol import FaultKind, State
+from iobt_edge.protocol import State
 from tests.support.gateway import strict_bus
 
 
@@ -42,18 +42,18 @@ def test_a_flood_of_names_is_logged_sparingly_and_hides_no_trusted_sensor():
     assert lines[-1] == "sensor absent"
 
 
-def change(state, kind=None):
-    return SensorChange(1, "pump", state, 0, "", kind=kind)
+def change(state, confirmed=False):
+    return SensorChange(1, "pump", state, 0, "", confirmed=confirmed)
 
 
-def test_a_suspect_is_a_warning_only_with_a_gross_fault():
-    offset, stuck = change(State.SUSPECT, FaultKind.OFFSET), change(State.SUSPECT, FaultKind.STUCK)
-    levels = logged(offset, stuck, change(State.QUARANTINED, FaultKind.OFFSET), key="log_level")
+def test_a_suspect_is_a_warning_only_if_its_fault_is_confirmed():
+    doubted, confirmed = change(State.SUSPECT), change(State.SUSPECT, confirmed=True)
+    levels = logged(doubted, confirmed, change(State.QUARANTINED, confirmed=True), key="log_level")
     assert levels == ["info", "warning", "warning"]
 
 
 def test_suspicion_is_logged_sparingly_and_hides_neither_end_of_a_problem():
-    suspect, trusted = change(State.SUSPECT, FaultKind.OFFSET), change(State.TRUSTED)
-    problems = change(State.ABSENT), suspect, change(State.SUSPECT, FaultKind.STUCK), trusted
+    suspect, trusted = change(State.SUSPECT), change(State.TRUSTED)
+    problems = change(State.ABSENT), suspect, change(State.SUSPECT, confirmed=True), trusted
     lines = logged(*[suspect, trusted] * 500, *problems)
     assert lines[LOG_BURST:] == [f"sensor {each.state}" for each in problems]

@@ -111,20 +111,21 @@ def rendered(template, event):
 
 
 @pytest.mark.parametrize(
-    ("state", "kind", "shown"),
+    ("state", "kind", "confirmed", "shown"),
     [
-        (State.TRUSTED, None, "OFF"),
-        (State.SUSPECT, None, "OFF"),
-        (State.SUSPECT, FaultKind.OFFSET, "OFF"),
-        (State.SUSPECT, FaultKind.STUCK, "ON"),
-        (State.SUSPECT, FaultKind.ERROR_CODE, "ON"),
-        (State.QUARANTINED, FaultKind.OFFSET, "ON"),
-        (State.ABSENT, None, "ON"),
+        (State.TRUSTED, None, False, "OFF"),
+        (State.SUSPECT, None, False, "OFF"),
+        (State.SUSPECT, FaultKind.OFFSET, False, "OFF"),
+        (State.SUSPECT, FaultKind.STUCK, False, "OFF"),
+        (State.SUSPECT, FaultKind.OFFSET, True, "ON"),
+        (State.SUSPECT, FaultKind.ERROR_CODE, True, "ON"),
+        (State.QUARANTINED, FaultKind.OFFSET, True, "ON"),
+        (State.ABSENT, None, False, "ON"),
     ],
 )
-def test_a_suspect_is_a_problem_only_with_a_gross_fault(state, kind, shown):
+def test_a_suspect_is_a_problem_only_if_its_fault_is_confirmed(state, kind, confirmed, shown):
     config = Home(restored=changes(State.TRUSTED, "pump")).by_name["pump problem"]
-    change = SensorChange(0, "pump", state, 0, "", kind=kind)
+    change = SensorChange(0, "pump", state, 0, "", kind=kind, confirmed=confirmed)
     assert rendered(config["value_template"], change) == shown
 
 

@@ -53,7 +53,8 @@ def test_a_suspect_with_a_gross_fault_needs_a_visit(gateway, panel):
 
 
 def test_routine_events_push_no_fault_off_the_timeline(gateway, panel):
-    gateway.bus.publish(SensorChange(0, "b", State.SUSPECT, 0, "", kind=FaultKind.STUCK))
+    fault = SensorChange(0, "b", State.SUSPECT, 0, "", kind=FaultKind.STUCK, confirmed=True)
+    gateway.bus.publish(fault)
     for time in range(MAX_ENTRIES):
         gateway.bus.publish(
             SensorChange(time, "c", State.SUSPECT, 0, "", kind=FaultKind.OFFSET),

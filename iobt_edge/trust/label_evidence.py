@@ -99,6 +99,8 @@ class LabelEvidence:
         self._memories[task] = self._memories[task].emptied(self._rng)
         self._memories[task].admit(memory.examples(), from_journal=True)
         self._sample_due = -np.inf
+        for test in self._tests.values():
+            test.start_again(task)
 
     def apply(self, mask_ops: Sequence[MaskOp]) -> None:
         for op in mask_ops:
@@ -147,6 +149,10 @@ class RecalibrationTest:
         rows = np.column_stack([frames.seqs, examples.targets, values])
         rows = rows[(frames.seqs >= self._onset) & ~np.isnan(values[:, 0])]
         self._rows[task] = np.concatenate([self._rows[task], rows])[-2 * TEST_EXAMPLES :]
+
+    def start_again(self, task: int) -> None:
+        """Drop a task's examples, since their labels may have been taken back."""
+        self._rows[task], self._credit[task] = self._rows[task][:0], 0
 
     def release(self, columns: Indices) -> None:
         """Go on without these columns, which may become another feature's."""

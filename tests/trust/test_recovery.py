@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from iobt_edge.engine import Engine
 from iobt_edge.events import Selection
+from iobt_edge.journal import Examples
+from iobt_edge.settings import EngineSettings
 from tests.support.recordings import play, taught_until
 from tests.trust.sites import ONSET, TAUGHT, first, memory_of, rate, run, site
 
@@ -79,6 +82,28 @@ def test_a_sensor_recalibrated_for_good_is_relearned_from_new_labels(change):
         return last.state == "trusted" and "relearned" in last.reason and right
 
     assert rate(relearned) >= 0.9
+
+
+def test_labels_that_were_taken_back_do_not_count_towards_relearning():
+    def starts_again(rng):
+        truth, columns = site(rng, 2250)
+        columns["best.x"][ONSET:] += 5
+        labels = labelled_again(truth, 2250)
+        engine = Engine(EngineSettings(tasks={"default": {"members": 3}}), journal=True)
+
+        def state_after(start, end):
+            part = {name: values[start:end] for name, values in columns.items()}
+            play(part, labels[start:end], times=np.arange(start, end), engine=engine)
+            return engine.sensors()[0].change.state
+
+        state_after(0, RESUMED)
+        kept = [entry for entry in engine.take_entries() if isinstance(entry, Examples)]
+        state_after(RESUMED, RESUMED + 250)
+        engine.relearn("default", kept)
+        states = state_after(RESUMED + 250, RESUMED + 700), state_after(RESUMED + 700, 2250)
+        return states == ("quarantined", "trusted")
+
+    assert rate(starts_again) >= 0.9
 
 
 def test_labels_do_not_readmit_a_sensor_that_is_still_noisy():

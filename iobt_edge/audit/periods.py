@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.protocol import FaultKind, State
+from iobt_edge.trust.state import duration_clause
 
 MAX_LISTED = 100  # periods of one sort for a sensor; beyond this, the shortest are only counted
 
@@ -124,8 +125,8 @@ class SensorLog:
             for symptom in earlier.symptoms:
                 fault.add(symptom)
         self.faults.append(fault)
-        symptom = Symptom(change.kind, change.feature, change.reason, change.time)
-        self._showing = symptom, change.onset
+        reason = change.reason.removesuffix(duration_clause(change.time - change.onset))
+        self._showing = Symptom(change.kind, change.feature, reason, change.time), change.onset
 
     def _end_symptom(self, time: float) -> None:
         if self._showing:

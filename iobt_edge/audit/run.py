@@ -74,8 +74,6 @@ class Audit:
 
     def _best_checks(self, checks: Sequence[Checkability]) -> dict[str, Checkability]:
         """By recorded feature, the check that finds the smallest error."""
-        if len({check.sensor for check in checks}) < 2:  # a lone sensor has only its own past
-            return {}
         worst_first = sorted(checks, key=lambda check: -(check.detectable_error or math.inf))
         return {self._source_of(check.feature): check for check in worst_first}
 

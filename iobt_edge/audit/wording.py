@@ -119,7 +119,7 @@ class Wording:
         if not found.has_peer_checks:
             yield (
                 "Only stuck, wild and out-of-range readings and error codes could be found. "
-                "Comparing sensors takes at least two that vary, and about 200 frames."
+                "Comparing sensors takes at least three that vary, and about 200 frames."
             )
 
     def verdict(self, sensor: Sensor) -> str:

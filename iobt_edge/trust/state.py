@@ -307,7 +307,7 @@ class SensorStateMachine:
             reason = "reported offline" if lost else reason
         elif fault and not record["overruled"]:
             onset, feature, kind = fault.onset_time, fault.feature, fault.kind
-            reason = f"{fault.reason}; for the last {_describe_span(time - onset)}"
+            reason = fault.reason + duration_clause(time - onset)
         else:
             first = "reporting steadily" if state is State.TRUSTED else "new"
             reason = self._remarks.array[sensor] or first
@@ -323,8 +323,9 @@ def _trust(record: Any) -> float:
     return float(PUBLISHED[record["state"]][1] * 0.9 ** max(int(record["failures"]) - 1, 0))
 
 
-def _describe_span(seconds: float) -> str:
+def duration_clause(seconds: float) -> str:
+    """The end of a fault's published reason."""
     for unit, length in ("days", 86_400), ("h", 3600), ("min", 60):
         if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.3g} s"
+            return f"; for the last {seconds / length:.0f} {unit}"
+    return f"; for the last {seconds:.3g} s"

@@ -82,7 +82,8 @@ def test_faults_and_absences_are_listed_by_row_when_there_are_no_times(audit):
         "b": [("offset", near(1200), near(1440, 40))],
         "d": [("stuck", 2200, None)],
     }
-    assert "-9999" in found["sensors"]["a"]["faults"][0]["reason"]
+    reason = found["sensors"]["a"]["faults"][0]["reason"]
+    assert reason == "a.value reads -9999, which loggers send as an error code"
     assert found["sensors"]["c"]["absences"] == [{"start": 2045, "end": 2100}]
 
 
@@ -157,6 +158,17 @@ def test_a_lone_sensor_has_its_gross_faults_listed(audit):
     found = audit(columns)
     assert faults(found) == {"a": [("error_code", 600, None)]}
     assert found["sensors"]["a"]["channels"][0]["checked"] == "unchecked"
+
+
+@pytest.mark.parametrize(("sensors", "promised"), [("a", False), ("ab", False), ("abc", True)])
+def test_peers_are_said_to_check_a_sensor_only_if_they_are_enough_to_blame_it(
+    audit, sensors, promised
+):
+    columns = site(sensors) | {"flat": np.ones(ROWS)}
+    columns["a"][1200:1400] += 12
+    found = audit(columns)
+    detectable = found["sensors"]["a"]["channels"][0]["detectable_error"]
+    assert (detectable is not None, "a" in faults(found)) == (promised, promised)
 
 
 def test_with_a_window_times_are_still_those_of_rows(audit):

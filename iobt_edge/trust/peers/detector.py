@@ -137,7 +137,8 @@ class PeerDetector(Detector):
         return expected
 
     def checkability(self) -> list[Checkability]:
-        if not self._fit():
+        """Nothing, if so few sensors are compared that one of them counts as many."""
+        if not self._fit() or MANY * len(set(self._neighbours.model.scaling.owners)) < 1:
             return []
         return reasons.checkability(self._neighbours, self._linear, self.registry)
 

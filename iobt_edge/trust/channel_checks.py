@@ -105,13 +105,13 @@ class ChannelChecks:
             f"{fault['reading']:.6g}",
             _KINDS[fault["kind"]],
         )
-        feature, check = self._registry.features[column], self.table[column]
+        feature = self._registry.features[column]
         low, high = self._range_of(feature)
         reasons = {
             FaultKind.STUCK: f"is stuck at {reading}; expected it to change within about "
             f"{max(fault['longest'] + 1, 2)} readings",
             FaultKind.WILD: f"reads {reading}, which is wild; expected about "
-            f"{check['lowest']:.4g} to {check['highest']:.4g}",
+            f"{fault['lowest']:.4g} to {fault['highest']:.4g}",
             FaultKind.ERROR_CODE: f"reads {reading}, which loggers send as an error code",
             FaultKind.OUT_OF_RANGE: f"is out of range at {reading}; expected {low:g} to {high:g}",
         }

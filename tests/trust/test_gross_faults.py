@@ -46,6 +46,22 @@ def test_an_error_code_among_the_channels_usual_values_is_a_reading():
     assert rate(believed) == 1
 
 
+@pytest.mark.parametrize("code", [-127, -9999])
+def test_a_negative_error_code_is_caught_however_wide_a_positive_channel_is(code):
+    def caught(rng):
+        columns = {"light.lux": rng.uniform(0, 50_000, 120), "b.x": rng.random(120)}
+        columns["light.lux"][100:] = code
+        change = run(columns).changes("light")[-1]
+        return (change.state, change.kind) == ("quarantined", "error_code")
+
+    assert rate(caught) == 1
+
+
+def test_a_wild_reading_is_compared_with_its_past_and_not_with_later_rows():
+    columns = {"a.x": np.r_[np.linspace(1, 2, 50), [7e8] * 5, 2.5], "b.x": np.arange(56.0)}
+    assert "expected about 1 to 2;" in first(run(columns), "a", "quarantined").reason
+
+
 def test_one_stuck_channel_of_forty_is_named():
     def named(rng):
         truth, columns = site(rng, 300)

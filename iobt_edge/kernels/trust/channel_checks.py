@@ -46,6 +46,8 @@ CHANNEL_FAULT = np.dtype(  # the worst fault among a sensor's channels in one fr
         ("kind", np.int8),
         ("column", np.int32),
         ("reading", np.float32),
+        ("lowest", np.float32),
+        ("highest", np.float32),
         ("longest", np.int64),
         ("onset", np.int64),
         ("onset_time", np.float64),
@@ -59,10 +61,7 @@ SPIKE_CREDIT = 1.25  # each spike adds to the reach, so that pulses become norma
 DECAY = 1 / 1024  # per reading, of centre and reach
 MAX_VIOLATIONS = 3  # invalid readings, soon after one another, that make a fault
 VIOLATION_WEIGHT = 8  # of each, where a valid reading takes off 2
-MIN_RUN, RUN_FACTOR = (
-    12,
-    4,
-)  # a channel is stuck after this many repeats, plus this times its record
+MIN_RUN, RUN_FACTOR = 12, 4  # it is stuck after this many repeats, plus this times its record
 STILL = 4  # repeats from which a run can count as shared with other sensors
 # If over this share of the sensors is still at once, it is the site that has stopped. While labels
 # arrive, they vouch for a smaller share.
@@ -80,7 +79,8 @@ def _invalidity(check: Any, value: float, error_codes: Readings) -> int:
         return OUT_OF_RANGE
     low, high = check["lowest"], check["highest"]
     beyond = max(low - value, value - high)
-    if beyond <= high - low or check["ceiling"] < np.inf:  # a range that is given says it all
+    unusual = beyond > high - low or value < 0 <= low
+    if not unusual or check["ceiling"] < np.inf:  # a range that is given says it all
         return SOUND
     for code in error_codes:
         if value == code:
@@ -223,5 +223,6 @@ def check_channels(
                     column,
                     check["last"],
                 )
+                fault["lowest"], fault["highest"] = check["lowest"], check["highest"]
                 fault["longest"] = check["longest"]
                 fault["onset"], fault["onset_time"] = check["onset"], check["onset_time"]

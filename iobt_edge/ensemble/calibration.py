@@ -8,10 +8,12 @@ from iobt_edge.kernels.vote import familiarity, find_ranges
 from iobt_edge.memory.reservoir import Memory
 
 SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winner's share
-PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards its share
+PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards a prior
 COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
+SH=1
+SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
 
@@ -25,7 +27,10 @@ class ClassConfidence:
         middles = (np.append(0.25, SHARE_EDGES) + np.append(SHARE_EDGES, 1.02)) / 2
         counts = np.bincount(bins, weights, size) + PRIOR_FRAMES
         self._shares = (np.bincount(bins, shares * weights, size) + PRIOR_FRAMES * middles) / counts
-        rates = (np.bincount(bins, right * weights, size) + PRIOR_FRAMES * middles) / (counts + 1)
+        # The prior scales each share's chance of error so that it fits the errors of all the bins.
+        scale = (weights @ ~right + 1) / (weights @ (1 - shares) + 1)
+        prior = (1 - scale * (1 - middles.clip(max=0.99))).clip(min=0)
+        rates = (np.bincount(bins, right * weights, size) + PRIOR_FRAMES * prior) / counts
         self._rates = np.maximum.accumulate(rates)
 
     def of(self, shares: Reals) -> Reals:
@@ -35,20 +40,25 @@ class ClassConfidence:
 class NumberConfidence:
     """Normalised split conformal prediction: from the spread of the vote to an interval."""
 
-    def __init__(self, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
+    def __init__(self, numbers: Reals, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
         """`runs` counts the stretches of one value, which are the independent errors."""
         self._variance = float(targets.var(dtype=np.float64))
+        self._quartiles = np.quantile(targets, [0.25, 0.75]).tolist()
         self._experience = (n := min(len(errors), runs)) / (n + MIN_ERRORS)
         if len(errors) < MIN_ERRORS or runs < MIN_RUNS:  # so go by the size of the labels
             self._base, self._factor = float(np.ptp(targets) + np.abs(targets).max()) or 1.0, 1.0
         else:
             self._base = float(np.median(spreads) + np.median(errors)) or 1e-30
             level = min(COVERAGE * (1 + 1 / n), 1)
-            self._factor = float(np.quantile(errors / (spreads + self._base), level))
+            self._factor = float(np.quantile((errors - SH * self._allowance(numbers)).clip(min=0) / (spreads + self._base), level))
         self.usual_margin = self._factor * self._base * 1.5
 
-    def margins(self, spreads: Reals) -> Reals:
-        return self._factor * (spreads + self._base)
+    def margins(self, numbers: Reals, spreads: Reals) -> Reals:
+        return self._factor * (spreads + self._base) + self._allowance(numbers)
+
+    def _allowance(self, numbers: Reals) -> Reals:
+        """For a slope that is wrong, which matters more the less usual the number is."""
+        return np.asarray(SLOPE_ERROR * abs(numbers - numbers.clip(*self._quartiles)))
 
     def of(self, margins: Reals) -> Reals:
         """Near 1 for an interval that is narrow compared with the spread of the labels."""

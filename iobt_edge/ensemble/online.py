@@ -20,6 +20,9 @@ from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.settings import TaskSettings
 
+# These multiply confidence: while a member's sensors are in doubt, and while the site is unfamiliar.
+DOUBT_FACTOR, UNFAMILIAR_FACTOR = 0.6, 0.9
+
 Change = ExampleBatch | MaskOp | Released  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
 
@@ -237,7 +240,8 @@ class OnlineEnsemble:
             examples, slots = self.memory.admit(examples)
         after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        doubted = self.uses_suspect or self.uses_unconfirmed or self.availability.unfamiliar
-        votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, doubted)
+        trust = UNFAMILIAR_FACTOR if self.availability.unfamiliar else 1.0
+        trust = DOUBT_FACTOR if self.uses_suspect or self.uses_unconfirmed else trust
+        votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, trust)
         self.memory.guesses[slots] = guesses
         return votes

@@ -22,6 +22,7 @@ from iobt_edge.settings import TaskSettings
 # Online updates rest on little evidence, so a member is fitted anew once it has learned this many
 # examples for each frame that it was fitted to.
 MAX_ONLINE_SHARE = 0.5
+CLEAR_SHARE, CLEAR_GAIN = 0.3, 0.05  # of the error, or in skill: either is clearly better
 TRIED_SHARE = 0.6  # of the members, over which the recipes take turns; the best gets the rest
 
 
@@ -152,5 +153,7 @@ class Refitter:
 
 
 def _best(by_recipe: list[list[ScoredMember]]) -> int:
-    """The recipe whose members have the most skill, or the simplest of those that tie."""
-    return int(np.argmax([np.mean([m.skill for m in members] or [-1]) for members in by_recipe]))
+    """The recipe whose members err least. The first is the simplest, so another must be clearly better."""
+    errors = 1 - np.array([np.mean([m.skill for m in members] or [-1]) for members in by_recipe])
+    errors[0] -= min(CLEAR_SHARE * errors[0], CLEAR_GAIN)
+    return int(errors.argmin())

@@ -23,7 +23,6 @@ from iobt_edge.selection.subsets import tolerates
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
-DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
 
 class Votes(NamedTuple):
@@ -79,9 +78,12 @@ class Ensemble:
         return self._experience.doubt
 
     def predict_and_learn(
-        self, values: Readings, updates: Updates, doubted: bool
+        self, values: Readings, updates: Updates, trust: float
     ) -> tuple[Votes, Reals]:
-        """The vote on each frame; and on each update, by the members as they were first fitted."""
+        """The vote on each frame; and on each update, by the members as they were first fitted.
+
+        `trust` multiplies each confidence.
+        """
         if self._classification and len(updates.targets):
             self._widen(max(self.classes, int(updates.targets.max()) + 1))
         frames, width = len(values), self.classes if self._classification else 2
@@ -96,7 +98,7 @@ class Ensemble:
         outcomes, agreements, voters, totals = self._tally(ask, frames + len(updates.targets))
         for held_out in (self.held_out, *(member.held_out for member in self.members)):
             held_out[updates.slots] = np.nan  # those slots now hold other frames
-        beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], doubted)
+        beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], trust)
         probabilities = self._normalised(
             totals[:frames] if self._classification else totals[:0, :1]
         )
@@ -185,8 +187,7 @@ class Ensemble:
             )
         else:
             targets = memory.targets[~np.isnan(memory.targets)]
-            self._confidence = NumberConfidence(
-                agreements[tested], errors, targets, int(self._runs.sum())
+            self._confidence = NumberConfidence(outcomes[tested], agreements[tested], errors, targets, int(self._runs.sum())
             )
             self.tolerance = 2 * self._confidence.usual_margin
 
@@ -224,7 +225,7 @@ class Ensemble:
         return Tally(winners, shares, voters, totals)
 
     def _beliefs(
-        self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
+        self, values: Readings, outcomes: Reals, agreements: Reals, trust: float
     ) -> tuple[Reals, Reals, Reals, Reals]:
         """Each frame's confidence, margin, familiarity and belief."""
         zeros = np.zeros(len(values))
@@ -233,9 +234,9 @@ class Ensemble:
         familiarities = self._novelty.of(values, outcomes * self._classification)
         # When members have been lost, the rest agree more than the calibration assumes.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
-        belief *= DOUBT_FACTOR if doubted else 1.0
+        belief *= trust
         if isinstance(self._confidence, ClassConfidence):
             belief *= self._experience.factor
             return self._confidence.of(agreements) * belief, zeros, familiarities, belief
-        margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
+        margins = self._confidence.margins(outcomes, agreements) / np.sqrt(belief.clip(min=0.01))
         return self._confidence.of(margins) * belief, margins, familiarities, belief

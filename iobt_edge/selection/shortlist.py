@@ -16,7 +16,7 @@ PARTIAL = 0.4  # share of the best excess that a feature needs if most frames la
 ENOUGH_FRAMES = 32  # readings in a class, for a feature to be judged on it at full weight
 CROWDING = 0.9  # multiplies a feature's priority for each better feature of the same sensor
 ROTATING_SLOTS = 4  # cycle through the other features, since some are informative only in pairs
-TIME_WEIGHT = 0.8  # of a feature from time, so that a reading that is nearly as good is preferred
+TIME_WEIGHT = 0.6  # of a feature from time, so that a reading that is nearly as good is preferred
 # The looks that such a feature needs: so many for each frame, within these bounds.
 LOOKS_PER_FRAME, LOOKS = 0.4, (3, 24)
 RUN_LOOKS = 3  # that each further run of a class is worth

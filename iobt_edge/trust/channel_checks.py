@@ -92,6 +92,7 @@ class ChannelChecks:
         odd = columns[np.isin(table["fault"][columns], (WILD, ERROR_CODE))]
         table["lowest"][odd] = np.minimum(table["lowest"], table["last"])[odd]
         table["highest"][odd] = np.maximum(table["highest"], table["last"])[odd]
+        table["longest"][columns] = np.maximum(table["longest"], table["run"])[columns]
         table[["fault", "run", "violations"]][columns] = 0
 
     def forget(self, sensor: int) -> None:

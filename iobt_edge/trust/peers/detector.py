@@ -22,10 +22,11 @@ from iobt_edge.trust.peers.linear import LinearModel
 from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
 from iobt_edge.trust.peers.reference import RECENT, Reference, Sample
 from iobt_edge.trust.peers.rests import Rests
-from iobt_edge.trust.peers.scaling import MIN_FRAMES, Scaling
+from iobt_edge.trust.peers.scaling import Scaling
 from iobt_edge.trust.peers.suspicion import Suspicion
 
 MIN_AGE = 192  # rounds before there is a past to compare with
+MIN_TAUGHT = 128  # labelled frames; with fewer, suspicion goes by the unlabelled past
 YOUTH = 512  # rounds: at this age, when records rest on little, the margin is doubled
 REFIT_GROWTH = 1 / 4  # of the site's age, between fits
 NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
@@ -159,7 +160,7 @@ class PeerDetector(Detector):
             self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
             self._fitted = True
         if refit or self._taught_is_new:
-            if self._taught and len(self._taught.seqs) >= MIN_FRAMES:
+            if self._taught and len(self._taught.seqs) >= MIN_TAUGHT:
                 self._suspicion.use(self._model_of(self._taught), self._taught.classes)
             else:
                 self._suspicion.use(self._neighbours.model, None)

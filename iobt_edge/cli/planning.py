@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from iobt_edge.cli import recordings
@@ -42,11 +43,12 @@ def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:
     settings = load_settings(args)
     recording = recordings.open_labelled(args, settings)
 
-    from iobt_edge.planning.loading import load  # imports Numba
+    from iobt_edge.planning.loading import load, with_usual_period  # imports Numba
 
+    settings = with_usual_period(settings, recording)
     with recordings.progress_bar("Reading") as progress:
         data = load(recording, settings, recordings.labelled_task(settings), progress)
-    if idle := [name for name, fit in zip(data.features, data.usable, strict=True) if not fit]:
+    if idle := list(compress(data.features, ~data.usable & ~data.is_from_time)):
         names = recordings.name_list(idle, MAX_NAMES_SHOWN)
         print(printable(f"Constant, or mostly missing: {names}"), file=sys.stderr)
     return data, settings

@@ -9,8 +9,6 @@ from iobt_edge.planning.names import CRITERIA, method_named
 from iobt_edge.planning.report import VIEWS
 from iobt_edge.protocol import Criterion, Refusal, printable
 
-MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings allow
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset(parser)
@@ -34,10 +32,6 @@ def execute(args: argparse.Namespace) -> None:
 
     data, settings = load_dataset(args)
     task, sent = labelled_task(settings), traffic(open_labelled(args, settings), settings.period)
-    if not data.groups and "period" not in settings.model_fields_set:
-        # Each row is a frame, so the period is the recording's time step.
-        period = min(max(float(f"{sent.step:.3g}"), MIN_PERIOD), MAX_PERIOD)
-        settings = settings.model_copy(update={"period": period})
     if method:
         with_method = settings.tasks[task].model_copy(update={"method": method})
         settings = settings.model_copy(update={"tasks": {task: with_method}})

@@ -22,11 +22,11 @@ def execute(args: argparse.Namespace) -> None:
     method = named or settings.tasks[labelled_task(settings)].method.value
 
     from iobt_edge.planning.comparison import measure  # imports Numba
-    from iobt_edge.planning.fixed_ensemble import FixedEnsemble
+    from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
     from iobt_edge.planning.strategies import subsets
 
     chosen = subsets(data, method, args.size, args.count, args.strategy, settings.seed)
-    fixed = FixedEnsemble(data, chosen, settings.seed)
+    fixed = SubsetEnsemble(data, chosen, settings.seed)
     names = [[data.features[feature] for feature in subset] for subset in chosen]
     scores, score = fixed.member_scores(), fixed.ensemble.score()
     if args.json:

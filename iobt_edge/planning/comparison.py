@@ -12,7 +12,7 @@ import numpy as np
 from iobt_edge.ensemble.validation import recalls
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.planning.dataset import Dataset
-from iobt_edge.planning.fixed_ensemble import FixedEnsemble
+from iobt_edge.planning.fixed_ensemble import FixedEnsemble, SubsetEnsemble
 from iobt_edge.planning.strategies import Subsets
 from iobt_edge.replay.windows import frame_period, windows
 from iobt_edge.settings import EngineSettings
@@ -75,7 +75,8 @@ class Fold:
         training, start = self.data[self.training], time.perf_counter()
         subsets = choose(training)
         seconds = time.perf_counter() - start
-        return Split(self.data, self.rows, subsets, FixedEnsemble(training, subsets, seed), seconds)
+        fixed = SubsetEnsemble(training, subsets, seed)
+        return Split(self.data, self.rows, subsets, fixed, seconds)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from sklearn.feature_selection import f_classif, f_regression
 from sklearn.linear_model import enet_path, lars_path
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from iobt_edge.kernels import Reals
+from iobt_edge.kernels import Indices, Reals
 from iobt_edge.numeric import standardised
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import strata
@@ -40,6 +40,23 @@ def _outputs(data: Dataset) -> Reals:
     column = data.targets[:, None]
     outputs = 1.0 * (column == np.unique(column)) if data.classes else column
     return standardised(outputs).astype(np.float64)
+
+
+def _bootstrap(data: Dataset, rng: np.random.Generator) -> Indices:
+    """Rows drawn with replacement: in blocks if the recording has times, and otherwise singly."""
+    if not data.has_times:
+        return rng.integers(len(data), size=len(data))
+    blocks = data.blocks()
+    return np.concatenate([blocks[block] for block in rng.integers(len(blocks), size=len(blocks))])
+
+
+def _subsample(data: Dataset, share: float, rng: np.random.Generator) -> Indices:
+    """The same without replacement, for a `share` of the rows."""
+    if not data.has_times:
+        return rng.permutation(len(data))[: max(int(share * len(data)), 2)]
+    blocks = data.blocks()
+    drawn = rng.permutation(len(blocks))[: max(int(share * len(blocks)), 2)]
+    return np.concatenate([blocks[block] for block in drawn])
 
 
 def _f_score(data: Dataset, *_: object) -> Reals:
@@ -81,7 +98,8 @@ def _reaching(path: Reals, size: int) -> int:
 def _bolasso(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
     """Bolasso (Bach, 2008): how often a feature is among a bootstrap LASSO's `2 * size`."""
     inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
-    for rows in rng.integers(len(data), size=(RESAMPLES, len(data))):
+    for _ in range(RESAMPLES):
+        rows = _bootstrap(data, rng)
         path = _path(inputs[rows], outputs[rows], 1.0)
         sizes = path[:, _reaching(path, 2 * size)]
         total += (sizes > 0) + sizes / (sizes.sum() or 1) / RESAMPLES
@@ -92,7 +110,7 @@ def _fealect(data: Dataset, size: int, rng: np.random.Generator) -> Reals:
     """FeaLect (Zare et al., 2013): each k-feature model on a LARS path gives 1/k to each."""
     inputs, outputs, total = _inputs(data), _outputs(data), np.zeros(len(data.features))
     for turn in range(max(RESAMPLES, outputs.shape[1])):
-        rows = rng.permutation(len(data))[: max(int(FEALECT_SHARE * len(data)), 2)]
+        rows = _subsample(data, FEALECT_SHARE, rng)
         x, y = inputs[rows], outputs[rows, turn % outputs.shape[1]]
         path = lars_path(x - x.mean(axis=0), y - y.mean(), method="lasso", max_iter=3 * size)
         used = path[2] != 0
@@ -109,7 +127,7 @@ def _forest(data: Dataset, _: int, rng: np.random.Generator) -> Reals:
         used = gains > 0
         subspace = np.flatnonzero(rng.random(features) < np.where(used, 2 * SUBSPACE, SUBSPACE))
         if len(subspace):
-            rows = rng.integers(len(data), size=len(data))
+            rows = _bootstrap(data, rng)
             tree = kind(max_leaf_nodes=LEAVES, random_state=int(rng.integers(2**31)))
             tree.fit(inputs[np.ix_(rows, subspace)], data.targets[rows])
             gain = tree.tree_.compute_feature_importances(normalize=False)

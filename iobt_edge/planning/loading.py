@@ -10,16 +10,30 @@ from iobt_edge.journal import Examples
 from iobt_edge.kernels import Readings
 from iobt_edge.numeric import blank, pad_columns
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
+from iobt_edge.planning.report.traffic import traffic
 from iobt_edge.protocol import Kind, LabelValue, Refusal, split_feature
 from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import windows
-from iobt_edge.settings import EngineSettings
+from iobt_edge.settings import EngineSettings, Settings
 
 MAX_READINGS = 2**25  # beyond this many, or MAX_ROWS rows, a recording is thinned evenly
 MIN_ROWS = 4
 MAX_CLASSES = 250
+MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings allow
 
 Rows = tuple[Sequence[str], Readings, Sequence[LabelValue]]  # features, values, labels
+
+
+def with_usual_period(settings: Settings, recording: Recording) -> Settings:
+    """If each row is a frame and no period was given, it is the usual step between rows.
+
+    The period decides which features from time there are.
+    """
+    given = "period" in settings.model_fields_set
+    if given or not recording.has_times or windows(settings, recording.features):
+        return settings
+    step = float(f"{traffic(recording, settings.period).step:.3g}")
+    return settings.model_copy(update={"period": min(max(step, MIN_PERIOD), MAX_PERIOD)})
 
 
 def load(
@@ -28,14 +42,16 @@ def load(
     task: str,
     progress: Callable[[float, int], None] = lambda *_: None,
 ) -> Dataset:
-    """With a window, the rows are frames of its features, as the engine would compute them."""
-    replay = None
-    if windows(settings, recording.features):
-        replay = Replay(settings, task, recording.features, journal=True)
+    """With times or a window, the rows are the engine's frames, with the features it derives."""
+    off = settings.switched_off()
+    if all(split_feature(feature)[0] in off for feature in recording.features):
+        raise Refusal("bad_config", "every sensor of the recording is switched off")
+    windowed = bool(windows(settings, recording.features))
+    framed = _EngineRows(recording, settings, task) if windowed or recording.has_times else None
     features: Sequence[str] = recording.features
     values, labels = list[Readings](), list[LabelValue]()
     seen, stride = 0, 1
-    for features, block, block_labels in _framed(recording, replay) if replay else _rows(recording):
+    for features, block, block_labels in framed or _rows(recording):
         taken = slice(-seen % stride, None, stride)
         values.append(block[taken].copy())
         labels += block_labels[taken]
@@ -46,14 +62,15 @@ def load(
     if len(labels) < MIN_ROWS:
         needs = f"choosing features takes at least {MIN_ROWS} labelled rows with readings"
         raise Refusal("too_few_labels", f"{needs}, and there are {len(labels)}")
-    off = settings.switched_off()
-    on = [place for place, name in enumerate(features) if split_feature(name)[0] not in off]
-    if not on:
-        raise Refusal("bad_config", "every sensor of the recording is switched off")
-    groups = [replay.engine.group_of(features[place]) for place in on] if replay else ()
-    table = np.ascontiguousarray(_joined(values, features)[:, on])
-    targets, classes = _targets(labels, settings.kind_of(task))
-    return Dataset([features[place] for place in on], table, targets, classes, groups)
+    data = Dataset(
+        features,
+        _joined(values, features),
+        *_targets(labels, settings.kind_of(task)),
+        groups=framed.groups if framed and windowed else (),
+        has_times=recording.has_times,
+        from_time=frozenset(framed.from_time if framed else ()),
+    )
+    return data.only(np.flatnonzero([split_feature(name)[0] not in off for name in features]))
 
 
 def _rows(recording: Recording) -> Iterator[Rows]:
@@ -64,12 +81,43 @@ def _rows(recording: Recording) -> Iterator[Rows]:
         yield recording.features, values[held], labels
 
 
-def _framed(recording: Recording, replay: Replay) -> Iterator[Rows]:
-    for block in recording.blocks():
-        replay.feed(block)
-        for entry in replay.engine.take_entries():
-            if isinstance(entry, Examples) and not entry.source:
-                yield entry.features, entry.values, entry.examples["label"].tolist()
+class _EngineRows:
+    """The labelled frames of a replay of every row. Without times, it omits features from time.
+
+    The engine may free a column and reuse it, so features are matched by name.
+    """
+
+    def __init__(self, recording: Recording, settings: EngineSettings, task: str) -> None:
+        self.groups: list[str] = []  # by feature
+        self.from_time: set[str] = set()
+        self._recording, self._columns = recording, dict[str, int]()
+        # The frames do not depend on the members, so one is enough.
+        changes = {"members": 1, "tolerates": 0, "max_classes": MAX_CLASSES}
+        tasks = settings.tasks | {task: settings.tasks[task].model_copy(update=changes)}
+        settings = settings.model_copy(update={"tasks": tasks})
+        self._replay = Replay(settings, task, recording.features, journal=True)
+
+    def __iter__(self) -> Iterator[Rows]:
+        for block in self._recording.blocks():
+            self._replay.feed(block)
+            for entry in self._replay.engine.take_entries():
+                if isinstance(entry, Examples) and not entry.source:
+                    values = self._by_name(entry)
+                    yield list(self._columns), values, entry.examples["label"].tolist()
+
+    def _by_name(self, entry: Examples) -> Readings:
+        engine, columns = self._replay.engine, self._columns
+        from_time = engine.features_from_time()
+        for feature in entry.features:
+            wanted = self._recording.has_times or feature not in from_time
+            if feature and wanted and feature not in columns:
+                columns[feature] = len(columns)
+                self.groups.append(engine.group_of(feature))
+                self.from_time |= {feature} & from_time
+        known = [place for place, feature in enumerate(entry.features) if feature in columns]
+        values = np.full((len(entry), len(columns)), np.nan, np.float32)
+        values[:, [columns[entry.features[place]] for place in known]] = entry.values[:, known]
+        return values
 
 
 def _joined(blocks: Sequence[Readings], features: Sequence[str]) -> Readings:

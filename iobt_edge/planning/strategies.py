@@ -1,7 +1,6 @@
 """Strategies for getting several different subsets from one selector."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
@@ -9,15 +8,15 @@ import numpy as np
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.names import DEFAULT_SIZE, FLOATING
 from iobt_edge.planning.selectors import SELF_SIZING, selector
+from iobt_edge.planning.significance import credible
 from iobt_edge.planning.wrappers import Wrapper
 from iobt_edge.protocol import Refusal
-from iobt_edge.selection.subsets import REUSE_PENALTY
 
 Subsets = list[list[int]]
 _Stream = Iterator[list[int]]
 
 RESTRICTED = 2  # the last subsets, each of which omits some of the sensors that all others share
-BOOTSTRAP_BLOCKS = 50  # neighbouring frames are alike, so they are drawn together
+REUSE_PENALTY = 0.95  # multiplies a feature's weight for each earlier subset that has it
 
 
 def subsets(
@@ -28,14 +27,19 @@ def subsets(
     strategy: str = "overlap",
     seed: int = 0,
 ) -> Subsets:
-    """Up to `count` of `size` features each: fewer if disjoint or near-best ones run out."""
+    """Up to `count` of `size` features each: fewer if disjoint or near-best ones run out.
+
+    A feature from time that may be related to the labels only by chance is never taken, even if
+    the subsets are then smaller than `size`.
+    """
     check(data, method, size, strategy)
+    allowed = credible(data, seed)
+    size = size and min(size, len(allowed))
     # Unusable features are taken only to make up the size, those with most readings first.
-    fullest = np.lexsort((np.isnan(data.values).sum(axis=0), ~data.usable))
-    kept = np.sort(fullest[: max(np.count_nonzero(data.usable), size or 1)])
-    features = [data.features[feature] for feature in kept]
-    groups = data.groups and [data.groups[feature] for feature in kept]
-    data = replace(data, features=features, values=data.values.take(kept, axis=1), groups=groups)
+    usable, missing = data.usable[allowed], np.isnan(data.values).sum(axis=0)[allowed]
+    fullest = allowed[np.lexsort((missing, ~usable))]
+    kept = np.sort(fullest[: max(np.count_nonzero(usable), size or 1)])
+    data = data.only(kept)
     if size is None and method not in SELF_SIZING:  # small enough to omit any one sensor
         others = len(kept) - np.bincount(data.owners).max() * (count > 1)
         size = min(DEFAULT_SIZE, int(others) or len(kept))
@@ -95,7 +99,7 @@ def _disjoint(data: Dataset, method: str, size: int | None, _: int, seed: int) -
 def _bootstrap(data: Dataset, method: str, size: int | None, count: int, seed: int) -> _Stream:
     """Select on each resample of a block bootstrap."""
     rng = np.random.default_rng(seed)
-    blocks = np.array_split(np.arange(len(data)), min(BOOTSTRAP_BLOCKS, len(data)))
+    blocks = data.blocks()
     for _ in range(count):
         drawn = np.sort(rng.integers(len(blocks), size=len(blocks)))
         sample = data[np.concatenate([blocks[block] for block in drawn])[: len(data)]]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.planning.dataset import Dataset
-from iobt_edge.planning.fixed_ensemble import FixedEnsemble
+from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
 from iobt_edge.planning.information import binned
 from iobt_edge.planning.names import CRITERIA, METHODS
 from iobt_edge.planning.selectors import selector
@@ -137,13 +137,13 @@ class TestStrategies:
         data.values[-20:, 8] = data.targets[-20:]
         chosen = subsets(data, "osfsmi-k", count=10)
         assert all(TELLING & set(subset) and not {0, 8, 9} & set(subset) for subset in chosen)
-        assert FixedEnsemble(data, chosen).tolerates >= 1
+        assert SubsetEnsemble(data, chosen).tolerates >= 1
 
     def test_disjoint_subsets_share_no_sensor_and_end_when_none_is_left(self, make):
         data = make()
         chosen = subsets(data, "mim", 1, 10, "disjoint")
         assert sorted(data.sensors[feature] for (feature,) in chosen) == sorted(set(data.sensors))
-        assert FixedEnsemble(data, chosen).tolerates == 2  # three tell, and the rest only guess
+        assert SubsetEnsemble(data, chosen).tolerates == 2  # three tell, and the rest only guess
 
     def test_bootstrap_subsets_differ_where_the_data_leave_doubt(self, make):
         chosen = [set(subset) for subset in subsets(make(1000), "mim", 4, 8, "bootstrap")]

@@ -15,6 +15,7 @@ from iobt_edge.planning.report.config import config
 from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
 from iobt_edge.planning.report.templating import environment
 from iobt_edge.planning.report.views import projected
+from iobt_edge.planning.significance import credible
 from iobt_edge.settings import EngineSettings
 
 DOTS = 1200  # the most in one plot
@@ -51,7 +52,7 @@ def page(
         trade_off=plots.trade_off,
         # A score no better than guessing cannot show which sensors can go.
         config=config(settings, task, len(data.classes), off if useful else ()),
-        **_relevance(data, study.ranking[:COMPARED_SENSORS]),
+        **_relevance(data.only(credible(data, settings.seed)), study.ranking[:COMPARED_SENSORS]),
         **(_confusion if data.classes else _errors)(data, study.plan.answers),
         **_view(data, sorted(set().union(*study.subsets)), view),
     )

@@ -9,14 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from iobt_edge.ensemble.online import OnlineEnsemble
+from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.features.availability import Availability
 from iobt_edge.kernels import Reals
 from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
 from iobt_edge.planning.dataset import Dataset
-from iobt_edge.planning.fixed_ensemble import MEMORY
+from iobt_edge.planning.fixed_ensemble import FixedEnsemble
 from iobt_edge.planning.information import information
+from iobt_edge.planning.significance import credible
 from iobt_edge.planning.strategies import Subsets
-from iobt_edge.selection.shortlist import Shortlister
-from iobt_edge.selection.subsets import diverse_subsets
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 SENSOR_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -25,6 +27,7 @@ MIN_GAP = 0.01  # between two scores, for the better to be worth another sensor
 BEARABLE = 0.02  # the most score that losing a sensor may cost, for it to count as expendable
 REPEAT_COST = 0.5  # the weight of redundancy; under 1, so that a sensor's duplicate outranks noise
 TIMINGS = 30  # of one frame's vote; the fastest counts, since other programs only add time
+NO_BUDGET = {"budget_sensors": None, "budget_bytes": None}  # the plan itself limits the sensors
 
 OnProgress = Callable[[float, int], None]
 T = TypeVar("T")
@@ -97,7 +100,8 @@ def study(
     variants = (task.model_copy(update={"members": members}) for members in tracked(2, sizes))
     by_members = [plan, *(trials.option(plan.sensors, variant) for variant in variants)]
     by_members.sort(key=lambda option: option.members)
-    return Study(by_sensors, by_members, plan, whole.ranking, whole.subsets(kept, task), losses)
+    subsets = _subsets(whole.ensemble(kept, task))
+    return Study(by_sensors, by_members, plan, whole.ranking, subsets, losses)
 
 
 def _like_the_best(options: Sequence[Option]) -> list[Option]:
@@ -121,19 +125,29 @@ def _ranking(data: Dataset) -> list[str]:
 
 
 class _Chooser:
-    """Ranks the sensors of some frames, and chooses subsets from any of them as a daemon would."""
+    """Ranks the sensors of some frames, and fits members on any of them as a daemon would."""
 
     def __init__(self, data: Dataset, seed: int) -> None:
-        self._sensors, self._owners = data.sensors, data.owners
-        self._shortlister = Shortlister(data.remembered(MEMORY, seed), np.random.default_rng(seed))
-        self.ranking = _ranking(data)
+        self._sensors, self._owners, self._from_time = data.sensors, data.owners, data.is_from_time
+        rng = np.random.default_rng(seed)
+        self._online = OnlineEnsemble(TaskSettings(), bool(data.classes), rng)
+        self._online.recall(data.examples())
+        self._online.finish_recall()
+        self.ranking = _ranking(data.only(credible(data, seed)))
 
-    def subsets(self, sensors: Collection[str], task: TaskSettings) -> Subsets:
+    def ensemble(self, sensors: Collection[str], task: TaskSettings) -> Ensemble:
         if not sensors:
-            return []
+            return Ensemble([], self._online.memory)
         usable = np.isin(self._sensors, list(sensors))
-        candidates = self._shortlister.candidates(usable, self._owners, np.empty(0, np.int64))
-        return [list(subset) for subset in diverse_subsets(candidates, task)]
+        offer = Availability(usable, usable, self._owners, (), from_time=self._from_time)
+        self._online.set_availability(offer)
+        self._online.reselect(task.model_copy(update=NO_BUDGET), afresh=True)
+        self._online.refit_if_due()
+        return self._online.ensemble
+
+
+def _subsets(ensemble: Ensemble) -> Subsets:
+    return [list(member.subset) for member in ensemble.members]
 
 
 class _Trials:
@@ -147,8 +161,13 @@ class _Trials:
     def splits(
         self, sensors: Callable[[_Chooser], Collection[str]], task: TaskSettings
     ) -> list[Split]:
-        chosen = (c.subsets(sensors(c), task) for c in self._choosers)
-        return [fold.split(lambda _: next(chosen), self._seed) for fold in self._folds]
+        splits = []
+        for fold, chooser in zip(self._folds, self._choosers, strict=True):
+            start = time.perf_counter()
+            ensemble = chooser.ensemble(sensors(chooser), task)
+            fixed, seconds = FixedEnsemble(self._data, ensemble), time.perf_counter() - start
+            splits.append(Split(self._data, fold.rows, _subsets(ensemble), fixed, seconds))
+        return splits
 
     def option(self, count: int, task: TaskSettings) -> Option:
         splits = self.splits(lambda c: c.ranking[:count], task)

@@ -1,0 +1,71 @@
+"""Which features from time are related to the labels by more than chance.
+
+There are hundreds of them, and many change slowly. So when labels come in a few long runs, some
+separate the classes by accident, and no selection method can tell those from real ones.
+"""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.information import N_LOG_N, shifted_relevances
+from iobt_edge.numeric import standardised
+from iobt_edge.planning.dataset import Dataset
+from iobt_edge.planning.information import binned, strata
+
+FRAMES = 2048  # that are tested, sampled as the daemon's memory samples them
+PERMUTATIONS = 128
+PIECES = 8  # stretches of labels that each permutation shifts separately, in case they are periodic
+FALSE_ALARMS = 0.02  # the share of permutations in which any feature at all passes
+MIN_G = 16  # chi-squared with one degree of freedom, at about 4% shared among 640 features
+
+
+def credible(data: Dataset, seed: int) -> Indices:
+    """The columns to choose from: every feature that is not from time, and those that pass.
+
+    A feature must pass a permutation test. That test cuts up the longest runs, so it is too
+    lenient when there are only a few. It must therefore also pass a G-test at its effective
+    sample size.
+    """
+    passed = ~data.is_from_time
+    if len(columns := np.flatnonzero(~passed)):
+        sample = data[data.remembered(FRAMES, seed).examples().frames.seqs].only(columns)
+        classes = strata(sample)
+        relevance, by_chance = _relevances(sample.values, classes, seed)
+        enough = 2 * _effective_sizes(sample.values, classes) * relevance >= MIN_G
+        passed[columns] = enough & _beats_chance(relevance, by_chance)
+    return np.flatnonzero(passed)
+
+
+def _relevances(values: Readings, classes: Indices, seed: int) -> tuple[Reals, Reals]:
+    """By column; and by permutation and column, with the labels shifted in time.
+
+    Shifting keeps the labels' autocorrelation, which shuffling would destroy.
+    """
+    shifts = np.random.default_rng(seed).integers(len(values), size=(1 + PERMUTATIONS, PIECES))
+    shifts[0] = 0
+    labelled = binned(values), classes, np.arange(len(values))
+    found = shifted_relevances(*labelled, shifts, int(classes.max()) + 1, N_LOG_N).clip(0)
+    return found[0], found[1:]
+
+
+def _beats_chance(relevance: Reals, by_chance: Reals) -> Mask:
+    """A max-T test (Westfall and Young, 1993), on square roots because they are less skewed."""
+    roots = np.sqrt(by_chance)
+    mean, deviation = roots.mean(axis=0), roots.std(axis=0).clip(1e-9)
+    threshold = np.quantile(((roots - mean) / deviation).max(axis=1), 1 - FALSE_ALARMS)
+    return np.asarray(np.sqrt(relevance) > mean + threshold * deviation)
+
+
+def _effective_sizes(values: Readings, classes: Indices) -> Reals:
+    """By column, how many independent frames these amount to: the runs, and those within runs.
+
+    A series that crosses its mean in a share p of its n steps has an autocorrelation of about
+    r = cos(πp), and so is worth n (1 - r) / (1 + r) frames.
+    """
+    crossings = np.zeros(values.shape[1])
+    for code in np.unique(classes):
+        above = standardised(values[classes == code]) > 0
+        crossings += np.count_nonzero(above[1:] != above[:-1], axis=0)
+    correlations = np.cos(np.pi * crossings / len(values)).clip(0)
+    runs = 1 + np.count_nonzero(np.diff(classes))
+    return np.asarray(runs + len(values) * (1 - correlations) / (1 + correlations))

@@ -94,7 +94,12 @@ class _EngineRows:
         # The frames do not depend on the members, so one is enough.
         changes = {"members": 1, "tolerates": 0, "max_classes": MAX_CLASSES}
         tasks = settings.tasks | {task: settings.tasks[task].model_copy(update=changes)}
-        settings = settings.model_copy(update={"tasks": tasks})
+        # Planning is how a recording that is too wide for a site gets narrowed down.
+        width = len(recording.features)
+        limits = {
+            key: max(getattr(settings, key), width) for key in ("max_sensors", "max_features")
+        }
+        settings = settings.model_copy(update={"tasks": tasks, **limits})
         self._replay = Replay(settings, task, recording.features, journal=True)
 
     def __iter__(self) -> Iterator[Rows]:

@@ -7,6 +7,7 @@ import pytest
 from iobt_edge.cli.main import main
 from iobt_edge.planning import search
 from tests.support.recordings import classes_in_runs, telling
+from tests.support.timed_recordings import write_spread_recording
 
 
 def saved(path, labels):
@@ -37,6 +38,16 @@ def test_one_member_is_silenced_by_a_loss_and_two_are_not(recording, capsys):
     assert 0.85 < two["worst_loss"] < two["score"]
     assert (two["tolerates"], two["features"]) == (1, 2)
     assert two["spread"] == pytest.approx(np.std(two["folds"], ddof=1))
+
+
+def test_a_spread_tells_the_class_only_with_times_and_is_lost_with_its_sensor(tmp_path, capsys):
+    timed, untimed = (
+        compared(capsys, write_spread_recording(tmp_path / "site.csv", timed), "--method", "jmi")
+        for timed in (True, False)
+    )
+    assert timed["jmi"]["score"] > 0.85
+    assert timed["jmi"]["worst_loss"] < 0.55
+    assert untimed["jmi"]["score"] < 0.7
 
 
 def test_a_refused_method_says_why_and_the_others_still_run(recording, capsys, monkeypatch):

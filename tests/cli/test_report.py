@@ -1,5 +1,4 @@
 import argparse
-import csv
 import html
 import re
 import subprocess
@@ -14,6 +13,7 @@ from iobt_edge.cli.main import main
 from iobt_edge.protocol import Criterion, Kind
 from iobt_edge.settings import SensorSettings
 from tests.support.browser import chromium, visit
+from tests.support.timed_recordings import write_recording, write_spread_recording
 
 ODD = '</pre><img src=x> $\\a$ "q" {{1}} é'
 
@@ -23,9 +23,8 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def record(**columns):
-    with Path("site.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+def record(label, time=None, **columns):
+    write_recording(Path("site.csv"), columns, label, time)
 
 
 def noisy(signal, noise=0.1, seed=0):
@@ -48,7 +47,8 @@ def settings_in(page):
 
 def test_a_reader_with_no_script_or_network_is_told_what_to_keep_and_what_may_fail():
     """Only `door` tells one half of the class; either twin tells the other."""
-    truth = np.arange(640) // 20 % 4
+    # In a fixed cycle of classes, a twin's past would tell both halves.
+    truth = np.repeat([0, 1, 2, 3, *np.random.default_rng(0).permutation(124) % 4], 5)
     record(
         time=np.arange(640) * 30,
         **{"door.x": noisy(truth % 2), f"{ODD}.<img src=y>.x": noisy(0 * truth, seed=1)},
@@ -98,6 +98,24 @@ def test_a_number_from_windows_gets_a_config_with_the_given_settings_but_no_pass
     assert (settings.groups, settings.ranges) == (given.groups, given.ranges)
     assert settings.tasks["tank.level"].members == 3
     assert {name for name, sensor in settings.sensors.items() if sensor.off} == {"idle", "spare"}
+
+
+def test_a_sensor_whose_spread_tells_is_kept_and_the_config_gives_a_replay_the_same_feature(capsys):
+    write_spread_recording(Path("site.csv"))
+    page = report()
+    assert float(re.search(r"Expect a score of (\S+)", page)[1]) > 0.85
+    best = re.search(r"<bdi>x\.<wbr>(spread_\w+)</bdi>", page)[1]
+    settings = settings_in(page)
+    assert settings.period == 30
+    assert "pump" not in settings.sensors
+    assert main(["replay", "site.csv", "--config", "site.toml"]) == 0
+    assert f"pump.x.{best}" in capsys.readouterr().out
+
+
+def test_noise_with_a_few_long_runs_of_labels_supports_no_plan():
+    columns = {f"s{seed}.x": noisy(np.zeros(2400), seed=seed) for seed in range(4)}
+    record(time=range(2400), **columns, label=np.arange(2400) // 600 % 2)
+    assert "does not support a plan" in report()
 
 
 def test_an_uninformative_recording_says_so_and_switches_nothing_off():

@@ -6,16 +6,21 @@ import pytest
 from iobt_edge.cli.main import main
 from iobt_edge.planning import loading
 from tests.support.recordings import classes_in_runs, telling
+from tests.support.timed_recordings import write_spread_recording
 
 
 @pytest.fixture
 def recording(tmp_path):
+    return saved(tmp_path / "site.csv", timed=False)
+
+
+def saved(path, timed):
     rng = np.random.default_rng(0)
     truth = classes_in_runs(rng, 900, run=100)
     columns = [np.arange(900) / 10, *(telling(rng, truth, noise) for noise in (0.1, 0.3, 0.4, 99))]
-    path = tmp_path / "site.csv"
-    header = "time,a.x,b.x,plain,idle.x,label"
-    np.savetxt(path, np.column_stack([*columns, truth]), "%g", ",", header=header, comments="")
+    header = "time," * timed + "a.x,b.x,plain,idle.x,label"
+    table = np.column_stack([*columns[not timed :], truth])
+    np.savetxt(path, table, "%g", ",", header=header, comments="")
     return str(path)
 
 
@@ -35,10 +40,22 @@ def test_subsets_come_with_scores_and_what_they_tolerate(recording, capsys):
     assert "Sensor losses tolerated" in capsys.readouterr().out
 
 
-def test_with_a_window_the_features_are_those_that_the_daemon_would_compute(recording, capsys):
-    result = selected(capsys, recording, "--window", "1", "--method", "group-forward")
+def test_with_a_window_the_features_are_those_that_the_daemon_would_compute(tmp_path, capsys):
+    arguments = "--window", "1", "--period", "0.1", "--method", "group-forward"
+    result = selected(capsys, saved(tmp_path / "plain.csv", timed=False), *arguments)
     assert {feature.count(".") for feature in result["subsets"][0]} == {2}
     assert result["score"] > 0.85
+    result = selected(capsys, saved(tmp_path / "timed.csv", timed=True), "--window", "1")
+    assert {feature.count(".") for subset in result["subsets"] for feature in subset} == {2, 3}
+    assert result["score"] > 0.85
+
+
+def test_with_times_it_finds_that_only_a_channels_spread_tells_the_class(tmp_path, capsys):
+    path = write_spread_recording(tmp_path / "site.csv")
+    assert main(["select", path, "--size", "1", "--count", "1", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["subsets"] in ([["pump.x.spread_2min"]], [["pump.x.spread_8min"]])
+    assert not err  # `since_change` is constant here, which is no fault of the recording
 
 
 def test_a_long_recording_is_thinned_evenly(recording, capsys, monkeypatch):

@@ -113,3 +113,20 @@ def test_classes_are_limited():
         model.learn_one({"x": label}, label)
     with pytest.raises(ValueError, match="251 classes are too many"):
         model.learn_one({"x": 0}, 250)
+
+
+def test_linear_members_follow_a_number_beyond_the_taught_range():
+    model = EdgeRegressor(seed=0)
+    for x, level in stream(300):
+        model.learn_one(x, level)
+    beyond = {"a.x": 2, "b.x": 2, "c.x": 2, "noise.x": 0.5}
+    assert model.predict_one(beyond) == pytest.approx(2, abs=0.2)
+
+
+def test_an_answer_is_neither_steadied_nor_drawn_from_earlier_rows():
+    rows = sorted(stream(400), key=lambda row: row[1])
+    model = trained(EdgeClassifier(seed=0), rows)
+    (low, _), (high, _) = rows[0], rows[-1]
+    assert set().union(*model.subsets) <= low.keys()
+    answers = [model.predict_one(x) for x in [high] * 50 + [low, high]]
+    assert answers == [True] * 50 + [False, True]

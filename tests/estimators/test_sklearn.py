@@ -135,3 +135,19 @@ def test_a_pickle_holds_nothing_of_the_rest_of_the_process():
     del litter
     fitted = EdgeClassifier(random_state=0).fit(values, values[:, 0] > 0.5)
     assert secret not in pickle.dumps(fitted)
+
+
+def test_linear_members_follow_a_number_beyond_the_taught_range():
+    X, level, _ = site()
+    model = EdgeRegressor(random_state=0).fit(X, level)
+    X[TELLING] = 2.0
+    assert model.predict(X) == pytest.approx(2, abs=0.2)
+
+
+def test_an_answer_is_neither_steadied_nor_drawn_from_earlier_rows():
+    X, level, y = site()
+    in_runs = np.argsort(level)
+    model = EdgeClassifier(random_state=0).fit(X.iloc[in_runs], y[in_runs])
+    assert set().union(*model.subsets_) <= set(range(X.shape[1]))
+    rows = [in_runs[0]] * 50 + [in_runs[-1], in_runs[0]]
+    assert model.predict(X.iloc[rows]).tolist() == ["low"] * 50 + ["high", "low"]

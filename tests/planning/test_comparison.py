@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, r2_score
@@ -43,3 +45,13 @@ def test_a_frame_that_shares_samples_with_the_fold_is_not_taught_unless_its_clas
         assert abs(common[:, None] - fold.rows).min() == 8
         assert fold.training[1000:].sum() >= 8
         assert not fold.training[fold.rows].any()
+
+
+def test_with_times_a_class_that_has_enough_runs_is_held_out_by_whole_runs():
+    lengths = np.random.default_rng(0).integers(20, 200, 13)
+    runs, data = np.repeat(np.arange(13), lengths), noise(lengths.sum(), 1, ("a", "b", "once"))
+    data.targets[:] = np.where(runs == 12, 2, runs % 2)
+    for fold in folds(replace(data, has_times=True)):
+        assert set(runs[fold.rows]) & set(runs[fold.training]) == {12}
+        assert set(data.targets[fold.rows]) == {0, 1, 2}
+        assert np.count_nonzero(np.diff(fold.rows[runs[fold.rows] == 12]) > 1) == 3

@@ -155,3 +155,28 @@ class TestStrategies:
         assert len(set(chosen)) == 5
         with pytest.raises(Refusal, match="floating"):
             subsets(make(), "sfs", 3, 5, "near-best")
+
+
+@pytest.mark.parametrize("method", ["bolasso", "fealect", "forest"])
+def test_with_times_a_method_that_resamples_draws_whole_blocks(method, make, monkeypatch):
+    from iobt_edge.planning import libraries
+
+    data, drawn = make(500), []
+
+    def spying(fit, place):
+        def spy(*arguments, **options):
+            drawn.append(arguments[place])
+            return fit(*arguments, **options)
+
+        return spy
+
+    for name in "enet_path", "lars_path":
+        monkeypatch.setattr(libraries, name, spying(getattr(libraries, name), 0))
+    tree = libraries.DecisionTreeClassifier
+    monkeypatch.setattr(tree, "fit", spying(tree.fit, 1))
+    data.values[:] = np.arange(500)[:, None]  # so that any column shows which rows were drawn
+    selector(method, replace(data, has_times=True)).select(3, np.ones(10))
+    assert drawn
+    for rows in drawn:
+        steps = np.diff(rows[:, 0].reshape(-1, 10)) * np.arange(500).std()
+        np.testing.assert_allclose(steps, 1, atol=1e-3)

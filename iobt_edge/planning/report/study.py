@@ -133,12 +133,14 @@ class _Chooser:
         self._online = OnlineEnsemble(TaskSettings(), bool(data.classes), rng)
         self._online.recall(data.examples())
         self._online.finish_recall()
-        self.ranking = _ranking(data.only(credible(data, seed)))
+        columns = credible(data, seed)
+        self._credible = np.isin(np.arange(len(data.features)), columns)
+        self.ranking = _ranking(data.only(columns))
 
     def ensemble(self, sensors: Collection[str], task: TaskSettings) -> Ensemble:
         if not sensors:
             return Ensemble([], self._online.memory)
-        usable = np.isin(self._sensors, list(sensors))
+        usable = self._credible & np.isin(self._sensors, list(sensors))
         offer = Availability(usable, usable, self._owners, (), from_time=self._from_time)
         self._online.set_availability(offer)
         self._online.reselect(task.model_copy(update=NO_BUDGET), afresh=True)

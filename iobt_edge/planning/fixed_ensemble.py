@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from iobt_edge.ensemble.members import kind_at
+from iobt_edge.ensemble.members.trees import TreeMember
 from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.kernels import Readings, Reals
@@ -29,14 +29,14 @@ class FixedEnsemble:
 
 
 class SubsetEnsemble(FixedEnsemble):
-    """A member for each subset. Of a subset that is too large, it uses the first features."""
+    """A tree member for each subset. Of a subset that is too large, it uses the first features."""
 
     def __init__(self, data: Dataset, subsets: Sequence[Sequence[int]], seed: int = 0) -> None:
         memory, rng = data.remembered(MEMORY, seed), np.random.default_rng(seed)
         slots, self._members = memory.slots(), list[ScoredMember]()
-        for position, subset in enumerate(subsets):
-            kind, columns = kind_at(position, memory.classification), tuple(subset[:MAX_FEATURES])
-            self._members.append(ScoredMember(kind, columns, memory, slots, rng))
+        for subset in subsets:
+            columns = tuple(subset[:MAX_FEATURES])
+            self._members.append(ScoredMember(TreeMember, columns, memory, slots, rng))
         super().__init__(data, Ensemble([m for m in self._members if m.frames], memory))
 
     def member_scores(self) -> list[float | None]:

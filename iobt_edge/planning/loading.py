@@ -91,8 +91,7 @@ class _EngineRows:
         self.groups: list[str] = []  # by feature
         self.from_time: set[str] = set()
         self._recording, self._columns = recording, dict[str, int]()
-        # The frames do not depend on the members, so one is enough.
-        changes = {"members": 1, "tolerates": 0, "max_classes": MAX_CLASSES}
+        changes = {"max_classes": MAX_CLASSES}
         tasks = settings.tasks | {task: settings.tasks[task].model_copy(update=changes)}
         # Planning is how a recording that is too wide for a site gets narrowed down.
         width = len(recording.features)

@@ -30,7 +30,8 @@ from iobt_edge.events import (
 )
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.framing import RawFrames
-from iobt_edge.features.registry import NoRoom
+from iobt_edge.features.registry import MAX_OPTIONAL, NoRoom
+from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples, LabelMessage
 from iobt_edge.labels.examples import ExampleBatch
@@ -63,7 +64,8 @@ class Engine:
 
     Times are seconds on any clock that does not go back. Use it from one thread. With
     `background`, slow work is left to the caller: see `take_jobs`. With `journal`, so is
-    keeping what was taught: see `take_entries`.
+    keeping what was taught: see `take_entries`. With `local_time`, which maps the engine's times to
+    the local wall clock, the time of day and the weekday are features.
     """
 
     def __init__(
@@ -71,12 +73,13 @@ class Engine:
         settings: EngineSettings | None = None,
         background: bool = False,
         journal: bool = False,
+        local_time: LocalTime | None = None,
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
         self._serials, self._labelled = count(), False  # the latter since the last frame
         self._write = write = self._entries.append if journal else None
-        self._site = site = Site(settings, write)
+        self._site = site = Site(settings, write, local_time)
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
         self._tasks = {
             name: Task(name, settings, site.registry, site.derived, site.history, background, write)
@@ -143,6 +146,7 @@ class Engine:
     def tick(self, time: float, outage: bool = False) -> list[Event]:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         self._builder.check_times([time])
+        self._columns.rotate_if_due()
         teaching = self._labelled or any(task.resolver.running for task in self._tasks.values())
         raw, self._labelled = self._builder.close_frame(time, outage, teaching), False
         return self._run(raw, lambda task, frames: task.resolver.label_frame(frames))
@@ -154,6 +158,7 @@ class Engine:
     def label(self, task: str, label: Label, time: float, via: str = "call") -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         message = LabelMessage((self._history.next_seq, next(self._serials)), time, via, label)
+        self._columns.share_features_from_time()
         examples = self.task(task).resolve(message, self._site.present_frame(time))
         self._labelled |= len(examples) > 0
         self._site.trust.take_examples(list(self._tasks).index(task), examples)
@@ -202,7 +207,7 @@ class Engine:
         while (start := self._history.next_seq - first) < len(times):
             columns = self._builder.columns_for(features)
             until_expiry = self._site.expiry.frames_until_any(self._builder.listened)
-            rows = slice(start, start + min(block, until_expiry))
+            rows = slice(start, start + min(block, until_expiry, self._columns.rotate_if_due()))
             raw = self._builder.close_rows(columns, times[rows], values[rows], teaching[rows])
             events += self._run(raw, examples_among)
         return events
@@ -232,7 +237,8 @@ class Engine:
         if len(self._history):
             owners = registry.owners[np.flatnonzero(~np.isnan(self._history.latest().values[0]))]
             has_value[owners[owners >= 0]] = True
-        return {registry.sensors[sensor] for sensor in np.flatnonzero(~has_value)}
+        silent = set(np.flatnonzero(~has_value).tolist()) - {registry.built_in}
+        return {registry.sensors[sensor] for sensor in silent}
 
     def raw_features(self, sensor: str) -> list[str]:
         """The features that a sensor reports, without those that are derived from them."""
@@ -272,9 +278,13 @@ class Engine:
         """Sensors that were heard only briefly and that no member uses, longest silent first."""
         return [self._registry.sensors[sensor] for sensor in self._columns.passing()]
 
-    def limit_features(self, limit: int, reason: str) -> None:
-        """Refuse new features beyond `limit`, for this reason. `max_features` still holds."""
+    def limit_features(self, limit: int, reason: str, from_time: int = MAX_OPTIONAL) -> None:
+        """Refuse new features beyond `limit`, for this reason. `max_features` still holds.
+
+        Features from time do not count. No more of them are added beyond `from_time`.
+        """
         self._registry.limit_features(limit, reason)
+        self._registry.optional_limit = min(from_time, MAX_OPTIONAL)
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:
         self._site.trust.channel_checks.set_ranges(ranges)
@@ -296,11 +306,11 @@ class Engine:
         return Progress(
             self._history.next_seq,
             self._history.horizon(),
-            self._builder.reading_version,
+            self._builder.reading_version - self._builder.repeats,
             registry.clock,
             registry.revision + trust.states.revision,
             frozenset(registry.sensors[sensor] for sensor in trust.confirmed_faulty()),
-            trust.saved_bytes(),
+            trust.saved_bytes() + self._site.temporal.saved_bytes(),
         )
 
     def take_jobs(self) -> list[Job]:

@@ -103,7 +103,7 @@ class SensorRecord:
     """A sensor's state. While it has a `fault`, its readings from `onset` on are hidden."""
 
     name: str
-    channels: Sequence[str]  # the short names of all its features
+    channels: Sequence[str]  # the short names of its features, but for those from time
     state: State
     reason: str
     since: float
@@ -122,6 +122,7 @@ class SensorRecord:
     interval: float | None = None  # seconds between the readings of a periodic sensor
     held: HeldValues | None = None  # of one that reports on change
     origin: Origin | None = None
+    from_time: Sequence[str] = ()  # the short names of the features from its channels' pasts
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,5 +132,6 @@ class Checkpoint:
     seq: int = 0  # at which frames are to go on
     reading_version: int = 0
     sensors: Sequence[SensorRecord] | None = None  # None: as they were
-    # What trust has learned. It can be learned again, so it is left out if its layout has changed.
+    # What trust has learned, and each channel's past. Both can be learned again, so either is left
+    # out if its layout has changed.
     reference: Mapping[str, NDArray[Any]] = field(default_factory=dict)

@@ -4,6 +4,8 @@ A channel that has long been silent expires. Its column is freed only if no task
 its readings, and otherwise stays dormant until the channel returns. When a newcomer finds no room,
 dormant columns and passing sensors are evicted, starting with those that taught least. Neither
 touches the journal: only an operator's `forget` does that.
+
+Features from time are also taken back, to give other channels their share, but never from a member.
 """
 
 from collections.abc import Sequence
@@ -12,7 +14,9 @@ import numpy as np
 
 from iobt_edge.events import Event, SensorExpiry
 from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.temporal import screening
 from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.numeric import pad_columns
 from iobt_edge.site import Site
 from iobt_edge.task import Task
 
@@ -20,6 +24,8 @@ EVICTED_AT_ONCE = 256  # sensors, or a sixteenth of all if that is fewer
 # A feature that varies over more of some memory than this is not evicted while there are newcomers,
 # which may be a flood of names that will soon be evictable themselves.
 MAX_EVICTED_COVERAGE = 0.5
+ROTATION_INTERVAL = 128  # frames between chances to rotate the shortlist of a wide site
+MAX_ROTATION_WAIT = 1024  # examples; until then, it waits for them to grow by a quarter
 
 
 class ColumnReclaimer:
@@ -27,6 +33,7 @@ class ColumnReclaimer:
         self._site, self._registry, self._tasks = site, site.registry, tasks
         self._evictions: list[Event] = []  # until the next frame
         self._exhausted_at = -1  # the frame before which nothing was left to evict
+        self._rotated_at = 0  # the sum of the memories' revisions
 
     def free(self, columns: Indices, time: float) -> list[Event]:
         return self._release(columns, np.zeros(len(columns), np.bool_), time)
@@ -41,9 +48,8 @@ class ColumnReclaimer:
     def passing(self) -> Indices:
         """The sensors that are dormant, or were heard only briefly, and that no member uses."""
         needed, owners = self._site.trust.proven(), self._registry.owners
-        for task in self._tasks:
-            used = owners[task.columns_in_use()]
-            needed[used[used >= 0]] = True
+        used = owners[self._in_use()]
+        needed[used[used >= 0]] = True
         sensors = self._site.expiry.passing()
         return np.asarray(sensors[~needed[sensors]])
 
@@ -70,9 +76,42 @@ class ColumnReclaimer:
         self._evictions += self.free(evicted, self._site.builder.last_time)
         return True
 
+    def share_features_from_time(self) -> None:
+        """Call it before the open frame is read or closed."""
+        if (shortlist := self._site.temporal.shortlist).is_outdated:
+            self._take_back(shortlist.surplus(self._in_use()))
+            shortlist.fill()
+
+    def rotate_if_due(self) -> int:
+        """Call it before each block of frames. Returns the most frames that the block may have."""
+        self.share_features_from_time()
+        shortlist, history = self._site.temporal.shortlist, self._site.history
+        if not shortlist.is_full:
+            return history.size
+        memories = [task.memories()[0] for task in self._tasks]
+        revision, wait = sum(m.revision for m in memories), self._rotated_at // 4
+        changed = abs(revision - self._rotated_at) > min(wait, MAX_ROTATION_WAIT)
+        if changed and not history.next_seq % ROTATION_INTERVAL:
+            self._rotated_at, width = revision, len(self._registry.features)
+            found = [
+                screening.evidence(m.values, m.targets, m.slots(), m.classification)
+                for m in memories
+            ]
+            evidence = np.max([pad_columns(each, width, 0)[:, :width] for each in found], axis=0)
+            self._take_back(shortlist.rotate(evidence, self._in_use()))
+            self.share_features_from_time()
+        return ROTATION_INTERVAL - history.next_seq % ROTATION_INTERVAL
+
     def take_evictions(self) -> list[Event]:
         evictions, self._evictions = self._evictions, []
         return evictions
+
+    def _in_use(self) -> Indices:
+        return np.concatenate([task.columns_in_use() for task in self._tasks])
+
+    def _take_back(self, columns: Indices) -> None:
+        if len(columns):
+            self._evictions += self.free(columns, self._site.builder.last_time)
 
     def _coverage(self, columns: Indices) -> tuple[Reals, Mask]:
         found = [memory.coverage(columns) for task in self._tasks for memory in task.memories()]

@@ -15,6 +15,8 @@ from iobt_edge.features.framing import FrameBuilder, RawFrames
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.staleness import HeldFrames, HoldLast
+from iobt_edge.features.temporal.clock import LocalTime
+from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.journal import Checkpoint, Entry
 from iobt_edge.kernels import Indices
 from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name
@@ -23,10 +25,16 @@ from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
 
 
 class Site:
-    def __init__(self, settings: EngineSettings, journal: Callable[[Entry], None] | None) -> None:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        journal: Callable[[Entry], None] | None,
+        local_time: LocalTime | None,
+    ) -> None:
         self.registry = registry = FeatureRegistry(settings.max_sensors, settings.max_features)
         self.history = History(settings.history, registry)
-        self.derived = DerivedFeatures(settings, registry, self.history)
+        self.derived = DerivedFeatures(settings, registry, self.history, local_time)
+        self.temporal = self.derived.transform(TemporalTransform)
         self.builder = FrameBuilder(settings, registry, self.derived)
         self.expiry = Expiry(settings.period, registry)
         self.trust = TrustMonitor(settings, registry, journal)
@@ -41,7 +49,7 @@ class Site:
         frames = Frames(seqs, raw.reading_versions, raw.times, held.values)
         checked = self.trust.channel_checks.apply(frames, held.fresh, raw.teaching)
         self.history.append(checked.to_learn)
-        self.derived.mark_present(checked.to_predict.values)
+        self.derived.mark_present(checked.to_predict)
         self.expiry.note(raw, held.fresh)
         return held, checked
 
@@ -66,26 +74,31 @@ class Site:
 
     def adopt(self, features: Sequence[str]) -> Indices:
         """The column of each stored feature, or -1 if it can have none."""
-        return self.registry.adopt(features, without=self._off)
+        return self.derived.adopt(features, without=self._off)
 
     def position(self) -> Checkpoint:
         """Where the next run starts. It skips the open frame's seq, which an example may have."""
         return Checkpoint(self.history.next_seq + 1, self.builder.reading_version)
 
     def save(self, offset: float, reference: bool) -> Checkpoint:
-        """With `offset` added to each time, and trust's `reference` if that is wanted."""
+        """With `offset` added to each time, and with the `reference` if that is wanted."""
         established, dormant, records = self.expiry.established(), self.registry.dormant, []
+        optional = self.registry.optional
         for entry in self.registry.entries.values():
             if record := self.trust.states.save(entry.number, offset):
+                active = {name: at for name, at in entry.columns.items() if not dormant[at]}
                 record = replace(
                     record,
-                    channels=[name for name, at in entry.columns.items() if not dormant[at]],
+                    channels=[name for name, at in active.items() if not optional[at]],
+                    from_time=[name for name, at in active.items() if optional[at]],
                     max_silence=entry.mode.max_silence,
                     origin=entry.mode.origin,
                     established=bool(established[list(entry.columns.values())].any()),
                 )
                 records.append(self._hold.save(entry, record, offset))
-        arrays = self.trust.save_arrays(offset) if reference else {}
+        arrays = (
+            {**self.trust.save_arrays(offset), **self.temporal.save(offset)} if reference else {}
+        )
         return replace(self.position(), sensors=records, reference=arrays)
 
     def restore(self, saved: Checkpoint, offset: float) -> None:
@@ -94,8 +107,10 @@ class Site:
         self.builder.reading_version = saved.reading_version
         records = {}
         for record in saved.sensors or ():
-            columns = self.adopt([f"{record.name}.{name}" for name in record.channels])
+            channels = [f"{record.name}.{name}" for name in record.channels]
+            columns = self.registry.adopt(channels, without=self._off)
             self.expiry.adopt(columns[columns >= 0], record.established)
+            self.adopt([*channels, *(f"{record.name}.{name}" for name in record.from_time)])
             if entry := self.registry.entries.get(sensor := unquote(record.name)):
                 records[entry.number], held = record, record.held
                 separate = bool(held and held.intervals)
@@ -108,3 +123,4 @@ class Site:
                 if record.state is not State.ABSENT:
                     self._hold.resume(entry, held, offset)
         self.trust.load(records, saved.reference, saved.seq, offset)
+        self.temporal.load(saved.reference, offset)

@@ -41,10 +41,13 @@ def execute(args: argparse.Namespace) -> None:
     task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
     recordings.check_outputs(args, {"--out": args.out, "--summary": args.summary})
 
-    from iobt_edge.replay.run import Replay  # imports Numba
+    from iobt_edge.replay.clock import local_time_of  # these import Numba
+    from iobt_edge.replay.run import Replay
     from iobt_edge.store.importing import import_examples
 
-    replay = Replay(settings, task, recording.features, args.label_delay, bool(args.import_dir))
+    for_daemon = bool(args.import_dir)
+    local_time = local_time_of(recording, system_zone=for_daemon)
+    replay = Replay(settings, task, recording.features, args.label_delay, for_daemon, local_time)
     with ExitStack() as stack:
         store_examples = args.import_dir and stack.enter_context(
             import_examples(args.import_dir.expanduser(), settings, replay.engine)

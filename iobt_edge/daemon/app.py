@@ -17,6 +17,7 @@ import structlog
 from iobt_edge.control.keys import KEY_FILE
 from iobt_edge.daemon import process
 from iobt_edge.daemon.bus import EventBus
+from iobt_edge.daemon.clock import local_time
 from iobt_edge.daemon.commands.reload import restore_overrides
 from iobt_edge.daemon.commands.runner import CommandRunner
 from iobt_edge.daemon.commands.server import RequestServer
@@ -76,7 +77,7 @@ async def serve(
     # Build. Constructors only keep their arguments and subscribe.
     broker, topics = Broker.of(settings), Topics(settings.node, settings.sensor_root)
     contexts, key_file = settings.context_topics(), state_folder(settings) / KEY_FILE
-    engine = Engine(settings, background=True, journal=True)
+    engine = Engine(settings, background=True, journal=True, local_time=local_time)
     limiter = FeatureLimiter(settings, engine)
     errors, outbox = ErrorCounter("internal error"), Outbox()
     bus = EventBus(engine.take_entries, errors)

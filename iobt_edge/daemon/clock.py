@@ -2,7 +2,20 @@
 
 import time
 
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.formats.payloads import EARLIEST
+
 
 def clock_offset() -> float:
     """Unix time minus monotonic time. Do not cache it, since NTP may step the clock."""
     return time.time() - time.monotonic()
+
+
+def local_time(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Present monotonic times as seconds since 1970 on the local clock; NaN while it is unset."""
+    time.tzset()  # the system's zone may have been changed
+    if (now := time.time()) < EARLIEST:
+        return np.full(len(times), np.nan)
+    return times + clock_offset() + time.localtime(now).tm_gmtoff

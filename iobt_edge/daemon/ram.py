@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iobt_edge.engine import Engine
+from iobt_edge.features.registry import MAX_OPTIONAL
 from iobt_edge.settings import EngineSettings
 
 FILESYSTEM = Path("/")  # where /proc and /sys are
 
 # Measured bytes that a feature takes at the peak. Tables of 4-byte readings have 25% of slack.
-FIXED_BYTES = 8192  # for its name, trust's statistics, and its part in a block of frames
+FIXED_BYTES = 8704  # for its name, its past, trust's statistics, and its part in a block of frames
 HISTORY_BYTES = 5  # for each frame of history
 MEMORY_BYTES = 9  # for each frame of each memory: the reading, its bin, and a refit's work
 COPY_BYTES = 4  # for each frame of the longest table, which is copied when it grows
 
 FEATURE_SHARE = 0.75  # of the spare RAM. The rest is for queues, writes and waveform samples
 MIN_BUDGET = 16 * 2**20  # bytes for features however short RAM is, so that a small site still runs
+FROM_TIME_SHARE = 1 / 3  # the most of what fits that is set aside for features from time
 
 
 class CgroupLayout(NamedTuple):
@@ -48,11 +50,14 @@ class FeatureLimiter:
         """Call it now and then, since other programs' needs and a cgroup's limit may change."""
         self.available = available_bytes()
         budget = max(FEATURE_SHARE * (self.available - self._base), MIN_BUDGET)
-        self.limit = min(int(budget / self._cost), self._max_features)
+        fitting = int(budget / self._cost)
+        from_time = min(int(FROM_TIME_SHARE * fitting), MAX_OPTIONAL)
+        self.limit = min(fitting - from_time, self._max_features)
         self._engine.limit_features(
             self.limit,
             f"the {self.available >> 20} MB of RAM that the daemon can have hold {self.limit} "
             "features. Add RAM, lower history or memory, or switch sensors off",
+            from_time,
         )
 
 

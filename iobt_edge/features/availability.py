@@ -41,6 +41,7 @@ class Availability:
     # By sensor, the peers that trust most needs in order to check it.
     closest_peers: Mapping[int, Sequence[int]] = field(default_factory=dict)
     from_time: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # by column
+    built_in: int = -1  # the number of the clock, which owns columns but is no sensor
     unfamiliar: bool = False  # many sensors are unlike anything taught, so none is blamed
     unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 
@@ -48,6 +49,10 @@ class Availability:
         return np.array_equal(self.usable, other.usable) and np.array_equal(
             self.trusted, other.trusted
         )
+
+    def sensors_of(self, columns: Indices | Mask) -> set[int]:
+        """The real sensors that own these columns."""
+        return set(self.owners[columns].tolist()) - {self.built_in}
 
     def only(self, columns: Mask) -> Self:
         return replace(self, usable=self.usable & columns, trusted=self.trusted & columns)

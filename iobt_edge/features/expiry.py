@@ -60,6 +60,7 @@ class Expiry:
         last = np.nan_to_num(self._heard.array[:, 1], nan=np.inf)
         times = np.where(self.established(), np.inf, last)
         latest = np.array([-np.inf if name else np.inf for name in registry.sensors])
+        latest[np.arange(len(latest)) == registry.built_in] = np.inf
         np.maximum.at(latest, registry.owners[channels], times[channels])
         return np.argsort(latest, kind="stable")[: np.count_nonzero(latest < registry.clock)]
 

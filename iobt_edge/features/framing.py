@@ -9,12 +9,17 @@ from numpy.typing import ArrayLike
 
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry, Released
+from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.staleness import scatter
 from iobt_edge.numeric import blank
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature
 from iobt_edge.settings import EngineSettings
+
+# Frames that only repeat held readings share a reading version, and so teach once. But their
+# features from time move on, so there is a new version after this many, and at each doubling.
+FIRST_REPEAT = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +42,13 @@ class FrameBuilder:
     def __init__(
         self, settings: EngineSettings, registry: FeatureRegistry, derived: DerivedFeatures
     ) -> None:
-        self.reading_version = 0  # counts the arrivals of readings
+        self.reading_version = 0  # counts the arrivals of readings, and `repeats`
+        self.repeats = 0  # the versions that were given to held readings
+        self._last_version = self._held_for = 0  # of the last frame; frames since an arrival
         self.listened = 0  # frames, less those of our own outages
         self._settings, self._registry, self._derived = settings, registry, derived
         self._waveforms = derived.transform(WaveformTransform)
+        self._temporal = derived.transform(TemporalTransform)
         self._off = settings.switched_off()
         self._any_window = bool(settings.sensors or settings.window)
         self.last_time = -math.inf
@@ -83,9 +91,12 @@ class FrameBuilder:
             pending = self._pending
             for channel, value in readings.items():
                 if abs(value) <= MAX_MAGNITUDE:
-                    pending[columns[channel]] = value
+                    column = columns[channel]
+                    before, pending[column] = pending[column], value
+                    if before == before and before != value:  # the first test rules out NaN
+                        self._temporal.pulses.add(column, before, value)
                     if self._voided:
-                        self._voided.discard(columns[channel])
+                        self._voided.discard(column)
                 elif mode.max_silence:  # otherwise its last value would be held until it changed
                     self._voided.add(columns[channel])
         self._count_message(sensor, mode, size)
@@ -143,7 +154,6 @@ class FrameBuilder:
 
     def pending(self) -> Readings:
         """The readings since the last frame, as one row."""
-        self._derived.add_optional()
         return np.array([self._pending[: len(self._registry.features)]], np.float32)
 
     def check_times(self, times: Sequence[float]) -> None:
@@ -161,6 +171,8 @@ class FrameBuilder:
         times, readings = np.array([time], float), self.pending()
         self._pending[: readings.size] = [math.nan] * readings.size
         self._waveforms.close_frames(times, readings)
+        self._temporal.close_frame()
+        self._count_repeat(outage)
         notices = list(self._renewed), list(self._lost), list(self._voided), self._retained
         self._renewed, self._lost, self._voided, self._retained = set(), set(), set(), {}
         versions, outages = np.array([self.reading_version]), np.array([outage])
@@ -181,7 +193,6 @@ class FrameBuilder:
             columns.append(entry.channels[channel] if entry else -1)
         if len({*columns} - {-1}) < len(columns) - columns.count(-1):
             raise Refusal("bad_name", "two columns name the same feature")
-        self._derived.add_optional()
         self._last_asked = self._registry.revision, list(features)
         self._last_columns = np.array(columns, np.int64)
         return self._last_columns
@@ -199,6 +210,16 @@ class FrameBuilder:
         return RawFrames(
             times, readings, versions, outages, teaching, self._advance(times, outages)
         )
+
+    def _count_repeat(self, outage: bool) -> None:
+        if self.reading_version != self._last_version:
+            self._held_for = 0
+        elif not outage:
+            self._held_for += 1
+            if self._held_for >= FIRST_REPEAT and self._held_for.bit_count() == 1:
+                self.reading_version += 1
+                self.repeats += 1
+        self._last_version = self.reading_version
 
     def _advance(self, times: Reals, outages: Mask) -> Reals:
         listened = self.listened + np.cumsum(~outages, dtype=np.float64)

@@ -15,7 +15,7 @@ class History:
         self._reading_versions = np.zeros(size, np.int64)
         self._times = np.zeros(size)
         self._values: Readings = np.empty((size, 0), np.float32)
-        self._width = 0
+        self._width, self._registry = 0, registry
         registry.on_release(self._release)
 
     def __len__(self) -> int:
@@ -32,10 +32,11 @@ class History:
         self._values[rows, self._width :] = np.nan
 
     def at(self, seqs: Indices) -> Frames:
+        """Like every derived feature, those from time are NaN. Their transforms `read` them."""
         rows = self._rows(seqs)
-        return Frames(
-            seqs, self._reading_versions[rows], self._times[rows], self._values[rows, : self._width]
-        )
+        values = self._values[rows, : self._width]
+        values[:, self._registry.optional[: self._width]] = np.nan
+        return Frames(seqs, self._reading_versions[rows], self._times[rows], values)
 
     def read(self, seqs: Indices, columns: Indices) -> Readings:
         return self._values[self._rows(seqs)[:, None], columns]

@@ -7,6 +7,9 @@ subscribes with `on_release`.
 
 A *dormant* column keeps its name but nothing else. It stands for a feature that is not being
 reported, whose readings the tasks still remember.
+
+An *optional* column holds a feature from time. The site adds those unasked, so they have a limit of
+their own. The clock's belong to a *built-in* sensor, which has a number but no entry.
 """
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
@@ -18,11 +21,12 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
 
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
-MAX_OPTIONAL = 640  # features that the site adds unasked, which do not count towards its limits
+MAX_OPTIONAL = 640  # columns, which take about 50 MB with the default settings
 
 
 class NoRoom(Refusal):
@@ -77,6 +81,8 @@ class FeatureRegistry:
         self.entries: dict[str, RegisteredSensor] = {}  # by the name that the sensor sends
         self.clock = 0.0  # seconds spent listening, which stops during our own outages
         self.revision = 0  # counts changes to columns and to reporting modes
+        self.built_in = NONE  # the number of the built-in sensor, if there is one
+        self.optional_limit = MAX_OPTIONAL  # it holds for new features, but not for stored ones
         self._max_sensors, self._max_features = max_sensors, max_features
         self._feature_limit = self._configured = max_features, f"max_features is {max_features}"
         self._free_numbers: list[int] = []
@@ -138,6 +144,10 @@ class FeatureRegistry:
         """By column, whether it is a feature from time."""
         return self._optional.array
 
+    def from_past(self) -> Indices:
+        """The optional columns that are derived from a channel."""
+        return np.flatnonzero(self.optional & (self.owners != self.built_in))
+
     def columns_of(self, sensor: int) -> Indices:
         return np.flatnonzero(self.owners == sensor)
 
@@ -184,15 +194,23 @@ class FeatureRegistry:
                 self.parents[entry.columns[name]] = entry.columns[parent]
         return entry
 
-    def add_optional(self, sensor: str, derived: Mapping[str, str]) -> Indices:
-        """Add features derived from the channels named, but for any whose name is too long."""
-        columns = []
-        for name, parent in derived.items():
-            with suppress(Refusal):
-                entry = self._reserve(sensor, [name], self._counted() + 1, "")
-                columns.append(column := entry.columns[name])
-                self.dormant[column], self.optional[column] = False, True
-                self.parents[column] = entry.columns[parent]
+    def add_optional(self, sensor: str, name: str, parent: int) -> int:
+        """The column of a new feature from a channel's past, or NONE if its name is too long."""
+        try:
+            column = self._reserve(sensor, [name], self._counted() + 1, "").columns[name]
+        except Refusal:
+            return NONE
+        self.optional[column], self.parents[column] = True, parent
+        self.dormant[column] = self.dormant[parent]
+        return column
+
+    def add_built_in(self, sensor: str, names: Sequence[str]) -> Indices:
+        """Its columns are never released. They are not channels, so each is its own parent."""
+        self.built_in = _place(sensor, self.sensors, self._free_numbers)
+        columns = [_place(f"{sensor}.{name}", self.features, self._free_columns) for name in names]
+        self.owners[columns], self.parents[columns] = self.built_in, columns
+        self.optional[columns] = True
+        self.revision += 1
         return np.array(columns, np.int64)
 
     def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
@@ -202,6 +220,8 @@ class FeatureRegistry:
             entry = self.entries.get(sensor)
             if entry and name in entry.columns:
                 columns[place] = entry.columns[name]
+            elif sensor == CLOCK and features[place] in self.features:
+                columns[place] = self.features.index(features[place])
             elif sensor and sensor not in without:
                 with suppress(Refusal):
                     columns[place] = self._reserve(sensor, [name], *self._configured).columns[name]
@@ -212,6 +232,8 @@ class FeatureRegistry:
         """Reset columns. Those to `keep` become dormant, and the rest are freed and returned."""
         owners, active = self.owners[columns], ~self.dormant
         active[columns] = False
+        parents, optional = self.parents[columns], self.optional[columns]
+        keep = keep & ~(optional & np.isin(parents, columns[~keep]))
         released = Released(columns, np.setdiff1d(owners, self.owners[active]))
         for subscriber in self._subscribers:
             subscriber(released)
@@ -220,6 +242,8 @@ class FeatureRegistry:
         for table in self._sensor_tables:
             table.reset(released.sensors)
         self.owners[columns[keep]], self.dormant[columns[keep]] = owners[keep], True
+        from_past = columns[keep & optional]
+        self.parents[from_past], self.optional[from_past] = parents[keep & optional], True
 
         reset, freed, emptied = set(columns.tolist()), set(columns[~keep].tolist()), []
         for number in np.unique(owners).tolist():
@@ -247,6 +271,8 @@ class FeatureRegistry:
         entry = self.entries.get(sensor)
         new = [name for name in names if not entry or name not in entry.columns]
         check_name("the sensor", sensor)
+        if sensor == CLOCK:
+            raise Refusal("bad_name", f"the name {CLOCK} is kept for the built-in clock")
         for name in new:
             check_name("the channel", name)
         if not entry and len(self.entries) >= self._max_sensors:

@@ -29,13 +29,6 @@ class FeatureTransform(ABC):
         """The features that a sensor's new channels bring, each with its parent channel."""
         return {}
 
-    def optional_features(self) -> Mapping[str, Mapping[str, str]]:
-        """The same by sensor, for features that depend on how many channels the site has.
-
-        It is asked before a frame, if any column has changed. See `FeatureRegistry.add_optional`.
-        """
-        return {}
-
     def update(self, frames: Frames) -> None:
         """Take the next frames. Each frame comes once, in order, before it is computed."""
 

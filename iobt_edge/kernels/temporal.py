@@ -23,6 +23,7 @@ PAST = np.dtype(  # of one channel
     ],
     align=True,
 )
+BY_SPAN = ("weight", "mean", "variance", "changes")  # the fields with an entry for each span
 
 
 @inlined_kernel
@@ -32,6 +33,8 @@ def _take(past: Any, time: float, value: float, unseen: int, decays: Reals) -> N
     changes = unseen + (value != readings[0] and not first)
     for lag in range(MAX_LAG, 0, -1):
         readings[lag] = value if first else readings[lag - 1]
+    if time < past["time"]:  # the clock was set back during a restart
+        past["changed_at"] += time - past["time"]
     readings[0], past["time"] = value, time
     if changes or first:
         past["changed_at"] = time if changes else -np.inf

@@ -7,6 +7,7 @@ import numpy as np
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction
+from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.formats.recording.reader import Block
 from iobt_edge.protocol import Kind, LabelValue
 from iobt_edge.replay.metrics import BalancedAccuracy, RSquared
@@ -24,11 +25,12 @@ class Replay:
         features: Sequence[str],
         label_delay: int = 0,
         journal: bool = False,
+        local_time: LocalTime | None = None,
     ) -> None:
         history = max(settings.history, label_delay + 1)
         period = frame_period(settings, features)
         engine_settings = settings.model_copy(update={"history": history, "period": period})
-        self.engine = Engine(engine_settings, journal=journal)
+        self.engine = Engine(engine_settings, journal=journal, local_time=local_time)
         has_windows = bool(windows(settings, features))
         self._framer = SampleFramer(settings, task, features, label_delay) if has_windows else None
         self._latest: list[Prediction] = []  # the last frame's, repeated until the next closes

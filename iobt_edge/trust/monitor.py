@@ -27,7 +27,7 @@ from iobt_edge.trust.channel_checks import ChannelChecks, CheckedFrames
 from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis
 from iobt_edge.trust.label_evidence import LabelEvidence
 from iobt_edge.trust.peers.detector import PeerDetector
-from iobt_edge.trust.saving import pack, unpack
+from iobt_edge.trust.saving import only, pack, packed_bytes, unpack
 from iobt_edge.trust.state import SensorStateMachine
 from iobt_edge.trust.window import WindowBuffer
 
@@ -161,11 +161,11 @@ class TrustMonitor:
         return np.asarray(self._present.array | flagged[self._registry.owners])
 
     def saved_bytes(self) -> int:
-        return sum(array.nbytes for array in self._arrays().values())
+        return packed_bytes(self._arrays(), "features", ~self._registry.optional)
 
     def save_arrays(self, offset: float) -> Arrays:
         """A copy of what the checks have learned, with `offset` added to each time."""
-        arrays = pack(self._arrays(), self._axes)
+        arrays = only(pack(self._arrays(), self._axes), "features", ~self._registry.optional)
         arrays["features/channel_checks"]["onset_time"] += offset
         return arrays
 
@@ -264,9 +264,12 @@ class TrustMonitor:
         quarantined, absent = states == QUARANTINED, states == ABSENT
         absent[np.flatnonzero(absent & (table["trusted_at"] == 0))[MAX_PASSING_NAMES:]] = False
         spared = (states == SUSPECT) & self.states.never_dropped()
+        usable, clock = present & ~quarantined[owners], owners == registry.built_in
+        usable &= (usable & ~clock).any()  # the clock is never judged, and never answers alone
         return Availability(
-            usable=present & ~quarantined[owners],
-            trusted=present & ((states == TRUSTED) | spared)[owners],
+            usable=usable,
+            trusted=usable & (((states == TRUSTED) | spared)[owners] | clock),
+            built_in=registry.built_in,
             owners=owners,
             distrusted=self._names(np.flatnonzero(quarantined | absent)),
             quarantined=self._names(np.flatnonzero(quarantined)),

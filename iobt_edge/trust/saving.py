@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from iobt_edge.kernels import Mask
 from iobt_edge.trust.detector import Arrays
 
 Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
@@ -12,6 +13,17 @@ Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
 def pack(arrays: Arrays, names: Names) -> Arrays:
     copies = {key: array.copy() for key, array in arrays.items()}
     return copies | {axis: np.array(places, str) for axis, places in names.items()}
+
+
+def only(packed: Arrays, axis: str, kept: Mask) -> Arrays:
+    """Leave out the other places on an axis."""
+    return {key: a[kept] if key.split("/")[0] == axis else a for key, a in packed.items()}
+
+
+def packed_bytes(arrays: Arrays, axis: str, kept: Mask) -> int:
+    """The size of what `only` would leave."""
+    count = np.count_nonzero(kept)
+    return sum((a[:count] if key.split("/")[0] == axis else a).nbytes for key, a in arrays.items())
 
 
 def unpack(saved: Arrays, arrays: Arrays, names: Names) -> bool:

@@ -69,10 +69,10 @@ def test_the_tightest_limit_counts_less_what_others_hold(tmp_path, monkeypatch, 
 @pytest.mark.parametrize(
     ("limit_mb", "settings", "features"),
     [
-        (200, {}, 204),
-        (512, {}, 2995),
-        (512, {"history": 40_960}, 593),
-        (512, {"tasks": {"a": {}, "b": {"context": "mode", "contexts": ["day", "night"]}}}, 1274),
+        (200, {}, 136),
+        (512, {}, 2336),
+        (512, {"history": 40_960}, 395),
+        (512, {"tasks": {"a": {}, "b": {"context": "mode", "contexts": ["day", "night"]}}}, 848),
         (2000, {}, 10_240),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction, SensorChange, SensorExpiry
 from iobt_edge.features.registry import NONE, FeatureRegistry
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.journal import Examples
 from iobt_edge.protocol import Decision, Label, Refusal
 from iobt_edge.settings import EngineSettings
@@ -92,7 +93,10 @@ def test_feed_keeps_each_value_in_its_own_column_after_forgetting():
     engine.tick(1)
     engine.feed(features, [2], [[1, 2]], {"default": ["on"]})
     (entry,) = (entry for entry in engine.take_entries() if isinstance(entry, Examples))
-    assert dict(zip(entry.features, entry.values[0], strict=True)) == {"a.x": 1, "b.x": 2, "c.x": 3}
+    found = dict(zip(entry.features, entry.values[0], strict=True))
+    readings = {name: x for name, x in found.items() if not is_from_time(name, found)}
+    assert readings == {"a.x": 1, "b.x": 2, "c.x": 3}
+    assert [found[f"{name}.mean_8s"] for name in readings] == list(readings.values())
 
 
 @pytest.mark.parametrize("times", [[4, 6], [6, 5.5], [6, np.nan], [6, np.inf]])

@@ -5,6 +5,7 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.features import derived
+from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Examples
 from iobt_edge.protocol import Label
@@ -18,7 +19,7 @@ SETTINGS = EngineSettings(sensors={"wave": {"window": 8}, "other_wave": {"window
 
 @pytest.fixture(params=[*derived.TRANSFORMS, Lag], autouse=True)
 def transform(request, monkeypatch):
-    registered = dict.fromkeys([WaveformTransform, request.param])
+    registered = dict.fromkeys([WaveformTransform, TemporalTransform, request.param])
     monkeypatch.setattr(derived, "TRANSFORMS", list(registered))
     return request.param
 

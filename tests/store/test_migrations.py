@@ -160,7 +160,7 @@ def test_the_engine_takes_over_an_old_trust_reference(folder):
     with closing(open_store(folder)) as store:
         engine.restore(saved := store.saved(), lambda task: store.journal.read(task, None))
     restored = engine.save(reference=True).reference
-    assert restored.keys() == saved.reference.keys()
+    assert {name for name in restored if not name.startswith("pasts/")} == saved.reference.keys()
     for name, array in saved.reference.items():
         if array.dtype.names is None:  # record arrays also hold flags that a restore resets
             np.testing.assert_array_equal(restored[name], array, name)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.engine import Engine
+from iobt_edge.features.registry import MAX_OPTIONAL
 from iobt_edge.journal import EXAMPLE, Examples
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import EngineSettings
@@ -31,7 +32,9 @@ def stored_examples(store: Store, settings: EngineSettings) -> Callable[[str], I
     The engine gives out columns in the order in which it meets names. So the first block has no
     examples, and names the features that most examples have.
     """
-    features = store.journal.features.most_used(settings.tasks, settings.max_features)
+    features = store.journal.features.most_used(
+        settings.tasks, settings.max_features + MAX_OPTIONAL
+    )
     no_examples = np.empty(0, EXAMPLE), np.empty((0, len(features)), np.float32)
 
     def read(task: str) -> Iterator[Examples]:

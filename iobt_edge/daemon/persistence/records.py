@@ -18,7 +18,7 @@ def records_differ(saved: Sequence[SensorRecord], current: Sequence[SensorRecord
 
 
 def _differs(old: SensorRecord, new: SensorRecord) -> bool:
-    if set(old.channels) != set(new.channels):
+    if {*old.channels, *old.from_time} != {*new.channels, *new.from_time}:
         return True
     if not old.held or not new.held:
         return old.held != new.held

@@ -193,9 +193,10 @@ class StateWriter:
     async def close(self) -> None:
         async with self._lock:
             self._buffer.close_batch(self._clock())
-            changed = self._has_new_readings() or self._records_are_outdated()
+            reference = self._has_new_readings() or self._has_held_readings()
+            changed = reference or self._records_are_outdated()
             if self._unsaved_command or self._buffer.entries or changed:
-                await self._write(required=True, reference=self._has_new_readings(), records=True)
+                await self._write(required=True, reference=reference, records=True)
             await in_thread(self.store.close)
         if unsaved := sum(map(len, self._buffer.examples())):
             log.error("labels were lost", frames=unsaved, reason=self._error)
@@ -262,6 +263,12 @@ class StateWriter:
 
     def _has_new_readings(self) -> bool:
         return self._engine.progress().reading_version > self._saved_reference.reading_version
+
+    def _has_held_readings(self) -> bool:
+        """Whether frames since the last reference have added held values to channels' pasts."""
+        records = self._engine.save(clock_offset()).sensors or ()
+        has_frames = self._engine.progress().listened > self._saved_reference.listened
+        return has_frames and any(record.held for record in records)
 
     def _records_are_outdated(self) -> bool:
         return records_differ(self._saved_records, self._engine.save(clock_offset()).sensors or ())

@@ -9,8 +9,10 @@ from iobt_edge.kernels.temporal import CHANGES, LAG, MAX_SPANS, MEAN, SINCE_CHAN
 
 # Half-lives in seconds, each about four times the last. They are the same for every period, so
 # that a feature keeps its meaning when the period changes.
-SPANS = (0.002, 0.008, 0.03, 0.12, 0.5, 2, 8, 30, 120, 480, 1800, 7200, 28_800, 115_200, 460_800)
-SPANS += (1_843_200, 7_372_800, 29_491_200)
+SPANS = (
+    *(0.002, 0.008, 0.03, 0.12, 0.5, 2, 8, 30, 120, 480, 1800, 7200),
+    *(28_800, 115_200, 460_800, 1_843_200, 7_372_800, 29_491_200),
+)
 LONGEST, MIN_SPANS = 7200, 4  # a site gets spans up to this long, and at least so many
 LAGS = (1, 2, 4, 6, 9, 13, 19)  # frames
 

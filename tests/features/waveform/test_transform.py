@@ -4,6 +4,7 @@ from scipy import signal, stats
 
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
+from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.waveform import buffer, recipes
 from iobt_edge.features.waveform.transform import WaveformTransform
@@ -14,9 +15,8 @@ from iobt_edge.settings import EngineSettings
 class Site:
     def __init__(self, window, groups=frozenset(Group), history=4096, max_features=10_000):
         self.registry, self.window = FeatureRegistry(100, max_features), window
-        self.derived = DerivedFeatures(
-            EngineSettings(groups=groups, history=history), self.registry
-        )
+        settings = EngineSettings(groups=groups, history=history)
+        self.derived = DerivedFeatures(settings, self.registry, History(history, self.registry))
         self.waveforms = self.derived.transform(WaveformTransform)
 
     def add(self, times, sensor="s", **channels):

@@ -1,0 +1,123 @@
+"""Decides which channels have which features from their past.
+
+A feature costs memory in every frame, so a site has a fixed number, which its channels share
+equally. If that would leave each too few, only the channels on a shortlist have any. A channel is
+on it for as long as it has a feature, so the registry holds all the state.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iobt_edge.features.registry import MAX_OPTIONAL, NONE, FeatureRegistry
+from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.protocol import split_feature
+
+SHARED = 512  # features that the channels share equally; latecomers get what is left beyond them
+MIN_EACH = 2
+PROMOTED = 1 / 4  # of the shortlist's places, for the best channels by each kind of evidence
+
+
+class Shortlist:
+    def __init__(self, registry: FeatureRegistry, offers: Sequence[str]) -> None:
+        """`offers` are the names that may follow a channel's, the most wanted first."""
+        self._registry = registry
+        self._ranks = {offer: rank for rank, offer in enumerate(offers)}
+        self._promoted = registry.by_column(False)
+        self._filled_at = -1  # the registry's revision
+        self.is_full = False  # some channel has no place
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._filled_at != self._registry.revision
+
+    def adopt(self, feature: str, parent: int) -> int:
+        """The column of a stored feature of the channel `parent`, or NONE if it can have none."""
+        registry, (sensor, name) = self._registry, split_feature(feature)
+        if (column := registry.entries[sensor].columns.get(name)) is not None:
+            return column
+        if name.rpartition(".")[2] not in self._ranks:  # it is of another period
+            return NONE
+        return registry.add_optional(sensor, name, parent) if self._room(MAX_OPTIONAL) else NONE
+
+    def surplus(self, in_use: Indices) -> Indices:
+        """The columns to release if `fill` would lack room: those beyond a channel's share."""
+        share, wanted = self._wanted()
+        if sum(wanted.values()) <= self._room(self._registry.optional_limit):
+            return np.empty(0, np.int64)
+        names, spare = self._registry.features, np.setdiff1d(self._registry.from_past(), in_use)
+        ranks = [self._ranks[names[column].rpartition(".")[2]] for column in spare.tolist()]
+        return spare[np.array(ranks, np.int64) >= share]
+
+    def fill(self) -> None:
+        """Give each channel the rest of its share, as far as there is room."""
+        registry, room = self._registry, self._room(self._registry.optional_limit)
+        for parent, count in self._wanted()[1].items():
+            sensor, channel = split_feature(registry.features[parent])
+            names = (f"{channel}.{offer}" for offer in self._ranks)
+            new = [name for name in names if name not in registry.entries[sensor].columns]
+            for name in new[: min(count, room)]:
+                room -= registry.add_optional(sensor, name, parent) != NONE
+        columns = registry.from_past()
+        registry.dormant[columns] = registry.dormant[registry.parents[columns]]
+        counts = self._counts()
+        self.is_full = int(self._channels(counts).sum()) > self._places()
+        self._promoted.array[:], self._filled_at = False, registry.revision
+
+    def rotate(self, evidence: Reals, in_use: Indices) -> Indices:
+        """Promote the channels with the most `evidence`, which is by kind and column, or 0.
+
+        Returns the columns to release before `fill`. They are the features of the channels with the
+        least evidence, other than those with a feature that is `in_use`.
+        """
+        registry, counts = self._registry, self._counts()
+        evidence = evidence * self._channels(counts)
+        best = np.zeros(len(counts), np.bool_)
+        for scores in evidence:
+            order = np.argsort(-scores, kind="stable")[: max(int(PROMOTED * self._places()), 1)]
+            best[order[scores[order] > 0]] = True
+        self._promoted.array[:] = promoted = best & (counts == 0)
+        if not promoted.any():
+            return np.empty(0, np.int64)
+        self._filled_at, columns = -1, registry.from_past()
+        best[registry.parents[np.intersect1d(columns, in_use)]] = True
+        idle = np.flatnonzero((counts > 0) & ~best)
+        excess = max(np.count_nonzero(promoted | (counts > 0)) - self._places(), 0)
+        leaving = idle[np.argsort(evidence.max(axis=0)[idle], kind="stable")[:excess]]
+        return columns[np.isin(registry.parents[columns], leaving)]
+
+    def _wanted(self) -> tuple[int, dict[int, int]]:
+        """Each channel's share; and by column, how many features the channel is to be given."""
+        registry, counts = self._registry, self._counts()
+        channels = self._channels(counts)
+        share = max(self._shared() // max(int(channels.sum()), 1), MIN_EACH)
+        share, places = min(share, len(self._ranks)), self._places() - np.count_nonzero(counts)
+        short = np.flatnonzero(channels & (counts < share) & ((counts > 0) | (places > 0)))
+        wanted = {}
+        for column in short[np.argsort(~self._promoted.array[short], kind="stable")].tolist():
+            sensor, channel = split_feature(registry.features[column])
+            # A stored name may turn out to be a waveform's feature, so it has to be reported first.
+            if (counts[column] or places > 0) and channel in registry.entries[sensor].channels:
+                wanted[column] = int(share - counts[column])
+                places -= not counts[column]
+        return share, wanted
+
+    def _counts(self) -> Indices:
+        """By column, the features from its past."""
+        registry = self._registry
+        return np.bincount(registry.parents[registry.from_past()], minlength=len(registry.features))
+
+    def _channels(self, counts: Indices) -> Mask:
+        """Those that have a claim to a share, including any that have yet to return."""
+        registry = self._registry
+        active = (registry.owners != NONE) & (registry.parents == NONE) & ~registry.dormant
+        return np.asarray(active | (counts > 0))
+
+    def _shared(self) -> int:
+        return SHARED * self._registry.optional_limit // MAX_OPTIONAL
+
+    def _places(self) -> int:
+        return self._shared() // MIN_EACH
+
+    def _room(self, limit: int) -> int:
+        return max(limit - int(np.count_nonzero(self._registry.optional)), 0)

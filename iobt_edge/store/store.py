@@ -14,6 +14,7 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.journal import MAX_SEQ, Checkpoint, Examples, Masked, SensorRecord
 from iobt_edge.store import schema
 from iobt_edge.store.examples import Journal
@@ -107,11 +108,21 @@ class Store:
             self.db.execute("INSERT INTO reference VALUES (0, ?)", [arrays.getbuffer()])
 
     def export(self, task: str) -> Iterator[Examples]:
-        """A task's labelled frames in order, without the readings of sensors flagged as faulty."""
+        """A task's labelled frames in order, without the readings of sensors flagged as faulty.
+
+        Features from time are left empty too, since whatever reads the frames derives its own.
+        """
         latest = "SELECT source FROM examples WHERE task = ? ORDER BY id DESC LIMIT 1"
         (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
-        masks = fault_masks(self.sensor_records(), until=MAX_SEQ)
-        return self.journal.read_frames(task, source, masks)
+        records = self.sensor_records()
+        reported = {f"{record.name}.{name}" for record in records for name in record.channels}
+        for block in self.journal.read_frames(task, source, fault_masks(records, until=MAX_SEQ)):
+            names = set(block.features)
+            derived = [
+                name not in reported and is_from_time(name, names) for name in block.features
+            ]
+            block.values[:, derived] = np.nan
+            yield block
 
     def _reference(self) -> dict[str, NDArray[Any]]:
         if not (row := self.db.execute("SELECT arrays FROM reference").fetchone()):

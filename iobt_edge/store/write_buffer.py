@@ -3,11 +3,12 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from iobt_edge.features.temporal.names import is_from_time, parent_among
 from iobt_edge.journal import Contradicted, Entry, Erased, Examples
 from iobt_edge.store.snapshots import DAY
 
@@ -17,6 +18,9 @@ ROW_BYTES = 100  # that an example takes in addition to its readings
 FIRST_BATCH, BATCH = 60.0, 900.0  # seconds between batches: it doubles from the first to the second
 LONG_RUNNING = 60.0  # seconds after which a running label's frames are written in batches
 RUNNING_BATCH = 120.0  # seconds between those
+# Features from time make a frame many times as large, so a long label's frames are then thinned.
+RUNNING_BURST = 4 << 20  # bytes of them that are kept before that begins
+RUNNING_RATE = 200.0  # bytes a second that are kept afterwards, or as many as the readings take
 # Shares of the daily budget. The remaining quarter covers the write that overdraws it.
 BURST, STEADY = 1 / 4, 1 / 2
 SAMPLED = STEADY / 4  # for sampled examples: each byte is written twice, and thinning doubles that
@@ -48,6 +52,7 @@ class WriteBuffer:
         self._bytes = 0
         self._sample = _StratifiedSample(daily_budget * SAMPLED * BATCH / DAY)
         self._interval, self.batch_due = FIRST_BATCH, now + FIRST_BATCH
+        self._thinners: dict[str, _Thinner] = defaultdict(_Thinner)  # by task
 
     def take(self, entry: Entry, offset: float, now: float) -> None:
         """Accept an entry from the engine. Adding `offset` turns its times into Unix times."""
@@ -60,8 +65,10 @@ class WriteBuffer:
             if entry.source:
                 self._sample.add(entry)
                 return
-            self._queue(entry)
             running = entry.examples["time"][-1] - message.arrived if message else 0
+            if running > LONG_RUNNING and not self._thinners[entry.task].keeps(entry):
+                return
+            self._queue(entry)
             due = now + RUNNING_BATCH if running > LONG_RUNNING else now
             self.labels_due[entry.task] = min(self.labels_due.get(entry.task, math.inf), due)
             return
@@ -99,6 +106,27 @@ class WriteBuffer:
         else:
             self._bytes += _size(batch)
             self.entries.append(batch)
+
+
+class _Thinner:
+    """A token bucket that picks evenly spaced frames of a task's long-running labels."""
+
+    def __init__(self) -> None:
+        self._left, self._time = float(RUNNING_BURST), math.inf
+        self._features: Sequence[str] = ()
+        self._from_time = 0  # how many of those are
+
+    def keeps(self, frame: Examples) -> bool:
+        if frame.features != self._features:
+            self._features, names = frame.features, set(frame.features)
+            self._from_time = sum(is_from_time(name, names) for name in frame.features)
+        size, time = _size(frame), float(frame.examples["time"][-1])
+        readings = frame.values[:, self._from_time :].nbytes
+        earned = max(RUNNING_RATE * (time - self._time), readings if self._from_time else size)
+        self._left, self._time = min(self._left + earned, RUNNING_BURST), time
+        if kept := self._left >= size:
+            self._left -= size
+        return kept
 
 
 class _StratifiedSample:
@@ -168,4 +196,7 @@ def _survives(example: Examples, entry: Contradicted) -> bool:
 def _without(example: Examples, erased: set[str]) -> Examples:
     if erased.isdisjoint(example.features):
         return example
-    return replace(example, features=["" if name in erased else name for name in example.features])
+    kept = [
+        "" if name in erased or parent_among(name, erased) else name for name in example.features
+    ]
+    return replace(example, features=kept)

@@ -10,6 +10,7 @@ from statistics import fmean, median, stdev
 import numpy as np
 
 from iobt_edge.ensemble.validation import recalls
+from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.fixed_ensemble import FixedEnsemble, SubsetEnsemble
@@ -44,7 +45,7 @@ class Split:
 
     @cached_property
     def sensors(self) -> set[str]:
-        return set(map(self.data.sensors.__getitem__, self.features))
+        return set(map(self.data.sensors.__getitem__, self.features)) - {CLOCK}
 
     @property
     def features(self) -> set[int]:

@@ -54,7 +54,7 @@ class Dataset:
 
     @property
     def sensors(self) -> list[str]:
-        """Each feature's sensor."""
+        """Each feature's sensor. The clock counts as one."""
         return [sensor_name(split_feature(feature)[0]) for feature in self.features]
 
     @property

@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.journal import Examples
 from iobt_edge.kernels import Readings
@@ -12,6 +13,7 @@ from iobt_edge.numeric import blank, pad_columns
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
 from iobt_edge.planning.report.traffic import traffic
 from iobt_edge.protocol import Kind, LabelValue, Refusal, split_feature
+from iobt_edge.replay.clock import local_time_of
 from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import windows
 from iobt_edge.settings import EngineSettings, Settings
@@ -19,6 +21,7 @@ from iobt_edge.settings import EngineSettings, Settings
 MAX_READINGS = 2**25  # beyond this many, or MAX_ROWS rows, a recording is thinned evenly
 MIN_ROWS = 4
 MAX_CLASSES = 250
+TIME_GROUP = "time"  # the feature group of features from time, beside those of a window
 MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings allow
 
 Rows = tuple[Sequence[str], Readings, Sequence[LabelValue]]  # features, values, labels
@@ -84,22 +87,24 @@ def _rows(recording: Recording) -> Iterator[Rows]:
 class _EngineRows:
     """The labelled frames of a replay of every row. Without times, it omits features from time.
 
-    The engine may free a column and reuse it, so features are matched by name.
+    On a wide site the engine reuses columns as it goes, so features are matched by name.
     """
 
     def __init__(self, recording: Recording, settings: EngineSettings, task: str) -> None:
         self.groups: list[str] = []  # by feature
         self.from_time: set[str] = set()
         self._recording, self._columns = recording, dict[str, int]()
-        changes = {"max_classes": MAX_CLASSES}
-        tasks = settings.tasks | {task: settings.tasks[task].model_copy(update=changes)}
+        tasks = settings.tasks | {
+            task: settings.tasks[task].model_copy(update={"max_classes": MAX_CLASSES})
+        }
         # Planning is how a recording that is too wide for a site gets narrowed down.
         width = len(recording.features)
         limits = {
             key: max(getattr(settings, key), width) for key in ("max_sensors", "max_features")
         }
         settings = settings.model_copy(update={"tasks": tasks, **limits})
-        self._replay = Replay(settings, task, recording.features, journal=True)
+        clock = local_time_of(recording)
+        self._replay = Replay(settings, task, recording.features, journal=True, local_time=clock)
 
     def __iter__(self) -> Iterator[Rows]:
         for block in self._recording.blocks():
@@ -110,18 +115,23 @@ class _EngineRows:
                     yield list(self._columns), values, entry.examples["label"].tolist()
 
     def _by_name(self, entry: Examples) -> Readings:
-        engine, columns = self._replay.engine, self._columns
-        from_time = engine.features_from_time()
+        columns, names = self._columns, set(entry.features)
         for feature in entry.features:
-            wanted = self._recording.has_times or feature not in from_time
-            if feature and wanted and feature not in columns:
-                columns[feature] = len(columns)
-                self.groups.append(engine.group_of(feature))
-                self.from_time |= {feature} & from_time
+            if not feature or feature in columns:
+                continue
+            if feature not in self._recording.features and is_from_time(feature, names):
+                if not self._recording.has_times:
+                    continue
+                self.from_time.add(feature)
+            columns[feature] = len(columns)
+            self.groups.append(self._group_of(feature))
         known = [place for place, feature in enumerate(entry.features) if feature in columns]
         values = np.full((len(entry), len(columns)), np.nan, np.float32)
         values[:, [columns[entry.features[place]] for place in known]] = entry.values[:, known]
         return values
+
+    def _group_of(self, feature: str) -> str:
+        return TIME_GROUP if feature in self.from_time else self._replay.engine.group_of(feature)
 
 
 def _joined(blocks: Sequence[Readings], features: Sequence[str]) -> Readings:

@@ -112,6 +112,18 @@ def test_a_sensor_whose_spread_tells_is_kept_and_the_config_gives_a_replay_the_s
     assert f"pump.x.{best}" in capsys.readouterr().out
 
 
+def test_the_clock_can_tell_the_class_but_is_no_sensor_to_keep_or_switch_off():
+    hours = np.arange(20 * 48) / 2
+    at_work, door = abs(hours % 24 - 13) < 4, np.random.default_rng(0).integers(2, size=len(hours))
+    columns = {"door.x": noisy(door), "twin.x": noisy(door, seed=1)}
+    record(time=1_700_006_400 + 3600 * hours, **columns, label=2 * at_work + door)
+    page = report()
+    assert "@clock.time_of_day" in page
+    assert float(re.search(r"Expect a score of (\S+)", page)[1]) > 0.9
+    assert "Keep all 2 sensors" in page
+    assert not settings_in(page).sensors
+
+
 def test_noise_with_a_few_long_runs_of_labels_supports_no_plan():
     columns = {f"s{seed}.x": noisy(np.zeros(2400), seed=seed) for seed in range(4)}
     record(time=range(2400), **columns, label=np.arange(2400) // 600 % 2)

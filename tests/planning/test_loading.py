@@ -7,7 +7,7 @@ from iobt_edge.journal import Examples
 from iobt_edge.planning import loading
 from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
 from iobt_edge.planning.loading import load, with_usual_period
-from iobt_edge.settings import SensorSettings, Settings
+from iobt_edge.settings import SensorSettings, Settings, TaskSettings
 from tests.support.timed_recordings import write_recording
 
 ROWS = 600
@@ -32,13 +32,15 @@ def column(data, feature):
 
 
 def test_with_times_the_features_are_those_that_the_engine_learns_from(loaded):
-    columns, times = channels(), np.cumsum(1 + np.arange(ROWS) % 3)
-    engine, values = Engine(journal=True), np.column_stack([*columns.values()])
+    columns, times = channels(), 1_700_000_000 + np.cumsum(1 + np.arange(ROWS) % 3)
+    engine = Engine(journal=True, local_time=lambda times: times)
+    values = np.column_stack([*columns.values()])
     engine.feed([*columns], times, values, {"default": LABELS.tolist()})
     entries = [entry for entry in engine.take_entries() if isinstance(entry, Examples)]
     data = loaded(columns, times=times)
     assert data.features == entries[-1].features
-    assert data.from_time == {*data.features} - {*columns} >= {"a.x.mean_30s", "b.x.spread_8s"}
+    assert data.from_time == {*data.features} - {*columns}
+    assert data.from_time >= {"a.x.mean_30s", "b.x.spread_8s", "@clock.time_of_day"}
     np.testing.assert_array_equal(data.values, np.vstack([entry.values for entry in entries]))
 
 
@@ -88,12 +90,23 @@ def test_faults_in_a_channel_reach_its_features_from_time_and_no_others(loaded):
     np.testing.assert_array_equal(faulty.values[:, ~own], healthy.values[:, ~own])
 
 
-def test_a_recording_with_times_may_have_more_classes_than_a_task_allows_by_default(loaded):
-    assert len(loaded(channels(), np.arange(ROWS) // 6).classes) == 100
+def test_a_recording_with_times_may_have_more_classes_than_a_task_allows(loaded):
+    tasks = {"default": TaskSettings(max_classes=2)}
+    assert len(loaded(channels(), np.arange(ROWS) // 200, tasks=tasks).classes) == 3
 
 
-def test_a_recording_with_times_may_be_wider_than_a_site_is_by_default(loaded):
+def test_a_recording_with_times_may_be_wider_than_the_settings_allow(loaded):
     assert {"a.x", "b.x"} < {*loaded(channels(), max_features=1, max_sensors=1).features}
+
+
+def test_on_a_wide_site_features_from_time_keep_their_names_as_they_come_and_go(loaded):
+    values = np.random.default_rng(0).normal(size=(300, ROWS)) + 100 * np.arange(300)[:, None]
+    values[-1] += 3 * (LABELS == "on") * np.random.default_rng(1).normal(size=ROWS)
+    data = loaded({f"s{number}.x": each for number, each in enumerate(values)})
+    assert any(feature.startswith("s299.") for feature in data.from_time)
+    for feature in (feature for feature in data.from_time if ".mean_" in feature):
+        channel = column(data, feature.rpartition(".")[0])
+        assert not (abs(column(data, feature) - channel) > 50).any()
 
 
 def test_the_period_is_the_usual_step_unless_it_is_given(tmp_path):

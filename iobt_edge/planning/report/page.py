@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
+from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Reals
 from iobt_edge.planning.comparison import measure
 from iobt_edge.planning.dataset import Dataset
@@ -32,7 +33,7 @@ def page(
     study: Study,
     view: str,
 ) -> str:
-    off = [name for name in dict.fromkeys(data.sensors) if name not in study.kept]
+    off = [name for name in dict.fromkeys(data.sensors) if name not in (*study.kept, CLOCK)]
     guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
     useful = score.value - guessing > max(MIN_SKILL * (1 - guessing), score.spread)
     templates = environment(__package__)

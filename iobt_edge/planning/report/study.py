@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 from iobt_edge.ensemble.online import OnlineEnsemble
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.features.availability import Availability
+from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Reals
 from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
 from iobt_edge.planning.dataset import Dataset
@@ -114,7 +115,7 @@ def _like_the_best(options: Sequence[Option]) -> list[Option]:
 def _ranking(data: Dataset) -> list[str]:
     """Sensors, in order of what their best feature adds to those of the sensors before."""
     known, owners, sensors = information(data, corrected=True), data.owners, data.sensors
-    ranking, left, repeated = list[str](), np.ones(len(owners), np.bool_), np.zeros(len(owners))
+    ranking, left, repeated = list[str](), np.array(sensors) != CLOCK, np.zeros(len(owners))
     while left.any() and len(ranking) < SENSOR_COUNTS[-1]:
         worth = known.relevance - REPEAT_COST * repeated / max(len(ranking), 1)
         best = int(np.where(left, worth, -np.inf).argmax())
@@ -128,21 +129,27 @@ class _Chooser:
     """Ranks the sensors of some frames, and fits members on any of them as a daemon would."""
 
     def __init__(self, data: Dataset, seed: int) -> None:
-        self._sensors, self._owners, self._from_time = data.sensors, data.owners, data.is_from_time
+        self._sensors, columns = data.sensors, credible(data, seed)
+        allowed = np.isin(np.arange(len(data.features)), columns)
+        self._offer = Availability(
+            allowed,
+            allowed,
+            data.owners,
+            distrusted=(),
+            from_time=data.is_from_time,
+            built_in=int(data.owners[self._sensors.index(CLOCK)]) if CLOCK in self._sensors else -1,
+        )
         rng = np.random.default_rng(seed)
         self._online = OnlineEnsemble(TaskSettings(), bool(data.classes), rng)
         self._online.recall(data.examples())
         self._online.finish_recall()
-        columns = credible(data, seed)
-        self._credible = np.isin(np.arange(len(data.features)), columns)
         self.ranking = _ranking(data.only(columns))
 
     def ensemble(self, sensors: Collection[str], task: TaskSettings) -> Ensemble:
         if not sensors:
             return Ensemble([], self._online.memory)
-        usable = self._credible & np.isin(self._sensors, list(sensors))
-        offer = Availability(usable, usable, self._owners, (), from_time=self._from_time)
-        self._online.set_availability(offer)
+        usable = self._offer.usable & np.isin(self._sensors, [*sensors, CLOCK])
+        self._online.set_availability(replace(self._offer, usable=usable, trusted=usable))
         self._online.reselect(task.model_copy(update=NO_BUDGET), afresh=True)
         self._online.refit_if_due()
         return self._online.ensemble

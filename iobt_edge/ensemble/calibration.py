@@ -12,7 +12,6 @@ PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards a
 COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
-SH=1
 SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
@@ -40,7 +39,7 @@ class ClassConfidence:
 class NumberConfidence:
     """Normalised split conformal prediction: from the spread of the vote to an interval."""
 
-    def __init__(self, numbers: Reals, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
+    def __init__(self, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
         """`runs` counts the stretches of one value, which are the independent errors."""
         self._variance = float(targets.var(dtype=np.float64))
         self._quartiles = np.quantile(targets, [0.25, 0.75]).tolist()
@@ -50,15 +49,13 @@ class NumberConfidence:
         else:
             self._base = float(np.median(spreads) + np.median(errors)) or 1e-30
             level = min(COVERAGE * (1 + 1 / n), 1)
-            self._factor = float(np.quantile((errors - SH * self._allowance(numbers)).clip(min=0) / (spreads + self._base), level))
+            self._factor = float(np.quantile(errors / (spreads + self._base), level))
         self.usual_margin = self._factor * self._base * 1.5
 
     def margins(self, numbers: Reals, spreads: Reals) -> Reals:
-        return self._factor * (spreads + self._base) + self._allowance(numbers)
-
-    def _allowance(self, numbers: Reals) -> Reals:
-        """For a slope that is wrong, which matters more the less usual the number is."""
-        return np.asarray(SLOPE_ERROR * abs(numbers - numbers.clip(*self._quartiles)))
+        """They allow for a slope that stops holding, which matters more for an unusual number."""
+        unusual = abs(numbers - numbers.clip(*self._quartiles))
+        return np.asarray(self._factor * (spreads + self._base) + SLOPE_ERROR * unusual)
 
     def of(self, margins: Reals) -> Reals:
         """Near 1 for an interval that is narrow compared with the spread of the labels."""

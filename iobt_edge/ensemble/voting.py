@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
+from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.validation import ScoredMember, recalls
-from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.weights import weights_of
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
@@ -67,6 +67,7 @@ class Ensemble:
         self._unseen = np.tile(sizes > 0, (len(members), 1))  # by member and class
         for member, unseen in zip(members, self._unseen, strict=True):
             unseen[: len(member.class_sizes)] &= member.class_sizes[: len(sizes)] == 0
+        self._taught_range = np.fmin.reduce(memory.targets), np.fmax.reduce(memory.targets)
         self._full_weight = self.weights.sum()
         self._widen(max(classes, len(sizes), 1))
         if members:
@@ -187,7 +188,8 @@ class Ensemble:
             )
         else:
             targets = memory.targets[~np.isnan(memory.targets)]
-            self._confidence = NumberConfidence(outcomes[tested], agreements[tested], errors, targets, int(self._runs.sum())
+            self._confidence = NumberConfidence(
+                agreements[tested], errors, targets, int(self._runs.sum())
             )
             self.tolerance = 2 * self._confidence.usual_margin
 
@@ -207,11 +209,7 @@ class Ensemble:
         """Average the outputs that `ask` gives for each member's index."""
         voters, weights = np.zeros(rows, np.int64), self.weights.tolist()
         if not self._classification:
-            totals = np.zeros((rows, 3))
-            for index, weight in enumerate(weights):
-                add_numbers(ask(index), weight, totals, voters)
-            _, means, variances = totals.T
-            return Tally(np.where(voters, means, np.nan), np.sqrt(variances), voters, totals)
+            return self._tally_numbers(ask, rows)
         # A member on a late sensor may never have seen some classes, and must not vote against
         # them. It gives those the share that better-informed members did, so they are asked first.
         totals, unseen = np.zeros((rows, self.classes)), self._unseen
@@ -223,6 +221,22 @@ class Ensemble:
         winners, shares = np.empty((2, rows))
         pick_winners(totals, self._class_weights, winners, shares)
         return Tally(winners, shares, voters, totals)
+
+    def _tally_numbers(self, ask: Callable[[int], Reals], rows: int) -> Tally:
+        """Trees stop at the end of the taught range. Beyond it, they follow the linear members,
+        in full if those have at least half of the vote."""
+        totals, voters = np.zeros((rows, 3)), np.zeros(rows, np.int64)
+        is_linear = np.array([member.model.is_linear for member in self.members], np.bool_)
+        for index in np.flatnonzero(is_linear).tolist():
+            add_numbers(ask(index), self.weights[index], totals, voters)
+        linear_weights, linear_means, _ = totals.T.copy()
+        for index in np.flatnonzero(~is_linear).tolist():
+            add_numbers(ask(index), self.weights[index], totals, voters)
+        weights, means, variances = totals.T
+        shares = linear_weights / np.where(voters, weights, np.nan)
+        beyond = linear_means - linear_means.clip(*self._taught_range)
+        outcomes = means + beyond * (1 - shares) * np.minimum(2 * shares, 1)
+        return Tally(outcomes, np.sqrt(variances), voters, totals)
 
     def _beliefs(
         self, values: Readings, outcomes: Reals, agreements: Reals, trust: float

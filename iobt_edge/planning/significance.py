@@ -8,30 +8,28 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.information import N_LOG_N, shifted_relevances
-from iobt_edge.numeric import standardised
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import binned, strata
+from iobt_edge.selection.slow_features import enough_evidence
 
 FRAMES = 2048  # that are tested, sampled as the daemon's memory samples them
 PERMUTATIONS = 128
 PIECES = 8  # stretches of labels that each permutation shifts separately, in case they are periodic
 FALSE_ALARMS = 0.02  # the share of permutations in which any feature at all passes
-MIN_G = 16  # chi-squared with one degree of freedom, at about 4% shared among 640 features
 
 
 def credible(data: Dataset, seed: int) -> Indices:
     """The columns to choose from: every feature that is not from time, and those that pass.
 
     A feature must pass a permutation test. That test cuts up the longest runs, so it is too
-    lenient when there are only a few. It must therefore also pass a G-test at its effective
-    sample size.
+    lenient when there are only a few. It must therefore also pass the daemon's own test.
     """
     passed = ~data.is_from_time
     if len(columns := np.flatnonzero(~passed)):
         sample = data[data.remembered(FRAMES, seed).examples().frames.seqs].only(columns)
         classes = strata(sample)
         relevance, by_chance = _relevances(sample.values, classes, seed)
-        enough = 2 * _effective_sizes(sample.values, classes) * relevance >= MIN_G
+        enough = enough_evidence(sample.values, np.arange(len(classes)), classes, relevance)
         passed[columns] = enough & _beats_chance(relevance, by_chance)
     return np.flatnonzero(passed)
 
@@ -54,18 +52,3 @@ def _beats_chance(relevance: Reals, by_chance: Reals) -> Mask:
     mean, deviation = roots.mean(axis=0), roots.std(axis=0).clip(1e-9)
     threshold = np.quantile(((roots - mean) / deviation).max(axis=1), 1 - FALSE_ALARMS)
     return np.asarray(np.sqrt(relevance) > mean + threshold * deviation)
-
-
-def _effective_sizes(values: Readings, classes: Indices) -> Reals:
-    """By column, how many independent frames these amount to: the runs, and those within runs.
-
-    A series that crosses its mean in a share p of its n steps has an autocorrelation of about
-    r = cos(πp), and so is worth n (1 - r) / (1 + r) frames.
-    """
-    crossings = np.zeros(values.shape[1])
-    for code in np.unique(classes):
-        above = standardised(values[classes == code]) > 0
-        crossings += np.count_nonzero(above[1:] != above[:-1], axis=0)
-    correlations = np.cos(np.pi * crossings / len(values)).clip(0)
-    runs = 1 + np.count_nonzero(np.diff(classes))
-    return np.asarray(runs + len(values) * (1 - correlations) / (1 + correlations))

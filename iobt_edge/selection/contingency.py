@@ -116,7 +116,7 @@ class MemoryTables(ContingencyTables):
         self._y_edges = edges_of(memory.targets.reshape(-1, 1), slots)[:, 0]
         classes = len(self._class_sizes) if memory.classification else BINS
         super().__init__(edges_of(memory.values, slots), len(memory.targets), classes)
-        self.update(slots, memory.values, self._classes_of(slots))
+        self.update(slots, memory.values, self.classes_of(slots))
         self.chance_mean, self.chance_deviation = self.chance(slots, rng)
         self._expiry = memory.revision + len(slots)
         self._readings = self.presence().sum(axis=0)
@@ -136,11 +136,11 @@ class MemoryTables(ContingencyTables):
         ):
             return False
         changed = memory.changed_since(self._revision)
-        self.update(changed, memory.values, self._classes_of(changed))
+        self.update(changed, memory.values, self.classes_of(changed))
         self._revision = memory.revision
         return bool((self.presence().sum(axis=0) <= 2 * self._readings).all())
 
-    def _classes_of(self, slots: Indices) -> Indices:
+    def classes_of(self, slots: Indices) -> Indices:
         """Each frame's class, or the bin of its number."""
         targets = self._memory.targets[slots]
         classes = targets if self._memory.classification else self._y_edges.searchsorted(targets)

@@ -5,8 +5,9 @@ import numpy as np
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.information import BINS
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.numeric import pad_columns, standardised
+from iobt_edge.numeric import pad_columns
 from iobt_edge.selection.contingency import MemoryTables, entropies
+from iobt_edge.selection.slow_features import enough_evidence
 from iobt_edge.selection.subsets import Candidates
 
 # A feature's excess is its relevance above the mean of chance.
@@ -17,28 +18,7 @@ ENOUGH_FRAMES = 32  # readings in a class, for a feature to be judged on it at f
 CROWDING = 0.9  # multiplies a feature's priority for each better feature of the same sensor
 ROTATING_SLOTS = 4  # cycle through the other features, since some are informative only in pairs
 TIME_WEIGHT = 0.6  # of a feature from time, so that a reading that is nearly as good is preferred
-# The looks that such a feature needs: so many for each frame, within these bounds.
-LOOKS_PER_FRAME, LOOKS = 0.4, (3, 24)
-RUN_LOOKS = 3  # that each further run of a class is worth
-LOOKS_SAMPLE = 512  # frames of a class in which they are counted
 MIN_EXCESS = 1e-6  # nats; every feature gets this much, so that it can be a last resort
-
-
-def varies_enough(memory: Memory) -> Mask:
-    """By column, whether the frames of a typical class are enough independent looks at it.
-
-    A slow feature can act as a clock, and learn when a class was taught. A look is a run of the
-    class's labels, or a crossing of the feature's mean in that class.
-    """
-    slots, shares = memory.slots(), []
-    classes, runs = memory.targets[slots] * memory.classification, memory.runs()[slots]
-    for code in np.unique(classes):
-        own = np.flatnonzero(classes == code)
-        above = standardised(memory.values[slots[own[:: 1 + len(own) // LOOKS_SAMPLE]]]) > 0
-        looks = 1 + np.count_nonzero(above[1:] != above[:-1], axis=0)
-        looks += RUN_LOOKS * (len(np.unique(runs[own])) - 1)
-        shares.append(looks / np.clip(LOOKS_PER_FRAME * len(own), *LOOKS))
-    return np.asarray(np.median(shares, axis=0) >= 1)
 
 
 class Shortlister:
@@ -59,7 +39,6 @@ class Shortlister:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
         if self._tables is None or not self._tables.catch_up():
             self._tables = MemoryTables(self._memory, self._rng)
-            self._varies = varies_enough(self._memory)
         tables, width = self._tables, self._tables.edges.shape[1]
         usable = pad_columns(usable, width, False)[:width]
         owners = pad_columns(owners, width, 0)[:width]
@@ -73,7 +52,14 @@ class Shortlister:
         from_time = pad_columns(from_time, width, False)[:width]
         threshold = tables.chance_mean + SIGNIFICANCE * tables.chance_deviation
         self.complete = usable & (coverage == 1)
-        self.believable = (relevance > threshold) & (self._varies | ~from_time)
+        self.believable = relevance > threshold
+        if (self.believable & from_time).any():
+            labelled = (
+                self._memory.values,
+                (slots := self._memory.slots()),
+                tables.classes_of(slots),
+            )
+            self.believable &= ~from_time | enough_evidence(*labelled, excess)
         weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
         # Features from time get half of the shortlist, and whatever the readings leave over.
         raw, timed, size = (

@@ -1,12 +1,12 @@
 """Choosing a subset of features for each member, so that the ensemble survives lost sensors."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
-from collections import Counter
 from functools import partial
-from typing import NamedTuple, Self
 from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 

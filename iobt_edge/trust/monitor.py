@@ -16,6 +16,7 @@ from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stre
 from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.staleness import HeldFrames
+from iobt_edge.features.temporal.names import is_nonlinear
 from iobt_edge.journal import Entry, SensorRecord
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import ABSENT, CONFIRMED, QUARANTINED, SUSPECT, TRUSTED
@@ -281,7 +282,7 @@ class TrustMonitor:
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
             from_time=registry.optional.copy(),
-            nonlinear=np.array([".spread_" in f or "change" in f for f in registry.features], bool),
+            nonlinear=registry.optional & np.array([*map(is_nonlinear, registry.features)], bool),
             unfamiliar=bool(self._unfamiliar),
             unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

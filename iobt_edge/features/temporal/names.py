@@ -19,3 +19,8 @@ def parent_among(feature: str, channels: Container[str]) -> str | None:
 
 def is_from_time(feature: str, channels: Container[str]) -> bool:
     return feature.startswith(f"{CLOCK}.") or parent_among(feature, channels) is not None
+
+
+def is_nonlinear(feature: str) -> bool:
+    """Whether a feature from time is anything but a weighted sum of its channel's readings."""
+    return not feature.rpartition(".")[2].startswith(("mean_", "trend_", "lag_"))

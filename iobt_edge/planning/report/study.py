@@ -12,7 +12,7 @@ import numpy as np
 from iobt_edge.ensemble.online import OnlineEnsemble
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.features.availability import Availability
-from iobt_edge.features.temporal.names import CLOCK
+from iobt_edge.features.temporal.names import CLOCK, is_nonlinear
 from iobt_edge.kernels import Reals
 from iobt_edge.planning.comparison import Result, Split, folds, overlap, result, scored
 from iobt_edge.planning.dataset import Dataset
@@ -137,6 +137,7 @@ class _Chooser:
             data.owners,
             distrusted=(),
             from_time=data.is_from_time,
+            nonlinear=data.is_from_time & np.array([*map(is_nonlinear, data.features)]),
             built_in=int(data.owners[self._sensors.index(CLOCK)]) if CLOCK in self._sensors else -1,
         )
         rng = np.random.default_rng(seed)

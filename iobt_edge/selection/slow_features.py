@@ -1,0 +1,39 @@
+"""Keeps slow features from being believed by chance.
+
+There are hundreds of features from time, and many change slowly. When labels come in a few long
+runs, some of them separate the classes by accident: they act as a clock, and learn *when* each
+class was taught. So what counts is not the number of frames, but of independent looks.
+"""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.numeric import standardised
+
+SAMPLE = 256  # frames of each class
+MIN_G = 16  # chi-squared with one degree of freedom, at about 4% shared among 640 features
+# The looks that a typical class must give: so many for each frame, within these bounds.
+LOOKS_PER_FRAME, LOOKS = 0.4, (3, 24)
+RUN_LOOKS = 3  # that each further run of a class is worth
+
+
+def enough_evidence(values: Readings, slots: Indices, classes: Indices, relevance: Reals) -> Mask:
+    """By column, whether its relevance rests on enough. `slots` are in time order.
+
+    A look is a run of a class, or a crossing of the feature's mean within that class. A typical
+    class must give enough of them, and a G-test must pass at the effective sample size.
+    """
+    firsts = np.flatnonzero(np.diff(classes, prepend=-1))
+    runs, frames, crossings, shares = np.bincount(classes[firsts]), 0, 0, []
+    for code in np.flatnonzero(runs):
+        own = slots[classes == code]
+        above = standardised(values[own[:: 1 + (len(own) - 1) // SAMPLE]]) > 0
+        crossed = np.count_nonzero(above[1:] != above[:-1], axis=0)
+        looks = 1 + crossed + RUN_LOOKS * (runs[code] - 1)
+        shares.append(looks / np.clip(LOOKS_PER_FRAME * len(own), *LOOKS))
+        frames, crossings = frames + len(above), crossings + crossed
+    # A series that crosses its mean in a share p of its steps has an autocorrelation of cos(πp).
+    correlations = np.cos(np.pi * crossings / frames).clip(0)
+    effective = len(firsts) + frames * (1 - correlations) / (1 + correlations)
+    typical = np.sort(shares, axis=0)[(len(shares) - 1) // 2]
+    return np.asarray((typical >= 1) & (2 * effective * relevance >= MIN_G))

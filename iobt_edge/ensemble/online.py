@@ -20,7 +20,7 @@ from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.settings import TaskSettings
 
-# These multiply confidence: while a member's sensors are in doubt, and while the site is unfamiliar.
+# These multiply confidence while a member's sensors are in doubt, or else the site is unfamiliar.
 DOUBT_FACTOR, UNFAMILIAR_FACTOR = 0.6, 0.9
 
 Change = ExampleBatch | MaskOp | Released  # to memory

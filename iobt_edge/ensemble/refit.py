@@ -153,7 +153,7 @@ class Refitter:
 
 
 def _best(by_recipe: list[list[ScoredMember]]) -> int:
-    """The recipe whose members err least. The first is the simplest, so another must be clearly better."""
+    """The recipe whose members err least. Any but the first must be clearly better."""
     errors = 1 - np.array([np.mean([m.skill for m in members] or [-1]) for members in by_recipe])
     errors[0] -= min(CLEAR_SHARE * errors[0], CLEAR_GAIN)
     return int(errors.argmin())

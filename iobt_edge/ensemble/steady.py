@@ -17,7 +17,7 @@ class SteadyClass:
     ) -> tuple[Reals, Reals]:
         """By frame, the class's code or NaN, and its share of the averaged vote.
 
-        `run_lengths` has the mean length of each class's runs of labels.
+        `run_lengths` has the usual length of each class's runs of labels.
         """
         self._classes["taught"][: len(run_lengths)] = run_lengths
         codes, shares = np.empty(len(probabilities), np.int64), np.empty(len(probabilities))

@@ -26,8 +26,12 @@ CORRECTION = np.dtype(
     align=True,
 )
 PREDICTED = np.dtype(  # what was known at one frame
-    [("seq", np.int64), ("raw", np.float64), ("corrected", np.float64)]
-    + [("inputs", np.float64, INPUTS)],
+    [
+        ("seq", np.int64),
+        ("raw", np.float64),
+        ("corrected", np.float64),
+        ("inputs", np.float64, INPUTS),
+    ],
     align=True,
 )
 

@@ -12,7 +12,7 @@ CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades wit
     [
         ("share", np.float64),  # the moving average of its share of the vote
         ("slow_share", np.float64),  # the same, over SLOW frames
-        ("taught", np.float64),  # the mean length of its runs of labels, in frames; 0 if unknown
+        ("taught", np.float64),  # the usual length of its runs of labels, in frames; 0 if unknown
         ("votes", np.float64),  # runs in which it won the frame's vote
         ("voted", np.float64),  # their frames
         ("blips", np.float64),  # those of them that were too short to be real

@@ -169,10 +169,14 @@ class Memory:
         return np.maximum(sizes, self._offered[: len(sizes)])
 
     def run_lengths(self) -> Reals:
-        """By class, the mean length of its runs in frames; 0 if single frames were labelled."""
-        neighbours = np.diff(self._slots["frame"][self.slots()]) == 1
+        """By class, the geometric mean of its runs' lengths; 0 if single frames were labelled."""
+        slots, sizes = self.slots(), self.class_sizes().clip(min=1)
+        neighbours = np.diff(self._slots["frame"][slots]) == 1
         in_runs = np.count_nonzero(neighbours) > len(neighbours) / (2 * RECENT_SHARE)
-        return np.asarray(in_runs * self.frames_offered() / self.run_counts().clip(min=1))
+        _, firsts, lengths = np.unique(self.runs()[slots], return_index=True, return_counts=True)
+        logs = np.bincount(self._slots["group"][slots[firsts]], np.log(lengths))
+        remembered = np.exp(logs / self.run_counts().clip(min=1))
+        return np.asarray(in_runs * remembered * self.frames_offered() / sizes)
 
     def coverage(self, columns: Indices) -> tuple[Reals, Mask]:
         """For each column, the share of the remembered frames that have it; and if it varies."""

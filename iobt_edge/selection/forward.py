@@ -32,13 +32,12 @@ def forward_pool(
     if memory.classification:
         targets = (targets == np.unique(classes)).astype(np.float32)
     selection = ForwardSelection(memory.values[slots[:, None], columns], targets, blocks)
-    limits = {"size": settings.features_per_member, "max_sensors": settings.sensors_per_member}
-    choose = partial(selection.choose, sensors=sensors, **limits)
+    choose = partial(selection.choose, sensors=sensors, settings=settings)
     return Pool(columns, sensors, weights, weights > 0, choose)
 
 
 class ForwardSelection:
-    """It works on each block's sums of products, so a step costs little for any number of frames."""
+    """It works on each block's sums of products, so a step does not go through the frames."""
 
     def __init__(self, values: Readings, targets: Readings, blocks: Indices) -> None:
         """`targets` is by frame and target. A missing value counts as its column's mean."""
@@ -53,17 +52,17 @@ class ForwardSelection:
         self._with_targets = np.array([b[:, self._targets].T @ b for b in self._blocks], float)
         self._cache: dict[int, Reals] = {}
 
-    def choose(self, weights: Reals, sensors: Indices, size: int, max_sensors: int) -> Indices:
+    def choose(self, weights: Reals, sensors: Indices, settings: TaskSettings) -> Indices:
         """Each step adds the feature that lowers the held-out error most, times its weight."""
         weights, chosen = weights.copy(), list[int]()
-        while len(chosen) < size and weights.any():
+        while len(chosen) < settings.features_per_member and weights.any():
             error, gains = self._gains(chosen)
             best = int(np.where(weights > 0, gains * weights, -np.inf).argmax())
             if chosen and not gains[best] > MIN_GAIN * error:
                 break
             chosen.append(best)
             weights[best] = 0
-            if len(set(sensors[chosen])) == max_sensors:
+            if len(set(sensors[chosen])) == settings.sensors_per_member:
                 weights *= np.isin(sensors, sensors[chosen])
         return np.array(chosen, np.int64)
 

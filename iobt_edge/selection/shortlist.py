@@ -67,7 +67,7 @@ class Shortlister:
             excess * weights * from_time,
             len(tables.shortlist),
         )
-        room = max(size - np.count_nonzero(raw), size // 2)
+        room = max(size - int(np.count_nonzero(raw)), size // 2)
         shortlist = self._shortlist(timed, owners, keep, room, group=1)
         shortlist = np.r_[
             self._shortlist(raw, owners, keep, size - len(shortlist), group=0), shortlist

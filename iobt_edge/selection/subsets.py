@@ -73,7 +73,7 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, candidates: Candidates, allowed: Mask, settings: TaskSettings) -> Self:
         """Chosen among by mutual information."""
-        weights = 1.0 * (allowed & (candidates.weights > 0))
+        weights = (allowed & (candidates.weights > 0)).astype(float)
         choose = partial(candidates.choose, settings=settings)
         return cls(candidates.columns, candidates.sensors, weights, candidates.useful, choose)
 
@@ -124,7 +124,8 @@ class DiverseSubsets:
             ranks = (sensors[:, None] == self._ranked).argmax(axis=1)
             return np.asarray(ranks % self._disjoint == turn)
         uses = np.array([self._sensor_uses[sensor] for sensor in sensors.tolist()])
-        return np.asarray(uses * self._plenty < self._max_uses)
+        under_limit = uses * self._plenty < self._max_uses
+        return np.asarray(under_limit | ~under_limit.any())
 
 
 def diverse_subsets(candidates: Candidates, settings: TaskSettings) -> list[Subset]:

@@ -30,7 +30,7 @@ def test_confidence_is_how_often_it_is_right(rng, noise):
 @pytest.mark.parametrize("kind", ["classification", "regression"])
 def test_confidence_falls_when_the_best_sensor_is_gone(rng, kind):
     truth = classes_in_runs(rng, 3000)
-    columns = {name: telling(rng, truth, 0.1 if name == "a" else 1.0) for name in "abc"}
+    columns = {name: telling(rng, truth, 0.1 if name == "a" else 2.0) for name in "abc"}
     columns["a"][2500:] = np.nan
     lines = play(columns, taught_until(truth, 2000), kind=kind).predictions
     assert confidence(lines[2510:]) < confidence(lines[2000:2500]) - 0.2

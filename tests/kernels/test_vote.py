@@ -27,8 +27,8 @@ def test_probabilities_are_a_weighted_average_over_the_members_that_answered(vot
     pick_winners(totals, class_weights, *found)
 
     expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
-    winners = (expected.T * class_weights).argmax(axis=1)
-    np.testing.assert_allclose(found, [winners, expected[winners, np.arange(ROWS)]])
+    weighted = expected.T * class_weights
+    np.testing.assert_allclose(found, [weighted.argmax(1), weighted.max(1) / weighted.sum(1)])
     assert voters.tolist() == shares.any(axis=2).sum(axis=0).tolist()
 
 

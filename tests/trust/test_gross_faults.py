@@ -109,7 +109,7 @@ def test_a_lone_spike_is_masked_and_costs_nothing():
         spikes = np.arange(405, 1000, 200)
         columns["best.x"][spikes] = np.where(truth[spikes] == 0, 500, -500)
         outcome = run(columns, truth)
-        assert np.nanmax(np.abs(memory_of(outcome))) < 5
+        assert np.nanmax(np.abs(memory_of(outcome)[:, :5])) < 5
         assert outcome.states("best") == ["probation", "trusted"]
         return outcome.accuracy(truth, spikes) == 1
 

@@ -42,7 +42,7 @@ class LinearMember(Member):
 
     @property
     def size(self) -> int:
-        return self._fits.nbytes + self._centres.nbytes + self._scales.nbytes
+        return int(self._fits.nbytes + self._centres.nbytes + self._scales.nbytes)
 
 
 def _ridge(scores: Reals, numbers: Readings) -> Reals:

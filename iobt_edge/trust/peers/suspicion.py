@@ -40,7 +40,7 @@ class Suspicion:
         self._bar = np.where(predictable, 0, worst.clip(min=0)) + MARGIN
         if classes is not None:
             self._bar = np.maximum(self._bar, CLASS_FACTOR * self._worst_class(model, classes))
-        # A switch has no size of error, and what is odd about it is usually what is to be predicted.
+        # A switch has no size of error, and what is odd in it is usually what is to be predicted.
         self._bar[model.scaling.worst_by_sensor(model.scaling.measured) == 0] = np.inf
         self._site_bar = np.quantile(means, SITE_QUANTILE if taught else 1, axis=0) + SITE_MARGIN
 

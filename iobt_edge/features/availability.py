@@ -42,6 +42,7 @@ class Availability:
     closest_peers: Mapping[int, Sequence[int]] = field(default_factory=dict)
     from_time: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # by column
     built_in: int = -1  # the number of the clock, which owns columns but is no sensor
+    nonlinear: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # of those
     unfamiliar: bool = False  # many sensors are unlike anything taught, so none is blamed
     unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 

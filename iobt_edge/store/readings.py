@@ -12,8 +12,6 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from iobt_edge.features.temporal.names import parent_among
-
 READING = np.dtype("<f4")
 RUN = np.dtype(("<i8", 2))  # the first id, and how many consecutive ids there are
 
@@ -87,12 +85,7 @@ class Features:
         return [name for (name,) in self._db.execute(query, {"start": f"{sensor}."})]
 
     def erase(self, names: Iterable[str]) -> None:
-        """Their readings can no longer be read. A name that returns gets a new id.
-
-        The features from their pasts go too, of which the engine may know only the present ones.
-        """
-        names, stored = set(names), "SELECT name FROM features WHERE name IS NOT NULL"
-        names |= {name for (name,) in self._db.execute(stored) if parent_among(name, names)}
+        """Their readings can no longer be read. A name that returns gets a new id."""
         self._db.executemany("UPDATE features SET name = NULL WHERE name = ?", zip(names))
 
     def drop_unused(self) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from iobt_edge.features.temporal.names import is_from_time, parent_among
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.journal import Contradicted, Entry, Erased, Examples
 from iobt_edge.store.snapshots import DAY
 
@@ -196,7 +196,4 @@ def _survives(example: Examples, entry: Contradicted) -> bool:
 def _without(example: Examples, erased: set[str]) -> Examples:
     if erased.isdisjoint(example.features):
         return example
-    kept = [
-        "" if name in erased or parent_among(name, erased) else name for name in example.features
-    ]
-    return replace(example, features=kept)
+    return replace(example, features=["" if name in erased else name for name in example.features])

@@ -90,5 +90,5 @@ def test_forgetting_a_sensor_erases_the_features_that_only_the_journal_has(tmp_p
     gateway.live(20, labels=True)
     gateway = gateway.restarted(period=60)  # which has none of the shorter spans
     gateway.command("forget-sensor", sensor="b")
-    names = {name for _, features in gateway.stored() for name in features}
+    names = {name for features in stored(tmp_path).values() for name in features}
     assert {name.split(".")[0] for name in names} == NOISE.keys() - {"b"}

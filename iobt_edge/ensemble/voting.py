@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
+from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.validation import ScoredMember, recalls
-from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.weights import weights_of
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
@@ -23,7 +23,6 @@ from iobt_edge.selection.subsets import tolerates
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
-DOUBT_FACTOR = 0.6  # multiplies confidence while the sensors themselves are in doubt
 
 
 class Votes(NamedTuple):
@@ -68,6 +67,7 @@ class Ensemble:
         self._unseen = np.tile(sizes > 0, (len(members), 1))  # by member and class
         for member, unseen in zip(members, self._unseen, strict=True):
             unseen[: len(member.class_sizes)] &= member.class_sizes[: len(sizes)] == 0
+        self._taught_range = np.fmin.reduce(memory.targets), np.fmax.reduce(memory.targets)
         self._full_weight = self.weights.sum()
         self._widen(max(classes, len(sizes), 1))
         if members:
@@ -79,9 +79,12 @@ class Ensemble:
         return self._experience.doubt
 
     def predict_and_learn(
-        self, values: Readings, updates: Updates, doubted: bool
+        self, values: Readings, updates: Updates, trust: float
     ) -> tuple[Votes, Reals]:
-        """The vote on each frame; and on each update, by the members as they were first fitted."""
+        """The vote on each frame; and on each update, by the members as they were first fitted.
+
+        `trust` multiplies each confidence.
+        """
         if self._classification and len(updates.targets):
             self._widen(max(self.classes, int(updates.targets.max()) + 1))
         frames, width = len(values), self.classes if self._classification else 2
@@ -96,7 +99,7 @@ class Ensemble:
         outcomes, agreements, voters, totals = self._tally(ask, frames + len(updates.targets))
         for held_out in (self.held_out, *(member.held_out for member in self.members)):
             held_out[updates.slots] = np.nan  # those slots now hold other frames
-        beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], doubted)
+        beliefs = self._beliefs(values, outcomes[:frames], agreements[:frames], trust)
         probabilities = self._normalised(
             totals[:frames] if self._classification else totals[:0, :1]
         )
@@ -206,11 +209,7 @@ class Ensemble:
         """Average the outputs that `ask` gives for each member's index."""
         voters, weights = np.zeros(rows, np.int64), self.weights.tolist()
         if not self._classification:
-            totals = np.zeros((rows, 3))
-            for index, weight in enumerate(weights):
-                add_numbers(ask(index), weight, totals, voters)
-            _, means, variances = totals.T
-            return Tally(np.where(voters, means, np.nan), np.sqrt(variances), voters, totals)
+            return self._tally_numbers(ask, rows)
         # A member on a late sensor may never have seen some classes, and must not vote against
         # them. It gives those the share that better-informed members did, so they are asked first.
         totals, unseen = np.zeros((rows, self.classes)), self._unseen
@@ -223,8 +222,24 @@ class Ensemble:
         pick_winners(totals, self._class_weights, winners, shares)
         return Tally(winners, shares, voters, totals)
 
+    def _tally_numbers(self, ask: Callable[[int], Reals], rows: int) -> Tally:
+        """Trees stop at the end of the taught range. Beyond it, they follow the linear members,
+        in full if those have at least half of the vote."""
+        totals, voters = np.zeros((rows, 3)), np.zeros(rows, np.int64)
+        is_linear = np.array([member.model.is_linear for member in self.members], np.bool_)
+        for index in np.flatnonzero(is_linear).tolist():
+            add_numbers(ask(index), self.weights[index], totals, voters)
+        linear_weights, linear_means, _ = totals.T.copy()
+        for index in np.flatnonzero(~is_linear).tolist():
+            add_numbers(ask(index), self.weights[index], totals, voters)
+        weights, means, variances = totals.T
+        shares = linear_weights / np.where(voters, weights, np.nan)
+        beyond = linear_means - linear_means.clip(*self._taught_range)
+        outcomes = means + beyond * (1 - shares) * np.minimum(2 * shares, 1)
+        return Tally(outcomes, np.sqrt(variances), voters, totals)
+
     def _beliefs(
-        self, values: Readings, outcomes: Reals, agreements: Reals, doubted: bool
+        self, values: Readings, outcomes: Reals, agreements: Reals, trust: float
     ) -> tuple[Reals, Reals, Reals, Reals]:
         """Each frame's confidence, margin, familiarity and belief."""
         zeros = np.zeros(len(values))
@@ -233,9 +248,9 @@ class Ensemble:
         familiarities = self._novelty.of(values, outcomes * self._classification)
         # When members have been lost, the rest agree more than the calibration assumes.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
-        belief *= DOUBT_FACTOR if doubted else 1.0
+        belief *= trust
         if isinstance(self._confidence, ClassConfidence):
             belief *= self._experience.factor
             return self._confidence.of(agreements) * belief, zeros, familiarities, belief
-        margins = self._confidence.margins(agreements) / np.sqrt(belief.clip(min=0.01))
+        margins = self._confidence.margins(outcomes, agreements) / np.sqrt(belief.clip(min=0.01))
         return self._confidence.of(margins) * belief, margins, familiarities, belief

@@ -41,8 +41,8 @@ class Availability:
     # By sensor, the peers that trust most needs in order to check it.
     closest_peers: Mapping[int, Sequence[int]] = field(default_factory=dict)
     from_time: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # by column
-    built_in: int = -1  # the number of the clock, which owns columns but is no sensor
     nonlinear: Mask = field(default_factory=lambda: np.empty(0, np.bool_))  # of those
+    built_in: int = -1  # the number of the clock, which owns columns but is no sensor
     unfamiliar: bool = False  # many sensors are unlike anything taught, so none is blamed
     unconfirmed: frozenset[int] = frozenset()  # sensors that may have changed while we are cut off
 

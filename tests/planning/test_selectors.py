@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.planning.dataset import Dataset
-from iobt_edge.planning.fixed_ensemble import FixedEnsemble
+from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
 from iobt_edge.planning.information import binned
 from iobt_edge.planning.names import CRITERIA, METHODS
 from iobt_edge.planning.selectors import selector
@@ -137,13 +137,13 @@ class TestStrategies:
         data.values[-20:, 8] = data.targets[-20:]
         chosen = subsets(data, "osfsmi-k", count=10)
         assert all(TELLING & set(subset) and not {0, 8, 9} & set(subset) for subset in chosen)
-        assert FixedEnsemble(data, chosen).tolerates >= 1
+        assert SubsetEnsemble(data, chosen).tolerates >= 1
 
     def test_disjoint_subsets_share_no_sensor_and_end_when_none_is_left(self, make):
         data = make()
         chosen = subsets(data, "mim", 1, 10, "disjoint")
         assert sorted(data.sensors[feature] for (feature,) in chosen) == sorted(set(data.sensors))
-        assert FixedEnsemble(data, chosen).tolerates == 2  # three tell, and the rest only guess
+        assert SubsetEnsemble(data, chosen).tolerates == 2  # three tell, and the rest only guess
 
     def test_bootstrap_subsets_differ_where_the_data_leave_doubt(self, make):
         chosen = [set(subset) for subset in subsets(make(1000), "mim", 4, 8, "bootstrap")]
@@ -155,3 +155,28 @@ class TestStrategies:
         assert len(set(chosen)) == 5
         with pytest.raises(Refusal, match="floating"):
             subsets(make(), "sfs", 3, 5, "near-best")
+
+
+@pytest.mark.parametrize("method", ["bolasso", "fealect", "forest"])
+def test_with_times_a_method_that_resamples_draws_whole_blocks(method, make, monkeypatch):
+    from iobt_edge.planning import libraries
+
+    data, drawn = make(500), []
+
+    def spying(fit, place):
+        def spy(*arguments, **options):
+            drawn.append(arguments[place])
+            return fit(*arguments, **options)
+
+        return spy
+
+    for name in "enet_path", "lars_path":
+        monkeypatch.setattr(libraries, name, spying(getattr(libraries, name), 0))
+    tree = libraries.DecisionTreeClassifier
+    monkeypatch.setattr(tree, "fit", spying(tree.fit, 1))
+    data.values[:] = np.arange(500)[:, None]  # so that any column shows which rows were drawn
+    selector(method, replace(data, has_times=True)).select(3, np.ones(10))
+    assert drawn
+    for rows in drawn:
+        steps = np.diff(rows[:, 0].reshape(-1, 10)) * np.arange(500).std()
+        np.testing.assert_allclose(steps, 1, atol=1e-3)

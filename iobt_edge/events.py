@@ -27,6 +27,30 @@ class Prediction(NamedTuple):  # one a frame: a tuple is the cheapest frozen thi
     since: float | None = None  # when the predicted class began
 
 
+class Factor(NamedTuple):
+    """A feature's part in an answer. See ensemble/attribution.py."""
+
+    feature: str
+    value: float
+    usual: float  # its mean in the predicted class or, for a number, in all that was taught
+    rival_usual: float | None  # its mean in the class that was beaten; None for a number
+    effect: float  # its share of the evidence for the class, or what it adds to the number
+
+
+@dataclass(frozen=True, slots=True)
+class ClassChange:
+    """A task's predicted class changed. It follows the prediction of the frame `seq`."""
+
+    time: float  # when the new class began
+    seq: int
+    task: str
+    old: str
+    new: str
+    lasted: float  # seconds of the old class
+    confidence: float
+    why: tuple[Factor, ...]  # for the new class over the old one
+
+
 @dataclass(frozen=True, slots=True)
 class MemberSummary:
     features: tuple[str, ...]
@@ -41,6 +65,7 @@ class ExpectedScore:
     score: float | None = None  # balanced accuracy over the classes that have a figure, or R²
     by_class: Mapping[str, float | None] = field(default_factory=dict)  # recall
     runs: Mapping[str, int] = field(default_factory=dict)  # of labels, by class
+    reason: str | None = None  # why a figure is missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +136,8 @@ class Vote(NamedTuple):
 class Explanation(NamedTuple):
     prediction: Prediction
     votes: tuple[Vote, ...]
+    why: tuple[Factor, ...]
+    rival: str | None  # the class that came closest to the predicted one
 
 
 class Costs(NamedTuple):
@@ -155,4 +182,4 @@ class Progress(NamedTuple):
     reference_bytes: int  # roughly what the reference adds to a checkpoint
 
 
-Event = Prediction | Selection | SensorChange | SiteChange | SensorExpiry | Forgetting
+Event = Prediction | ClassChange | Selection | SensorChange | SiteChange | SensorExpiry | Forgetting

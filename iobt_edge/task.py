@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from iobt_edge.ensemble.answers import Answers
+from iobt_edge.ensemble.changes import ChangeTracker
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
@@ -62,12 +63,17 @@ class Task:
         self._codec = JournalCodec(
             name, source, self._contexts, registry, encoder, history.size, journal
         )
+        classification = self.kind is Kind.CLASSIFICATION
+        self._answers = Answers(classification, site_settings.period, history.size)
+        self._changes = ChangeTracker(site_settings.period)
         self._learners = [
             Learner(
                 name,
                 settings,
-                self.kind is Kind.CLASSIFICATION,
+                classification,
                 encoder.classes,
+                self._answers,
+                self._changes,
                 registry,
                 derived,
                 site_settings.seed,
@@ -75,9 +81,6 @@ class Task:
             )
             for _ in self._contexts
         ]
-        self._answers = Answers(
-            self.kind is Kind.CLASSIFICATION, site_settings.period, history.size
-        )
         self._context = self._active = GENERAL
         self._past_contexts = np.zeros(history.size + 1, np.int64)  # a ring, by frame
 
@@ -141,8 +144,7 @@ class Task:
             stretches = [self._source.withhold(stretch) for stretch in stretches]
         events = self._choose_active()
         for place, share in enumerate(self._share(examples[:0] if self.paused else examples)):
-            answers = self._answers if place == self._active else None
-            made = self._learners[place].process(frames, stretches, share, answers)
+            made = self._learners[place].process(frames, stretches, share, place == self._active)
             events += self._collect(place, made)
         if self._source and (problem := self._source.problem()):
             events = [
@@ -187,6 +189,7 @@ class Task:
         for place, learner in enumerate(self._learners):
             learner.finish_recall()
             self._collect(place, [])
+        self._changes.start_again(self.classes)
 
     def reselect(self, settings: TaskSettings | None = None) -> None:
         """Choose the members again soon: under new settings, or else from scratch."""

@@ -38,6 +38,9 @@ class Topics:
     def prediction(self, task: str) -> str:
         return f"{self.node_prefix}prediction/{task}"
 
+    def change(self, task: str) -> str:
+        return f"{self.node_prefix}change/{task}"
+
     def selection(self, task: str) -> str:
         return f"{self.node_prefix}selection/{task}"
 

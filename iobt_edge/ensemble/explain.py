@@ -1,14 +1,15 @@
-"""Turning votes into `Prediction` events, and explaining one member by member."""
+"""Turning votes into `Prediction` events, and explaining one by its members and features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from iobt_edge.ensemble.attribution import Attribution
 from iobt_edge.ensemble.voting import Ensemble, Votes
-from iobt_edge.events import Explanation, Prediction, Vote
+from iobt_edge.events import Explanation, Factor, Prediction, Vote
 from iobt_edge.features.availability import Availability
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Readings, Reals
@@ -21,6 +22,7 @@ class VoteDetail(NamedTuple):
 
     prediction: Prediction
     ensemble: Ensemble
+    attribution: Attribution
     values: Readings  # by column
     outputs: Reals  # by member: class probabilities, or a number and its spread
 
@@ -32,48 +34,73 @@ class VoteDetail(NamedTuple):
                 vote = classes[output.index(max(output))] if classes else output[0]
             readings = {features[column]: float(self.values[column]) for column in member.subset}
             votes.append(Vote(vote, weight, readings))
-        return Explanation(self.prediction, tuple(votes))
+        return Explanation(self.prediction, tuple(votes), *self._why(features, classes))
+
+    def _why(
+        self, features: Sequence[str], classes: Sequence[str]
+    ) -> tuple[tuple[Factor, ...], str | None]:
+        """The features that account for the prediction, and its rival if it is a class."""
+        answer, frame = self.prediction.prediction, (self.ensemble, self.values, features)
+        if answer is None:
+            return (), None
+        if not isinstance(answer, str):
+            return self.attribution.for_number(*frame), None
+        code, votes = classes.index(answer), self.ensemble.weights @ np.nan_to_num(self.outputs)
+        if (rival := self.attribution.rival_of(code, self.values, votes)) is None:
+            return (), None
+        return self.attribution.for_class(*frame, code, rival), classes[rival]
+
+
+def decode(outcomes: Reals, classes: Sequence[str]) -> list[Any]:
+    """Classes by name or else numbers, and None for NaN."""
+    answers: list[Any] = outcomes.tolist()
+    if classes:
+        answers = [classes[code] for code in np.fmax(outcomes, 0).astype(int).tolist()]
+    for frame in np.flatnonzero(np.isnan(outcomes)).tolist():
+        answers[frame] = None
+    return answers
+
+
+class Outcomes(NamedTuple):
+    """These fields of `Prediction`, by frame."""
+
+    prediction: list[Any]
+    vote: list[Any]
+    since: Iterable[float | None]
 
 
 def predictions(
     task: str,
     frames: Frames,
     votes: Votes,
-    own: Reals,
-    classes: Sequence[str],
+    outcomes: Outcomes,
+    numeric: bool,
     availability: Availability,
     doubt: str | None,
     silence: str,
 ) -> list[Prediction]:
     """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
-    outcomes: list[Any] = votes.outcomes.tolist()
-    own_outcomes: list[Any] = own.tolist()
     intervals: list[Any] = [None] * len(frames)
-    silent = np.flatnonzero(np.isnan(votes.outcomes)).tolist()
-    if classes:
-        outcomes = [classes[code] for code in np.fmax(votes.outcomes, 0).astype(int).tolist()]
-        own_outcomes = [classes[code] for code in np.fmax(own, 0).astype(int).tolist()]
-    else:
+    if numeric:
         bounds = votes.outcomes - votes.margins, votes.outcomes + votes.margins
         intervals = list(zip(*(bound.tolist() for bound in bounds), strict=True))
     confidences, reasons = votes.confidences.tolist(), [doubt] * len(frames)
     for frame in np.flatnonzero(votes.familiarities < UNFAMILIAR).tolist():
         reasons[frame] = "the readings are unlike anything taught"
-    for frame in silent:
-        outcomes[frame], confidences[frame], intervals[frame] = None, 0.0, None
-        reasons[frame], own_outcomes[frame] = silence, None
+    for frame in np.flatnonzero(np.isnan(votes.outcomes)).tolist():
+        confidences[frame], intervals[frame], reasons[frame] = 0.0, None, silence
     fields = zip(
         frames.times.tolist(),
         frames.seqs.tolist(),
         repeat(task),
-        outcomes,
+        outcomes.prediction,
         confidences,
         intervals,
         votes.voters.tolist(),
         repeat(availability.distrusted),
         reasons,
         repeat(availability.quarantined),
-        own_outcomes,
-        repeat(None),
+        outcomes.vote,
+        outcomes.since,
     )
     return list(map(tuple.__new__, repeat(Prediction), fields))  # avoids a Python call per frame

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
 from iobt_edge.ensemble.answers import Answers
-from iobt_edge.ensemble.explain import VoteDetail, predictions
+from iobt_edge.ensemble.attribution import Attribution
+from iobt_edge.ensemble.changes import ChangeTracker, Transition
+from iobt_edge.ensemble.explain import Outcomes, VoteDetail, decode, predictions
 from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
 from iobt_edge.ensemble.refit import RefitResult
-from iobt_edge.ensemble.reporting import describe
-from iobt_edge.events import Costs, Event, Forgetting, Selection
+from iobt_edge.ensemble.reporting import describe, expected_score
+from iobt_edge.events import ClassChange, Costs, Event, Forgetting, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.kernels import Readings
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.settings import TaskSettings
@@ -41,15 +45,19 @@ class Learner(OnlineEnsemble):
         settings: TaskSettings,
         classification: bool,
         classes: Sequence[str],
+        answers: Answers,
+        changes: ChangeTracker,
         registry: FeatureRegistry,
         derived: DerivedFeatures,
         seed: int,
         background: bool,
     ) -> None:
-        """`classes` is the task's list of class names, which grows."""
+        """A task's learners share its `answers`, `changes` and growing list of `classes`."""
         rng, masks = np.random.default_rng(seed), SensorMasks(registry.columns_of)
         super().__init__(settings, classification, rng, background, masks)
         self.task, self._classes, self._registry, self._derived = task, classes, registry, derived
+        self._answers, self._changes = answers, changes
+        self._attribution = Attribution(self.memory, self.ensemble)
         self.latest_vote: VoteDetail | None = None
 
     def start_again(self) -> None:
@@ -61,10 +69,10 @@ class Learner(OnlineEnsemble):
         frames: Frames,
         stretches: Sequence[Stretch],
         examples: ExampleBatch,
-        answers: Answers | None,
+        active: bool,
     ) -> list[Event]:
-        """Only the learner that is given the task's `answers` makes predictions."""
-        return self._events(self.run(frames, stretches, examples, self._derived.compute), answers)
+        """Only the `active` learner makes predictions."""
+        return self._events(self.run(frames, stretches, examples, self._derived.compute), active)
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
         return self._events(self.learn_between_frames(examples))
@@ -83,9 +91,14 @@ class Learner(OnlineEnsemble):
     def finish(self, job: Job) -> list[Event]:
         return self._events(self.finish_refit(job.refit, job.result))
 
+    def finish_refit(self, refit: Refit, result: RefitResult | None) -> list[MembersChanged]:
+        if changed := super().finish_refit(refit, result):  # so the memory is ours again
+            self._attribution = Attribution(self.memory, self.ensemble)
+        return changed
+
     def selection(self) -> Selection:
         selection = describe(self.task, self, self._registry)
-        return replace(selection, expected=self.ensemble.expected(self._classes))
+        return replace(selection, expected=expected_score(self.ensemble, self._classes))
 
     def reserving(self, other: Selection) -> Selection:
         """Another learner's selection, with the sensors that this one needs put in reserve."""
@@ -105,27 +118,44 @@ class Learner(OnlineEnsemble):
         without = {names[sensor]: ensemble.without(owners == sensor).score() for sensor in used}
         return Costs(ensemble.score(), without)
 
-    def _events(
-        self, steps: Iterable[Voted | MembersChanged], answers: Answers | None = None
-    ) -> list[Event]:
+    def _events(self, steps: Iterable[Voted | MembersChanged], active: bool = False) -> list[Event]:
         events: list[Event] = []
         for step in steps:
-            if isinstance(step, Voted):
-                if not answers:
-                    continue
-                answered = answers.of(step, self.ensemble, self.settings.hold)
-                reasons = self.availability, self._why_doubted(), self._why_silent()
-                made = predictions(
-                    self.task, step.frames, answered, step.votes.outcomes, self._classes, *reasons
-                )
-                last = step.frames.values[-1], step.votes.latest
-                self.latest_vote = VoteDetail(made[-1], self.ensemble, *last)
-                events += made
-            else:
+            if isinstance(step, MembersChanged):
                 if step.forgotten:
                     events.append(Forgetting(self.time, self.task, step.forgotten))
                 events.append(self.selection())
+            elif active:
+                events += self._answer(step)
         return events
+
+    def _answer(self, voted: Voted) -> list[Event]:
+        """A prediction for each frame, followed by the change that it makes, if any."""
+        frames, hold, numeric = voted.frames, self.settings.hold, not self.memory.classification
+        answered = self._answers.of(voted, self.ensemble, hold)
+        answers, votes = (decode(each.outcomes, self._classes) for each in (answered, voted.votes))
+        since, transitions = (
+            (repeat(None), []) if numeric else self._changes.follow(answers, frames.times, hold)
+        )
+        outcomes = Outcomes(answers, votes, since)
+        reasons = self.availability, self._why_doubted(), self._why_silent()
+        made = predictions(self.task, frames, answered, outcomes, numeric, *reasons)
+        last = frames.values[-1], voted.votes.latest
+        self.latest_vote = VoteDetail(made[-1], self.ensemble, self._attribution, *last)
+        events: list[Event] = [*made]
+        for transition in reversed(transitions):
+            row = transition.row
+            events.insert(row + 1, self._change(transition, made[row], frames.values[row]))
+        return events
+
+    def _change(self, transition: Transition, made: Prediction, values: Readings) -> ClassChange:
+        _, old, new = transition
+        codes = self._classes.index(new.name), self._classes.index(old.name)
+        why = self._attribution.for_class(self.ensemble, values, self._registry.features, *codes)
+        lasted = new.since - old.since
+        return ClassChange(
+            new.since, made.seq, self.task, old.name, new.name, lasted, made.confidence, why
+        )
 
     def _why_doubted(self) -> str | None:
         if self.uses_unconfirmed:

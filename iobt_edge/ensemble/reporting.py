@@ -1,13 +1,19 @@
 """Describing an ensemble's members and sensors by name, as a `Selection` event."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from iobt_edge.ensemble.online import OnlineEnsemble
-from iobt_edge.events import MemberSummary, Selection
+from iobt_edge.ensemble.validation import MIN_RUNS
+from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.events import ExpectedScore, MemberSummary, Selection
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.selection.subsets import tolerates
+
+MAX_NAMED = 5  # classes, in a sentence
 
 
 def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Selection:
@@ -37,6 +43,27 @@ def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Se
     unneeded = idle - reserve
     unused = names(reserve), names(unneeded), float(availability.traffic[list(unneeded)].sum())
     return Selection(online.time, task, tuple(members), tolerated, shortfall, relevance, *unused)
+
+
+def expected_score(ensemble: Ensemble, classes: Sequence[str]) -> ExpectedScore:
+    """The score to expect once labels stop, with the reason for any figure that is missing."""
+    expected = ensemble.expected(classes)
+    few = [name for name, runs in expected.runs.items() if runs < MIN_RUNS]
+    if not ensemble.members:
+        reason = "there are no members to judge"
+    elif few:
+        more = f" and {len(few) - MAX_NAMED} more" if len(few) > MAX_NAMED else ""
+        reason = (
+            f"too few runs to tell for {', '.join(few[:MAX_NAMED])}{more}: "
+            f"a class needs {MIN_RUNS} separate runs of labels"
+        )
+    elif len(expected.runs) == 1:
+        reason = "only one class has been taught"
+    elif expected.score is None or None in expected.by_class.values():
+        reason = "too few labelled frames have the features in use"
+    else:
+        return expected
+    return replace(expected, reason=reason)
 
 
 def _shortfall(wanted: int, tolerated: int, members: int, skilled: list[set[int]]) -> str | None:

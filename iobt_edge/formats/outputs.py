@@ -4,19 +4,31 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from iobt_edge.events import Explanation, Prediction, Selection, SensorChange, SiteChange
+from iobt_edge.events import (
+    ClassChange,
+    ExpectedScore,
+    Explanation,
+    Factor,
+    Prediction,
+    Selection,
+    SensorChange,
+    SiteChange,
+)
 
 TIME_DECIMALS = 6
 SCORE_DECIMALS = 4  # of confidence, trust, weight and relevance
 
 
 def payload(
-    event: Prediction | Selection | SensorChange | SiteChange, clock_offset: float = 0.0
+    event: Prediction | ClassChange | Selection | SensorChange | SiteChange,
+    clock_offset: float = 0.0,
 ) -> dict[str, Any]:
     """The event in plain JSON types. `event.time + clock_offset` must be Unix seconds."""
-    time = round(float(event.time + clock_offset), TIME_DECIMALS)
+    time = unix_time(event.time, clock_offset)
     if isinstance(event, Prediction):
-        return _prediction(event, time)
+        return _prediction(event, time, clock_offset)
+    if isinstance(event, ClassChange):
+        return _class_change(event, time)
     if isinstance(event, Selection):
         return _selection(event, time)
     if isinstance(event, SiteChange):
@@ -30,32 +42,78 @@ def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
         {"vote": vote, "weight": _score(weight), "readings": _readings(readings)}
         for vote, weight, readings in explained.votes
     ]
-    return payload(explained.prediction, clock_offset) | {"votes": votes}
+    rival = {} if explained.rival is None else {"rival": explained.rival}
+    why = [_factor(factor) for factor in explained.why]
+    return payload(explained.prediction, clock_offset) | rival | {"why": why, "votes": votes}
+
+
+def expected_score(expected: ExpectedScore) -> dict[str, Any]:
+    classes = [
+        {"class": name, "runs": expected.runs[name], "recall": recall and _score(recall)}
+        for name, recall in expected.by_class.items()
+    ]
+    score = expected.score and _score(expected.score)
+    return {"score": score, "classes": classes, "reason": expected.reason}
+
+
+def unix_time(time: float, clock_offset: float) -> float:
+    return round(float(time + clock_offset), TIME_DECIMALS)
 
 
 def _readings(readings: Mapping[str, float]) -> dict[str, float | None]:
+    return {feature: _reading(value) for feature, value in readings.items()}
+
+
+def _reading(value: float) -> float | None:
     """Rounded to the digits of a float32."""
-    return {f: None if math.isnan(v) else float(f"{v:.7g}") for f, v in readings.items()}
+    return None if math.isnan(value) else float(f"{value:.7g}")
 
 
-def _prediction(event: Prediction, time: float) -> dict[str, Any]:
-    # A predicted number is not rounded: only the user knows which digits matter.
-    answer = event.prediction
+def _factor(factor: Factor) -> dict[str, Any]:
+    feature, value, usual, rival_usual, effect = factor
+    fields = {"feature": feature, "value": _reading(value), "usual": _reading(usual)}
+    if rival_usual is None:
+        return fields | {"effect": _reading(effect)}
+    return fields | {"rival_usual": _reading(rival_usual), "share": _score(effect)}
+
+
+def _answer(answer: str | float | None) -> str | float | None:
+    """A number is not rounded: only the user knows which digits matter."""
+    return answer if answer is None or isinstance(answer, str) else float(answer)
+
+
+def _prediction(event: Prediction, time: float, clock_offset: float) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "time": time,
         "seq": int(event.seq),
         "task": event.task,
-        "prediction": answer if answer is None or isinstance(answer, str) else float(answer),
+        "prediction": _answer(event.prediction),
+        "vote": _answer(event.vote),
         "confidence": _score(event.confidence),
         "members": int(event.members),
         "distrusted": list(event.distrusted),
         "quarantined": list(event.quarantined),
     }
+    if event.since is not None:
+        fields["since"] = unix_time(event.since, clock_offset)
     if event.interval is not None:
         fields["interval"] = [float(bound) for bound in event.interval]
     if event.reason is not None:
         fields["reason"] = event.reason
     return fields
+
+
+def _class_change(event: ClassChange, time: float) -> dict[str, Any]:
+    return {
+        "time": time,
+        "seq": int(event.seq),
+        "task": event.task,
+        "from": event.old,
+        "to": event.new,
+        "lasted": round(event.lasted, TIME_DECIMALS),
+        "confidence": _score(event.confidence),
+        "why": [_factor(factor) for factor in event.why],
+    }
 
 
 def _sensor_change(event: SensorChange, time: float, clock_offset: float) -> dict[str, Any]:
@@ -67,7 +125,7 @@ def _sensor_change(event: SensorChange, time: float, clock_offset: float) -> dic
         "since": time,
     }
     if event.onset is not None:
-        fields["onset"] = round(event.onset + clock_offset, TIME_DECIMALS)
+        fields["onset"] = unix_time(event.onset, clock_offset)
     if event.confirmed:
         fields["confirmed"] = True
     if event.kind is not None:
@@ -93,6 +151,7 @@ def _selection(event: Selection, time: float) -> dict[str, Any]:
         "unneeded": list(event.unneeded),
         "traffic_saved": round(event.traffic_saved, 1),
         "context": event.context,
+        "expected": expected_score(event.expected),
     }
 
 

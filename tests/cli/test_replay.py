@@ -65,6 +65,16 @@ def test_every_row_is_predicted_before_its_label_arrives_and_scored(replay, dela
     assert result.summary["repeat_score"] == pytest.approx(accuracy(CLASSES, repeated))
 
 
+def test_it_gives_each_rows_vote_and_since_and_the_score_to_expect(replay):
+    result = replay(site([*CLASSES[:-300], "odd", *CLASSES[-299:]]))
+    last, expected = result.lines[-1], result.summary["expected"]
+    began = next(line for line in result.lines if line.get("since") == last["since"])
+    assert (began["time"], began["prediction"]) == (last["since"], last["prediction"])
+    assert last["vote"] in {"high", "low"}
+    assert f"labels stop: {expected['score']:.3f} (too few runs to tell for odd" in result.printed
+    assert "Recall: high 0.9" in result.printed
+
+
 def test_a_delay_longer_than_history_still_finds_its_frame(replay, tmp_path):
     (tmp_path / "site.toml").write_text("history = 10\n")
     result = replay(site(CLASSES), "--label-delay", "300", "--config", "site.toml")

@@ -74,12 +74,14 @@ def test_a_backlog_outlives_a_restart_of_the_gateways_broker_and_a_command_does_
     with Probe(gateway.port) as local:
         for seq in range(50):
             local.publish(predictions("north"), {"seq": seq})
+        local.publish("iobt/north/change/default", {"to": "open"})
     gateway.close()
     gateway.start()
 
     local = fleet.enter_context(Probe(gateway.port))
     fleet.set_link("north", up=True)
     assert [fleet.probe.wait(predictions("north"))["seq"] for _ in range(50)] == list(range(50))
+    assert fleet.probe.wait("iobt/north/change/default") == {"to": "open"}
     fleet.probe.publish("iobt/north/request/reset", {"id": "live"})
     assert local.wait("iobt/north/request/reset") == {"id": "live"}
 

@@ -1,11 +1,22 @@
 import numpy as np
 import orjson
 
-from iobt_edge.events import MemberSummary, Prediction, Selection, SensorChange, SiteChange
-from iobt_edge.formats.outputs import payload
+from iobt_edge.events import (
+    ClassChange,
+    ExpectedScore,
+    Explanation,
+    Factor,
+    MemberSummary,
+    Prediction,
+    Selection,
+    SensorChange,
+    SiteChange,
+    Vote,
+)
+from iobt_edge.formats.outputs import expected_score, explanation, payload
 from iobt_edge.protocol import FaultKind, State
 
-OPEN = Prediction(2.5, 7, "door", "open", 0.912345, None, 10, ("s1",), None)
+OPEN = Prediction(2.5, 7, "door", "open", 0.912345, None, 10, ("s1",), None, (), "shut", 1.5)
 
 
 def published(event):
@@ -18,6 +29,8 @@ def test_a_class_is_published_in_unix_time_with_a_rounded_confidence():
         "seq": 7,
         "task": "door",
         "prediction": "open",
+        "vote": "shut",
+        "since": 1001.5,
         "confidence": 0.9123,
         "members": 10,
         "distrusted": ["s1"],
@@ -54,7 +67,49 @@ def test_a_selection_tells_of_its_shortfall():
         "unneeded": ["s2"],
         "traffic_saved": 0.0,
         "context": None,
+        "expected": {"score": None, "classes": [], "reason": None},
     }
+
+
+def test_the_expected_score_has_a_row_for_each_class():
+    expected = ExpectedScore(
+        1 / 3, {"a": 0.0, "b": 2 / 3, "c": None}, {"a": 3, "b": 4, "c": 1}, "few"
+    )
+    assert expected_score(expected) == {
+        "score": 0.3333,
+        "classes": [
+            {"class": "a", "runs": 3, "recall": 0},
+            {"class": "b", "runs": 4, "recall": 0.6667},
+            {"class": "c", "runs": 1, "recall": None},
+        ],
+        "reason": "few",
+    }
+
+
+def test_a_change_says_from_what_to_what_and_why():
+    why = (Factor("s1.lux", float(np.float32(0.1)), 0.2, 300, 2 / 3),)
+    assert published(ClassChange(2.5, 7, "door", "open", "shut", 60, 0.9, why)) == {
+        "time": 1002.5,
+        "seq": 7,
+        "task": "door",
+        "from": "open",
+        "to": "shut",
+        "lasted": 60,
+        "confidence": 0.9,
+        "why": [
+            {"feature": "s1.lux", "value": 0.1, "usual": 0.2, "rival_usual": 300, "share": 0.6667}
+        ],
+    }
+
+
+def test_an_explained_number_has_effects_and_votes_but_no_rival_and_no_since():
+    line, votes = OPEN._replace(prediction=4.5, vote=4.0, since=None), (Vote(4, 1, {"s1.x": 2}),)
+    explained = Explanation(line, votes, (Factor("s1.x", 2, 1, None, -3e-6),), None)
+    assert explanation(explained, 1000) == published(line) | {
+        "why": [{"feature": "s1.x", "value": 2, "usual": 1, "effect": -3e-6}],
+        "votes": [{"vote": 4, "weight": 1, "readings": {"s1.x": 2}}],
+    }
+    assert "since" not in published(line)
 
 
 def test_a_sensor_change_says_since_when():

@@ -16,9 +16,10 @@ from iobt_edge.protocol import Refusal
 from iobt_edge.settings import BadConfig, Settings, TaskSettings
 from iobt_edge.threads import in_thread
 
+LIMITS = LimitsArgs.model_fields.keys() - TaskArgs.model_fields.keys()
 # The settings that can change without a restart: those of the node, and those of each task.
 LIVE = ("ranges", "signed_labels", "max_rate")
-LIMITS = LimitsArgs.model_fields.keys() - TaskArgs.model_fields.keys()
+LIVE_IN_TASKS = LIMITS | {"hold"}
 
 Model = TypeVar("Model", bound=BaseModel)
 log = structlog.get_logger()
@@ -83,7 +84,7 @@ def reread(load: Callable[[], Settings]) -> Settings:
 def with_live_changes(running: Settings, wanted: Settings) -> Settings:
     """The running settings, updated with those of the wanted ones that need no restart."""
     tasks = {
-        name: _updated(task, wanted.tasks.get(name, task), LIMITS)
+        name: _updated(task, wanted.tasks.get(name, task), LIVE_IN_TASKS)
         for name, task in running.tasks.items()
     }
     return _updated(running, wanted, LIVE).model_copy(update={"tasks": tasks})

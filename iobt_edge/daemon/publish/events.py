@@ -1,4 +1,4 @@
-"""Publishes predictions and selections, and logs the events that an operator would want."""
+"""Publishes predictions, changes and selections, and logs what an operator would want."""
 
 import structlog
 
@@ -8,11 +8,19 @@ from iobt_edge.daemon.counters import LOG_BURST, RateLimiter
 from iobt_edge.daemon.problems import RoutineChanges, is_problem
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
-from iobt_edge.events import Forgetting, Prediction, Selection, SensorChange, SensorExpiry
-from iobt_edge.formats.outputs import payload
+from iobt_edge.events import (
+    ClassChange,
+    Forgetting,
+    Prediction,
+    Selection,
+    SensorChange,
+    SensorExpiry,
+)
+from iobt_edge.formats.outputs import payload, unix_time
 from iobt_edge.protocol import State
 
 ROUTINE_INTERVAL = 600.0  # seconds between log lines, after a burst, on what needs no action
+CLOCK_STEP = 1.0  # seconds by which the clock's offset must move to count as a step
 
 log = structlog.get_logger()
 
@@ -21,12 +29,14 @@ class EventPublisher:
     def __init__(self, bus: EventBus, outbox: Outbox, topics: Topics) -> None:
         self._outbox, self._topics = outbox, topics
         self._logged: dict[str, tuple[int, int, str | None]] = {}  # each task's last selection
+        self._run_offsets: dict[str, tuple[float, float]] = {}  # by task: `since`, and its offset
         # Names that never get past probation may be countless, so their log lines are limited.
         self._established: set[str] = set()
         self._transient_lines = RateLimiter(burst=256, interval=10.0)
         self._routine = RoutineChanges()
         self._routine_lines = RateLimiter(LOG_BURST, ROUTINE_INTERVAL)
         bus.subscribe(Prediction, self._on_prediction, essential=True)  # or the frame has failed
+        bus.subscribe(ClassChange, self._on_change)
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorChange, self._on_sensor_change)
         bus.subscribe(SensorExpiry, self._on_sensor_expiry)
@@ -34,8 +44,26 @@ class EventPublisher:
         bus.subscribe(ControlMessage, self._on_message)
 
     def _on_prediction(self, prediction: Prediction) -> None:
-        fields = payload(prediction, clock_offset())
-        self._outbox.send(self._topics.prediction(prediction.task), fields)
+        task, since, offset = prediction.task, prediction.since, clock_offset()
+        fields = payload(prediction, offset)
+        if since is not None:
+            fields["since"] = unix_time(since, self._offset_of_run(task, since, offset))
+        self._outbox.send(self._topics.prediction(task), fields)
+
+    def _on_change(self, change: ClassChange) -> None:
+        offset = self._offset_of_run(change.task, change.time, clock_offset())
+        self._outbox.deliver(self._topics.change(change.task), payload(change, offset))
+
+    def _offset_of_run(self, task: str, since: float, offset: float) -> float:
+        """The clock's offset when a class began, or when the clock was last set.
+
+        The offset jitters each time that it is read, and `since` must stay exactly the same.
+        """
+        known_since, known_offset = self._run_offsets.get(task, (None, offset))
+        if since == known_since and abs(offset - known_offset) < CLOCK_STEP:
+            return known_offset
+        self._run_offsets[task] = since, offset
+        return offset
 
     def _on_selection(self, selection: Selection) -> None:
         task, members, tolerates = selection.task, len(selection.members), selection.tolerates

@@ -1,7 +1,7 @@
 """Outgoing messages, across connections."""
 
 import asyncio
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,27 +12,40 @@ from iobt_edge.mqtt.connection import MAX_QUEUED, Connection, LinkError
 
 MAX_PENDING = 100_000  # retained topics awaiting the broker; above any settings' sensors and tasks
 MAX_FOR_RESPONSES = MAX_QUEUED * 4 // 5  # the rest of the queue is kept for predictions
+MAX_UNDELIVERED = 1000  # messages kept for `deliver`; beyond that, the oldest are dropped
 
 
 class Outbox:
-    """A message is sent at once or dropped. A retained topic's latest value is sent eventually."""
+    """Offers three guarantees.
+
+    `send` sends a message at once or drops it. `deliver` keeps it until the broker acknowledges it.
+    `retain` sends a topic's latest value eventually.
+    """
 
     def __init__(self) -> None:
         self.dropped = 0
         self._connection: Connection | None = None
         self._retained: dict[str, bytes] = {}
         self._pending: OrderedDict[str, None] = OrderedDict()  # topics, oldest first
+        self._undelivered: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNDELIVERED)
         self._changed = asyncio.Event()
 
     @property
     def queued(self) -> int:
-        return len(self._pending) + (self._connection.queued if self._connection else 0)
+        waiting = len(self._pending) + len(self._undelivered)
+        return waiting + (self._connection.queued if self._connection else 0)
 
     def send(self, topic: str, fields: Mapping[str, Any]) -> None:
         """Write a message, such as a prediction, to the socket without waiting for the loop."""
         self.send_bytes(topic, orjson.dumps(fields), qos=1)
         if self._connection:
             self._connection.write()
+
+    def deliver(self, topic: str, fields: Mapping[str, Any]) -> None:
+        """Send a message in order and at least once, on this connection or a later one."""
+        self.dropped += len(self._undelivered) == MAX_UNDELIVERED
+        self._undelivered.append((topic, orjson.dumps(fields)))
+        self._changed.set()
 
     def respond(self, topic: str, fields: Mapping[str, Any]) -> None:
         """Send a refusal or a response. Anyone can provoke these, so they cannot fill the queue."""
@@ -75,4 +88,11 @@ class Outbox:
             while True:
                 self._changed.clear()
                 await self.flush(connection)
-                await self._changed.wait()
+                await (self._deliver_one(connection) if self._undelivered else self._changed.wait())
+
+    async def _deliver_one(self, connection: Connection) -> None:
+        """One at a time, so that a lost connection can repeat only the last."""
+        message = self._undelivered[0]
+        await connection.publish_acknowledged(*message)
+        if self._undelivered[0] is message:  # or else newer ones have pushed it out
+            self._undelivered.popleft()

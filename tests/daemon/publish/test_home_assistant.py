@@ -128,6 +128,16 @@ def test_a_suspect_is_a_problem_only_with_a_gross_fault(state, kind, shown):
     assert rendered(config["value_template"], change) == shown
 
 
+def test_a_class_has_since_and_nothing_that_changes_with_each_frame():
+    config = Home().by_name["default prediction"]
+    first = FRAME._replace(prediction="on", vote="on", since=5, reason=None)
+    later = first._replace(time=9, seq=9, vote="off", confidence=0.5)
+    for line in first, later:
+        assert rendered(config["value_template"], line) == "on"
+        attributes = json.loads(rendered(config["json_attributes_template"], line))
+        assert attributes == {"reason": None, "since": 5}
+
+
 @pytest.mark.parametrize(("sensors", "shown"), [([], "familiar"), (["a", "b"], "unfamiliar")])
 def test_the_state_of_the_site_is_a_diagnostic_and_no_problem(sensors, shown):
     config, change = Home().retained[SITE], SiteChange(0, tuple(sensors))

@@ -108,7 +108,9 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(page.locator(".classes [value=open]")).to_contain_text(enough)
         press(page, "Stop")
         expect(page.locator("#prediction .big")).to_have_text("open")
-        expect(page.locator(".accuracy")).to_contain_text("Repeating the last label")
+        expect(page.locator(".expected-score")).to_contain_text(
+            "Too few runs to tell for shut, open"
+        )
         gateway.door = 0
         expect(page.locator("#prediction .big")).to_have_text("shut")
 
@@ -130,7 +132,7 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         page.mouse.up()
         press(page, "Unlabel range")
         expect(page.locator("#teach")).to_contain_text(re.compile(r"\D0 frames in memory"))
-        expect(page.locator("#history")).not_to_contain_text("Repeating the last label")
+        expect(page.locator("#history")).not_to_contain_text("Too few runs")
         page.get_by_label("Class", exact=True).fill("ajar")
         page.get_by_role("button", name="Label range", exact=True).click()
         expect(page.locator(".classes [value=ajar]")).to_contain_text(enough)
@@ -144,7 +146,7 @@ def test_a_number_is_taught_and_a_refusal_is_shown(browser, gateway):
         page.get_by_label("True number").fill("12.5")
         press(page, "Hold")
         expect(page.locator("#prediction .big")).to_have_text("12.5")
-        expect(page.locator(".accuracy")).to_contain_text("mean error")
+        expect(page.locator(".expected-score")).to_contain_text("To expect once labels stop")
         press(page, "Stop")
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.daemon.web.recent.timeline import MAX_ENTRIES, MAX_ROUTINE
-from iobt_edge.daemon.web.views.panels import PageView, Panels
+from iobt_edge.daemon.web.views.panels import MAX_FEATURES, PageView, Panels
 from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.protocol import FaultKind, State
 from iobt_edge.settings import Settings
@@ -27,7 +27,7 @@ def panel(gateway):
 
     def built(name):
         build, *arguments = panels.for_view(PageView())[name]
-        return orjson.loads(orjson.dumps(build(*arguments)))
+        return orjson.loads(orjson.dumps(build(*arguments), option=orjson.OPT_SERIALIZE_NUMPY))
 
     return built
 
@@ -81,3 +81,18 @@ def test_an_unfamiliar_state_is_shown_while_it_lasts_and_no_sensor_needs_a_visit
     gateway.live(400)
     assert panel("unfamiliar") is None
     assert gateway.command("status")["site"]["state"] == "familiar"
+
+
+def test_the_score_to_expect_is_the_one_that_status_gives(gateway, panel):
+    gateway.live(100, labels=True)
+    expected = panel("teaching")["expected"]
+    assert expected == gateway.task()["expected"]
+    assert [each["class"] for each in expected["classes"]] == ["shut", "open"]
+    assert expected["score"] > 0.9
+
+
+def test_features_from_time_are_ranked_but_never_plotted_as_channels(gateway, panel):
+    gateway.live(300, labels=True, doors=["shut"] * 4 + ["open"] * 4)
+    assert len(gateway.engine.selection("default").relevance) > MAX_FEATURES
+    assert len(panel("ensemble")["relevance"]) == MAX_FEATURES
+    assert [plot["channel"] for _, plot in panel("plots")] == ["level"] * 4

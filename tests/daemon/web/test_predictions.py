@@ -1,7 +1,6 @@
 """What the page says of predictions and labels, from a real engine."""
 
 import numpy as np
-import pytest
 
 from iobt_edge.daemon.persistence.rebuilding import TaskRebuilt
 from iobt_edge.daemon.web.recent.predictions import CAPACITY, PredictionHistory
@@ -10,16 +9,16 @@ from iobt_edge.daemon.web.views.chart import COLUMNS, chart, hints
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
 from iobt_edge.journal import EXAMPLE, Examples
-from iobt_edge.protocol import Kind, Label
-from iobt_edge.settings import EngineSettings, TaskSettings
+from iobt_edge.protocol import Label
+from iobt_edge.settings import TaskSettings
 from tests.support.gateway import Gateway, strict_bus
 
 
 class RecordedTask:
     """An engine that learns, while the recorder gets the predictions that the test chooses."""
 
-    def __init__(self, kind=Kind.CLASSIFICATION):
-        self._engine = Engine(EngineSettings(kind=kind), background=True, journal=True)
+    def __init__(self):
+        self._engine = Engine(background=True, journal=True)
         self.bus = strict_bus(self._engine.take_entries)
         recorder = PageRecorder(self._engine, self.bus, ["default", "other"])
         self.history, self._time = recorder.predictions["default"], 0
@@ -45,43 +44,26 @@ class RecordedTask:
     def label(self, value, **when):
         self.bus.publish(*self._engine.label("default", Label(value, **when), self._time + 0.5))
 
-    def scores(self, numeric=False):
-        return tuple(self.history.accuracy(numeric).values())
+    def shown(self):
+        rows, labels = self.history.recent(CAPACITY)
+        return "".join(rows["answer"]), "".join(label or "-" for label in labels)
 
 
-def test_a_running_label_does_not_help_to_repeat_itself():
-    task = RecordedTask()
-    task.label("a", duration=100)
-    task.publish("a", "a")
-    task.label("b", duration=100)
-    task.publish("b", None)
-    assert task.scores() == (4, 3 / 4, 2 / 4)
-
-
-def test_a_prediction_made_after_its_label_was_learned_is_not_scored():
-    task = RecordedTask()
-    task.publish("a")
-    task.read()
-    task.label("b")  # on the open frame
-    task.publish("b")
-    assert task.scores() == (1, 0, 0)
-
-
-def test_a_past_range_is_scored_against_what_was_known_then_and_can_be_taken_back():
+def test_a_past_range_is_shown_beside_its_predictions_and_can_be_taken_back_or_renamed():
     task = RecordedTask()
     task.publish("a")
     task.label("a")
     task.publish("b", "b", "a")
     task.label("b", start=2, end=4)
-    assert task.scores() == (4, 3 / 4, 0)
+    assert task.shown() == ("abba", "abbb")
 
     task.rebuild(task.examples[:-1])
-    assert task.scores() == (3, 1, 0)
+    assert task.shown() == ("abba", "abb-")
     task.rebuild(task.examples)
     task.history.rename("b", "a")
-    assert task.scores() == (4, 1, 3 / 4)
+    assert task.shown() == ("aaaa", "aaaa")
     task.rebuild(task.examples[:0])
-    assert task.history.accuracy(numeric=False) is None
+    assert task.shown() == ("aaaa", "----")
 
 
 def test_the_page_shows_again_what_a_label_that_was_taken_back_overwrote(tmp_path):
@@ -106,14 +88,6 @@ def test_a_restore_keeps_the_labels_of_the_tasks_that_it_skipped(tmp_path):
     gateway.command("restore", name=name)
     assert histories["default"].recent(2)[1].tolist() == ["shut", None]
     assert histories["other"].recent(2)[1].tolist() == [None, "day"]
-
-
-def test_numbers_are_scored_by_their_mean_error():
-    task = RecordedTask(Kind.REGRESSION)
-    for answer, truth in (None, 10), (11, 12), (19, 16):
-        task.publish(answer)
-        task.label(truth)
-    assert task.scores(numeric=True) == (2, pytest.approx(2), pytest.approx(3))
 
 
 def test_hints_are_uncertain_intervals_that_have_no_label_and_can_still_get_one():

@@ -25,7 +25,11 @@ CLASS = (
 )
 NUMBER = "{{ value_json.prediction }}"
 PERCENT = "{{ (100 * value_json.confidence) | round | int }}"
-REASON = "{{ {'reason': value_json.get('reason')} | to_json }}"
+# The recorder writes a row whenever an attribute changes, so `vote` is not one.
+NUMBER_ATTRIBUTES = "{{ {'reason': value_json.get('reason')} | to_json }}"
+CLASS_ATTRIBUTES = (
+    "{{ {'reason': value_json.get('reason'), 'since': value_json.get('since')} | to_json }}"
+)
 # A forgotten sensor's topic is emptied just before its entity is removed.
 PROBLEM = (
     "{% if not value %}None"
@@ -87,9 +91,11 @@ class Entities:
         lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
         live = {"state_topic": source, "expire_after": lifetime}
         numeric = {"value_template": NUMBER, "state_class": "measurement"}
-        value = numeric if kind is Kind.REGRESSION else {"value_template": CLASS}
-        reason = {"json_attributes_topic": source, "json_attributes_template": REASON}
-        prediction = {"name": f"{task} prediction"} | reason | value
+        prediction = {"name": f"{task} prediction", "json_attributes_topic": source}
+        if kind is Kind.REGRESSION:
+            prediction |= numeric | {"json_attributes_template": NUMBER_ATTRIBUTES}
+        else:
+            prediction |= {"value_template": CLASS, "json_attributes_template": CLASS_ATTRIBUTES}
         confidence = {
             "name": f"{task} confidence",
             "value_template": PERCENT,

@@ -1,12 +1,13 @@
-// The chart of recent predictions, confidence and labels, and recent accuracy.
+// The chart of recent predictions, confidence and labels, and the score to expect.
 
 import { h } from "./dom.js";
 import { band, bar, choice, empty, heading, line, name, plot, runs, scale } from "./widgets.js";
-import { count, number, percent, span, timeOfDay } from "./format.js";
+import { number, percent, sentence, span, timeOfDay } from "./format.js";
 
 const ZOOMS = [240, 960, 3840]; // frames
 const MIN_FRAMES = 30; // across the chart, so that the first few do not fill it
 const MAX_LANES = 10;
+const MAX_RECALLS = 5; // classes whose expected recall is shown
 
 /** The times at the chart's left and right edges. */
 export function extent({ chart: { times }, site }) {
@@ -50,7 +51,7 @@ export function history(state) {
       !chart.classes && h("span", h("i.key.band"), "likely range"),
       state.hints.length > 0 && h("span", h("i.key.wanted"), "a label would help"),
     ),
-    accuracy(teaching),
+    expectedScore(teaching),
   ];
 }
 
@@ -115,28 +116,20 @@ function confidence({ chart, hints }, x, shade) {
   );
 }
 
-function accuracy({ accuracy, numeric }) {
-  if (!accuracy) return h("p.accuracy.muted", "Accuracy is unknown: no recent frame has a label.");
-  const { frames, score, repeat } = accuracy;
-  const whole = numeric ? Math.max(score, repeat) || 1 : 1;
-  const row = (title, value, kind) =>
-    h(
-      "div.meter",
-      h("span", title),
-      bar(value / whole, kind),
-      h("b", (numeric ? number : percent)(value)),
-    );
+/** The classes with the lowest recall come first, since they most need labels. */
+function expectedScore({ expected: { score, classes, reason }, numeric }) {
+  const known = classes.filter(({ recall }) => recall !== null);
+  const row = (title, share, figure, kind) =>
+    h("div.meter", h("span.who", title), bar(Math.max(share, 0), kind), h("b", figure));
+  const [measure, format] = numeric ? ["R²", (r2) => r2.toFixed(2)] : ["Balanced accuracy", percent];
   return h(
-    "div.accuracy",
-    h(
-      "p",
-      h("b", numeric ? "Recent mean error (less is better)" : "Recent accuracy"),
-      h(
-        "span.muted",
-        ` on ${count(frames, "labelled frame")}, each predicted before its label came`,
-      ),
-    ),
-    row("Predictions", score, "accent"),
-    row("Repeating the last label", repeat),
+    "div.expected-score",
+    h("p", h("b", "To expect once labels stop"), h("span.muted", " judged on labels held out")),
+    score !== null && row(measure, score, format(score), "accent"),
+    known
+      .toSorted((a, b) => a.recall - b.recall)
+      .slice(0, MAX_RECALLS)
+      .map((each) => row(name(each.class), each.recall, percent(each.recall))),
+    reason && h("p.muted", `${sentence(reason)}.`),
   );
 }

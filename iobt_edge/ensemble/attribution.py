@@ -1,0 +1,120 @@
+"""Which of the features in use account for an answer.
+
+For a class, it is the weight of evidence: each feature's term in the log-likelihood ratio of a
+Gaussian naive Bayes model of that class against a rival. That is a surrogate for the members. It
+is used because it changes only at refits, whereas members learn within a block of frames, and
+because it credits each of several redundant features.
+
+For a number, it is occlusion: how far the members' vote moves when a feature is set to its mean.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.events import Factor
+from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.memory.reservoir import Memory
+
+MAX_FACTORS = 3
+MAX_SAMPLE = 512  # frames of each class, which give a mean to a twentieth of a deviation
+# The least deviation, as a share of the gap between two classes' means. Without it, a feature that
+# is constant within each class would give infinite evidence.
+MIN_DEVIATION = 0.1
+
+
+class Attribution:
+    """Knows the mean and variance, by class, of each feature that an ensemble uses.
+
+    It reads memory only when it is made, so it can be used while a refit is out. Its methods take
+    that ensemble, or what is left of it; a frame's `values`; and the name of each column.
+    """
+
+    def __init__(self, memory: Memory, ensemble: Ensemble) -> None:
+        self._columns = columns = ensemble.columns
+        groups = memory.targets * memory.classification  # numbers count as one class
+        self._means, self._variances = np.full((2, ensemble.classes, len(columns)), np.nan)
+        for code in range(ensemble.classes):
+            slots = np.flatnonzero(groups == code)
+            sample = memory.values[np.ix_(slots[:: 1 + len(slots) // (MAX_SAMPLE + 1)], columns)]
+            self._means[code] = _column_means(sample.astype(float))
+            self._variances[code] = _column_means((sample - self._means[code]) ** 2)
+
+    def for_class(
+        self, ensemble: Ensemble, values: Readings, features: Sequence[str], code: int, rival: int
+    ) -> tuple[Factor, ...]:
+        """The features that speak most for a class over its rival."""
+        if max(code, rival) >= len(self._means):  # first taught since the refit
+            return ()
+        evidence = self._evidence(values, code, rival) * self._vote_shares(ensemble, values)
+        evidence = np.fmax(evidence, 0)
+        return tuple(
+            Factor(
+                features[self._columns[place]],
+                float(values[self._columns[place]]),
+                float(self._means[code, place]),
+                float(self._means[rival, place]),
+                float(evidence[place] / evidence.sum()),
+            )
+            for place in _largest(evidence)
+        )
+
+    def rival_of(self, code: int, values: Readings, votes: Reals) -> int | None:
+        """The other class with most of the `votes` or, of equals, the least evidence against it."""
+        taught = np.flatnonzero(~np.isnan(self._means).all(axis=1)).tolist()
+        if code not in taught:
+            return None
+        return min(
+            (rival for rival in taught if rival != code),
+            key=lambda rival: (-votes[rival], np.nansum(self._evidence(values, code, rival))),
+            default=None,
+        )
+
+    def for_number(
+        self, ensemble: Ensemble, values: Readings, features: Sequence[str]
+    ) -> tuple[Factor, ...]:
+        """The features that move the vote furthest, in either direction."""
+        columns, means = self._columns, self._means[0]
+        frames = np.tile(values, (len(columns) + 1, 1))  # the last stays as it was
+        frames[np.arange(len(columns)), columns] = means + 0 * values[columns]  # missing stays so
+        numbers = ensemble.predict(frames)
+        effects = np.nan_to_num(numbers[-1] - numbers[:-1])
+        return tuple(
+            Factor(
+                features[columns[place]],
+                float(values[columns[place]]),
+                float(means[place]),
+                None,
+                float(effects[place]),
+            )
+            for place in _largest(np.abs(effects))
+        )
+
+    def _evidence(self, values: Readings, code: int, rival: int) -> Reals:
+        """By feature, the log-likelihood ratio, with the variances of the two classes pooled."""
+        ours, theirs = self._means[code], self._means[rival]
+        gaps, variances = ours - theirs, (self._variances[code] + self._variances[rival]) / 2
+        variances = np.maximum(variances, (MIN_DEVIATION * gaps) ** 2)
+        leaning = gaps * (values[self._columns] - (ours + theirs) / 2)
+        return np.asarray(leaning / np.where(variances, variances, np.nan))
+
+    def _vote_shares(self, ensemble: Ensemble, values: Readings) -> Reals:
+        """By feature, the weight of the members that use it and could vote on this frame."""
+        shares, missing = np.zeros(len(values)), np.isnan(values)
+        for member, weight in zip(ensemble.members, ensemble.weights.tolist(), strict=True):
+            if not np.count_nonzero(missing[member.columns]):
+                shares[member.columns] += weight
+        return shares[self._columns]
+
+
+def _column_means(rows: Reals) -> Reals:
+    """Like `np.nanmean`, which warns of a column with no readings."""
+    counts = np.count_nonzero(~np.isnan(rows), axis=0)
+    return np.asarray(np.nansum(rows, axis=0) / np.where(counts, counts, np.nan))
+
+
+def _largest(sizes: Reals) -> Indices:
+    """The places of the few largest that are above zero."""
+    places = np.argsort(-sizes, kind="stable")[:MAX_FACTORS]
+    return places[sizes[places] > 0]

@@ -1,0 +1,78 @@
+"""Follows a task's predicted class, to say since when it has held and when it changes."""
+
+import math
+from collections.abc import Container, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from iobt_edge.kernels import Reals
+
+# The first answers after a silence have no earlier votes to steady them, and may come from only
+# the sensors that were first to report. So a change counts only from this frame on.
+SETTLING_FRAMES = 3
+
+
+class ClassRun(NamedTuple):
+    """A stretch of time in which one class is predicted. A silence does not end it."""
+
+    name: str
+    since: float
+
+
+class Transition(NamedTuple):
+    row: int  # of the frame in which it is reported
+    ended: ClassRun
+    begun: ClassRun
+
+
+class ChangeTracker:
+    """Finds each change once, however the frames are cut into blocks.
+
+    It goes by the names of classes, so it outlasts members, contexts and a rebuild from the
+    journal. The first class is no change, since what came before it is not known.
+    """
+
+    def __init__(self, period: float) -> None:
+        self._period = period
+        self._reported: ClassRun | None = None
+        self._latest: ClassRun | None = None  # differs from that only while settling
+        self._silent = True  # the last frame had no prediction
+        self._settling = 0  # frames with a prediction still to come, up to the first that counts
+
+    def start_again(self, classes: Container[str]) -> None:
+        """The task was rebuilt. A class that it no longer has ends without a change."""
+        self._silent = True
+        if not self._reported or self._reported.name not in classes:
+            self._reported = self._latest = None
+
+    def follow(
+        self, names: Sequence[str | None], times: Reals, hold: float | None
+    ) -> tuple[list[float | None], list[Transition]]:
+        """By frame, when its class began; and the changes. `hold` is the task's setting."""
+        since: list[float | None] = []
+        transitions = []
+        for name, frames in groupby(names):
+            start, count = len(since), len(list(frames))
+            if name is None:
+                self._silent = True
+                since += [None] * count
+                continue
+            # Settling is not prolonged, or frequent silences would hold a change back for ever.
+            if self._silent and not self._settling:
+                self._settling = SETTLING_FRAMES + math.ceil((hold or 0) / self._period)
+            run = self._latest = self._run_of(name, float(times[start]))
+            if self._settling <= count:
+                if self._reported and self._reported != run:
+                    row = start + max(self._settling - 1, 0)
+                    transitions.append(Transition(row, self._reported, run))
+                self._reported = run
+            self._silent, self._settling = False, max(self._settling - count, 0)
+            since += [run.since] * count
+        return since, transitions
+
+    def _run_of(self, name: str, time: float) -> ClassRun:
+        """The run that a frame of this class continues, or else begins."""
+        for run in self._reported, self._latest:
+            if run and run.name == name:
+                return run
+        return ClassRun(name, time)

@@ -1,0 +1,36 @@
+"""What a selection says of the score to expect."""
+
+import numpy as np
+import pytest
+
+from iobt_edge.kernels.schedule import PAUSE
+from tests.support.recordings import play, telling
+
+
+def expected_after(runs):
+    """Each letter is a run of 40 labels. The pause after them causes a refit."""
+    labels = np.repeat([*runs], 40)
+    levels, rng = np.unique(labels, return_inverse=True)[1], np.random.default_rng(0)
+    columns = {name: telling(rng, np.append(levels, [0] * PAUSE), 0.05) for name in "xy"}
+    return play(columns, [*labels.tolist(), *[None] * PAUSE]).selection.expected
+
+
+def test_with_three_runs_of_each_class_there_is_a_score_and_no_reason():
+    expected = expected_after("ababab")
+    assert (expected.runs, expected.reason) == ({"a": 3, "b": 3}, None)
+    assert expected.score == pytest.approx(1, abs=0.1)
+
+
+def test_a_class_with_too_few_runs_is_named_and_has_no_figure():
+    expected = expected_after("abcabab")
+    assert expected.reason == "too few runs to tell for c: a class needs 3 separate runs of labels"
+    assert [name for name, recall in expected.by_class.items() if recall is None] == ["c"]
+
+
+def test_of_many_such_classes_only_the_first_are_named():
+    assert "for a, b, c, d, e and 2 more:" in expected_after("abcdefg").reason
+
+
+def test_before_any_label_it_says_that_there_are_no_members():
+    expected = play({"x": np.arange(5.0)}, [None] * 5).selection.expected
+    assert (expected.score, expected.reason) == (None, "there are no members to judge")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
+from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Reals
 from iobt_edge.planning.comparison import measure
 from iobt_edge.planning.dataset import Dataset
@@ -15,6 +16,7 @@ from iobt_edge.planning.report.config import config
 from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
 from iobt_edge.planning.report.templating import environment
 from iobt_edge.planning.report.views import projected
+from iobt_edge.planning.significance import credible
 from iobt_edge.settings import EngineSettings
 
 DOTS = 1200  # the most in one plot
@@ -31,7 +33,7 @@ def page(
     study: Study,
     view: str,
 ) -> str:
-    off = [name for name in dict.fromkeys(data.sensors) if name not in study.kept]
+    off = [name for name in dict.fromkeys(data.sensors) if name not in (*study.kept, CLOCK)]
     guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
     useful = score.value - guessing > max(MIN_SKILL * (1 - guessing), score.spread)
     templates = environment(__package__)
@@ -51,7 +53,7 @@ def page(
         trade_off=plots.trade_off,
         # A score no better than guessing cannot show which sensors can go.
         config=config(settings, task, len(data.classes), off if useful else ()),
-        **_relevance(data, study.ranking[:COMPARED_SENSORS]),
+        **_relevance(data.only(credible(data, settings.seed)), study.ranking[:COMPARED_SENSORS]),
         **(_confusion if data.classes else _errors)(data, study.plan.answers),
         **_view(data, sorted(set().union(*study.subsets)), view),
     )

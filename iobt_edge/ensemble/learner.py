@@ -12,7 +12,7 @@ from iobt_edge.ensemble.changes import ChangeTracker, Transition
 from iobt_edge.ensemble.explain import Outcomes, VoteDetail, decode, predictions
 from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
 from iobt_edge.ensemble.refit import RefitResult
-from iobt_edge.ensemble.reporting import describe, expected_score
+from iobt_edge.ensemble.reporting import describe, expected_with_reason
 from iobt_edge.events import ClassChange, Costs, Event, Forgetting, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
@@ -98,7 +98,7 @@ class Learner(OnlineEnsemble):
 
     def selection(self) -> Selection:
         selection = describe(self.task, self, self._registry)
-        return replace(selection, expected=expected_score(self.ensemble, self._classes))
+        return replace(selection, expected=expected_with_reason(self.ensemble, self._classes))
 
     def reserving(self, other: Selection) -> Selection:
         """Another learner's selection, with the sensors that this one needs put in reserve."""
@@ -113,9 +113,13 @@ class Learner(OnlineEnsemble):
     def costs(self) -> Costs:
         """The out-of-fold score, with all members and without those that use each sensor."""
         ensemble, owners = self.ensemble, self.availability.owners
-        used = sorted({owners[column] for member in ensemble.members for column in member.subset})
+        used = set().union(
+            *(self.availability.sensors_of(member.columns) for member in ensemble.members)
+        )
         names = self._registry.sensors
-        without = {names[sensor]: ensemble.without(owners == sensor).score() for sensor in used}
+        without = {
+            names[sensor]: ensemble.without(owners == sensor).score() for sensor in sorted(used)
+        }
         return Costs(ensemble.score(), without)
 
     def _events(self, steps: Iterable[Voted | MembersChanged], active: bool = False) -> list[Event]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from iobt_edge.ensemble.expectation import ENOUGH_RUNS
 from iobt_edge.ensemble.online import OnlineEnsemble
 from iobt_edge.ensemble.validation import MIN_RUNS
 from iobt_edge.ensemble.voting import Ensemble
@@ -23,18 +24,18 @@ def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Se
     fitted, availability, owners = online.fitted, online.availability, online.availability.owners
     members, sensors, skilled = [], [], []
     for member, weight in zip(fitted.ensemble.members, fitted.ensemble.shares(), strict=True):
-        sensors.append(used := set(owners[member.columns].tolist()))
-        if member.beats_guessing:
+        sensors.append(used := availability.sensors_of(member.columns))
+        if member.beats_guessing and used:  # one on the clock alone makes up for no lost sensor
             skilled.append(used)
         features = tuple(registry.features[column] for column in member.subset)
         members.append(MemberSummary(features, names(used), weight))
 
     in_use = set().union(*sensors)
-    idle = set(owners[availability.trusted].tolist()) - in_use if skilled else set()
+    idle = availability.sensors_of(availability.trusted) - in_use if skilled else set()
     peers = (peer for sensor in in_use for peer in availability.closest_peers.get(sensor, ()))
     reserve = idle & {*fitted.spare, *peers}
     # A sensor that arrived after the labels has not been judged, and may be the best of all.
-    reserve |= idle - set(owners[fitted.judged[fitted.judged < len(owners)]].tolist())
+    reserve |= idle - availability.sensors_of(fitted.judged[fitted.judged < len(owners)])
     ranked = np.argsort(-fitted.relevance, kind="stable")[: np.count_nonzero(fitted.relevance > 0)]
     bits = (fitted.relevance[ranked] / math.log(2)).tolist()
     tolerated = tolerates(skilled)
@@ -45,12 +46,14 @@ def describe(task: str, online: OnlineEnsemble, registry: FeatureRegistry) -> Se
     return Selection(online.time, task, tuple(members), tolerated, shortfall, relevance, *unused)
 
 
-def expected_score(ensemble: Ensemble, classes: Sequence[str]) -> ExpectedScore:
+def expected_with_reason(ensemble: Ensemble, classes: Sequence[str]) -> ExpectedScore:
     """The score to expect once labels stop, with the reason for any figure that is missing."""
     expected = ensemble.expected(classes)
     few = [name for name, runs in expected.runs.items() if runs < MIN_RUNS]
     if not ensemble.members:
         reason = "there are no members to judge"
+    elif not classes and expected.score is None:
+        reason = f"too few runs to tell: a number needs {ENOUGH_RUNS} separate runs of labels"
     elif few:
         more = f" and {len(few) - MAX_NAMED} more" if len(few) > MAX_NAMED else ""
         reason = (

@@ -47,7 +47,7 @@ def explanation(explained: Explanation, clock_offset: float) -> dict[str, Any]:
     return payload(explained.prediction, clock_offset) | rival | {"why": why, "votes": votes}
 
 
-def expected_score(expected: ExpectedScore) -> dict[str, Any]:
+def expected_payload(expected: ExpectedScore) -> dict[str, Any]:
     classes = [
         {"class": name, "runs": expected.runs[name], "recall": recall and _score(recall)}
         for name, recall in expected.by_class.items()
@@ -151,7 +151,7 @@ def _selection(event: Selection, time: float) -> dict[str, Any]:
         "unneeded": list(event.unneeded),
         "traffic_saved": round(event.traffic_saved, 1),
         "context": event.context,
-        "expected": expected_score(event.expected),
+        "expected": expected_payload(event.expected),
     }
 
 

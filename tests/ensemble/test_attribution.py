@@ -5,8 +5,6 @@ import pytest
 
 from iobt_edge.ensemble.attribution import MAX_FACTORS
 from iobt_edge.events import ClassChange
-from iobt_edge.features import derived
-from iobt_edge.features.waveform.transform import WaveformTransform
 from tests.support.recordings import engine_with, play, taught_until, telling
 
 CLASSES = np.array(["idle", "heat", "spin"])
@@ -15,7 +13,7 @@ CLASSES = np.array(["idle", "heat", "spin"])
 @pytest.fixture(autouse=True)
 def no_features_from_time(monkeypatch):
     """They repeat much of a reading, so which of them is named would depend on the selection."""
-    monkeypatch.setattr(derived, "TRANSFORMS", [WaveformTransform])
+    monkeypatch.setattr("iobt_edge.features.temporal.transform.offers_for", lambda *_, **__: [])
 
 
 @pytest.fixture

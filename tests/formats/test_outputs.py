@@ -13,7 +13,7 @@ from iobt_edge.events import (
     SiteChange,
     Vote,
 )
-from iobt_edge.formats.outputs import expected_score, explanation, payload
+from iobt_edge.formats.outputs import expected_payload, explanation, payload
 from iobt_edge.protocol import FaultKind, State
 
 OPEN = Prediction(2.5, 7, "door", "open", 0.912345, None, 10, ("s1",), None, (), "shut", 1.5)
@@ -75,7 +75,7 @@ def test_the_expected_score_has_a_row_for_each_class():
     expected = ExpectedScore(
         1 / 3, {"a": 0.0, "b": 2 / 3, "c": None}, {"a": 3, "b": 4, "c": 1}, "few"
     )
-    assert expected_score(expected) == {
+    assert expected_payload(expected) == {
         "score": 0.3333,
         "classes": [
             {"class": "a", "runs": 3, "recall": 0},

@@ -12,7 +12,7 @@ from iobt_edge.daemon.commands.reload import LIMITS
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.daemon.commands.statuses import current_change
 from iobt_edge.events import SensorChange
-from iobt_edge.formats.outputs import expected_score, explanation, payload
+from iobt_edge.formats.outputs import expected_payload, explanation, payload
 from iobt_edge.protocol import Decision, Refusal, sensor_name
 from iobt_edge.store.store import Store
 from iobt_edge.task import Task
@@ -120,6 +120,6 @@ def _task_status(task: Task) -> Json:
         "frames": int(task.class_sizes().sum()),
         "members": len(selection.members),
         "tolerates": selection.tolerates,
-        "expected": expected_score(selection.expected),
+        "expected": expected_payload(selection.expected),
         "limits": task.settings.model_dump(include=LIMITS),
     }

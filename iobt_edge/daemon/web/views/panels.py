@@ -16,7 +16,7 @@ from iobt_edge.daemon.web.views.chart import UNSURE, chart, hints
 from iobt_edge.daemon.web.views.sensors import Json, SensorList
 from iobt_edge.engine import Engine
 from iobt_edge.events import Costs, Selection
-from iobt_edge.formats.outputs import expected_score, payload
+from iobt_edge.formats.outputs import expected_payload, payload
 from iobt_edge.protocol import MAX_NAME_LENGTH, Kind
 from iobt_edge.settings import Settings
 
@@ -107,7 +107,7 @@ class Panels:
             "paused": task.paused,
             "source": task.settings.label_from,
             "running": running and {"value": running[0], "until": running[1]},
-            "expected": expected_score(self._recorder.selections[name].expected),
+            "expected": expected_payload(self._recorder.selections[name].expected),
         }
 
     def _chart(self, name: str, frames: int) -> Json:

@@ -4,6 +4,7 @@ import time
 
 import msgpack
 
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.formats.payloads import MAX_READINGS_BYTES
 from tests.support.daemon import ROOT
 from tests.support.site import LABEL, PREDICTION, Site
@@ -58,7 +59,7 @@ def test_labels_for_coming_and_past_frames_both_teach(online, probe):
     probe.publish(LABEL, {"value": "shut", "start": times[0], "end": times[-1], "id": 1})
 
     site.show_until(lambda prediction: prediction["prediction"] == "shut")
-    assert site.accuracy() >= 0.85
+    assert site.accuracy(of="vote") >= 0.85
     assert not probe.heard[REFUSAL]
 
 
@@ -70,8 +71,9 @@ def test_topic_levels_name_channels_and_odd_sensor_names_are_encoded(online, pro
         probe.publish(LABEL, turn % 2)
         probe.skip(PREDICTION)
         probe.wait(PREDICTION)
-    selection = probe.wait(f"{ROOT}/selection/default", lambda s: len(s["relevance"]) == 2)
-    assert set(selection["relevance"]) == {"pump%2E1.rear.speed", "pump%2E1.rear.accel.x"}
+    channels = {"pump%2E1.rear.speed", "pump%2E1.rear.accel.x"}
+    selection = probe.wait(f"{ROOT}/selection/default", lambda s: channels <= s["relevance"].keys())
+    assert {f for f in selection["relevance"] if not is_from_time(f, channels)} == channels
     assert probe.wait(f"{ROOT}/sensor/pump%2E1")["sensor"] == "pump%2E1"
 
 

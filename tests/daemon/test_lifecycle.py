@@ -134,7 +134,7 @@ def test_of_the_labels_sent_in_an_outage_only_those_with_a_time_are_taken(launch
         assert [(r["cause"], r["id"]) for r in refusals] == [("waited", str(n)) for n in untimed]
         probe.wait(STATUS, lambda status: status == ONLINE)
         site.show_until(lambda prediction: prediction["members"])
-        assert site.accuracy() >= 0.85
+        assert site.accuracy(of="vote") >= 0.85
 
 
 @needs_mosquitto

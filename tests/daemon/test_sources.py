@@ -5,6 +5,7 @@ import json
 import random
 import time
 
+from iobt_edge.features.temporal.names import parent_among
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from tests.support.daemon import ROOT
 
@@ -80,7 +81,8 @@ def test_a_virtual_sensor_on_three_presets_takes_over_from_its_reference(online,
     assert room.error(rounds=20) < 0.8  # the best constant would be off by 2
     selection = json.loads(probe.heard[f"{ROOT}/selection/core"][-1])
     features = {feature for member in selection["members"] for feature in member["features"]}
-    assert features == {"store/wall.temperature", "compressor.ENERGY.Power"}
+    channels = {"store/wall.temperature", "compressor.ENERGY.Power"}
+    assert {parent_among(feature, channels) or feature for feature in features} == channels
 
     # An on-change device may be silent for a day, so only the will can have done this.
     probe.publish("zigbee2mqtt/bridge/state", {"state": "offline"}, retain=True)

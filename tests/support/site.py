@@ -47,8 +47,9 @@ class Site:
             assert time.monotonic() < deadline, f"gave up at {prediction}"
         return prediction
 
-    def accuracy(self, rounds=40):
-        return sum(self.show(door)["prediction"] == door for door in self.doors(rounds)) / rounds
+    def accuracy(self, rounds=40, of="prediction"):
+        """The door changes at random. After labels in long runs, only the `vote` follows that."""
+        return sum(self.show(door)[of] == door for door in self.doors(rounds)) / rounds
 
     def latest(self, topic):
         return json.loads(self.probe.heard[f"{ROOT}/{topic}"][-1])

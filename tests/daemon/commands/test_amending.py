@@ -1,11 +1,13 @@
 """Commands that change what was taught."""
 
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from iobt_edge.cli.ctl.render import readable
+from iobt_edge.features.temporal.names import parent_among
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
 from tests.support.gateway import Gateway
@@ -198,11 +200,9 @@ def test_a_restore_masks_a_fault_that_has_ended_though_its_sensor_has_another(ga
 def test_a_sensor_that_only_the_journal_knows_can_be_forgotten(gateway):
     gateway = gateway.restarted(max_sensors=3)
     gateway.command("forget-sensor", sensor="d")
-    assert {name for _, row in gateway.stored() for name in row} == {
-        "best.level",
-        "b.level",
-        "c.level",
-    }
+    stored = {name for _, row in gateway.stored() for name in row}
+    channels = {"best.level", "b.level", "c.level"}
+    assert {parent_among(name, channels) or name for name in stored} == channels
     with pytest.raises(Refusal, match="no sensor 'd'"):
         gateway.command("forget-sensor", sensor="d")
 
@@ -262,7 +262,10 @@ def test_a_forgotten_sensor_comes_back_as_new_with_none_of_its_readings(gateway)
     engine = gateway.restarted().engine
     memory, features = engine.task("default")._learners[0].memory, engine._site.registry.features
     held = np.count_nonzero(~np.isnan(memory.values[memory.slots()]), axis=0)
-    assert dict(zip(features, held, strict=False)) == {
+    most_held = Counter()  # by channel, of it and of the features from its past
+    for feature, count in zip(features, held, strict=False):
+        most_held |= {parent_among(feature, features) or feature: count}
+    assert most_held == {
         **dict.fromkeys(["b.level", "c.level", "d.level"], 303),
         **dict.fromkeys(["best.level", "newcomer.x"], 3),
     }

@@ -6,6 +6,7 @@ import pytest
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorExpiry
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import EngineSettings
 from iobt_edge.sources import Source
@@ -48,7 +49,7 @@ class TrackedSite:
         return {change.sensor for change, _ in self.engine.sensors() if change.state == "absent"}
 
     def held(self):
-        """The values in the next frame, by feature, as a label would teach them."""
+        """The values in the next frame, by channel, as a label would teach them."""
         self.run(1)
         self.engine.take_entries()
         try:
@@ -59,7 +60,11 @@ class TrackedSite:
             return {}
         (entry,) = self.engine.take_entries()
         values = zip(entry.features, entry.values[0].tolist(), strict=True)
-        return {feature: value for feature, value in values if not math.isnan(value)}
+        return {
+            feature: value
+            for feature, value in values
+            if not math.isnan(value) and not is_from_time(feature, entry.features)
+        }
 
     def _start(self, saved):
         self.engine = Engine(self._settings, journal=True)

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from iobt_edge.cli.main import main
+from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.protocol import Label
 from tests.support.gateway import Gateway
 
@@ -14,6 +15,14 @@ THREE = ("shut", "open", "ajar")
 
 def run(*arguments):
     return main([str(argument) for argument in arguments])
+
+
+def stored_readings(gateway):
+    """An export has no features from time: they are derived again from its readings."""
+    return [
+        (label, {name: value for name, value in row.items() if not is_from_time(name, row)})
+        for label, row in gateway.stored()
+    ]
 
 
 @pytest.fixture
@@ -49,7 +58,7 @@ def test_an_export_teaches_another_gateway_the_same(gateway, tmp_path, name):
     assert run("replay", tmp_path / name, "--state-dir", tmp_path / "new") == 0
     taught = Gateway(tmp_path / "new")
     assert taught.accuracy({"shut": "=1+1", "open": "NA", "ajar": "-5"}, THREE) == 1
-    assert taught.stored() == gateway.stored()
+    assert stored_readings(taught) == stored_readings(gateway)
 
 
 def test_no_name_in_an_export_is_a_formula(gateway, tmp_path):

@@ -77,6 +77,7 @@ class Task:
                 registry,
                 derived,
                 site_settings.seed,
+                site_settings.period,
                 background,
             )
             for _ in self._contexts

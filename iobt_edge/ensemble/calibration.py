@@ -13,7 +13,6 @@ COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
 SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
-RUN_ERRORS = 4  # independent errors that a run of one value is worth, at most
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
 
@@ -44,12 +43,12 @@ class NumberConfidence:
         """`runs` counts the stretches of one value."""
         self._variance = float(targets.var(dtype=np.float64))
         self._quartiles = np.quantile(targets, [0.25, 0.75]).tolist()
-        self._experience = (n := min(len(errors), RUN_ERRORS * runs)) / (n + MIN_ERRORS)
+        self._experience = len(errors) / (len(errors) + MIN_ERRORS)
         if len(errors) < MIN_ERRORS or runs < MIN_RUNS:  # so go by the size of the labels
             self._base, self._factor = float(np.ptp(targets) + np.abs(targets).max()) or 1.0, 1.0
         else:
             self._base = float(np.median(spreads) + np.median(errors)) or 1e-30
-            level = min(COVERAGE * (1 + 1 / min(n, runs)), 1)
+            level = min(COVERAGE * (1 + 1 / min(len(errors), runs)), 1)
             self._factor = float(np.quantile(errors / (spreads + self._base), level))
         self.usual_margin = self._factor * self._base * 1.5
 

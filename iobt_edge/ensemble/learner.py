@@ -50,11 +50,12 @@ class Learner(OnlineEnsemble):
         registry: FeatureRegistry,
         derived: DerivedFeatures,
         seed: int,
+        period: float,
         background: bool,
     ) -> None:
         """A task's learners share its `answers`, `changes` and growing list of `classes`."""
         rng, masks = np.random.default_rng(seed), SensorMasks(registry.columns_of)
-        super().__init__(settings, classification, rng, background, masks)
+        super().__init__(settings, classification, rng, background, masks, period)
         self.task, self._classes, self._registry, self._derived = task, classes, registry, derived
         self._answers, self._changes = answers, changes
         self._attribution = Attribution(self.memory, self.ensemble)

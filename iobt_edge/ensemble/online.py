@@ -1,5 +1,6 @@
 """The learning loop, on arrays alone. The engine and the estimators both run it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -51,11 +52,12 @@ class OnlineEnsemble:
         rng: np.random.Generator,
         background: bool = False,
         masks: SensorMasks | None = None,
+        period: float = math.inf,
     ) -> None:
         self.settings, self._rng, self._background = settings, rng, background
         self.availability = Availability.empty()
         self.time = 0.0  # of the frame that the loop has reached
-        self._begin(Memory(settings.memory, classification, rng, masks))
+        self._begin(Memory(settings.memory, classification, rng, masks, period))
 
     def _begin(self, memory: Memory) -> None:
         self.memory, self._refitter = memory, Refitter(memory, self._rng)

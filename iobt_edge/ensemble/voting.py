@@ -248,9 +248,8 @@ class Ensemble:
         familiarities = self._novelty.of(values, outcomes * self._classification)
         # When members have been lost, the rest agree more than the calibration assumes.
         belief = familiarities * (0.5 + 0.5 * self.weights.sum() / self._full_weight)
-        belief *= trust
+        belief *= trust * self._experience.factor
         if isinstance(self._confidence, ClassConfidence):
-            belief *= self._experience.factor
             return self._confidence.of(agreements) * belief, zeros, familiarities, belief
         margins = self._confidence.margins(outcomes, agreements) / np.sqrt(belief.clip(min=0.01))
         return self._confidence.of(margins) * belief, margins, familiarities, belief

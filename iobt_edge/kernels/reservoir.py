@@ -20,7 +20,6 @@ SLOT = np.dtype(
 FREE = -1
 REPEAT = -1  # in place of a slot: memory already holds these readings
 NEW = -2  # in place of a slot: memory does not hold this frame
-MIN_CHANCE = 1 / 8  # that a frame is kept, so that memory still turns over after a year of labels
 
 
 @inner_kernel
@@ -34,7 +33,13 @@ def _earlier(index: NDArray[Any], reading_version: int) -> int:
 
 @inner_kernel
 def _make_room(
-    index: NDArray[Any], leaving: int, horizon: int, sizes: Indices, offered: Indices, rng: RngState
+    index: NDArray[Any],
+    leaving: int,
+    horizon: int,
+    sizes: Indices,
+    offered: Indices,
+    min_chance: float,
+    rng: RngState,
 ) -> int:
     """The slot to reuse: `leaving`, whose frame just left the queue, or one of a largest class."""
     group = 0
@@ -42,7 +47,7 @@ def _make_room(
         group = other if size > sizes[group] else group
     if leaving != FREE and sizes[index[leaving]["group"]] == sizes[group]:
         group = index[leaving]["group"]
-        if uniform(rng) >= max(sizes[group] / offered[group], MIN_CHANCE):
+        if uniform(rng) >= max(sizes[group] / offered[group], min_chance):
             return leaving
     while True:
         slot = below(rng, len(index))
@@ -57,6 +62,7 @@ def admit(
     queue: Indices,
     sizes: Indices,
     offered: Indices,
+    min_chance: float,
     rng: RngState,
     new_frames: Indices,
     new_reading_versions: Indices,
@@ -69,7 +75,8 @@ def admit(
 
     Every frame is admitted, and cannot be evicted while it is in the `queue` of recent frames.
     On leaving the queue it is kept if its class is not a largest one. Otherwise it is kept with
-    the probability that leaves the class a uniform sample of the frames `offered` to it. Readings
+    the probability that leaves the class a uniform sample of the frames `offered` to it, or with
+    `min_chance` if that is more, so that memory still turns over after a year of labels. Readings
     that memory already holds get the new label only if `corrects`. `queue` and `sizes` are scratch.
     """
     arrival, newest, free = 0, index[0]["reading_version"], 0
@@ -103,7 +110,7 @@ def admit(
             free += 1
         slot = free
         if slot == len(index):
-            slot = _make_room(index, leaving, arrival - recent, sizes, offered, rng)
+            slot = _make_room(index, leaving, arrival - recent, sizes, offered, min_chance, rng)
             sizes[index[slot]["group"]] -= 1
         entry = index[slot]
         entry["arrival"], entry["frame"], entry["reading_version"] = arrival, frame, reading_version

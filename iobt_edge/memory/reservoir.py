@@ -1,5 +1,6 @@
 """A bounded sample of a task's examples: a reservoir sample, stratified by class."""
 
+import math
 from collections.abc import Iterable
 from typing import Self
 
@@ -18,6 +19,9 @@ from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.numeric import blank, ensure_width
 
 RECENT_SHARE = 8  # one slot in this many holds the latest frames, whatever their class
+# Under steady labelling, memory turns over in about this many seconds, or in eight times its size
+# if that is longer. Any faster, and a site that ticks each second would remember only today.
+TURNOVER, MAX_TURNOVER_CHANCE = 90 * 86_400, 1 / 8
 
 
 class Memory:
@@ -29,7 +33,10 @@ class Memory:
         classification: bool,
         rng: np.random.Generator,
         masks: SensorMasks | None = None,
+        period: float = math.inf,
     ) -> None:
+        """`period` is the seconds between frames, if they have times."""
+        self._period, self._min_chance = period, min(size * period / TURNOVER, MAX_TURNOVER_CHANCE)
         self.classification = classification
         self.values: Readings = np.empty((size, 0), np.float32)
         self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
@@ -50,7 +57,7 @@ class Memory:
     def emptied(self, rng: np.random.Generator) -> Self:
         """A new memory, which still knows whose readings may not teach."""
         masks = self._masks and self._masks.emptied()
-        return type(self)(len(self.targets), self.classification, rng, masks)
+        return type(self)(len(self.targets), self.classification, rng, masks, self._period)
 
     def admit(
         self, examples: ExampleBatch, from_journal: bool = False
@@ -65,6 +72,7 @@ class Memory:
             np.empty(len(self.targets) // RECENT_SHARE, np.int64),
             np.empty_like(self._offered),
             self._offered,
+            self._min_chance,
             self._rng,
             frames.seqs,
             frames.reading_versions,

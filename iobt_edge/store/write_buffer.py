@@ -20,7 +20,8 @@ LONG_RUNNING = 60.0  # seconds after which a running label's frames are written 
 RUNNING_BATCH = 120.0  # seconds between those
 # Features from time make a frame many times as large, so a long label's frames are then thinned.
 RUNNING_BURST = 4 << 20  # bytes of them that are kept before that begins
-RUNNING_RATE = 200.0  # bytes a second that are kept afterwards, or as many as the readings take
+RUNNING_RATE = 100.0  # bytes a second that are kept afterwards
+READINGS_SHARE = 1 / 2  # or this much of the readings' size: a wide row may waste half of its page
 # Shares of the daily budget. The remaining quarter covers the write that overdraws it.
 BURST, STEADY = 1 / 4, 1 / 2
 SAMPLED = STEADY / 4  # for sampled examples: each byte is written twice, and thinning doubles that
@@ -121,7 +122,7 @@ class _Thinner:
             self._features, names = frame.features, set(frame.features)
             self._from_time = sum(is_from_time(name, names) for name in frame.features)
         size, time = _size(frame), float(frame.examples["time"][-1])
-        readings = frame.values[:, self._from_time :].nbytes
+        readings = READINGS_SHARE * frame.values[:, self._from_time :].nbytes
         earned = max(RUNNING_RATE * (time - self._time), readings if self._from_time else size)
         self._left, self._time = min(self._left + earned, RUNNING_BURST), time
         if kept := self._left >= size:

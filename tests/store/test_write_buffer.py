@@ -20,11 +20,11 @@ def kept_frames(features, period):
     return np.array([batch.examples["seq"][0] for batch in buffer.examples()])
 
 
-def test_a_long_label_is_kept_whole_at_first_and_then_evenly_at_the_cost_of_its_readings():
+def test_a_long_label_is_kept_whole_at_first_and_then_thinned_evenly():
     kept, row_bytes = kept_frames(CHANNELS + FROM_TIME, 1), 4 * 550 + 100
     whole = RUNNING_BURST // row_bytes
     assert kept[whole] == whole
-    assert set(np.diff(kept[kept > FRAMES / 2])) == {11, 12}
+    assert set(np.diff(kept[kept > FRAMES / 2])) == {23}
 
 
 @pytest.mark.parametrize(("features", "period"), [(CHANNELS * 11, 1), (CHANNELS + FROM_TIME, 60)])

@@ -10,6 +10,7 @@ import orjson
 
 from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.events import ExpectedScore
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import Refusal
 from iobt_edge.replay.metrics import BalancedAccuracy
@@ -77,6 +78,15 @@ def _create(path: Path) -> BinaryIO:
         raise Refusal("bad_usage", f"cannot write {path}: {error.strerror}") from None
 
 
+def _expected_lines(expected: ExpectedScore) -> Iterator[str]:
+    score = "unknown" if expected.score is None else f"{expected.score:.3f}"
+    yield f"To expect once labels stop: {score}" + (
+        f" ({expected.reason})" if expected.reason else ""
+    )
+    if recalls := [f"{name} {r:.2f}" for name, r in expected.by_class.items() if r is not None]:
+        yield f"  Recall: {recordings.name_list(recalls, MAX_NAMES_SHOWN)}"
+
+
 def _closing_summary(replay: "Replay") -> Iterator[str]:
     selection = replay.engine.selection(replay.task)
     yield f"Rows: {replay.rows:,}, of which {replay.labelled:,} labelled"
@@ -90,6 +100,7 @@ def _closing_summary(replay: "Replay") -> Iterator[str]:
     else:
         yield f"Score ({replay.score.name}): {score:.3f}"
         yield f"Repeating the last label: {repeat_score:.3f}"
+    yield from _expected_lines(selection.expected)
     yield f"Members: {len(selection.members)}"
     for member in selection.members:
         yield f"  {member.weight:4.0%}  {', '.join(member.features)}"

@@ -20,6 +20,10 @@ class Answers:
 
     def start_again(self) -> None:
         self._steady = SteadyClass()
+        self.forget_errors()
+
+    def forget_errors(self) -> None:
+        """The members have been taught afresh, so what they got wrong before says nothing."""
         self._correction = Correction(0 if self._classification else self._reach)
 
     def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:

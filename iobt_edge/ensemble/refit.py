@@ -71,15 +71,15 @@ class Refitter:
         unchanged = np.array_equal(offer.trusted, self._trusted)
         incumbents = [member.subset for member in members if unchanged]
         self._trusted = offer.trusted
+        if settings.budget_sensors:  # which the clock would use up
+            offer = offer.only(offer.owners != offer.built_in)
         for allowed in (offer.trusted, offer.usable):  # sensors on probation are the fallback
             candidates = shortlister.candidates(allowed, offer.owners, old.columns, offer.from_time)
             affordable = within_budget(candidates, offer.traffic, old.columns, settings)
-            if affordable.weights.any():
+            if affordable.weights[affordable.sensors != offer.built_in].any():
                 break
-        recipes, subsets = (
-            self._recipes(affordable, offer, settings),
-            DiverseSubsets(affordable, settings),
-        )
+        subsets = DiverseSubsets(affordable, settings, offer.built_in)
+        recipes = self._recipes(affordable, offer, subsets.settings)
         members = self._make_members(recipes, subsets, incumbents, members, settings.members)
 
         used = offer.owners[[column for member in members for column in member.subset]]
@@ -140,15 +140,18 @@ class Refitter:
         turns = max(TRIED_SHARE * count, len(recipes)) if memory.classification else count
         for position in range(count):
             turn = position % len(recipes) if position < turns else _best(by_recipe)
-            kind, pool = recipes[turn]
-            if not (subset := subsets.next(pool, *incumbents[position : position + 1])):
+            in_order = recipes[turn:] + recipes[:turn]
+            pools = [recipe.pool for recipe in in_order]
+            place, subset = subsets.next(pools, *incumbents[position : position + 1])
+            if not subset:
                 continue
+            kind = in_order[place].kind
             if same := [m for m in reusable if m.subset == subset and type(m.model) is kind]:
                 member = reusable.pop(reusable.index(same[0]))
             elif not (member := ScoredMember(kind, subset, memory, slots, self._rng)).frames:
                 continue
             made.append(member)
-            by_recipe[turn] += [member] * (position < turns)
+            by_recipe[turn] += [member] * (position < turns and not place)
         return made
 
 

@@ -22,6 +22,7 @@ from iobt_edge.selection.subsets import tolerates
 # Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
+BL = 0.25
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
 
 
@@ -68,6 +69,16 @@ class Ensemble:
         for member, unseen in zip(members, self._unseen, strict=True):
             unseen[: len(member.class_sizes)] &= member.class_sizes[: len(sizes)] == 0
         self._taught_range = np.fmin.reduce(memory.targets), np.fmax.reduce(memory.targets)
+        if BL and members and self._classification:
+            t = memory.targets
+            ok = ~np.isnan(t)
+            R = np.array(
+                [
+                    np.bincount(t[ok].astype(int), m.held_out[ok] == t[ok], len(sizes))
+                    for m in members
+                ]
+            ) / sizes.clip(min=1)
+            self._unseen |= (BL * R.max(axis=0) > R) & (R.max(axis=0) > 0.5) & (sizes >= 8)
         self._full_weight = self.weights.sum()
         self._widen(max(classes, len(sizes), 1))
         if members:

@@ -27,6 +27,7 @@ VOTED, SLOWLY_VOTED, LEADING, HELD = range(4)  # the runs that are going on
 FADE = 1 - 1 / 16  # of each sum, per run
 MAX_DELAY = 1 / 10  # of a class's usual length: a run that is shorter still is a blip
 BLIPS_COVERED = 8  # times their mean length, that the average spans
+MAX_SILENCE = 64  # frames with no vote, through which the class is kept
 SLOW = 16  # frames
 SLOW_DISCOUNT = 1 / 8  # of the lengths of its runs, since it misses the short ones
 # Neighbouring votes err together, so the mean of n is worth only n to this power of single ones.
@@ -95,7 +96,8 @@ def hold(
     for frame, vote in enumerate(votes):
         if np.isnan(vote[0]):
             answers[frame], shares[frame] = NO_CLASS, 0.0
-            voted["code"] = held["code"] = NO_CLASS
+            _extend(voted, NO_CLASS)
+            held["code"] = held["code"] if voted["length"] <= MAX_SILENCE else NO_CLASS
             continue
         winner = best = 0
         for code in range(len(vote)):

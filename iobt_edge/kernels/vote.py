@@ -105,5 +105,5 @@ def familiarity(
         for place, column in enumerate(columns):
             value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
             beyond = max(lowest - value, value - ranges[1, group, place])
-            total += 1 / (1 + (beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 1.0
-        out[frame] = total / len(columns)
+            total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
+        out[frame] = np.exp(-total / len(columns))

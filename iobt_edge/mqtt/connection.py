@@ -91,6 +91,12 @@ class Connection:
         await self._until(lambda: self.queued < WINDOW)
         self.publish_nowait(topic, payload, qos=qos, retain=retain)
 
+    async def publish_acknowledged(self, topic: str, payload: bytes) -> None:
+        """Publish at QoS 1, and wait until the broker has acknowledged this very message."""
+        await self.publish(topic, payload, qos=1)
+        mid = next(reversed(self._unacknowledged))
+        await self._until(lambda: mid not in self._unacknowledged)
+
     def publish_nowait(
         self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False
     ) -> bool:

@@ -138,7 +138,9 @@ class MemoryTables(ContingencyTables):
         changed = memory.changed_since(self._revision)
         self.update(changed, memory.values, self.classes_of(changed))
         self._revision = memory.revision
-        return bool((self.presence().sum(axis=0) <= 2 * self._readings).all())
+        readings = self.presence().sum(axis=0)
+        np.minimum(self._readings, readings, out=self._readings)  # a column may have been reused
+        return bool((readings <= 2 * self._readings).all())
 
     def classes_of(self, slots: Indices) -> Indices:
         """Each frame's class, or the bin of its number."""

@@ -47,7 +47,7 @@ class Shortlister:
         needed = np.minimum(presence.max(axis=1, keepdims=True), ENOUGH_FRAMES)
         coverage = np.minimum(presence / needed.clip(1), 1).sum(axis=0) / max((needed > 0).sum(), 1)
         self.judged = np.flatnonzero((2 * presence >= needed).all(axis=0))
-        relevance = self.relevance = tables.relevance()
+        relevance = tables.relevance()
         excess = np.maximum(relevance - tables.chance_mean, MIN_EXCESS)
         from_time = pad_columns(from_time, width, False)[:width]
         threshold = tables.chance_mean + SIGNIFICANCE * tables.chance_deviation
@@ -60,6 +60,7 @@ class Shortlister:
                 tables.classes_of(slots),
             )
             self.believable &= ~from_time | enough_evidence(*labelled, excess)
+        self.relevance = relevance * (self.believable | ~from_time)
         weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
         # Features from time get half of the shortlist, and whatever the readings leave over.
         raw, timed, size = (

@@ -86,36 +86,51 @@ class DiverseSubsets:
     but for a penalty on features that are in use and a limit on the members of one sensor.
     """
 
-    def __init__(self, candidates: Candidates, settings: TaskSettings) -> None:
+    def __init__(self, candidates: Candidates, settings: TaskSettings, built_in: int = -1) -> None:
+        """The `built_in` sensor cannot be lost, so it counts for nothing here."""
         order = np.lexsort((-candidates.relevance * candidates.weights, ~candidates.useful))
-        order = order[candidates.weights[order] > 0]
+        order = order[(candidates.weights[order] > 0) & (candidates.sensors[order] != built_in)]
         self._ranked = list(dict.fromkeys(candidates.sensors[order].tolist()))
         self._disjoint = min(max(settings.tolerates + 1, 2), len(self._ranked), settings.members)
         self._free = settings.members - self._disjoint
-        self._plenty = len(set(candidates.sensors[order[candidates.useful[order]]])) >= PLENTY
+        useful = len(set(candidates.sensors[order[candidates.useful[order]]]))
+        self._plenty = useful >= PLENTY
         self._max_uses = max(int(MAX_SHARE * settings.members) - 1, 1)  # by the free members
+        self.settings = settings  # by which pools must choose, so that the sensors go round
+        if self._plenty and self._free:
+            most = min(max(useful * self._max_uses // self._free, 1), settings.sensors_per_member)
+            self.settings = settings.model_copy(update={"sensors_per_member": most})
         self._subsets: list[Subset] = []
         self._column_uses, self._sensor_uses = Counter[int](), Counter[int]()
 
-    def next(self, pool: Pool, incumbent: Subset = ()) -> Subset:
-        """It stays as the `incumbent` unless another is clearly better. It may be empty."""
+    def next(self, pools: Sequence[Pool], incumbent: Subset = ()) -> tuple[int, Subset]:
+        """The first of the pools that has a subset for the next member, and that subset.
+
+        It stays as the `incumbent` unless another is clearly better. It is empty if none has one.
+        """
+        place, subset = 0, Subset()
+        for place, pool in enumerate(pools):  # noqa: B007 (it is returned)
+            if len(chosen := self._choose(pool, incumbent)):
+                subset = tuple(sorted(pool.columns[chosen].tolist()))
+                self._column_uses.update(subset)
+                self._sensor_uses.update(set(pool.sensors[chosen].tolist()))
+                break
+        self._subsets.append(subset)
+        return place, subset
+
+    def _choose(self, pool: Pool, incumbent: Subset) -> Indices:
         weights = pool.weights * self._allowed(pool.sensors)
         if (weights * pool.useful).any():  # or else the others, so that the ensemble is not empty
             weights *= pool.useful
         uses = np.array([self._column_uses[column] for column in pool.columns.tolist()])
         weights *= REUSE_PENALTY**uses * INCUMBENT_BONUS ** np.isin(pool.columns, incumbent)
-        while True:
-            chosen = pool.choose(weights)
-            subset = tuple(sorted(pool.columns[chosen].tolist()))
-            if not (subset and self._plenty and subset in self._subsets):
+        chosen = pool.choose(weights)
+        while self._plenty and len(chosen) and np.count_nonzero(weights) > 1:
+            if tuple(sorted(pool.columns[chosen].tolist())) not in self._subsets:
                 break
             weights[chosen[uses[chosen].argmax()]] = 0
-            if not weights.any():
-                break
-        self._subsets.append(subset)
-        self._column_uses.update(subset)
-        self._sensor_uses.update(set(pool.sensors[chosen].tolist()))
-        return subset
+            chosen = pool.choose(weights)
+        return chosen
 
     def _allowed(self, sensors: Indices) -> Mask:
         if not self._ranked:
@@ -124,17 +139,15 @@ class DiverseSubsets:
             ranks = (sensors[:, None] == self._ranked).argmax(axis=1)
             return np.asarray(ranks % self._disjoint == turn)
         uses = np.array([self._sensor_uses[sensor] for sensor in sensors.tolist()])
-        under_limit = uses * self._plenty < self._max_uses
-        return np.asarray(under_limit | ~under_limit.any())
+        spent = all(self._sensor_uses[sensor] >= self._max_uses for sensor in self._ranked)
+        return np.asarray((uses < self._max_uses) | spent | (not self._plenty))
 
 
 def diverse_subsets(candidates: Candidates, settings: TaskSettings) -> list[Subset]:
     """A subset for each member, all by mutual information."""
-    subsets, pool = (
-        DiverseSubsets(candidates, settings),
-        Pool.of(candidates, candidates.weights > 0, settings),
-    )
-    return [subset for _ in range(settings.members) if (subset := subsets.next(pool))]
+    subsets = DiverseSubsets(candidates, settings)
+    pools = [Pool.of(candidates, candidates.weights > 0, subsets.settings)]
+    return [subset for _ in range(settings.members) if (subset := subsets.next(pools)[1])]
 
 
 def within_budget(

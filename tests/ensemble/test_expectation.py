@@ -24,7 +24,7 @@ def test_readings_far_from_the_only_class_are_unfamiliar():
 
 @pytest.mark.parametrize(("runs", "reason"), [(2, "only 2 separate runs"), (8, None)])
 def test_few_runs_give_less_confidence_and_no_expected_score(runs, reason):
-    truth = np.repeat(np.arange(runs + 1) % 2, 50)
+    truth = np.repeat(np.arange(runs + 2) % 2, 50)
     columns = {name: telling(np.random.default_rng(0), truth, 0.1) for name in "ab"}
     outcome = play(columns, taught_until(truth, 50 * runs))
     line, expected = outcome.predictions[-1], outcome.selection.expected

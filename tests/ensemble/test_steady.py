@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.ensemble.steady import SteadyClass
-from iobt_edge.events import Change
+from iobt_edge.events import ClassChange
 from tests.support.recordings import classes_in_runs, play, taught_until, telling
 
 SEEDS = range(10)
@@ -65,7 +65,9 @@ def test_a_washing_machine_finishes_once_for_each_wash():
         pauses = np.repeat(rng.random(len(running) // 6) < 0.3, 6)  # the drum rests
         power = np.round(1 + running * ~pauses * rng.uniform(50, 400, len(running)))
         outcome = play({"plug.power": power}, taught_until(running, 3000))
-        finishes.append(sum(each.time > 3000 and each.to == "0" for each in outcome.of(Change)))
+        finishes.append(
+            sum(each.time > 3000 and each.new == "0" for each in outcome.of(ClassChange))
+        )
     assert min(finishes) >= 4  # as many as there are
     assert np.mean(finishes) <= 6
 

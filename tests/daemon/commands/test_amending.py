@@ -1,15 +1,14 @@
 """Commands that change what was taught."""
 
 import time
-from collections import Counter
 
 import numpy as np
 import pytest
 
 from iobt_edge.cli.ctl.render import readable
-from iobt_edge.features.temporal.names import parent_among
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
+from tests.support.features import readings_of
 from tests.support.gateway import Gateway
 
 SWAPPED = {"shut": "open", "open": "shut"}
@@ -200,9 +199,11 @@ def test_a_restore_masks_a_fault_that_has_ended_though_its_sensor_has_another(ga
 def test_a_sensor_that_only_the_journal_knows_can_be_forgotten(gateway):
     gateway = gateway.restarted(max_sensors=3)
     gateway.command("forget-sensor", sensor="d")
-    stored = {name for _, row in gateway.stored() for name in row}
-    channels = {"best.level", "b.level", "c.level"}
-    assert {parent_among(name, channels) or name for name in stored} == channels
+    assert {name for _, row in gateway.stored() for name in readings_of(row)} == {
+        "best.level",
+        "b.level",
+        "c.level",
+    }
     with pytest.raises(Refusal, match="no sensor 'd'"):
         gateway.command("forget-sensor", sensor="d")
 
@@ -262,10 +263,7 @@ def test_a_forgotten_sensor_comes_back_as_new_with_none_of_its_readings(gateway)
     engine = gateway.restarted().engine
     memory, features = engine.task("default")._learners[0].memory, engine._site.registry.features
     held = np.count_nonzero(~np.isnan(memory.values[memory.slots()]), axis=0)
-    most_held = Counter()  # by channel, of it and of the features from its past
-    for feature, count in zip(features, held, strict=False):
-        most_held |= {parent_among(feature, features) or feature: count}
-    assert most_held == {
+    assert readings_of(dict(zip(features, held, strict=False))) == {
         **dict.fromkeys(["b.level", "c.level", "d.level"], 303),
         **dict.fromkeys(["best.level", "newcomer.x"], 3),
     }

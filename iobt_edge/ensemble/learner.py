@@ -59,7 +59,6 @@ class Learner(OnlineEnsemble):
         self.task, self._classes, self._registry, self._derived = task, classes, registry, derived
         self._answers, self._changes = answers, changes
         self._attribution = Attribution(self.memory, self.ensemble)
-        self._forgot = False  # contradicted frames, since the last answer
         self.latest_vote: VoteDetail | None = None
 
     def start_again(self) -> None:
@@ -129,7 +128,7 @@ class Learner(OnlineEnsemble):
         for step in steps:
             if isinstance(step, MembersChanged):
                 if step.forgotten:
-                    self._forgot = True
+                    self._answers.forget_errors()
                     events.append(Forgetting(self.time, self.task, step.forgotten))
                 events.append(self.selection())
             elif active:

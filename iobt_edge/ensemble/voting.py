@@ -11,7 +11,7 @@ from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, Ra
 from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.validation import ScoredMember, recalls
-from iobt_edge.ensemble.weights import weights_of
+from iobt_edge.ensemble.weights import blind_spots, weights_of
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
@@ -22,7 +22,6 @@ from iobt_edge.selection.subsets import tolerates
 # Where classes overlap, the commoner one gets more of the vote, so a rare class is weighted up.
 # The cap keeps one stray label from claiming its whole neighbourhood.
 MAX_CLASS_WEIGHT = 4
-BL = 0.25
 SUSPECT_WEIGHT = 0.1  # multiplies that of a member that uses a suspect sensor
 
 
@@ -69,16 +68,8 @@ class Ensemble:
         for member, unseen in zip(members, self._unseen, strict=True):
             unseen[: len(member.class_sizes)] &= member.class_sizes[: len(sizes)] == 0
         self._taught_range = np.fmin.reduce(memory.targets), np.fmax.reduce(memory.targets)
-        if BL and members and self._classification:
-            t = memory.targets
-            ok = ~np.isnan(t)
-            R = np.array(
-                [
-                    np.bincount(t[ok].astype(int), m.held_out[ok] == t[ok], len(sizes))
-                    for m in members
-                ]
-            ) / sizes.clip(min=1)
-            self._unseen |= (BL * R.max(axis=0) > R) & (R.max(axis=0) > 0.5) & (sizes >= 8)
+        if members and self._classification:
+            self._unseen |= blind_spots(members, memory)
         self._full_weight = self.weights.sum()
         self._widen(max(classes, len(sizes), 1))
         if members:
@@ -221,7 +212,7 @@ class Ensemble:
         voters, weights = np.zeros(rows, np.int64), self.weights.tolist()
         if not self._classification:
             return self._tally_numbers(ask, rows)
-        # A member on a late sensor may never have seen some classes, and must not vote against
+        # A member may never have seen some classes, or be unable to, and must not vote against
         # them. It gives those the share that better-informed members did, so they are asked first.
         totals, unseen = np.zeros((rows, self.classes)), self._unseen
         counts = unseen.sum(axis=1)

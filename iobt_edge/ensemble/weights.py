@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from iobt_edge.ensemble.validation import ScoredMember
-from iobt_edge.kernels import Reals
+from iobt_edge.kernels import Mask, Reals
 from iobt_edge.memory.reservoir import Memory
 
 MIN_SKILL = 0.05  # so that members with none can still answer when they are all there is
@@ -14,6 +14,9 @@ MIN_SKILL = 0.05  # so that members with none can still answer when they are all
 ERROR_FLOOR, CHANCE_ERROR = 0.02, 2
 MEMBER_POWER, KIND_POWER = 2, 4  # of the ratio between squared errors
 MIN_WEIGHT = 1e-3  # of the greatest
+# A member cannot see a class if it recalls under this share of what the best one does. That takes
+# so many frames of the class, and so good a best one.
+BLIND_SHARE, MIN_FRAMES, MIN_RECALL = 0.25, 8, 0.5
 
 
 def weights_of(members: Sequence[ScoredMember], memory: Memory) -> Reals:
@@ -24,6 +27,16 @@ def weights_of(members: Sequence[ScoredMember], memory: Memory) -> Reals:
     skills = np.array([max(member.skill, MIN_SKILL) for member in members])
     errors = 1 - skills + ERROR_FLOOR + CHANCE_ERROR / np.sqrt(memory.extent)
     return np.asarray(skills * errors.min() / errors)
+
+
+def blind_spots(members: Sequence[ScoredMember], memory: Memory) -> Mask:
+    """By member and class, whether its features do not show that class, though another's do."""
+    slots, sizes = memory.slots(), memory.class_sizes()
+    codes = memory.targets[slots].astype(np.int64)
+    right = [np.bincount(codes, m.held_out[slots] == codes, len(sizes)) for m in members]
+    recalls = np.array(right) / sizes.clip(min=1)
+    best = recalls.max(axis=0)
+    return np.asarray((recalls < BLIND_SHARE * best) & (best > MIN_RECALL) & (sizes >= MIN_FRAMES))
 
 
 def _number_weights(members: Sequence[ScoredMember], memory: Memory) -> Reals:

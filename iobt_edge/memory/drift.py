@@ -22,6 +22,8 @@ ONE_WAY_EVIDENCE, ONE_WAY_ODDS, ONE_WAY_RUNS = 64, 6, 3  # when one class only h
 ONE_WAY_MISSED = 0.75  # of the frames with that name
 # Examples for which labels from a sensor must disagree, so that a fault in it is found first.
 SENSOR_EVIDENCE = 256
+MAX_CONFUSED = 1 / 3  # of the earlier frames; with more, the classes were never told apart
+MAX_CHANCE = 1e-4  # of so many wrong runs, at that earlier rate
 REACH = 1.5  # how far a contradiction extends, in gaps between the contradicting frames
 WHOLESALE = 0.75  # of a class within that reach, at which its outlying frames go too
 
@@ -70,7 +72,10 @@ def find_drift(
             continue
         old = memory.before(recent[-length])
         earlier = held_out[old[memory.targets[old] == now]]
-        if np.count_nonzero(earlier == was) <= len(earlier) / 3:  # or they were never told apart
+        confused = np.count_nonzero(earlier == was) / max(len(earlier), 1)
+        # Frames of one run err together, so it is runs that must be too many to be bad luck.
+        wrong_runs = len(np.unique(memory.runs()[recent[-length:][(there | back)[-length:]]]))
+        if confused <= MAX_CONFUSED and confused**wrong_runs < MAX_CHANCE:
             newer = recent[-length:][there[-length:]]
             found.append(LabelDrift(old[memory.targets[old] == was], newer, local=not swapped))
     return found

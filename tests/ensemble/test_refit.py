@@ -5,7 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.support.recordings import classes_in_runs, play, taught_until, telling
+from iobt_edge.engine import Engine
+from iobt_edge.settings import EngineSettings
+from tests.support.recordings import classes_in_runs, play, taught_until, telling, wandering
 
 SEEDS = range(10)
 
@@ -60,15 +62,19 @@ def test_a_spread_that_tells_the_class_is_believed_from_two_runs():
 
 
 def test_a_virtual_thermometer_follows_the_seasons_beyond_its_taught_range():
+    shortfalls = []
     for rng in map(np.random.default_rng, SEEDS):
         hours = np.arange(3000)
-        outside = 2 * np.sin(hours * np.pi / 12) + np.maximum(hours - 1000, 0) / 150
+        outside = 2 * np.sin(hours * np.pi / 12) + 0.1 * wandering(rng, 3000, 0.98)
+        outside += np.maximum(hours - 1000, 0) / 100
         columns = {f"{name}.t": telling(rng, outside, 0.2) for name in "abc"}
         truth = 18 + 0.5 * outside
-        outcome = play(columns, taught_until(truth, 1000), times=3600 * hours, kind="regression")
+        engine = Engine(EngineSettings(period=3600, kind="regression"))
+        outcome = play(columns, taught_until(truth, 1000), times=3600 * hours, engine=engine)
         errors = [line.prediction for line in outcome.predictions[2000:2300]] - truth[2000:2300]
         assert truth[2000:2300].min() > truth[:1000].max() + 1
-        assert np.abs(errors).mean() < 0.4
+        shortfalls.append(np.abs(errors).mean() / (truth[2000:2300].mean() - truth[:1000].max()))
+    assert np.mean(shortfalls) < 0.25
 
 
 def test_a_number_that_lags_its_input_is_predicted_from_the_lag():

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 

@@ -38,7 +38,9 @@ class Answers:
         if hold == 0:
             return votes
         least_frames = math.ceil((hold or 0) / self._period)
-        codes, shares = self._steady.apply(votes.probabilities, ensemble.run_lengths, least_frames)
+        codes, shares = self._steady.apply(
+            votes.probabilities, ensemble.run_lengths, least_frames, ensemble.certain_share
+        )
         confidences = ensemble.confidences(shares) * votes.beliefs
         return votes._replace(outcomes=codes, confidences=confidences)
 

@@ -9,6 +9,7 @@ from iobt_edge.memory.reservoir import Memory
 
 SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winner's share
 PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards a prior
+CERTAIN_ERROR, CERTAIN_FRAMES = 0.001, 256
 COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
@@ -31,6 +32,12 @@ class ClassConfidence:
         prior = (1 - scale * (1 - middles.clip(max=0.99))).clip(min=0)
         rates = (np.bincount(bins, right * weights, size) + PRIOR_FRAMES * prior) / counts
         self._rates = np.maximum.accumulate(rates)
+        # The least share with which the winner was hardly ever wrong.
+        frames, wrong = (
+            np.bincount(bins, each, size)[::-1].cumsum()[::-1] for each in (None, ~right)
+        )
+        certain = (wrong <= CERTAIN_ERROR * frames) & (frames >= CERTAIN_FRAMES)
+        self.certain_share = float(np.append(0, SHARE_EDGES)[certain].min(initial=np.inf))
 
     def of(self, shares: Reals) -> Reals:
         return np.interp(shares, self._shares, self._rates)

@@ -23,6 +23,7 @@ from iobt_edge.settings import TaskSettings
 # examples for each frame that it was fitted to.
 MAX_ONLINE_SHARE = 0.5
 CLEAR_SHARE, CLEAR_GAIN = 0.3, 0.05  # of the error, or in skill: either is clearly better
+MIN_LINEAR_FRAMES = 16  # until then, only members that learn each example at once
 TRIED_SHARE = 0.6  # of the members, over which the recipes take turns; the best gets the rest
 
 
@@ -61,7 +62,9 @@ class Refitter:
         memory, members, shortlister = self._memory, old.members, self._shortlister
         from_sensor = bool(settings.label_from)
         drifts = find_drift(memory, old.held_out, old.tolerance, from_sensor) if members else []
-        if len(stale := contradicted(memory, drifts, old.columns)):
+        # By a slow feature, no old frame would ever be near a new one.
+        readings = np.setdiff1d(old.columns, np.flatnonzero(offer.from_time))
+        if len(stale := contradicted(memory, drifts, readings if len(readings) else old.columns)):
             memory.forget(stale)
             members = []
         if not len(memory.slots()):
@@ -116,6 +119,7 @@ class Refitter:
         return [
             Recipe(kind, pool)
             for kind in kinds_for(memory.classification)
+            if not kind.is_linear or memory.class_sizes().sum() >= MIN_LINEAR_FRAMES
             for pool in ([forward] if kind.is_linear else pools + [forward] * memory.classification)
         ]
 

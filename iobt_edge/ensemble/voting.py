@@ -60,6 +60,7 @@ class Ensemble:
         )
         self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
         self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
+        self.certain_share = np.inf  # of the vote, with which a winner was hardly ever wrong
         self.tolerance = 0.0  # an error beyond this counts as evidence of drift
         self._classification, sizes = memory.classification, memory.class_sizes()
         self._class_weights = np.sqrt(sizes.max(initial=1) / np.maximum(sizes, 1))
@@ -188,6 +189,7 @@ class Ensemble:
             self._confidence = ClassConfidence(
                 agreements[tested], errors == 0, thinning[tested_classes]
             )
+            self.certain_share = self._confidence.certain_share
         else:
             targets = memory.targets[~np.isnan(memory.targets)]
             self._confidence = NumberConfidence(

@@ -21,6 +21,8 @@ CORRECTION = np.dtype(
         ("errors", np.float64, ERRORS),
         ("label_means", np.float64, len(LABEL_RATES)),
         ("fitted", np.float64),  # examples in the regression, fading
+        ("raw_error", np.float64),  # these two are means of the last few absolute errors
+        ("full_error", np.float64),
         ("size", np.float64),  # the sum of their absolute errors, after correction
     ],
     align=True,
@@ -29,6 +31,7 @@ PREDICTED = np.dtype(  # what was known at one frame
     [
         ("seq", np.int64),
         ("raw", np.float64),
+        ("correction", np.float64),  # in full
         ("corrected", np.float64),
         ("inputs", np.float64, INPUTS),
     ],
@@ -37,6 +40,7 @@ PREDICTED = np.dtype(  # what was known at one frame
 
 FADE = 1 - 1 / 1024  # of the regression's sums, per label
 RIDGE, PRIOR_LABELS = 1e-4, 2  # of each input's sum of squares: the first, plus the second's share
+RECENT = 1 / 16  # per label
 PATIENCE = 2  # intervals without a label, after which the correction fades
 MEAN_TO_MARGIN = 2.06  # from a normal error's mean size to half its 90% interval
 MIN_LABELS = 16  # with so many, their errors count for half of the interval
@@ -69,6 +73,9 @@ def _fit(state: Any, then: Any, label: float, products: Reals) -> None:
             other = inputs[column] if column < INPUTS else label - then["raw"]
             products[row, column] = FADE * products[row, column] + inputs[row] * other
     state["fitted"] = FADE * state["fitted"] + 1
+    error = label - then["raw"]
+    state["raw_error"] += RECENT * (abs(error) - state["raw_error"])
+    state["full_error"] += RECENT * (abs(error - then["correction"]) - state["full_error"])
     state["size"] = FADE * state["size"] + abs(label - then["corrected"])
 
 
@@ -127,8 +134,12 @@ def correct(
             for place in range(len(LABEL_RATES)):
                 rise = state["label"] - state.label_means[place]
                 inputs[ERRORS + 1 + place] = strength * rise
+            now["correction"] = 0.0
             for place in range(INPUTS):
-                numbers[frame] += weights[place] * inputs[place]
+                now["correction"] += weights[place] * inputs[place]
+            # It counts for less while it has been making things worse.
+            worse = state["full_error"] / (state["raw_error"] + 1e-300)
+            numbers[frame] += now["correction"] / max(worse, 1) ** 4
             now["seq"], now["raw"], now["corrected"] = seqs[frame], raw, numbers[frame]
             share = strength * state["fitted"] / (state["fitted"] + MIN_LABELS)
             margin = MEAN_TO_MARGIN * state["size"] / max(state["fitted"], 1)

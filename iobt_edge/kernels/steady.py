@@ -21,7 +21,7 @@ CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades wit
         ("slow_squared", np.float64),
     ]
 )
-RUN = np.dtype([("code", np.int64), ("length", np.int64)])
+RUN = np.dtype([("code", np.int64), ("length", np.int64), ("challenged", np.bool_)], align=True)
 VOTED, SLOWLY_VOTED, LEADING, HELD = range(4)  # the runs that are going on
 
 FADE = 1 - 1 / 16  # of each sum, per run
@@ -52,9 +52,10 @@ def _span(winner: Any, held: Any) -> float:
 
 
 @inner_kernel
-def _end_vote(runs: Any, length: int) -> None:
+def _end_vote(runs: Any, length: int, challenged: bool) -> None:
+    """`challenged`: the run began while another class was the answer."""
     runs["votes"], runs["voted"] = FADE * runs["votes"] + 1, FADE * runs["voted"] + length
-    blip = length < MAX_DELAY * _usual_length(runs)
+    blip = challenged and length < MAX_DELAY * _usual_length(runs)
     runs["blips"] = FADE * runs["blips"] + blip
     runs["blipped"] = FADE * runs["blipped"] + blip * length
 
@@ -83,6 +84,7 @@ def hold(
     votes: Reals,
     classes: NDArray[Any],
     runs: NDArray[Any],
+    certain: float,
     least_frames: int,
     answers: Indices,
     shares: Reals,
@@ -90,7 +92,7 @@ def hold(
     """Write each frame's answer, and that class's share of the averaged vote.
 
     `votes` is by frame and class, and NaN where nobody voted. A class takes over once it has led
-    the averaged vote for `least_frames`.
+    the averaged vote for `least_frames`. A share that is `certain` needs no averaging.
     """
     voted, held, leading = runs[VOTED], runs[HELD], runs[LEADING]
     for frame, vote in enumerate(votes):
@@ -103,12 +105,15 @@ def hold(
         for code in range(len(vote)):
             winner = code if vote[code] > vote[winner] else winner
         if voted["code"] not in (NO_CLASS, winner):
-            _end_vote(classes[voted["code"]], voted["length"])
+            _end_vote(classes[voted["code"]], voted["length"], voted["challenged"])
+        if voted["code"] != winner:
+            voted["challenged"] = winner != held["code"]
         _extend(voted, winner)
         _follow_slowly(vote, classes, runs[SLOWLY_VOTED])
 
         answer = held["code"]
-        span = 1.0 if answer == NO_CLASS else _span(classes[winner], classes[answer])
+        span = _span(classes[winner], classes[answer])
+        span = 1.0 if answer == NO_CLASS or vote[winner] >= certain else span
         rate = 1 / span
         for code in range(len(vote)):
             classes[code]["share"] += rate * (vote[code] - classes[code]["share"])

@@ -92,8 +92,13 @@ class ChannelChecks:
         odd = columns[np.isin(table["fault"][columns], (WILD, ERROR_CODE))]
         table["lowest"][odd] = np.minimum(table["lowest"], table["last"])[odd]
         table["highest"][odd] = np.maximum(table["highest"], table["last"])[odd]
-        table["longest"][columns] = np.maximum(table["longest"], table["run"])[columns]
         table[["fault", "run", "violations"]][columns] = 0
+
+    def accept_rest(self, sensor: int) -> None:
+        """Its present flat lines are right, so others as long will be."""
+        table, columns = self.table, self._registry.columns_of(sensor)
+        table["longest"][columns] = np.maximum(table["longest"], table["run"])[columns]
+        self.accept(sensor)
 
     def forget(self, sensor: int) -> None:
         self._table.reset(self._registry.columns_of(sensor))

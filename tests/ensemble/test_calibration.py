@@ -20,7 +20,8 @@ def width(lines):
 @pytest.mark.parametrize("noise", [0.4, 1.0, 3.0])
 def test_confidence_is_how_often_it_is_right(rng, noise):
     truth = classes_in_runs(rng, 6000)
-    outcome = play({name: telling(rng, truth, noise) for name in "abc"}, taught_until(truth, 3000))
+    columns = {name: telling(rng, truth, noise) for name in "abc"}
+    outcome = play(columns, taught_until(truth, 3000), hold=0)
     said = np.array([line.confidence for line in outcome.predictions[3000:]])
     right = np.array([int(line.prediction) for line in outcome.predictions[3000:]]) == truth[3000:]
     calibration_error = np.abs(np.bincount((10 * said).astype(int), right - said)).sum() / 3000

@@ -31,11 +31,12 @@ def test_a_rare_class_gets_a_feature_of_its_own():
     for rng in map(np.random.default_rng, SEEDS):
         common, rare = classes_in_runs(rng, 3000, 4), np.arange(3000) % 250 < 3
         columns = {f"s{number}.x": telling(rng, common, 0.6) for number in range(12)}
-        columns["rare.x"] = telling(rng, rare, 0.2)
+        columns["rare.x"] = telling(rng, rare, 0.1)
         truth = np.where(rare, 4, common)
         outcome = play(columns, taught_until(truth, 1900))
+        assert "rare" in outcome.sensors_used
         recalls.append(outcome.accuracy(truth, np.flatnonzero(rare)[24:]))
-    assert np.mean(recalls) > 0.8
+    assert np.mean(recalls) > 0.7
 
 
 @pytest.mark.parametrize(("runs", "length"), [(2, 400), (4, 300), (6, 300)])

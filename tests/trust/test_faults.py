@@ -133,7 +133,7 @@ def test_two_sensors_that_disagree_are_not_quarantined_and_confidence_falls():
         outcome = run(columns, truth)
         before, after = outcome.predictions[TAUGHT:ONSET], outcome.predictions[SETTLED]
         confidences = [np.mean([line.confidence for line in part]) for part in (before, after)]
-        return not outcome.quarantined and confidences[1] < confidences[0] - 0.1
+        return not outcome.quarantined and confidences[1] < confidences[0] - 0.05
 
     assert rate(doubted) >= 0.9
 

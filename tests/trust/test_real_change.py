@@ -120,3 +120,16 @@ def test_seasons_quarantine_nobody():
         return outcome.accuracy(busy, slice(21 * 24, None)) > 0.98
 
     assert rate(calm) >= 0.85
+
+
+def test_a_label_clears_the_flat_lines_of_a_part_of_the_site_that_has_stopped():
+    def cleared(rng):
+        truth = classes_in_runs(rng, 700)
+        columns, labels = site(rng, truth), [None] * 700
+        for name in "abc":
+            columns[name][500:] = 0.5
+        labels[600] = "stopped"
+        outcome = play(columns, labels, members=3)
+        return outcome.quarantined == set("abc") and not outcome.predictions[-1].distrusted
+
+    assert rate(cleared) >= 0.95

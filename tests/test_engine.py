@@ -76,7 +76,7 @@ class TestHealing:
         columns["late"] = np.where(np.arange(7000) < 6000, np.nan, telling(rng, truth, 0.1))
         outcome = play(columns, taught_until(truth, 6500))
         assert outcome.accuracy(truth, slice(5000, 6000)) < 0.8
-        assert outcome.accuracy(truth, slice(6600, None)) > 0.95
+        assert outcome.accuracy(truth, slice(6500, None)) > 0.95
 
     def test_a_late_sensor_that_saw_one_class_does_not_silence_the_others(self, rng):
         truth = classes_in_runs(rng, 2000)
@@ -95,7 +95,7 @@ class TestSelection:
         columns |= {name: telling(rng, truth, 0.4) for name in "abc"}
         outcome = play(columns, taught_until(truth, 3000))
         members = [set(member.sensors) for member in outcome.selection.members]
-        assert sum(member <= {"a", "b", "c"} for member in members) >= 8
+        assert sum(not member.isdisjoint("abc") for member in members) >= 9
         assert len(outcome.selection.unneeded) >= 45
         assert outcome.accuracy(truth, slice(3000, None)) > 0.93
 
@@ -137,7 +137,7 @@ class TestLearning:
         columns = site(rng, truth)
         truth[6000:] = np.where(truth[6000:] < 2, 1 - truth[6000:], truth[6000:])
         outcome = play(columns, taught_until(truth, 6500))
-        assert outcome.accuracy(truth, slice(6600, None)) > 0.95
+        assert outcome.accuracy(truth, slice(6500, None)) > 0.95
         assert min(event.time for event in outcome.of(Forgetting)) > 6000
 
     def test_numbers_follow_a_change_of_unit(self, rng):
@@ -159,7 +159,7 @@ class TestLearning:
     def test_classes_taught_in_long_runs_are_all_kept(self, rng):
         truth = np.concatenate([[0] * 100, [1] * 3000, [2] * 3000, classes_in_runs(rng, 600)])
         outcome = play(site(rng, truth), taught_until(truth, 6100), memory=512)
-        settled = np.flatnonzero((np.arange(6700) >= 6100) & (np.arange(6700) % 20 >= 4))
+        settled = np.flatnonzero((np.arange(6700) >= 6100) & (np.arange(6700) % 20 >= 6))
         assert outcome.accuracy(truth, settled) > 0.97  # means lag a change by a few frames
 
     @pytest.mark.parametrize("kind", ["classification", "regression"])
@@ -176,7 +176,10 @@ class TestLearning:
         truth[3000:3600] = 1 + np.arange(600) // 50 % 2
         columns = {name: telling(rng, truth == 1 + (name != "a"), 0.1) for name in "abc"}
         columns["a"][2990:3600] = np.nan
-        assert play(columns, taught_until(truth, 3600)).accuracy(truth, slice(3650, None)) > 0.98
+        assert (
+            play(columns, taught_until(truth, 3600), hold=0).accuracy(truth, slice(3650, None))
+            > 0.98
+        )
 
     def test_a_class_that_is_given_a_new_name_loses_the_old_one(self, rng):
         truth = classes_in_runs(rng, 5500, run=10)

@@ -9,7 +9,7 @@ from iobt_edge.memory.reservoir import Memory
 
 SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winner's share
 PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards a prior
-CERTAIN_ERROR, CERTAIN_FRAMES = 0.001, 256
+CERTAIN_ERROR, CERTAIN_FRAMES = 0.002, 256
 COVERAGE = 0.9  # of a number's interval
 NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary

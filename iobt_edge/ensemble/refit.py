@@ -105,7 +105,7 @@ class Refitter:
 
         fit = shortlister.complete.copy()
         if memory.classification:
-            fit &= shortlister.believable
+            fit &= shortlister.believable | ~from_time[: len(fit)]
         else:  # a spread or a count that leaves its taught range would take the answer with it
             fit &= ~pad_columns(offer.nonlinear, len(fit), False)[: len(fit)]
         columns = np.flatnonzero(fit)

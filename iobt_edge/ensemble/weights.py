@@ -34,9 +34,10 @@ def blind_spots(members: Sequence[ScoredMember], memory: Memory) -> Mask:
     slots, sizes = memory.slots(), memory.class_sizes()
     codes = memory.targets[slots].astype(np.int64)
     right = [np.bincount(codes, m.held_out[slots] == codes, len(sizes)) for m in members]
-    recalls = np.array(right) / sizes.clip(min=1)
-    best = recalls.max(axis=0)
-    return np.asarray((recalls < BLIND_SHARE * best) & (best > MIN_RECALL) & (sizes >= MIN_FRAMES))
+    tested = [np.bincount(codes, ~np.isnan(m.held_out[slots]), len(sizes)) for m in members]
+    recalls, enough = np.divide(right, np.maximum(tested, 1)), np.array(tested) >= MIN_FRAMES
+    best = (recalls * enough).max(axis=0)
+    return np.asarray((recalls < BLIND_SHARE * best) & (best > MIN_RECALL) & enough)
 
 
 def _number_weights(members: Sequence[ScoredMember], memory: Memory) -> Reals:

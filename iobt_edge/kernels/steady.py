@@ -31,8 +31,9 @@ MAX_SILENCE = 64  # frames with no vote, through which the class is kept
 SLOW = 16  # frames
 SLOW_DISCOUNT = 1 / 8  # of the lengths of its runs, since it misses the short ones
 # Neighbouring votes err together, so the mean of n is worth only n to this power of single ones.
-POOLING = 0.3
-LEAD = 0.15  # in the averaged vote, by which another class takes over
+POOLING = 0.45
+# By which another class takes over: in a long average, and in a single frame's vote.
+LEAD, MIN_LEAD = 0.15, 0.05
 
 
 @inner_kernel
@@ -120,7 +121,7 @@ def hold(
             best = code if classes[code]["share"] > classes[best]["share"] else best
         if answer == NO_CLASS:
             answer = best
-        leads = classes[best]["share"] > classes[answer]["share"] + LEAD
+        leads = classes[best]["share"] > classes[answer]["share"] + max(LEAD * (1 - rate), MIN_LEAD)
         _extend(leading, best if leads else NO_CLASS)
         if leads and leading["length"] >= least_frames:
             answer = best

@@ -94,12 +94,6 @@ class ChannelChecks:
         table["highest"][odd] = np.maximum(table["highest"], table["last"])[odd]
         table[["fault", "run", "violations"]][columns] = 0
 
-    def accept_rest(self, sensor: int) -> None:
-        """Its present flat lines are right, so others as long will be."""
-        table, columns = self.table, self._registry.columns_of(sensor)
-        table["longest"][columns] = np.maximum(table["longest"], table["run"])[columns]
-        self.accept(sensor)
-
     def forget(self, sensor: int) -> None:
         self._table.reset(self._registry.columns_of(sensor))
         self._revision = -1

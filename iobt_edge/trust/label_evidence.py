@@ -13,13 +13,11 @@ from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns, skill, squared_distances, standardised
-from iobt_edge.protocol import FaultKind
 from iobt_edge.settings import EngineSettings
 
 MIN_SAMPLE = 128  # examples of each task
 SAMPLE_INTERVAL = 256  # frames between samples, unless a class is new
 COINCIDENCE = 64  # frames by which a new class may begin before the fault that it explains
-MANY_STILL = 1 / 3  # of the sensors
 
 TEST_EXAMPLES = 512  # in a recalibration test; enough time for a technician to get there first
 MIN_SKILL = 0.5  # at predicting its closest peer, or the labels, that shows a channel works
@@ -41,8 +39,6 @@ class OpenFault(Protocol):
     @property
     def found_at(self) -> int: ...
     @property
-    def kind(self) -> FaultKind | None: ...
-    @property
     def by_detector(self) -> bool: ...
 
 
@@ -63,18 +59,12 @@ class LabelEvidence:
         registry.on_release(self._release)
 
     def take(self, task: int, examples: ExampleBatch, faults: Mapping[int, OpenFault]) -> None:
-        """The detector's fault is explained by a new class, or by labels for its evidence.
-
-        So are flat lines that many sensors share, by any label: part of the site has stopped.
-        """
+        """The detector's fault is explained by a new class, or by labels for its evidence."""
         memory, seqs = self._memories[task], examples.frames.seqs
         new = np.zeros(len(seqs), np.bool_)
         if memory.classification:
             codes = examples.targets.astype(np.int64)
             new = pad_columns(memory.class_sizes(), codes.max() + 1, 0)[codes] == 0
-        still = {sensor for sensor, fault in faults.items() if fault.kind is FaultKind.STUCK}
-        if len(still) > max(MANY_STILL * len(self._registry.entries), 2):
-            self._explained |= {sensor for sensor in still if faults[sensor].onset <= seqs.max()}
         for sensor, fault in faults.items():
             evidence = (fault.onset <= seqs) & (seqs < fault.found_at)
             if fault.by_detector and (evidence | (new & (seqs >= fault.onset - COINCIDENCE))).any():

@@ -225,8 +225,6 @@ class TrustMonitor:
         """Clear the sensors whose readings labels explain, and show the detector what is new."""
         for sensor in self._labels.take_explained() & self.states.faults.keys():
             self.detector.accept(sensor)
-            if self.states.faults[sensor].kind is FaultKind.STUCK:
-                self.channel_checks.accept_rest(sensor)
             self._clear(sensor, MaskKind.RESTORE, 0, "labels explain its readings")
         for sensor, since in self._labels.recalibrated().items():
             self.detector.forget(sensor)

@@ -36,7 +36,7 @@ def test_a_rare_class_gets_a_feature_of_its_own():
         outcome = play(columns, taught_until(truth, 1900))
         assert "rare" in outcome.sensors_used
         recalls.append(outcome.accuracy(truth, np.flatnonzero(rare)[24:]))
-    assert np.mean(recalls) > 0.7
+    assert np.mean(recalls) > 0.8
 
 
 @pytest.mark.parametrize(("runs", "length"), [(2, 400), (4, 300), (6, 300)])

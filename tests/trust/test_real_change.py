@@ -126,10 +126,10 @@ def test_a_label_clears_the_flat_lines_of_a_part_of_the_site_that_has_stopped():
     def cleared(rng):
         truth = classes_in_runs(rng, 700)
         columns, labels = site(rng, truth), [None] * 700
-        for name in "abc":
+        for name in "abcd":
             columns[name][500:] = 0.5
         labels[600] = "stopped"
         outcome = play(columns, labels, members=3)
-        return outcome.quarantined == set("abc") and not outcome.predictions[-1].distrusted
+        return [outcome.predictions[row].distrusted for row in (599, 605)] == [tuple("abcd"), ()]
 
     assert rate(cleared) >= 0.95

@@ -134,7 +134,8 @@ def _take(check: Any, value: float, invalidity: int, shared_spike: bool, shared_
     if check["run"] and (shared_rest or not repeats):
         passing = check["last"] != 0 and not check["lowest"] <= value <= check["highest"]
         if passing or not _may_rest(check):
-            sound = check["fault"] == SOUND  # else it is given some credit, in case we were wrong
+            # One that was stuck is given some credit, in case we were wrong.
+            sound = shared_rest or check["fault"] == SOUND
             check["longest"] = (
                 max(check["longest"], check["run"]) if sound else 2 * check["longest"] + 1
             )
@@ -183,6 +184,7 @@ def check_channels(
     heard, spiking, sound, still = marks[0], marks[1], marks[2], marks[3]
     for frame in range(len(values)):
         marks[:] = False
+        pardoned = STUCK if teaching[frame] else SOUND  # a label can end a shared rest's fault
         for column, sensor in enumerate(owners):
             check, value = checks[column], values[frame, column]
             if fresh[frame, column]:
@@ -191,7 +193,7 @@ def check_channels(
                     spiking[sensor] = True
             undecided = check["run"] > STILL or not sound[sensor]
             lively = 2 * check["changes"] > check["readings"] or not _may_rest(check)
-            if undecided and lively and check["fault"] == SOUND and not np.isnan(value):
+            if undecided and lively and check["fault"] <= pardoned and not np.isnan(value):
                 sound[sensor] = True
                 still[sensor] |= check["run"] > max(check["longest"] - 1, STILL)
         reporting = spikes = voters = rests = 0
@@ -205,7 +207,7 @@ def check_channels(
         )
         for column, sensor in enumerate(owners):
             check, value = checks[column], values[frame, column]
-            shared_rest = most_rest and check["fault"] == SOUND
+            shared_rest = most_rest and check["fault"] <= pardoned
             if fresh[frame, column]:
                 invalidity = _invalidity(check, value, error_codes)
                 if _take(check, value, invalidity, most_spike, shared_rest):

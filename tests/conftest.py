@@ -1,8 +1,48 @@
+import gc
+import os
+
 import pytest
 
 from tests.support.broker import BrokerProcess
 from tests.support.client import Probe
 from tests.support.daemon import DaemonProcess
+
+# As the command does, before NumPy loads. Idle BLAS threads would take CPU from the other workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A worker takes one file at a time. These take longest, so they start first and none is left to run
+# alone at the end. Files that mostly wait alternate with files that compute.
+SLOW_FILES = (
+    "tests/cli/test_demo.py",
+    "tests/trust/test_faults.py",
+    "tests/trust/test_real_change.py",
+    "tests/daemon/test_faults.py",
+    "tests/store/test_migrations.py",
+    "tests/daemon/commands/test_amending.py",
+    "tests/demo/test_detection.py",
+    "tests/test_engine.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {path: rank for rank, path in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through every imported library again and again."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def no_features_from_time(monkeypatch):
+    """Engines in this process derive nothing from a channel's past, which saves a third of the time.
+
+    It is for tests that run many engines to check something else.
+    """
+    monkeypatch.setattr("iobt_edge.features.temporal.transform.offers_for", lambda *_, **__: [])
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -83,6 +83,7 @@ def test_the_reason_says_which_channel_what_was_expected_and_since_when(fault, k
     assert np.mean(right) >= 0.85
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_fault_is_found_with_no_labels_at_all():
     def found(rng):
         _, columns = site(rng)
@@ -93,6 +94,7 @@ def test_a_fault_is_found_with_no_labels_at_all():
 
 
 @pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.usefixtures("no_features_from_time")
 def test_one_bad_channel_among_sound_ones_is_found(channels):
     def found(rng):
         truth, columns = site(rng)
@@ -104,6 +106,7 @@ def test_one_bad_channel_among_sound_ones_is_found(channels):
     assert rate(found) >= 0.85
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_slow_sensor_is_judged_on_fresh_readings_only():
     def judged(rng):
         truth, columns = site(rng, 3000)
@@ -115,6 +118,7 @@ def test_a_slow_sensor_is_judged_on_fresh_readings_only():
     assert rate(judged) >= 0.85
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_light_that_stays_at_zero_in_a_busy_room_is_suspect():
     def noticed(rng):
         busy = np.arange(2400) % 200 < 80
@@ -138,6 +142,7 @@ def test_two_sensors_that_disagree_are_not_quarantined_and_confidence_falls():
     assert rate(doubted) >= 0.9
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 class TestSettings:
     def lying(self, rng, offset):
         truth, columns = site(rng)

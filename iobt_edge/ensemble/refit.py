@@ -116,10 +116,12 @@ class Refitter:
         forward = pools[-1]
         if len(columns):
             forward = forward_pool(memory, columns, offer.owners[columns], weights, settings)
+        kinds = kinds_for(memory.classification)
+        if memory.class_sizes().sum() < MIN_LINEAR_FRAMES:
+            kinds = [kind for kind in kinds if not kind.is_linear] or kinds
         return [
             Recipe(kind, pool)
-            for kind in kinds_for(memory.classification)
-            if not kind.is_linear or memory.class_sizes().sum() >= MIN_LINEAR_FRAMES
+            for kind in kinds
             for pool in ([forward] if kind.is_linear else pools + [forward] * memory.classification)
         ]
 

@@ -38,7 +38,7 @@ def pytest_collection_finish():
 
 @pytest.fixture
 def no_features_from_time(monkeypatch):
-    """Engines in this process derive nothing from a channel's past, which saves a third of the time.
+    """Engines in this process derive nothing from a channel's past, which is a third quicker.
 
     It is for tests that run many engines to check something else.
     """

@@ -167,9 +167,13 @@ def test_a_step_of_the_clock_either_way_changes_only_the_times_shown(online, pro
 
 
 def test_it_starts_on_a_kernel_cache_that_is_damaged_and_cannot_be_written(online, probe, tmp_path):
+    def cache_of(source):
+        return tmp_path / UserProvidedCacheLocator.get_suitable_cache_subpath(str(source))
+
     online().stop()  # which fills the usual cache
-    cache = tmp_path / UserProvidedCacheLocator.get_suitable_cache_subpath(staleness.__file__)
-    shutil.copytree(staleness.any_by_sensor.stats.cache_path, cache)
+    for package in Path(staleness.__file__).parent.rglob("__init__.py"):
+        shutil.copytree(package.with_name("__pycache__"), cache_of(package))
+    cache = cache_of(staleness.__file__)
     for index in cache.glob("staleness.any_by_sensor*.nbi"):
         index.write_bytes(b"")
     for code in cache.glob("staleness.any_by_sensor*.nbc"):

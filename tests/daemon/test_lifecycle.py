@@ -47,7 +47,7 @@ def test_it_waits_for_the_broker_and_keeps_its_model_when_the_broker_restarts(la
     ("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)]
 )
 def test_however_it_ends_the_retained_status_is_offline(online, broker, probe, number, status):
-    assert online().stop(number) == status
+    assert online(env={}).stop(number) == status
     assert probe.wait(STATUS) == OFFLINE
     with Probe(broker.port) as latecomer:
         assert latecomer.wait(STATUS) == OFFLINE

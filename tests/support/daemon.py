@@ -9,6 +9,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from tests.support.forked import ForkedCommand
+
 NODE = "test"
 ROOT = f"iobt/{NODE}"
 RUN_MAIN = "import runpy; runpy.run_module('iobt_edge', run_name='__main__')"
@@ -20,7 +22,8 @@ class DaemonProcess:
 
     Its state is in `state_dir`, a temporary folder unless one is given. It serves no HTTP unless
     given an address. `period=None` leaves the period to the config. `prelude` is Python code that
-    the process runs first, to inject a fault.
+    the process runs first, to inject a fault. With a `prelude` or an `env`, even an empty one, it
+    is a new interpreter, as a test of its start or its size needs. Otherwise it is forked.
     """
 
     def __init__(
@@ -33,11 +36,10 @@ class DaemonProcess:
         self.state_dir = Path(state_dir)
         self.root = f"iobt/{node}"
         self.lines = []
-        program = ["-c", f"{prelude}\n{RUN_MAIN}"] if prelude else ["-m", "iobt_edge"]
-        self._command = [sys.executable, *program, "run", "--broker", url, "--node", node]
-        self._command += ["--state-dir", str(state_dir), "--http", http]
-        self._command += [*(["--period", str(period)] if period else []), *flags]
-        self._env = os.environ | (env or {})
+        self._arguments = ["run", "--broker", url, "--node", node]
+        self._arguments += ["--state-dir", str(state_dir), "--http", http]
+        self._arguments += [*(["--period", str(period)] if period else []), *flags]
+        self._prelude, self._env = prelude, env
         self._read = 0
         self._arrival = threading.Condition()
         self.start()
@@ -50,9 +52,17 @@ class DaemonProcess:
         """Start it again after `stop`, with the same flags and state."""
         self._read = len(self.lines)
         self._ended = False
-        self._process = subprocess.Popen(
-            self._command, stderr=subprocess.PIPE, text=True, env=self._env
-        )
+        if self._prelude or self._env is not None:
+            code = f"{self._prelude}\n{RUN_MAIN}"
+            program = ["-c", code] if self._prelude else ["-m", "iobt_edge"]
+            self._process = subprocess.Popen(
+                [sys.executable, *program, *self._arguments],
+                stderr=subprocess.PIPE,
+                text=True,
+                env=os.environ | (self._env or {}),
+            )
+        else:
+            self._process = ForkedCommand(self._arguments)
         self._reader = threading.Thread(target=self._follow)
         self._reader.start()
 

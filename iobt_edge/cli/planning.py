@@ -43,7 +43,8 @@ def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:
     settings = load_settings(args)
     recording = recordings.open_labelled(args, settings)
 
-    from iobt_edge.planning.loading import load, with_usual_period  # imports Numba
+    from iobt_edge.planning.loading import load  # these import Numba
+    from iobt_edge.replay.period import with_usual_period
 
     settings = with_usual_period(settings, recording)
     with recordings.progress_bar("Reading") as progress:

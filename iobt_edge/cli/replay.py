@@ -43,10 +43,13 @@ def execute(args: argparse.Namespace) -> None:
     recordings.check_outputs(args, {"--out": args.out, "--summary": args.summary})
 
     from iobt_edge.replay.clock import local_time_of  # these import Numba
+    from iobt_edge.replay.period import with_usual_period
     from iobt_edge.replay.run import Replay
     from iobt_edge.store.importing import import_examples
 
     for_daemon = bool(args.import_dir)
+    if not for_daemon:  # which can use only the features that its own period gives
+        settings = with_usual_period(settings, recording)
     local_time = local_time_of(recording, system_zone=for_daemon)
     replay = Replay(settings, task, recording.features, args.label_delay, for_daemon, local_time)
     with ExitStack() as stack:

@@ -11,32 +11,18 @@ from iobt_edge.journal import Examples
 from iobt_edge.kernels import Readings
 from iobt_edge.numeric import blank, pad_columns
 from iobt_edge.planning.dataset import MAX_ROWS, Dataset
-from iobt_edge.planning.report.traffic import traffic
 from iobt_edge.protocol import Kind, LabelValue, Refusal, split_feature
 from iobt_edge.replay.clock import local_time_of
 from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import windows
-from iobt_edge.settings import EngineSettings, Settings
+from iobt_edge.settings import EngineSettings
 
 MAX_READINGS = 2**25  # beyond this many, or MAX_ROWS rows, a recording is thinned evenly
 MIN_ROWS = 4
 MAX_CLASSES = 250
 TIME_GROUP = "time"  # the feature group of features from time, beside those of a window
-MIN_PERIOD, MAX_PERIOD = 0.001, 604_800  # seconds: the range that the settings allow
 
 Rows = tuple[Sequence[str], Readings, Sequence[LabelValue]]  # features, values, labels
-
-
-def with_usual_period(settings: Settings, recording: Recording) -> Settings:
-    """If each row is a frame and no period was given, it is the usual step between rows.
-
-    The period decides which features from time there are.
-    """
-    given = "period" in settings.model_fields_set
-    if given or not recording.has_times or windows(settings, recording.features):
-        return settings
-    step = float(f"{traffic(recording, settings.period).step:.3g}")
-    return settings.model_copy(update={"period": min(max(step, MIN_PERIOD), MAX_PERIOD)})
 
 
 def load(

@@ -156,3 +156,11 @@ def test_with_a_window_every_row_gets_the_line_of_its_latest_frame(replay):
     assert [line["row"] for line in result.lines] == list(range(ROWS))
     assert accuracy(loud[-1000:].astype(str), result.predictions[-1000:]) > 0.9
     assert "a.x.std" in result.summary["relevance"]
+
+
+def test_a_hold_lasts_its_seconds_by_the_recordings_own_times(replay, tmp_path):
+    (tmp_path / "site.toml").write_text("[tasks.default]\nhold = 180\n")
+    on = np.arange(400) // 40 % 2
+    rows = (f"{60 * row},{y + LEVEL[row] / 100},{y}\n" for row, y in enumerate(on))
+    result = replay("time,a.x,label\n" + "".join(rows), "--config", "site.toml")
+    assert result.predictions[358:364] == ["0", "0", "0", "0", "1", "1"]

@@ -6,7 +6,7 @@ from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.journal import Examples
 from iobt_edge.planning import loading
 from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
-from iobt_edge.planning.loading import load, with_usual_period
+from iobt_edge.planning.loading import load
 from iobt_edge.settings import SensorSettings, Settings, TaskSettings
 from tests.support.timed_recordings import write_recording
 
@@ -107,11 +107,3 @@ def test_on_a_wide_site_features_from_time_keep_their_names_as_they_come_and_go(
     for feature in (feature for feature in data.from_time if ".mean_" in feature):
         channel = column(data, feature.rpartition(".")[0])
         assert not (abs(column(data, feature) - channel) > 50).any()
-
-
-def test_the_period_is_the_usual_step_unless_it_is_given(tmp_path):
-    times = 30 * np.arange(ROWS) + 9000 * (np.arange(ROWS) > 100)
-    recording = Recording(write_recording(tmp_path / "site.csv", channels(), LABELS, times))
-    assert with_usual_period(Settings(), recording).period == 30
-    assert with_usual_period(Settings(period=1), recording).period == 1
-    assert with_usual_period(Settings(window=300), recording).period == 1

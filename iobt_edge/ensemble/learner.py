@@ -164,13 +164,14 @@ class Learner(OnlineEnsemble):
         )
 
     def _why_doubted(self) -> str | None:
-        if self.uses_unconfirmed:
-            return "cut off from the broker, so the held values may be out of date"
-        if self.uses_suspect:
-            return "some members rest on a suspect sensor"
-        if self.availability.unfamiliar:
-            return "the site is in an unfamiliar state"
-        return self.ensemble.doubt
+        """Every cause, since each lowers the confidence."""
+        causes = [
+            self.uses_unconfirmed and "cut off from the broker, so held values may be out of date",
+            self.uses_suspect and "some members rest on a suspect sensor",
+            self.availability.unfamiliar and "the site is in an unfamiliar state",
+            self.ensemble.doubt,
+        ]
+        return "; ".join(cause for cause in causes if cause) or None
 
     def _why_silent(self) -> str:
         flagged, usable = self.availability.hidden, self.availability.usable

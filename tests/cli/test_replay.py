@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from iobt_edge.formats.recording.reader import BLOCK_ROWS
+from tests.support.forked import run_command
 
 ROWS = BLOCK_ROWS + 200
 LEVEL = np.random.default_rng(0).normal(size=ROWS)
@@ -25,8 +24,7 @@ def site(labels):
 def run(tmp_path):
     def run(text, *options):
         (tmp_path / "site.csv").write_text(text)
-        command = [sys.executable, "-m", "iobt_edge", "replay", "site.csv", *options]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return run_command("replay", "site.csv", *options, cwd=tmp_path)
 
     return run
 

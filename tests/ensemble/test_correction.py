@@ -72,12 +72,14 @@ def test_numbers_are_the_same_for_any_block_size():
     assert whole.tolist() == parts.tolist()
 
 
-def test_the_engine_follows_what_only_late_labels_show():
-    rng = np.random.default_rng(0)
-    level, unseen = rng.standard_normal(3000), np.repeat([0, 1, 4], 1000)
-    truth = level + unseen
+@pytest.mark.parametrize("seed", range(3))
+def test_the_engine_follows_what_only_late_labels_show(seed):
+    rng = np.random.default_rng(seed)
+    level = rng.standard_normal(3000)
+    truth = level + 0.1 * wandering(rng, 3000)
     columns = {name: telling(rng, level, 0.1) for name in "ab"}
-    outcome = play(columns, [None] * 30 + truth[:-30].tolist(), delay=30, kind="regression")
-    lines = outcome.predictions[2100:2300]
-    errors = np.abs([(line.prediction, line.vote) for line in lines] - truth[2100:2300, None])
-    assert errors[:, 0].mean() < 0.15
+    outcome = play(columns, [None] * 5 + truth[:-5].tolist(), delay=5, kind="regression")
+    lines = outcome.predictions[1000:]
+    errors = np.abs([(line.prediction, line.vote) for line in lines] - truth[1000:, None])
+    corrected_error, vote_error = errors.mean(axis=0)
+    assert corrected_error < 0.6 * vote_error

@@ -5,7 +5,10 @@ Importing and loading take a new interpreter two seconds, and the tests start hu
 
 import multiprocessing
 import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from iobt_edge.cli.main import main
 
@@ -16,13 +19,11 @@ _context.set_forkserver_preload(["tests.support.preloaded"])
 class ForkedCommand:
     """It has the parts of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, arguments):
+    def __init__(self, arguments, cwd=".", stdout=os.devnull):
         reader, writer = _context.Pipe(duplex=False)
-        arguments = [str(argument) for argument in arguments]
+        command = [str(each) for each in arguments], dict(os.environ), cwd, stdout, writer
         with reader, writer:
-            self._process = _context.Process(
-                target=_run, args=(arguments, dict(os.environ), writer), daemon=True
-            )
+            self._process = _context.Process(target=_run, args=command, daemon=True)
             self._process.start()
             self.stderr = os.fdopen(os.dup(reader.fileno()))
         self.pid = self._process.pid
@@ -37,7 +38,19 @@ class ForkedCommand:
         return self._process.exitcode
 
 
-def _run(arguments, environment, stderr):
+def run_command(*arguments, cwd="."):
+    """As `subprocess.run`, with the output captured as text. SciPy is not available to it."""
+    with tempfile.NamedTemporaryFile() as stdout:
+        command = ForkedCommand(arguments, cwd, stdout.name)
+        with command.stderr:
+            errors = command.stderr.read()
+        status = command.wait(30)
+        return subprocess.CompletedProcess(arguments, status, Path(stdout.name).read_text(), errors)
+
+
+def _run(arguments, environment, cwd, stdout, stderr):
+    os.chdir(cwd)
+    os.dup2(os.open(stdout, os.O_WRONLY), sys.stdout.fileno())
     os.dup2(stderr.fileno(), sys.stderr.fileno())
     os.environ.clear()
     os.environ.update(environment)

@@ -155,9 +155,8 @@ def test_once_registered_it_serves_an_engine_through_the_loss_of_a_sensor(
             fits.append(self)
             return super().fit(*data)
 
-    for name in list(MEMBER_KINDS) if alone else ():
-        monkeypatch.delitem(MEMBER_KINDS, name)
-    monkeypatch.setitem(MEMBER_KINDS, "new", Counted)
+    kinds = ({} if alone else MEMBER_KINDS) | {"new": Counted}
+    monkeypatch.setattr("iobt_edge.ensemble.members.MEMBER_KINDS", kinds)
     rng = np.random.default_rng(0)
     truth = classes_in_runs(rng, 300, run=5)
     columns = {name: telling(rng, truth, 0.1) for name in "abc"}

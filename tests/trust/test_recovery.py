@@ -7,7 +7,7 @@ from iobt_edge.engine import Engine
 from iobt_edge.events import Selection
 from iobt_edge.journal import Examples
 from iobt_edge.settings import EngineSettings
-from tests.support.recordings import play, taught_until
+from tests.support.recordings import play, taught_until, telling
 from tests.trust.sites import ONSET, TAUGHT, first, memory_of, rate, run, site
 
 RESUMED = ONSET + 200  # when labels come again, after the fault has been found
@@ -116,3 +116,15 @@ def test_labels_do_not_readmit_a_sensor_that_is_still_noisy():
         return last == first(outcome, "best", "quarantined") and unlearned
 
     assert rate(kept_out) >= 0.9
+
+
+@pytest.mark.parametrize(("shift", "ends_early"), [(1.5, True), (8, False)])
+def test_a_quarantine_ends_early_if_the_readings_are_within_their_past_range(shift, ends_early):
+    def as_expected(rng):
+        level = np.concatenate([rng.uniform(-3, 3, 1200), rng.uniform(-3, 1.5, 450)])
+        columns = {name: telling(rng, level, 0.02) for name in "abcde"}
+        columns["a"][1200:] += shift
+        states = run(columns).states("a")
+        return "quarantined" in states and (states[-1] != "quarantined") == ends_early
+
+    assert rate(as_expected) >= 0.85

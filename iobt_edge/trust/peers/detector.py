@@ -36,7 +36,8 @@ MANY = 1 / 3  # of the sensors: if more are off at once, the site has changed
 # under its peak by a lot.
 AGREEING_CHECKS, UNDER_BAR, UNDER_PEAK = 2, 0.8, 1 / 3
 # After this share of the site's age, a fault may be the new normal, so it is only a suspicion.
-MAX_FAULT_SHARE = 1 / 2
+# That comes sooner if its readings are like its own past ones, as after a recalibration.
+MAX_FAULT_SHARE, MAX_FAMILIAR_FAULT_SHARE = 1 / 2, 1 / 8
 
 _FAULT = np.dtype(
     [("linear", np.bool_), ("peak", np.float64), ("agreeing", np.int64), ("found", np.int64)]
@@ -218,7 +219,7 @@ class PeerDetector(Detector):
                 self._neighbours.restart(sensor, np.nan_to_num(latest[sensor]))
                 self._suspicion.reset(sensor)
                 faults[sensor] = 0
-            elif may_expire and self._has_expired(fault["found"]):
+            elif may_expire and self._has_expired(sensor, fault["found"]):
                 self._take_as_normal(sensor)
 
     def _confirm(self, latest: Reals, linear: Reals, peers: Mask, explained: Mask) -> None:
@@ -273,9 +274,20 @@ class PeerDetector(Detector):
         self._faults.reset(sensor)
         self.levels.reset(sensor)
 
-    def _has_expired(self, found: int) -> bool:
-        age_then = min(found, self._reference.age)
-        return self._reference.rounds - found >= max(age_then * MAX_FAULT_SHARE, MIN_AGE)
+    def _has_expired(self, sensor: int, found: int) -> bool:
+        lasted, age_then = self._reference.rounds - found, min(found, self._reference.age)
+        if lasted < max(age_then * MAX_FAMILIAR_FAULT_SHARE, MIN_AGE):
+            return False
+        return lasted >= age_then * MAX_FAULT_SHARE or self._is_in_past_range(sensor)
+
+    def _is_in_past_range(self, sensor: int) -> bool:
+        """Whether each of its recent readings is, give or take its tolerance."""
+        scaling = self._neighbours.model.scaling
+        its = scaling.owners == sensor
+        recent = scaling.z_scores(self._reference.recent(RECENT).values)[:, its]
+        past, slack = scaling.past[:, its], self._tolerances(scaling)[its]
+        lowest, highest = np.fmin.reduce(past) - slack, np.fmax.reduce(past) + slack
+        return not ((recent < lowest) | (recent > highest)).any()
 
     def _tolerances(self, scaling: Scaling) -> Reals:
         features = map(self.registry.features.__getitem__, scaling.columns.tolist())

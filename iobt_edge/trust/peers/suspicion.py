@@ -9,7 +9,7 @@ from iobt_edge.trust.peers.scaling import RESOLUTION, mean_of_known, moving_mean
 
 SPAN = 128  # rounds over which errors are averaged
 # The rest are in the log of the error, so 0.4 is half as much again.
-MARGIN, HYSTERESIS = 0.45, 0.25
+MARGIN, HYSTERESIS = 0.45, 0.4  # so a suspect stays one until its errors are about as usual
 PREDICTABLE = 0.4  # by which the peers usually beat frames taken at random
 SITE_QUANTILE, SITE_MARGIN = 0.9, 0.6  # beyond which a sensor shows an unfamiliar state
 CLASS_FACTOR, MIN_CLASS_FRAMES = 2, 4  # times its mean in a class of at least so many frames

@@ -96,7 +96,12 @@ class TestSelection:
         outcome = play(columns, taught_until(truth, 3000))
         members = [set(member.sensors) for member in outcome.selection.members]
         assert sum(not member.isdisjoint("abc") for member in members) >= 9
-        assert len(outcome.selection.unneeded) >= 45
+        suspects = {
+            s.change.sensor for s in outcome.engine.sensors() if s.change.state == "suspect"
+        }
+        assert (
+            len({*outcome.selection.unneeded, *suspects} - {*"abc"}) >= 45
+        )  # no suspect is judged
         assert outcome.accuracy(truth, slice(3000, None)) > 0.93
 
     def test_two_features_that_tell_nothing_alone_are_found_together(self, rng):

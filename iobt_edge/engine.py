@@ -10,7 +10,6 @@ labels --> history --> examples --> memory --> selection --> members
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import count
 from types import MappingProxyType
 from urllib.parse import unquote
 
@@ -33,9 +32,10 @@ from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import MAX_OPTIONAL, NoRoom
 from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.waveform.transform import WaveformTransform
-from iobt_edge.journal import Checkpoint, Entry, Erased, Examples, LabelMessage
+from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.numeric import blank
+from iobt_edge.past import PastFrames
 from iobt_edge.protocol import (
     DEFAULT_TASK,
     Decision,
@@ -77,7 +77,7 @@ class Engine:
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
-        self._serials, self._labelled = count(), False  # the latter since the last frame
+        self._labelled = False  # since the last frame
         self._write = write = self._entries.append if journal else None
         self._site = site = Site(settings, write, local_time)
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
@@ -86,6 +86,7 @@ class Engine:
             for name in settings.tasks
         }
         self._columns = ColumnReclaimer(site, list(self._tasks.values()))
+        self.past = PastFrames(site, list(self._tasks.values()))
 
     def observe(
         self,
@@ -157,9 +158,9 @@ class Engine:
 
     def label(self, task: str, label: Label, time: float, via: str = "call") -> list[Event]:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
-        message = LabelMessage((self._history.next_seq, next(self._serials)), time, via, label)
         self._columns.share_features_from_time()
-        examples = self.task(task).resolve(message, self._site.present_frame(time))
+        message, present = self.past.message(label, time, via), self._site.present_frame(time)
+        examples = self.task(task).resolve(message, present)
         self._labelled |= len(examples) > 0
         self._site.trust.take_examples(list(self._tasks).index(task), examples)
         return self.task(task).learn(examples)

@@ -115,7 +115,7 @@ class EngineSettings(Section):
     period: float = Field(1.0, ge=0.001, le=604_800)  # seconds between frames
     kind: Kind = Kind.CLASSIFICATION
     seed: int = Field(0, ge=0, lt=2**63)
-    history: int = Field(4096, ge=1, le=1_000_000)  # frames that a late label can reach back
+    history: int = Field(4096, ge=1, le=1_000_000)  # recent frames that the engine keeps in RAM
     max_label_duration: float = Field(3600.0, gt=0)  # seconds: the cap on a label's "for"
     max_sensors: int = Field(4096, ge=1, le=65_536)
     max_features: int = Field(10_240, ge=1, le=65_536)
@@ -185,6 +185,7 @@ class Settings(EngineSettings):
     sources: Sources = ()
     max_rate: int = Field(20_000, ge=1)  # messages of readings a second, from all sensors
     write_budget: float = Field(64.0, gt=0)  # megabytes a day, for what is saved unasked
+    history_days: float = Field(7.0, ge=0, le=366)  # that are kept on disk; 0: an hour, in RAM
     commands: Literal["signed", "acl"] = "signed"
     signed_labels: bool = False
     http: Annotated[str, AfterValidator(_an_address)] = "127.0.0.1:9883"

@@ -101,10 +101,14 @@ class Site:
         )
         return replace(self.position(), sensors=records, reference=arrays)
 
+    def go_on_from(self, position: Checkpoint) -> None:
+        """Call it before the first frame. The counters never go back."""
+        self.history.first_seq = self.history.next_seq = max(position.seq, self.history.next_seq)
+        self.builder.reading_version = max(position.reading_version, self.builder.reading_version)
+
     def restore(self, saved: Checkpoint, offset: float) -> None:
         """Call it before the first frame."""
-        self.history.first_seq = self.history.next_seq = saved.seq
-        self.builder.reading_version = saved.reading_version
+        self.go_on_from(saved)
         records = {}
         for record in saved.sensors or ():
             channels = [f"{record.name}.{name}" for name in record.channels]
@@ -122,5 +126,5 @@ class Site:
                     self.derived.add_channels(sensor, held.values if held else ())
                 if record.state is not State.ABSENT:
                     self._hold.resume(entry, held, offset)
-        self.trust.load(records, saved.reference, saved.seq, offset)
+        self.trust.load(records, saved.reference, self.history.next_seq, offset)
         self.temporal.load(saved.reference, offset)

@@ -16,7 +16,7 @@ from iobt_edge.features.frames import Frames
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import Entry, Examples, LabelMessage
-from iobt_edge.kernels import Indices, Mask
+from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.labels.from_sensor import SensorLabelSource
@@ -119,16 +119,24 @@ class Task:
                 f"{value[:40]!r} is not among the contexts of {self.name}: {known}",
             )
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether so many examples wait for a refit that labels are refused."""
+        return max(learner.backlog for learner in self._learners) >= MAX_BACKLOG
+
+    def contexts_at(self, seqs: Indices) -> list[str | None]:
+        """Of recent frames."""
+        return [self._contexts[place] for place in self._places_at(seqs).tolist()]
+
     def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once, or a refusal."""
-        if max(learner.backlog for learner in self._learners) >= MAX_BACKLOG:
-            raise Refusal("busy", "labels are arriving faster than they can be learned")
-        if self._source:
-            raise Refusal("bad_label", f"{self.name} takes its labels from {self._source.feature}")
-        if self.paused:
-            raise Refusal("paused", f"an operator has paused learning for {self.name}")
+        self._check_can_learn()
         self._past_contexts[self._history.next_seq % len(self._past_contexts)] = self._context
         return self.resolver.resolve(message, present)
+
+    def resolve_stored(self, message: LabelMessage, frames: Frames) -> ExampleBatch:
+        self._check_can_learn()
+        return self.resolver.resolve_stored(message, frames)
 
     def process(
         self,
@@ -157,11 +165,16 @@ class Task:
         self.prediction = next(e for e in reversed(events) if isinstance(e, Prediction))
         return events
 
-    def learn(self, examples: ExampleBatch) -> list[Event]:
-        """Learn examples that came between frames."""
+    def learn(
+        self, examples: ExampleBatch, contexts: Sequence[str | None] | None = None
+    ) -> list[Event]:
+        """Learn examples that came between frames.
+
+        Those that were stored come with their `contexts`, and with every derived feature.
+        """
         self._answers.learn(examples)
         events = []
-        for place, share in enumerate(self._share(examples)):
+        for place, share in enumerate(self._share(examples, contexts)):
             events += self._collect(place, self._learners[place].learn(share))
         return events
 
@@ -217,6 +230,11 @@ class Task:
             raise Refusal("no_frames", f"{self.name} has no prediction to explain yet")
         return detail.explain(self._registry.features, self.classes)
 
+    def explain_stored(self, values: Readings, said: Prediction) -> Explanation:
+        """`values` is one frame, for which that was the prediction."""
+        detail = self._learners[self._active].vote_on(values, said)
+        return detail.explain(self._registry.features, self.classes)
+
     def selection(self) -> Selection:
         return self._across_contexts(self._learners[self._active].selection())
 
@@ -226,12 +244,29 @@ class Task:
     def finish(self, job: Job) -> list[Event]:
         return self._collect(self._learners.index(job.learner), job.learner.finish(job))
 
-    def _share(self, examples: ExampleBatch) -> list[ExampleBatch]:
+    def _check_can_learn(self) -> None:
+        if self.is_busy:
+            raise Refusal("busy", "labels are arriving faster than they can be learned")
+        if self._source:
+            raise Refusal("bad_label", f"{self.name} takes its labels from {self._source.feature}")
+        if self.paused:
+            raise Refusal("paused", f"an operator has paused learning for {self.name}")
+
+    def _places_at(self, seqs: Indices) -> Indices:
+        return self._past_contexts[seqs % len(self._past_contexts)]
+
+    def _share(
+        self, examples: ExampleBatch, contexts: Sequence[str | None] | None = None
+    ) -> list[ExampleBatch]:
         """Compute every feature, journal the examples, and give each learner its share."""
-        self._derived.compute(examples.frames)
-        contexts = self._past_contexts[examples.frames.seqs % len(self._past_contexts)]
-        self._codec.write(examples, contexts)
-        return [examples, *(examples[contexts == place] for place in range(1, len(self._learners)))]
+        if contexts is None:
+            self._derived.compute(examples.frames)
+            places = self._places_at(examples.frames.seqs)
+        else:
+            known = {context: place for place, context in enumerate(self._contexts)}
+            places = np.array([known.get(context, GENERAL) for context in contexts], np.int64)
+        self._codec.write(examples, places)
+        return [examples, *(examples[places == place] for place in range(1, len(self._learners)))]
 
     def _choose_active(self) -> list[Event]:
         active = self._context if self._learners[self._context].is_ready else GENERAL

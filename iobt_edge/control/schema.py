@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 from iobt_edge.control.times import TIME_FORMS, read_duration, read_time
 from iobt_edge.protocol import DEFAULT_TASK, MAX_NAME_LENGTH, LabelValue, Refusal, class_name
 
-MAX_LISTED = 1000  # label records in one response
+MAX_LISTED = 1000  # label records or events in one response
 PRESENT = 0.1  # seconds that may pass between reading "now" and checking the rest of the arguments
 
 
@@ -38,7 +38,14 @@ def _as_label(value: object) -> object:
 
 AS_TIME = BeforeValidator(lambda v: read_time(v, time.time()) if isinstance(v, str) else v)
 AS_DURATION = BeforeValidator(lambda v: read_duration(v) if isinstance(v, str) else v)
+AS_WHOLE_NUMBER = BeforeValidator(lambda v: int(v) if isinstance(v, str) else v)
+AS_LOWER_CASE = BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v)
 
+EventKind = Literal[
+    "sensor", "suspicion", "change", "alarm", "site", "members", "forgetting",
+    "outage", "start", "stop", "command"
+]  # fmt: skip
+Limit = Annotated[int, AS_WHOLE_NUMBER, Field(ge=1, le=MAX_LISTED)]
 Name = Annotated[str, Field(min_length=1, max_length=3 * MAX_NAME_LENGTH)]  # percent-encoded
 ClassName = Annotated[str, BeforeValidator(_as_class)]
 
@@ -77,14 +84,30 @@ class LabelArgs(TaskArgs):
     label_id: Name | None = Field(None, description="makes a repeat of this label harmless")
 
 
+class ExplainArgs(TaskArgs):
+    at: Annotated[float | None, AS_TIME] = Field(
+        None, description=f"explain the prediction at this time, not the latest: {TIME_FORMS}"
+    )
+
+
+class EventListArgs(Arguments):
+    start: Annotated[float | None, AS_TIME] = Field(
+        None, description=f"only events from this time: {TIME_FORMS}"
+    )
+    end: Annotated[float | None, AS_TIME] = Field(None, description="...or until this time")
+    kind: Annotated[EventKind | None, AS_LOWER_CASE] = Field(
+        None, description=f"only this kind: {', '.join(get_args(EventKind))}"
+    )
+    subject: Name | None = Field(None, description="only this sensor, task, alarm or command")
+    limit: Limit = Field(50, description="list only this many of the latest (default: 50)")
+
+
 class LabelListArgs(TaskArgs):
     start: Annotated[float | None, AS_TIME] = Field(
         None, description=f"only labels that arrived from this time: {TIME_FORMS}"
     )
     end: Annotated[float | None, AS_TIME] = Field(None, description="...or until this time")
-    limit: Annotated[int, BeforeValidator(lambda v: int(v) if isinstance(v, str) else v)] = Field(
-        50, ge=1, le=MAX_LISTED, description="list only this many of the latest (default: 50)"
-    )
+    limit: Limit = Field(50, description="list only this many of the latest (default: 50)")
 
 
 class TimeRangeArgs(TaskArgs):
@@ -167,7 +190,8 @@ _ALL = [
     Command("status", Arguments, False, "Show the node's tasks and health"),
     Command("sensors", Arguments, False, "List the sensors, with their states and trust"),
     Command("members", TaskArgs, False, "List a task's members"),
-    Command("explain", TaskArgs, False, "Show how the members voted on the last prediction"),
+    Command("explain", ExplainArgs, False, "Show how the members vote on a prediction, and why"),
+    Command("events", EventListArgs, False, "List what has happened, from history"),
     Command("quarantine", SensorNoteArgs, True, "Keep a sensor out of use until it is released"),
     Command("pin", SensorNoteArgs, True, "Trust a sensor whatever the checks say, until released"),
     Command("release", SensorArgs, True, "Lift a sensor's quarantine or pin"),

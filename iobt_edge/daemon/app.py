@@ -4,6 +4,7 @@ in:  session -> router -> queue -> handler      -> engine   (readings, contexts 
                        -> bus -> request server -> command runner, which the page calls too
 out: engine -> bus -> publishers, Home Assistant -> outbox -> session
                    -> state writer -> store
+                   -> history
                    -> page recorder -> page
 """
 
@@ -23,6 +24,9 @@ from iobt_edge.daemon.commands.runner import CommandRunner
 from iobt_edge.daemon.commands.server import RequestServer
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.health import HealthMonitor
+from iobt_edge.daemon.history.events import EventRecorder
+from iobt_edge.daemon.history.labelling import Coverage, PastLabeller
+from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.ingest.devices import DeviceTracker, sources_of
 from iobt_edge.daemon.ingest.handler import MessageHandler
 from iobt_edge.daemon.ingest.queue import IngestQueue
@@ -70,9 +74,9 @@ async def serve(
         session.read()
         queue.work()
 
-    def teach(task: str, label: Label, via: str) -> None:
+    async def teach(task: str, label: Label, via: str) -> Coverage | None:
         queue.work()  # so that the label applies to the readings that came before it
-        handler.teach(task, label, via)
+        return await handler.teach(task, label, via)
 
     # Build. Constructors only keep their arguments and subscribe.
     broker, topics = Broker.of(settings), Topics(settings.node, settings.sensor_root)
@@ -89,28 +93,52 @@ async def serve(
     writer = StateWriter(settings, engine, bus)
     frames = FrameScheduler(engine, bus, settings.period, errors)
     jobs = JobRunner(engine, bus, frames, errors)
+    history = SiteHistory(settings, engine, bus)
+    past = PastLabeller(engine, bus, history, writer, settings.period, jobs.pause)
     devices = DeviceTracker(sources_of(settings), engine, topics.node_prefix, settings.period)
     bus.subscribe(SensorExpiry, lambda expiry: devices.forget(expiry.sensor))
     handler = MessageHandler(
-        engine, bus, devices, outbox, topics, contexts, writer.check_room, jobs.request_jobs
+        engine, bus, devices, outbox, topics, contexts, past, writer.check_room, jobs.request_jobs
     )
     queue = IngestQueue(handler, settings.max_rate)
     reserved = discovery.filters if discovery else []
     router = Router(settings, topics, devices.filters, reserved, bus, queue, handler)
     session = Session(broker, topics, bus, router, outbox, devices, frames.is_alive)
     commands = CommandRunner(
-        settings, load, engine, bus, writer, lambda: health.figures(), lambda: site.latest, teach
+        settings,
+        load,
+        engine,
+        bus,
+        writer,
+        history,
+        lambda: health.figures(),
+        lambda: site.latest,
+        teach,
     )
     requests = RequestServer(commands, key_file, topics, bus, outbox.respond)
     health: HealthMonitor = HealthMonitor(
-        session, router, queue, handler, devices, frames, outbox, writer, requests, limiter, errors
+        session,
+        router,
+        queue,
+        handler,
+        devices,
+        frames,
+        outbox,
+        writer,
+        history,
+        requests,
+        limiter,
+        errors,
     )
 
     # Restore the last run's state.
     if discovery:
         discovery.announce()
     site.publish()
+    history.open()
     writer.restore()
+    history.start()
+    EventRecorder(bus, history)
     limiter.update()  # only now, so that no stored feature is refused
     restore_overrides(commands)
     requests.provide_key()
@@ -122,6 +150,8 @@ async def serve(
         group.create_task(frames.run(ingest, session.in_outage_since))
         group.create_task(jobs.run())
         group.create_task(writer.run(frames.wait_for_gap))
+        group.create_task(history.run(frames.wait_for_gap))
+        group.create_task(past.run(commands.turn, handler.teach))
         group.create_task(requests.run())
         group.create_task(health.run(topics.health, settings.period))
         if address := http_address(settings.http):

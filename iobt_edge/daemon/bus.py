@@ -30,6 +30,13 @@ class Connected(NamedTuple):
     """The session is online, for the first time or after an outage."""
 
 
+class BrokerState(NamedTuple):
+    """The connection has failed, perhaps once again, or is working again."""
+
+    outage: str | None  # its cause, as in `health`; None if there is none
+    reason: str | None = None
+
+
 class SensorPublished(NamedTuple):
     """A sensor's state has gone to its retained topic."""
 

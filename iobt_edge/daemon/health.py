@@ -10,6 +10,7 @@ import structlog
 
 from iobt_edge.daemon.commands.server import RequestServer
 from iobt_edge.daemon.counters import ErrorCounter
+from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.handler import MessageHandler
 from iobt_edge.daemon.ingest.queue import IngestQueue
@@ -39,6 +40,7 @@ class HealthMonitor:
     frames: FrameScheduler
     outbox: Outbox
     writer: StateWriter
+    history: SiteHistory
     requests: RequestServer
     limiter: FeatureLimiter
     errors: ErrorCounter
@@ -74,6 +76,7 @@ class HealthMonitor:
             "available_memory_mb": round(self.limiter.available / 2**20, 1),
             "feature_limit": self.limiter.limit,
             "store": self.writer.health(),
+            "history": self.history.health(),
             "commands": self.requests.health(),
         }
 

@@ -16,6 +16,7 @@ from iobt_edge.threads import in_thread
 STALL = 1.0  # seconds late at which a frame counts as our outage, so that no sensor is blamed
 MIN_GAP = 0.005  # seconds before a frame in which a job's result is not applied
 MAX_GAP = 0.05  # seconds that a job or a write may wait in order to start just after a frame
+PAUSE = 0.002  # seconds between the steps of long work
 DEAD_AFTER = 30.0  # seconds without a heartbeat at which the frame loop counts as dead
 MAX_FAILED_FRAMES = 2  # in a row, at which it does too. One alone is not worth a restart
 
@@ -97,6 +98,12 @@ class JobRunner:
     def request_jobs(self) -> None:
         """Have `run` ask the engine for jobs. It does so anyway after a frame or a command."""
         self._requested.set()
+
+    async def pause(self) -> None:
+        """Call it between the steps of long work on the loop, to let jobs and frames go first."""
+        self.request_jobs()
+        await asyncio.sleep(PAUSE)
+        await self._frames.wait_for_gap()
 
     async def run(self) -> NoReturn:
         """A job and a frame would contend for the GIL, so short jobs are fitted between frames."""

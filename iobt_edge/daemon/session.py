@@ -11,7 +11,7 @@ from typing import NoReturn
 import orjson
 import structlog
 
-from iobt_edge.daemon.bus import Connected, ControlMessage, EventBus
+from iobt_edge.daemon.bus import BrokerState, Connected, ControlMessage, EventBus
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.router import Router
@@ -99,7 +99,7 @@ class Session:
                         f"; another client seems to be using the client id {self._topics.client_id}"
                         ". Give each daemon on a broker its own node name"
                     )
-                self.outages.add(cause, broker=str(self._broker), reason=reason)
+                self._note_outage(cause, reason)
             self._connection = self._accepted_at = self.online_since = None
             self._router.readings_waited = self._router.labels_waited = True
             self._outbox.attach(None)
@@ -133,7 +133,7 @@ class Session:
             await self._outbox.flush(connection)
             await self._publish_status(connection)
             self.online_since = time.monotonic()
-            self._bus.publish(Connected())
+            self._bus.publish(Connected(), BrokerState(outage=None))
             log.info("online", broker=str(self._broker), node=topics.node, on=self._devices.filters)
             # A TaskGroup would swallow a cancellation that coincides with a lost connection.
             loops = self._outbox.keep_flushing, self._watch_for_freezes, self._keep_status_fresh
@@ -179,12 +179,17 @@ class Session:
                 connection.read()
                 unanswered = since == connection.unanswered_since
                 if since and unanswered and time.monotonic() - since > max_silence:
-                    self.outages.add("frozen", broker=str(self._broker), reason="it is silent")
+                    self._note_outage("frozen", "it is silent")
                     self._router.labels_waited = True
                     while connection.unanswered_since == since:  # an echo could overtake the labels
                         await asyncio.sleep(0.1)
                     await self._catch_up(connection)
                     log.info("the broker answers again")
+                    self._bus.publish(BrokerState(outage=None))
+
+    def _note_outage(self, cause: str, reason: str) -> None:
+        self.outages.add(cause, broker=str(self._broker), reason=reason)
+        self._bus.publish(BrokerState(cause, reason))
 
     def _on_refused(self, topic: str, reason: str) -> None:
         self.refused.add(reason.lower().replace(" ", "_"), topic=topic)

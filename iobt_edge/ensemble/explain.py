@@ -41,10 +41,12 @@ class VoteDetail(NamedTuple):
     ) -> tuple[tuple[Factor, ...], str | None]:
         """The features that account for the prediction, and its rival if it is a class."""
         answer, frame = self.prediction.prediction, (self.ensemble, self.values, features)
-        if answer is None:
+        if answer is None or np.isnan(self.outputs).all():
             return (), None
         if not isinstance(answer, str):
             return self.attribution.for_number(*frame), None
+        if answer not in classes:  # it has since been forgotten
+            return (), None
         code, votes = classes.index(answer), self.ensemble.weights @ np.nan_to_num(self.outputs)
         if (rival := self.attribution.rival_of(code, self.values, votes)) is None:
             return (), None

@@ -111,6 +111,11 @@ class Learner(OnlineEnsemble):
         saved = sum(rates.get(sensor, 0) for sensor in unneeded)
         return replace(other, reserve=reserve, unneeded=unneeded, traffic_saved=saved)
 
+    def vote_on(self, values: Readings, said: Prediction) -> VoteDetail:
+        """The members' vote on a frame that is not the latest. It changes nothing."""
+        outputs = self.ensemble.member_outputs(values)
+        return VoteDetail(said, self.ensemble, self._attribution, values[0], outputs[:, 0])
+
     def costs(self) -> Costs:
         """The out-of-fold score, with all members and without those that use each sensor."""
         ensemble, owners = self.ensemble, self.availability.owners

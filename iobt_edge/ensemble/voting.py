@@ -121,6 +121,13 @@ class Ensemble:
         """By frame and class, with rare classes weighted up; NaN if no member could vote."""
         return self._normalised(self._tally_frames(values).totals)
 
+    def member_outputs(self, values: Readings) -> Reals:
+        """By member and frame: class probabilities, or a number and its spread."""
+        none, width = np.empty(0, np.int64), self.classes if self._classification else 2
+        inputs = values, Updates(values[:0], np.empty(0, np.float32), none, none), self.classes
+        outputs = [member.model.predict_and_learn(*inputs) for member in self.members]
+        return np.array(outputs, float).reshape(len(outputs), len(values), width)
+
     def shares(self) -> list[float]:
         """Each member's share of the vote."""
         return [weight / self.weights.sum().item() for weight in self.weights.tolist()]
@@ -198,10 +205,7 @@ class Ensemble:
             self.tolerance = 2 * self._confidence.usual_margin
 
     def _tally_frames(self, values: Readings) -> Tally:
-        models, none = [member.model for member in self.members], np.empty(0, np.int64)
-        nothing = Updates(values[:0], np.empty(0, np.float32), none, none)
-        inputs = values, nothing, self.classes
-        return self._tally(lambda index: models[index].predict_and_learn(*inputs), len(values))
+        return self._tally(self.member_outputs(values).__getitem__, len(values))
 
     def _tally_held_out(self) -> Tally:
         """A member's out-of-fold prediction counts as certain: probability 1, or no spread."""

@@ -1,7 +1,11 @@
 """A frame is every feature at one instant."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
 from typing import Self
+
+import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 
@@ -22,3 +26,56 @@ class Frames:
         return type(self)(
             self.seqs[which], self.reading_versions[which], self.times[which], self.values[which]
         )
+
+
+@dataclass(frozen=True, slots=True)
+class NamedFrames:
+    """Frames that carry the names of their columns, and so outlast the registry's columns."""
+
+    names: Sequence[str]
+    frames: Frames
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after another, with every column that any of them has."""
+        groups = [(names, [*group]) for names, group in groupby(parts, lambda part: part.names)]
+        names = list(dict.fromkeys(name for names, _ in groups for name in names))
+        alike = [cls(names, _concatenated([part.frames for part in g])) for names, g in groups]
+        frames = [replace(part.frames, values=part.in_columns(names)) for part in alike]
+        return cls(names, _concatenated(frames))
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __getitem__(self, which: slice | Indices | Mask) -> Self:
+        return type(self)(self.names, self.frames[which])
+
+    def in_columns(self, names: Sequence[str]) -> Readings:
+        """A copy of the values of these columns, with NaN for any that it lacks."""
+        return in_columns(self.frames.values, self.names, names)
+
+    def only(self, kept: Sequence[bool] | Mask) -> Self:
+        values = self.frames.values[:, np.asarray(kept, np.bool_)]
+        return type(self)([*compress(self.names, kept)], replace(self.frames, values=values))
+
+    def beside(self, names: Sequence[str], values: Readings) -> Self:
+        """With more columns."""
+        values = np.hstack([self.frames.values, values])
+        return type(self)([*self.names, *names], replace(self.frames, values=values))
+
+    def at_times(self, times: Reals) -> Self:
+        return type(self)(self.names, replace(self.frames, times=times))
+
+
+def in_columns(values: Readings, names: Sequence[str], wanted: Sequence[str]) -> Readings:
+    """Rearrange the last axis, which is by these `names`. NaN stands for a column that it lacks."""
+    places = {name: place for place, name in enumerate(names)}
+    sources = np.array([places.get(name, -1) for name in wanted], np.int64)
+    arranged = np.full((*values.shape[:-1], len(wanted)), np.nan, np.float32)
+    arranged[..., sources >= 0] = values[..., sources[sources >= 0]]
+    return arranged
+
+
+def _concatenated(parts: Sequence[Frames]) -> Frames:
+    fields = ((part.seqs, part.reading_versions, part.times, part.values) for part in parts)
+    return Frames(*map(np.concatenate, zip(*fields, strict=True)))

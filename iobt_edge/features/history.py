@@ -1,5 +1,8 @@
 """A ring buffer of recent frames, in which a late label finds the frames that it is about."""
 
+import math
+from bisect import bisect_left
+
 import numpy as np
 
 from iobt_edge.features.frames import Frames
@@ -67,11 +70,16 @@ class History:
         written = self.next_seq - self.first_seq
         return float(self._times[written % self.size]) if written > self.size else -np.inf
 
+    def count_before(self, time: float) -> int:
+        seqs = range(self.next_seq - len(self), self.next_seq)
+        return bisect_left(
+            seqs, time, key=lambda seq: self._times[(seq - self.first_seq) % self.size]
+        )
+
     def between(self, start: float, end: float) -> Frames:
         """The frames from `start` to `end`. A range between two frames gets the later one."""
         seqs = np.arange(self.next_seq - len(self), self.next_seq)
-        times = self._times[self._rows(seqs)]
-        first, last = np.searchsorted(times, start), np.searchsorted(times, end, side="right")
+        first, last = self.count_before(start), self.count_before(math.nextafter(end, math.inf))
         return self.at(seqs[first : max(last, first + (first > 0))])
 
     def _release(self, released: Released) -> None:

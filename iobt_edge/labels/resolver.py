@@ -15,10 +15,15 @@ from iobt_edge.features.history import History
 from iobt_edge.journal import LabelMessage
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch
-from iobt_edge.protocol import Refusal
+from iobt_edge.protocol import Label, Refusal
 
 MAX_IDS = 4096  # of labels, that are remembered in order to ignore repeats
 CLOCK_SLACK = 1.0  # seconds by which a sender's "now" may be ahead of ours
+
+
+def range_slack(period: float) -> float:
+    """The seconds by which a range is widened, since its ends may be frames' times, rounded."""
+    return min(0.002, period / 10)
 
 
 @dataclass(slots=True)
@@ -39,29 +44,28 @@ class LabelResolver:
         self._encoder, self._history = encoder, history
         self._max_duration, self._period = max_duration, period
         self._ids: dict[str, None] = {}  # oldest first
+        self._accepted: LabelMessage | None = None  # the latest that has a range
 
     def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once. A refused label changes nothing."""
-        label, time = message.label, message.arrived
-        frames, duration, after = present[:0], label.duration or 0.0, self._history.next_seq - 1
-        if label.id in self._ids:
+        label, frames, after = message.label, present[:0], self._history.next_seq - 1
+        if self.has_seen(label):
             return ExampleBatch.of(frames, math.nan, after)
         if label.start is not None and label.end is not None:
-            frames = self._past_frames(label.start, label.end, time, present)
-            duration = label.end - time if label.end - time > self._period else 0.0
-        elif not duration and label.value is not None:
+            frames = self._past_frames(label.start, label.end, message.arrived, present)
+        elif not label.duration and label.value is not None:
             frames = present
         if len(frames) and np.isnan(frames.values).all():
             raise Refusal("no_frames", "there are no readings to label: no sensor was reporting")
-        target = math.nan if label.value is None else self._encoder.encode(label.value)
+        return ExampleBatch.of(frames, self._accept(message), after, corrects=True, message=message)
 
-        if duration:
-            until = time + min(duration, self._max_duration)
-            self.running = RunningLabel(self._encoder.decode([target])[0], message, until)
-        elif label.start is None:  # a label about the past does not end the running one
-            self.running = None
-        self.remember([label.id])
-        return ExampleBatch.of(frames, target, after, corrects=True, message=message)
+    def resolve_stored(self, message: LabelMessage, frames: Frames) -> ExampleBatch:
+        """The examples that a ranged label makes of frames that the caller found in its range."""
+        after = self._history.next_seq - 1
+        return ExampleBatch.of(frames, self._accept(message), after, corrects=True, message=message)
+
+    def has_seen(self, label: Label) -> bool:
+        return label.id in self._ids
 
     def label_frame(self, frame: Frames) -> ExampleBatch:
         """The example, if any, that the running label makes of a new frame."""
@@ -86,6 +90,23 @@ class LabelResolver:
                 if len(self._ids) > MAX_IDS:
                     del self._ids[next(iter(self._ids))]
 
+    def _accept(self, message: LabelMessage) -> float:
+        """Start or end a running label, if this one does so. Returns its target."""
+        label, time, duration = message.label, message.arrived, message.label.duration
+        target = math.nan if label.value is None else self._encoder.encode(label.value)
+        if message is self._accepted:  # for an earlier part of its frames
+            return target
+        if label.end is not None and label.end - time > self._period:
+            duration = label.end - time
+        if duration:
+            until = time + min(duration, self._max_duration)
+            self.running = RunningLabel(self._encoder.decode([target])[0], message, until)
+        elif label.start is None:  # a label about the past does not end the running one
+            self.running = None
+        self._accepted = message if label.start is not None else self._accepted
+        self.remember([label.id])
+        return target
+
     def _past_frames(self, start: float, end: float, now: float, present: Frames) -> Frames:
         history = self._history
         if start < history.horizon():
@@ -100,7 +121,8 @@ class LabelResolver:
                 f"the range starts {start - now:.0f} s from now; times are Unix seconds, by the "
                 "gateway's clock",
             )
-        if len(frames := history.between(start, end)):
+        slack = range_slack(self._period)
+        if len(frames := history.between(start - slack, end + slack)):
             return frames
         if len(history) and start < history.latest().times[0]:
             raise Refusal(

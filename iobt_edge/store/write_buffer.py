@@ -30,8 +30,10 @@ SAMPLED = STEADY / 4  # for sampled examples: each byte is written twice, and th
 class WriteBudget:
     """A token bucket of bytes. One write may overdraw it, and the next must then wait."""
 
-    def __init__(self, daily: float, now: float) -> None:
-        self._capacity, self._rate = BURST * daily, STEADY * daily / DAY
+    def __init__(
+        self, daily: float, now: float, burst: float = BURST, steady: float = STEADY
+    ) -> None:
+        self._capacity, self._rate = burst * daily, steady * daily / DAY
         self._left, self._updated = self._capacity, now
 
     def left(self, now: float) -> float:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 import bench
-from bench.rows import choosing, footprint, healing, latency, learning, scaling, serving
+from bench.rows import choosing, footprint, healing, history, latency, learning, scaling, serving
 from bench.run import BenchmarkError, Run
 from bench.table import markdown
 from iobt_edge.engine import warm_up
@@ -25,6 +25,7 @@ ROWS = {
     "scale": scaling.scale,
     "memory": footprint.memory,
     "start": footprint.start,
+    "history": history.history,
     "idle": serving.idle,
 }
 

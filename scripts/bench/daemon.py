@@ -95,10 +95,10 @@ class Daemon:
             if time.monotonic() > deadline:
                 raise BenchmarkError(f"every prediction for {TIMEOUT:.0f} s was null")
 
-    def ask(self, command: str, signed: bool = False) -> Any:
+    def ask(self, command: str, signed: bool = False, **arguments: Any) -> Any:
         fields = {"id": 0, "nonce": self.ask("nonce")["nonce"]} if signed else {"id": 0}
         key = read_key(self.folder / KEY_FILE) if signed else None
-        request = encode_request(NODE, command, fields, key)
+        request = encode_request(NODE, command, fields | arguments, key)
         self._client.publish(f"{ROOT}/request/{command}", request)
         response = orjson.loads(self.next(f"response/{command}")[1])
         if not response["ok"]:

@@ -10,8 +10,12 @@ from types import SimpleNamespace
 
 from iobt_edge.control.schema import COMMANDS
 from iobt_edge.daemon.bus import EventBus
+from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.reload import restore_overrides
 from iobt_edge.daemon.commands.runner import CommandRunner
+from iobt_edge.daemon.history.events import EventRecorder
+from iobt_edge.daemon.history.labelling import PastLabeller
+from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.publish.site import SitePublisher
@@ -41,10 +45,10 @@ class Gateway:
     The writer has a separate clock, which a test advances by adding to `ahead`.
     """
 
-    def __init__(self, folder, background=False, **options):
+    def __init__(self, folder, background=False, now=None, **options):
         folder.mkdir(exist_ok=True)
         self.folder, self.events, self.faults, self.ahead = folder, [], {}, 0.0
-        self.now, self._rng = time.monotonic() - 86_400, random.Random(0)
+        self.now, self._rng = now or time.monotonic() - 86_400, random.Random(0)
         self._options = {"background": background, **options}
         self._loop = asyncio.new_event_loop()
         settings = Settings(state_dir=folder, **options)
@@ -53,10 +57,19 @@ class Gateway:
         bus.subscribe(Event, self.events.append)
         site = SitePublisher(bus, Outbox(), Topics("hall", "sensors"))
         self.writer = StateWriter(settings, engine, bus, lambda: time.monotonic() + self.ahead)
-        self._commands = CommandRunner(
-            settings, None, engine, bus, self.writer, dict, lambda: site.latest, self.teach
+        self.clock_step = 0.0  # of the Unix clock, as history sees it
+        self.history = history = SiteHistory(
+            settings, engine, bus, lambda: self.now, lambda: clock_offset() + self.clock_step
         )
+        self._past = PastLabeller(engine, bus, history, self.writer, settings.period, self._pause)
+        parts = engine, bus, self.writer, history
+        self._commands = CommandRunner(
+            settings, None, *parts, dict, lambda: site.latest, self._label
+        )
+        history.open()
         self.writer.restore()
+        history.start()
+        EventRecorder(bus, history)
         restore_overrides(self._commands)
 
     def do(self, work):
@@ -70,17 +83,24 @@ class Gateway:
     def teach(self, task, label, via="topic"):
         self.bus.publish(*self.engine.label(task, label, self.now, via))
 
+    async def _label(self, task, label, via):
+        if label.start is None:
+            return self.teach(task, label, via)
+        return await self._past.teach(task, label, via)
+
+    async def _pause(self):
+        await asyncio.sleep(0)
+
     def stop(self):
+        self.do(self.history.close())
         self.do(self.writer.close())
 
-    def restarted(self, politely=True, **settings):
-        """The next run. One that does not end `politely` saves nothing more."""
+    def restarted(self, politely=True, after=0, **settings):
+        """The next run, `after` so many seconds. One that does not end `politely` saves no more."""
         if politely:
             self.stop()
         self.abandon()
-        successor = Gateway(self.folder, **self._options | settings)
-        successor.now = self.now
-        return successor
+        return Gateway(self.folder, now=self.now + after, **self._options | settings)
 
     def abandon(self):
         self.writer.store.close()

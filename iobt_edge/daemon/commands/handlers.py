@@ -6,13 +6,15 @@ from importlib.metadata import version
 from urllib.parse import unquote
 
 from iobt_edge.control.nonces import LIFETIME
-from iobt_edge.control.schema import Arguments, SensorArgs, SensorNoteArgs, TaskArgs
+from iobt_edge.control.schema import Arguments, ExplainArgs, SensorArgs, SensorNoteArgs, TaskArgs
 from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.commands.history import explain_past
 from iobt_edge.daemon.commands.reload import LIMITS
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.daemon.commands.statuses import current_change
 from iobt_edge.events import SensorChange
 from iobt_edge.formats.outputs import expected_payload, explanation, payload
+from iobt_edge.labels.resolver import CLOCK_SLACK
 from iobt_edge.protocol import Decision, Refusal, sensor_name
 from iobt_edge.store.store import Store
 from iobt_edge.task import Task
@@ -52,7 +54,11 @@ async def members(node: CommandRunner, args: TaskArgs) -> Json:
 
 
 @handles("explain")
-async def explain(node: CommandRunner, args: TaskArgs) -> Json:
+async def explain(node: CommandRunner, args: ExplainArgs) -> Json:
+    if args.at is not None and args.at < time.time() - node.settings.period:
+        return await explain_past(node, args.task, args.at)
+    if args.at is not None and args.at > time.time() + CLOCK_SLACK:
+        raise Refusal("no_frames", "that time is still to come, by the gateway's clock")
     return explanation(node.engine.task(args.task).explain(), clock_offset())
 
 
@@ -86,12 +92,14 @@ async def forget_sensor(node: CommandRunner, args: SensorArgs) -> Json:
         return next(filter(None, map(store.journal.features.of_sensor, names)), [])
 
     await node.writer.flush()
-    if not await node.writer.read(lambda store, _: stored(store)):
-        node.engine.raw_features(args.sensor)  # refuses an unknown sensor before the snapshot
+    features = await node.writer.read(lambda store, _: stored(store))
+    features = features or node.engine.raw_features(args.sensor)  # refuses an unknown sensor
     undo = await node.writer.undo_snapshot()
     await node.writer.amend(lambda store: store.journal.features.erase(stored(store)), [])
     with suppress(Refusal):
         node.bus.publish(*node.engine.forget(args.sensor, time.monotonic()))
+    for sensor in {feature.partition(".")[0] for feature in features}:
+        node.history.rename(sensor, None)
     return {"sensor": args.sensor, "saved": await node.writer.flush(), "undo": undo}
 
 

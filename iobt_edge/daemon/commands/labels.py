@@ -1,4 +1,4 @@
-"""Commands that add labels, change stored ones, or take and restore snapshots of them."""
+"""Commands that list or change stored labels, or take and restore snapshots of them."""
 
 import math
 import sqlite3
@@ -10,19 +10,12 @@ from dataclasses import asdict
 from iobt_edge.control import schema
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
-from iobt_edge.protocol import Label, Refusal
+from iobt_edge.protocol import Refusal
 from iobt_edge.store.label_records import was_sent_between
 from iobt_edge.store.snapshots import Cause, Snapshot, copy_examples
 from iobt_edge.store.store import Store
 from iobt_edge.task import Task
 from iobt_edge.threads import in_thread
-
-
-@handles("label")
-async def label(node: CommandRunner, args: schema.LabelArgs) -> Json:
-    taught = Label(args.value, args.duration, args.start, args.end, args.label_id)
-    node.teach(args.task, taught, node.via)
-    return {"task": args.task, "value": args.value}
 
 
 @handles("labels")

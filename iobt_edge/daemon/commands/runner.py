@@ -14,6 +14,8 @@ import structlog
 from iobt_edge.control.nonces import Nonces
 from iobt_edge.control.schema import Arguments, Command
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
+from iobt_edge.daemon.history.labelling import Coverage
+from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.engine import Engine
 from iobt_edge.events import SiteChange
@@ -40,15 +42,17 @@ class CommandRunner:
     engine: Engine
     bus: EventBus
     writer: StateWriter
+    history: SiteHistory
     health: Callable[[], Json]
     site: Callable[[], SiteChange]  # the latest
-    teach: Callable[[str, Label, str], None]  # takes a task, a label, and how it came
+    # Takes a task, a label, and how it came. A label with a range says what it covered.
+    teach: Callable[[str, Label, str], Awaitable[Coverage | None]]
     nonces: Nonces = field(default_factory=Nonces)
     via: str = "command"  # how the command that is running came
-    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def run(self, command: Command, arguments: Arguments, via: str = "command") -> Any:
-        async with self._lock:
+        async with self.turn:
             self.via = via
             result = await HANDLERS[command.name](self, arguments)
         if command.changes:

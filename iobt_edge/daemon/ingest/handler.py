@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
+from iobt_edge.daemon.history.labelling import Coverage, PastLabeller, QueuedRange
 from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.source_table import MAX_ROUTES
 from iobt_edge.daemon.publish.outbox import Outbox
@@ -47,6 +49,7 @@ class MessageHandler:
         outbox: Outbox,
         topics: Topics,
         contexts: Mapping[str, list[str]],
+        past: PastLabeller,
         check_room: Callable[[], None],
         request_jobs: Callable[[], None],
     ) -> None:
@@ -57,7 +60,7 @@ class MessageHandler:
         self.ignored = self.unpublished_refusals = 0
         self.sensors: dict[str, str] = {}  # the sensor behind each topic, for fair shedding
         self._engine, self._bus, self._devices, self._outbox = engine, bus, devices, outbox
-        self._topics, self._contexts = topics, contexts
+        self._topics, self._contexts, self._past = topics, contexts, past
         self._check_room, self._request_jobs = check_room, request_jobs
         self._refusals = RateLimiter(REFUSAL_BURST, REFUSAL_INTERVAL)
 
@@ -99,16 +102,25 @@ class MessageHandler:
                 # Had it come in time, it would have ended a running label.
                 self._apply(task, Label(None), via="topic")
                 raise Refusal("waited", WAITED) if queued.waited else Refusal("busy", SHED)
-            self.teach(task, label, via="topic")
+            if self._past.must_queue(label):
+                self._past.queue(QueuedRange(task, label, partial(self.refuse_label, queued)))
+            else:
+                self._teach_at_once(task, label, via="topic")
         except Exception as error:
             self.refuse_label(queued, error)
 
-    def teach(self, task: str, label: Label, via: str = "command") -> None:
+    async def teach(self, task: str, label: Label, via: str) -> Coverage | None:
         """Apply a label whose times are Unix times, or raise a Refusal. `via` is how it came."""
-        if label.value is not None:
-            self._check_room()
-        self._apply(task, label, via)
-        self.taken["labels"] += 1
+        if label.start is None:
+            self._teach_at_once(task, label, via)
+            return None
+        is_repeat = self._engine.task(task).resolver.has_seen(label)
+        coverage = await self._past.teach(task, label, via)
+        if coverage.frames or is_repeat:
+            self.taken["labels"] += 1
+            return coverage
+        self._teach_at_once(task, label, via)  # the range may lie within the open frame
+        return Coverage(label.start, frames=1)
 
     def refuse_label(self, queued: QueuedLabel, error: Exception) -> None:
         refusal = self._count("labels", queued.topic, error)
@@ -138,6 +150,12 @@ class MessageHandler:
         if len(self.sensors) >= MAX_ROUTES:
             self.sensors.clear()
         self.sensors[topic] = sensor
+
+    def _teach_at_once(self, task: str, label: Label, via: str) -> None:
+        if label.value is not None:
+            self._check_room()
+        self._apply(task, label, via)
+        self.taken["labels"] += 1
 
     def _apply(self, task: str, label: Label, via: str) -> None:
         if label.start is not None and label.end is not None:

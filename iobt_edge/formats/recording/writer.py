@@ -27,10 +27,15 @@ def write_recording(path: Path, journal: Callable[[], Iterable[Examples]]) -> in
             ):
                 cells, label = np.full(len(places), "", object), example["label"]
                 cells[targets] = np.where(np.isnan(values), "", values.astype(str))
-                label_cell = as_text(label) if isinstance(label, str) else str(np.float32(label))
-                rows.writerow([f"{example['time']:.3f}", *cells, label_cell])
+                rows.writerow([f"{example['time']:.3f}", *cells, _label_cell(label)])
             count += len(block)
     return count
+
+
+def _label_cell(label: str | float | None) -> str:
+    if label is None:
+        return ""
+    return as_text(label) if isinstance(label, str) else str(np.float32(label))
 
 
 def _columns_with_values(block: Examples) -> dict[str, int]:

@@ -23,9 +23,10 @@ class Node:
             engine=None,
             bus=self._bus,
             writer=None,
+            history=None,
             health=dict,
             site=None,
-            teach=lambda _task, label, _via: self.taught.append(label.value),
+            teach=self._teach,
         )
         self.server = RequestServer(
             commands,
@@ -35,6 +36,9 @@ class Node:
             send=lambda _, fields: self.responses.append(fields),
         )
         self.server.provide_key()
+
+    async def _teach(self, _task, label, _via):
+        self.taught.append(label.value)
 
     def request(self, command, payload, retained=False, waited=False):
         self._bus.publish(ControlMessage(f"iobt/hall/request/{command}", payload, retained, waited))

@@ -37,7 +37,8 @@ def handler_for(engine, source=NATIVE, connection=None, check_room=lambda: None)
     outbox.attach(connection)
     devices = DeviceTracker([source], engine, topics.node_prefix, period=1)
     contexts, bus = {"home/mode": ["door"]}, strict_bus()
-    return MessageHandler(engine, bus, devices, outbox, topics, contexts, check_room, Mock())
+    past = Mock(must_queue=lambda _: False)
+    return MessageHandler(engine, bus, devices, outbox, topics, contexts, past, check_room, Mock())
 
 
 def test_a_defect_in_handling_a_message_is_counted_and_goes_no_further():

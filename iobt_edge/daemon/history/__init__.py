@@ -1,0 +1,1 @@
+"""Records the site's history, reads it, and labels the frames in it."""

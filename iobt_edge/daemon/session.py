@@ -17,7 +17,7 @@ from iobt_edge.daemon.ingest.devices import DeviceTracker
 from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import STATUS_INTERVAL, Topics
-from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, Will, connect
+from iobt_edge.mqtt.connection import REPLY_TIMEOUT, Broker, Connection, LoginRefused, Will, connect
 from iobt_edge.mqtt.paho_compat import ConnectionLost, LinkError, SessionTakenOver
 
 LAST_WILL = orjson.dumps({"state": "offline"})  # it has no time, since it is fixed on connecting
@@ -93,7 +93,9 @@ class Session:
                 lasted = 0.0 if self._accepted_at is None else time.monotonic() - self._accepted_at
                 brief = brief + 1 if 0 < lasted < BRIEF and isinstance(error, ConnectionLost) else 0
                 cause, reason = "unreachable" if self.online_since is None else "lost", str(error)
-                if brief >= MAX_BRIEF_CONNECTIONS or isinstance(error, SessionTakenOver):
+                if isinstance(error, LoginRefused):
+                    cause = "login_refused"
+                elif brief >= MAX_BRIEF_CONNECTIONS or isinstance(error, SessionTakenOver):
                     cause = "displaced"
                     reason += (
                         f"; another client seems to be using the client id {self._topics.client_id}"

@@ -35,10 +35,15 @@ BLOCK = 2**16  # bytes asked of the socket at once
 MAX_READ = 2**18  # bytes read before yielding to the loop, so a flood cannot stop timers
 BATCH_INTERVAL = 0.005  # seconds between reads: waking the loop costs more than a message
 MAX_FILTERS = 8  # in one SUBSCRIBE packet, which is the most that AWS IoT accepts
+BAD_LOGIN, NOT_AUTHORIZED = 0x86, 0x87  # reason codes, as paho gives them for either version
 
 BatchCallback = Callable[[list[Message]], None]
 RefusalCallback = Callable[[str, str], None]  # takes a topic, and the name of a reason code
 Grants = list[ReasonCode]  # the broker's answer for each filter of a subscription
+
+
+class LoginRefused(LinkError):
+    """The broker is there, and refused our user name, password or certificate."""
 
 
 class Connection:
@@ -246,7 +251,8 @@ class Connection:
 
     def _on_connect(self, _: Client, _data: Any, _flags: Any, code: ReasonCode, terms: Any) -> None:
         if code.is_failure:
-            self._end(LinkError(compat.explain_refused_connection(code)))
+            kind = LoginRefused if code.value in (BAD_LOGIN, NOT_AUTHORIZED) else LinkError
+            self._end(kind(compat.explain_refused_connection(code)))
         else:
             self._client.limit_in_flight(getattr(terms, "ReceiveMaximum", 0))
             self._accepted = True

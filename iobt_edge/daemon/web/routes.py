@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,16 +13,26 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from iobt_edge.control.schema import Arguments, Command, find_command
+from iobt_edge.control.schema import Arguments, Command, LabelArgs, find_command
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.web.auth import HEADERS, has_token, is_foreign, locked_out
 from iobt_edge.daemon.web.simulation import Simulation
-from iobt_edge.daemon.web.stream import UpdateStream
-from iobt_edge.daemon.web.views.panels import PageView, Panels
+from iobt_edge.daemon.web.stream import PanelCalls, UpdateStream
+from iobt_edge.daemon.web.views.panels import Panels
+from iobt_edge.daemon.web.views.view import PageView
 from iobt_edge.protocol import Refusal
 from iobt_edge.threads import in_thread
 
-COMMANDS = ("label", "take-back", "quarantine", "release")
+COMMANDS = (
+    "label",
+    "labels",
+    "take-back",
+    "rename-class",
+    "forget-class",
+    "restore",
+    "quarantine",
+    "release",
+)
 MAX_VIEWERS = 16
 MAX_COMMAND_BYTES = 16_384
 SEND_BUFFER = 2**15  # bytes
@@ -99,9 +110,7 @@ class PageRoutes:
         return _response(await in_thread(path.read_bytes), TYPES[path.suffix])
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
-        panels = self._panels.for_view(_view(request))
-        if self._simulation:
-            panels["simulation"] = (self._simulation.describe,)
+        view = _view(request)
         if self._viewers >= MAX_VIEWERS:
             return _refusal(503, "busy", f"{MAX_VIEWERS} pages are open already; close one")
         unbuffered = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
@@ -113,7 +122,7 @@ class PageRoutes:
         try:
             with suppress(ConnectionError, TimeoutError):
                 await response.prepare(request)
-                async for update in self._updates(panels):
+                async for update in self._updates(lambda: self._panels_for(view)):
                     if not has_token(request, self._key_file):
                         break
                     async with asyncio.timeout(WRITE_TIMEOUT):
@@ -124,11 +133,18 @@ class PageRoutes:
                 request.transport.abort()  # close() would wait for a stalled reader
         return response
 
+    def _panels_for(self, view: PageView) -> PanelCalls:
+        simulated = {"simulation": (self._simulation.describe,)} if self._simulation else {}
+        return {**self._panels.for_view(view), **simulated}
+
     async def _command(self, request: web.Request) -> web.Response:
         if (name := request.match_info["name"]) not in COMMANDS:
             raise Refusal("unknown_command", f"the page can only {', '.join(COMMANDS)}")
         command = find_command(name)
         arguments = command.validate(await _fields(request))
+        if isinstance(arguments, LabelArgs) and (arguments.end or 0) > time.time():
+            # Over MQTT, the rest of such a range is a running label. On the page it is a slip.
+            raise Refusal("bad_arguments", "the range ends in the future, by the gateway's clock")
         if self._simulation:
             self._simulation.hand_over()
         return _json({"ok": True, "result": await self._run(command, arguments, "page")})
@@ -145,7 +161,9 @@ class PageRoutes:
 
 def _view(request: web.Request) -> PageView:
     try:
-        return PageView.model_validate(dict(request.query))
+        return PageView.model_validate(
+            {**request.query, "channel": request.query.getall("channel", [])}
+        )
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise Refusal("bad_arguments", f"{error['loc'][0]!s:.40}: {error['msg']}") from None

@@ -7,11 +7,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 import orjson
 
 from iobt_edge.daemon.counters import ErrorCounter
-from iobt_edge.daemon.web.views.panels import PanelCall
+from iobt_edge.daemon.web.read_cache import PanelCall, ReadCache, StoredPanel, as_json
 
 UPDATE_INTERVAL = 0.5  # seconds
 MIN_GAP = 0.015  # seconds before a frame in which no panel is built; more than any takes
 MAX_CACHED = 256  # panels, however many views are asked for within one interval
+
+PanelCalls = Mapping[str, PanelCall | StoredPanel]
 
 
 class UpdateStream:
@@ -21,21 +23,34 @@ class UpdateStream:
         self, wait_for_gap: Callable[[float], Awaitable[None]], errors: ErrorCounter
     ) -> None:
         self._wait_for_gap, self._errors = wait_for_gap, errors
+        self._reads = ReadCache(errors)
         self._cache: dict[PanelCall, bytes] = {}
         self._cached_tick = 0.0
 
-    async def updates(self, panels: Mapping[str, PanelCall]) -> AsyncIterator[bytes]:
-        """Lines of JSON. The first has every panel."""
+    async def updates(self, panels: Callable[[], PanelCalls]) -> AsyncIterator[bytes]:
+        """Lines of JSON. The first has every panel, but for any that is still being read."""
         sent: dict[str, bytes] = {}
         while True:
             changed = {}
-            for name, call in panels.items():
+            await self._wait_for_gap(MIN_GAP)
+            for name, call in self._choose(panels).items():
                 await asyncio.sleep(0)  # incoming messages go first
                 await self._wait_for_gap(MIN_GAP)
-                if (panel := self._build(call)) and panel != sent.get(name):
+                if isinstance(call, StoredPanel):
+                    panel = await self._reads.get(call)
+                else:
+                    panel = self._build(call)
+                if panel and panel != sent.get(name):
                     sent[name], changed[name] = panel, orjson.Fragment(panel)
             yield orjson.dumps(changed, option=orjson.OPT_APPEND_NEWLINE)
             await asyncio.sleep(-time.monotonic() % UPDATE_INTERVAL)
+
+    def _choose(self, panels: Callable[[], PanelCalls]) -> PanelCalls:
+        try:
+            return panels()
+        except Exception as error:  # the stream ends, so that the page does not pass for live
+            self._errors.add("page", exc_info=error)
+            raise ConnectionAbortedError from error
 
     def _build(self, call: PanelCall) -> bytes:
         """The panel as JSON, or nothing if building it raised."""
@@ -46,5 +61,5 @@ class UpdateStream:
             build, *args = call
             self._cache[call] = b""
             with self._errors.catching("page"):
-                self._cache[call] = orjson.dumps(build(*args), option=orjson.OPT_SERIALIZE_NUMPY)
+                self._cache[call] = as_json(build(*args))
         return self._cache[call]

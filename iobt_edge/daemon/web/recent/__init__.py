@@ -1,1 +1,1 @@
-"""The recent past that the page shows."""
+"""What the page shows that neither the engine nor history keeps."""

@@ -1,40 +1,41 @@
-"""Recent readings, with the values that the fault detector expected."""
+"""The values that the fault detector expected of recent readings."""
 
 from collections import deque
-from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from iobt_edge.engine import Engine
-from iobt_edge.events import Check
+from iobt_edge.events import Check, Prediction
+from iobt_edge.kernels import Readings, Reals
 
 POINTS = 60
 
 
-class ReadingHistory:
+class ExpectedReadings:
+    """Its times are on the engine's clock."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._checks: deque[Check] = deque(maxlen=POINTS)
+        self._checks: deque[tuple[float, Check]] = deque(maxlen=POINTS)
         self._last_seq = -1
 
-    def record(self, seq: int) -> None:
+    def record(self, prediction: Prediction) -> None:
         """Call it after each frame. Further calls for the same frame do nothing."""
-        if seq != self._last_seq and (check := self._engine.latest_check()):
-            self._checks.append(check)
-        self._last_seq = seq
+        if prediction.seq != self._last_seq and (check := self._engine.latest_check()):
+            self._checks.append((prediction.time, check))
+        self._last_seq = prediction.seq
 
-    def first_of(self, features: Iterable[str]) -> dict[str, Any] | None:
-        """The recent values of the first of these features that has readings."""
-        current = self._checks[-1].features if self._checks else []
-        for feature in filter(current.__contains__, features):
+    def times(self) -> Reals:
+        return np.array([time for time, _ in self._checks])
+
+    def of(self, feature: str) -> Readings:
+        """A value for each of the `times`; NaN where there was no reading, or no expectation."""
+        expected = np.full(len(self._checks), np.nan, np.float32)
+        if self._checks and feature in (current := self._checks[-1][1].features):
             column = current.index(feature)
-            seen, expected = np.full((2, len(self._checks)), np.nan, np.float32)
-            for point, check in enumerate(self._checks):
+            for point, (_, check) in enumerate(self._checks):
                 # The column may have been added, or been another feature's, since then.
-                if feature in check.features[column : column + 1]:
-                    seen[point], expected[point] = check.seen[column], check.expected[column]
-            if not np.isnan(seen).all():
-                expected[np.isnan(seen)] = np.nan
-                return {"channel": feature.partition(".")[2], "seen": seen, "expected": expected}
-        return None
+                was_there = feature in check.features[column : column + 1]
+                if was_there and not np.isnan(check.seen[column]):
+                    expected[point] = check.expected[column]
+        return expected

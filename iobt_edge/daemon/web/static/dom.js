@@ -29,7 +29,7 @@ function isShown(value) {
 }
 
 function identity(node) {
-  return `${node.nodeName} ${node.dataset?.key ?? node.dataset?.action ?? ""}`;
+  return `${node.nodeName} ${node.dataset?.key ?? node.dataset?.action ?? node.dataset?.command ?? ""}`;
 }
 
 function patchChildren(parent, model) {

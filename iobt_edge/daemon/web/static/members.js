@@ -1,8 +1,8 @@
 // Three panels: the grid of members by sensors, the relevant features, and the unneeded sensors.
 
 import { h } from "./dom.js";
-import { badge, bar, empty, heading, icon, name, sensor, sign } from "./widgets.js";
-import { count, number, percent, plain } from "./format.js";
+import { badge, bar, empty, heading, icon, listLink, name, sensor, sign } from "./widgets.js";
+import { count, percent, plain } from "./format.js";
 
 const DISTRUSTED = ["absent", "quarantined"];
 const ROWS = 14; // until all are asked for
@@ -114,6 +114,7 @@ export function unneeded({ unneeded: { count: total, names } }) {
   const title = heading("Can be switched off");
   if (!total)
     return [title, empty("None. A sensor shows here once it is known that no task needs it.")];
+  const more = (total - names.length).toLocaleString();
   const why = `${count(total, "sensor")} that no member uses, and neither healing nor trust needs.`;
   return [
     title,
@@ -121,7 +122,7 @@ export function unneeded({ unneeded: { count: total, names } }) {
     h(
       "ul.chips",
       names.map((name) => h("li", sensor(name))),
-      total > names.length && h("li.muted", `and ${number(total - names.length)} more`),
+      total > names.length && h("li", listLink("unneeded", `and ${more} more`)),
     ),
   ];
 }

@@ -1,166 +1,123 @@
 // The top of the page: the prediction, the sensors that it relies on, and those that need a visit.
 
 import { h } from "./dom.js";
-import { badge, bar, choice, heading, icon, name, sensor, styleOf } from "./widgets.js";
+import { answer, count, number, percent, sentence, span, timeOf } from "./format.js";
+import { currentTask, whyNoReadings, whyOutdated } from "./status.js";
 import {
-  answer,
-  count,
-  datedReason,
-  number,
-  percent,
-  sentence,
-  span,
-  timeOfDay,
-} from "./format.js";
+  badge,
+  bar,
+  choice,
+  heading,
+  icon,
+  listLink,
+  name,
+  sensor,
+  sensorNames,
+  styleOf,
+} from "./widgets.js";
 
-const MAX_NAMED = 5; // of the sensors in use, or of those that show an unfamiliar state
+const LONG_NAME = 18; // characters, beyond which a headline is set smaller
 
-const TROUBLES = {
-  unreachable: ["The daemon does not answer", "What you see is out of date. Trying again."],
-  busy: ["Too many pages are open", "Close one elsewhere. Trying again."],
-  locked: ["This link no longer works", "The key was rotated. For a new link: iobt-edge ctl page"],
-};
+const widthOf = (interval) => (interval ? interval[1] - interval[0] : 0);
 
-export const currentPrediction = ({ predictions, teaching }) =>
-  predictions.find(({ task }) => task === teaching.task);
-
-export function notices(state) {
-  if (state.trouble) return notice("warning", ...TROUBLES[state.trouble]);
-  const error = state.site?.store_error;
-  return [
-    state.site && nextStep(state),
-    error && notice("warning", "Labels are not being saved", `${sentence(error)}.`),
-    state.unfamiliar && unfamiliar(state.unfamiliar, state.clock),
-  ];
-}
-
-function unfamiliar({ sensors, since }, clock) {
-  const unnamed = sensors.length - MAX_NAMED;
-  return notice("note", "The site is in an unfamiliar state", [
-    `Since ${timeOfDay(since, clock)}, several sensors have had unusual readings: `,
-    sensors.slice(0, MAX_NAMED).map((each, index) => [index > 0 && ", ", sensor(each)]),
-    unnamed > 0 && ` and ${number(unnamed)} more`,
-    ". None is blamed. If you know what is happening, label it.",
-  ]);
-}
-
-function nextStep({ site, summary, teaching, simulation }) {
-  if (!site.online) {
-    const check = ". Check that it runs, and the address and password that the daemon was given.";
-    return notice("warning", "No broker", ["The daemon keeps trying ", code(site.broker), check]);
-  }
-  if (!summary.count) {
-    const native = site.readings.find((filter) => /^[\w.-]+\/#$/.test(filter));
-    const refused = ` Messages came, but were refused (${site.refused.join(", ")}); see the log.`;
-    return notice("note", "No sensors yet", [
-      "The broker is there, but no readings have come on ",
-      site.readings.map((filter, index) => [index > 0 && ", ", code(filter)]),
-      ".",
-      site.refused.length > 0 && refused,
-      native && [" Publish ", code('{"celsius": 21.5}'), " to ", code(native.replace("#", "hall"))],
-      native && ", or see what your devices send with ",
-      native ? [code("iobt-edge sniff"), "."] : [" Try ", code("iobt-edge sniff"), "."],
-    ]);
-  }
-  if (teaching.frames || teaching.source || teaching.running || simulation) return null;
-  const first = teaching.numeric ? "enter the true number now" : "name what is happening now";
-  return notice("note", "No labels yet", [
-    `Readings are coming from ${count(summary.count, "sensor")}. Under Teach, ${first}, `,
-    "and again when it changes. Or publish labels to ",
-    code(site.labels + teaching.task),
-    ".",
-  ]);
-}
-
-const code = (text) => h("code", text);
-
-function notice(kind, title, text) {
-  return h(
-    "div.notice",
-    { "data-state": kind },
-    icon(kind),
-    h("div", h("h2", title), h("p", text)),
-  );
-}
-
-export function tasks({ predictions, teaching }) {
-  const tab = ({ task, prediction }) =>
-    choice(teaching, "task", task, h("span.muted", task), name(answer(prediction) ?? "–"));
-  return predictions.length > 1 && predictions.map(tab);
+export function tasks(state) {
+  const outdated = whyOutdated(state);
+  const tab = ({ task, prediction, interval, running }) => {
+    const latest = (outdated ? null : answer(prediction, widthOf(interval))) ?? "–";
+    const below = h("span.latest", running ? "● labelling" : latest);
+    return choice("task", task, state.teaching.task, name(task), below);
+  };
+  return state.tasks.length > 1 && state.tasks.map(tab);
 }
 
 export function prediction(state) {
-  const { prediction: value, confidence, interval, reason } = currentPrediction(state);
-  if (value === null) {
-    const why = h("p.muted", sentence(reason ?? "no frame has closed yet"));
-    return [heading("Prediction"), h("p.big.muted", "None"), why];
+  const { prediction: value, confidence, interval, reason } = currentTask(state);
+  // It takes the room of the longest class, so that nothing below moves as the class changes.
+  const [longest] = state.teaching.classes
+    .map(([each]) => each)
+    .sort((a, b) => b.length - a.length);
+  const size = { "data-longest": longest, class: longest?.length > LONG_NAME && "long" };
+  const show = (text) => (value === null ? "None" : name(answer(text, widthOf(interval))));
+  const outdated = whyOutdated(state);
+  if (value === null || outdated) {
+    const why =
+      value === null
+        ? (reason ?? "no frame has closed yet")
+        : `${outdated}, so it may be wrong now`;
+    return [
+      heading(value === null ? "Prediction" : "Last prediction"),
+      h("p.big.muted", size, h("span", show(value))),
+      h("p.muted.reason", `${sentence(why)}.`),
+    ];
   }
-  const unsure = confidence < state.site.unsure;
-  const range = interval && `likely ${number(interval[0])} to ${number(interval[1])}`;
+  const range = interval?.map((bound) => number(bound, widthOf(interval))).join(" to ");
   return [
-    heading("Prediction", range && h("span.muted", range)),
-    h("p.big", name(answer(value))),
+    heading("Prediction", range && h("span.muted", `likely ${range}`)),
+    h("p.big", size, show(value)),
     h(
       "p.confidence",
-      bar(confidence, unsure ? "unsure" : "accent"),
+      bar(confidence, confidence < state.site.unsure ? "unsure" : "accent"),
       h("span", h("b", percent(confidence)), " confidence"),
     ),
-    h("p.muted.reason", { title: reason }, reason && sentence(reason)),
+    h("p.muted.reason", reason && sentence(reason)),
   ];
 }
 
 export function reliance({ ensemble }) {
   const { tolerates, shortfall, slots } = ensemble;
-  const used = ensemble.sensors.filter(({ used }) => used);
+  const used = ensemble.sensors.filter(({ used }) => used).map(({ name }) => name);
   if (!used.length) {
     const why = h("p.muted", "It chooses sensors once it has labels, and readings that it trusts.");
     return [heading("Relies on"), h("p.big.muted", "Nothing"), why];
   }
-  const share = ({ name }) =>
+  const share = (name) =>
     slots.reduce((sum, { empty, member }) => {
       return sum + (!empty && member.sensors.includes(name) ? member.weight : 0);
     }, 0);
-  const most = used.toSorted((a, b) => share(b) - share(a)).slice(0, MAX_NAMED);
+  used.sort((a, b) => share(b) - share(a));
   const tolerance = tolerates ? `Tolerates the loss of any ${tolerates}` : "Tolerates no loss";
   return [
     heading("Relies on"),
     h("p.big", count(used.length, "sensor")),
     h("p.finding", icon(shortfall || !tolerates ? "warning" : "trusted"), h("b", tolerance)),
-    h(
-      "p.muted.names",
-      used.length > MAX_NAMED && "Most of all ",
-      most.map(({ name }, index) => [index > 0 && ", ", sensor(name)]),
-    ),
+    h("p.muted.names", sensorNames(used, "used")),
   ];
 }
 
-export function visits({ summary, clock, site }) {
-  const { troubled, worst } = summary;
-  if (!summary.count || (!site.online && !troubled)) {
-    const why = site.online ? "No sensor has reported." : "No readings can come without a broker.";
-    return [heading("Needs a visit"), h("p.big.muted", "Unknown"), h("p.muted", why)];
-  }
-  if (!troubled) {
-    const fine = `No fault found in ${count(summary.count, "sensor")}`;
-    return [heading("Needs a visit"), h("p.big", "None"), h("p.finding", icon("trusted"), fine)];
-  }
-  const [first, ...others] = worst;
+export function visits(state) {
+  const { troubled, worst } = state.summary;
+  if (!troubled) return [heading("Needs a visit"), noFault(state)];
+  const item = (each) =>
+    h(
+      "li",
+      { "data-key": each.name },
+      troubled > 1 && h("b", sensor(each.name)),
+      h("p.finding", badge(each), h("span.muted", `for ${span(state.clock.now - each.since)}`)),
+      h("p.muted", `${timeOf(each.since, state.clock)} · ${each.reason}`),
+    );
+  const [first] = worst;
+  const size = { class: troubled === 1 && first.name.length > LONG_NAME && "long" };
+  const headline = troubled > 1 ? count(troubled, "sensor") : sensor(first.name);
   const unnamed = troubled - worst.length;
-  const all = { "data-action": "troubled" };
   return [
-    heading(
-      "Needs a visit",
-      h("button.quiet", all, troubled > 1 ? `See all ${troubled}` : "See it"),
-    ),
-    h("p.big", { "data-state": styleOf(first) }, sensor(first.name)),
-    h("p.finding", badge(first), h("span.muted", `for ${span(clock.now - first.since)}`)),
-    others.length
-      ? h(
-          "p.names",
-          "Also ",
-          others.map(({ name }, index) => [index > 0 && ", ", sensor(name)]),
-          unnamed > 0 && ` and ${unnamed.toLocaleString()} more`,
-        )
-      : h("p.muted.names", { title: first.reason }, datedReason(first, clock)),
+    heading("Needs a visit", listLink("troubled", troubled > 1 ? "See all" : "See it")),
+    h("p.big", { ...size, "data-state": styleOf(first) }, headline),
+    h("ul.troubled", worst.map(item)),
+    unnamed > 0 && h("p", listLink("troubled", `and ${unnamed.toLocaleString()} more`)),
+  ];
+}
+
+/** Only a sensor that reports can be found sound. */
+function noFault(state) {
+  const { site, summary } = state;
+  if (whyNoReadings(state)) {
+    const why = site.outage ? "No readings can come without the broker" : "No sensor is reporting";
+    return [h("p.big.muted", "Unknown"), h("p.muted", `${why}, so none can be checked.`)];
+  }
+  const silent = summary.count - summary.reporting;
+  return [
+    h("p.big", "None"),
+    h("p.finding", icon("trusted"), `No fault found in ${count(summary.reporting, "sensor")}`),
+    silent > 0 && h("p.muted", `No current reading from ${count(silent, "other")}.`),
   ];
 }

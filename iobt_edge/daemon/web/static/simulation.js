@@ -1,12 +1,14 @@
 // Controls that break a simulated sensor. Only the demo's daemon sends what they need.
 
 import { h } from "./dom.js";
+import { currentTask } from "./status.js";
 import { heading, name } from "./widgets.js";
 import { sentence, span } from "./format.js";
 
 const DEFAULT_TARGET = "flow_meter"; // one that members rely on
 
-export function simulation({ simulation, teaching, faultTarget = DEFAULT_TARGET }) {
+export function simulation(state) {
+  const { simulation, faultTarget = DEFAULT_TARGET } = state;
   if (!simulation) return null;
   const { truth, wait, faults, sensors } = simulation;
   const title = heading("Break a simulated sensor");
@@ -23,7 +25,7 @@ export function simulation({ simulation, teaching, faultTarget = DEFAULT_TARGET 
       fault ? `${sensor} (${fault})` : sensor,
     );
   const button = (fault, text) => {
-    const action = { "data-action": "fault", "data-key": text, name: faultTarget, value: fault };
+    const action = { "data-command": "fault", "data-key": text, name: faultTarget, value: fault };
     const disabled = Boolean(fault) && !offered.includes(fault);
     const pressed = fault && String(fault === present);
     return h("button", { ...action, disabled, "aria-pressed": pressed }, text);
@@ -36,7 +38,7 @@ export function simulation({ simulation, teaching, faultTarget = DEFAULT_TARGET 
       faults.map((fault) => button(fault, sentence(fault))),
     ),
     button(null, "Mend"),
-    h("p.muted", hint(offered.length < faults.length, teaching.running)),
+    h("p.muted", hint(offered.length < faults.length, currentTask(state).running)),
     pump,
   ];
 }

@@ -12,9 +12,11 @@ const GLYPHS = {
   absent: "M3.6 12.4l8.8-8.8",
   off: "M5 8h6",
   warning: "M8 4.6v4M8 11.2v.1",
+  alarm: "M8 4.6v4M8 11.2v.1",
   note: "M8 7.4v4M8 4.8v.1",
 };
 const CIRCLE = "M8 1.5a6.5 6.5 0 1 0 .01 0z";
+const NAMES_LENGTH = 72; // characters in a short list of sensors, which is about two lines
 
 export function icon(state) {
   const path = h("path", { d: CIRCLE + (GLYPHS[state] ?? GLYPHS.note) });
@@ -29,65 +31,48 @@ export const sign = (state) =>
 export const styleOf = ({ state, problem }) => (state === "suspect" && problem ? "warning" : state);
 export const badge = (item) =>
   h("span.badge", { "data-state": styleOf(item) }, icon(styleOf(item)), item.state);
-export const name = (text) => h("span.name", { title: text }, text);
+
+/** A name is never cut short. It wraps, by choice after a separator. */
+export function name(text) {
+  const parts = text.split(/(?<=[_/.])/);
+  return h(
+    "span.name",
+    parts.map((part, index) => [index > 0 && h("wbr"), part]),
+  );
+}
+
 export const sensor = (encoded) => name(plain(encoded));
 export const heading = (title, ...rest) => h("div.heading", h("h2", title), rest);
 export const empty = (text) => h("p.empty", text);
 
+/** What stands in for a panel from disk until it has been read. */
+export const unread = (panel) =>
+  empty(panel?.error ? `It cannot be read: ${panel.error}.` : "Reading…");
+
+/** A link to the list of sensors, under this filter. */
+export const listLink = (filter, text) =>
+  h("button.quiet", { "data-action": "list", value: filter }, text);
+
+/** The first few sensors, and a link to them all under this filter. */
+export function sensorNames(names, filter) {
+  const fit = (_, index) => !index || names.slice(0, index + 1).join(", ").length <= NAMES_LENGTH;
+  const named = names.filter(fit);
+  const more = (names.length - named.length).toLocaleString();
+  return [
+    named.map((each, index) => [index > 0 && ", ", sensor(each)]),
+    named.length < names.length && [" ", listLink(filter, `and ${more} more`)],
+  ];
+}
+
 /** A share from 0 to 1. Put its figure beside it: a screen reader skips the bar. */
 export function bar(share, kind = "") {
-  const width = `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(1)}%`;
+  const width = `${(100 * Math.min(Math.max(share || 0, 0), 1)).toFixed(1)}%`; // 0 / 0 is empty
   const fill = h("rect", { width, height: "100%" });
   return h("svg.bar", { class: kind, "aria-hidden": "true" }, fill);
 }
 
-/** One of several choices. It sets `key` in the view. */
-export function choice(view, key, value, ...content) {
-  const pressed = String(view[key] === value);
-  const attributes = { "data-action": "view", "data-key": value, name: key, value };
-  return h("button", { ...attributes, "aria-pressed": pressed }, content);
-}
-
-/** A drawing on a 1000 by 100 grid, stretched to its box. */
-export function plot(description, ...paths) {
-  const box = { viewBox: "0 0 1000 100", preserveAspectRatio: "none" };
-  return h("svg.plot", { ...box, role: "img", "aria-label": description }, paths);
-}
-
-/** The height on that grid of each value, given all that must fit; and their range. */
-export function scale(...series) {
-  const values = series.flat().filter((value) => value != null);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  return { low, high, y: (value) => (high > low ? 94 - (88 * (value - low)) / (high - low) : 50) };
-}
-
-/** Runs of neighbouring indices for which `holds`, each as [first, last]. */
-export function runs(values, holds = (value) => value != null) {
-  const found = [];
-  values.forEach((value, index) => {
-    if (!holds(value)) return;
-    if (found.at(-1)?.[1] === index - 1) found.at(-1)[1] = index;
-    else found.push([index, index]);
-  });
-  return found;
-}
-
-/** A path through the values, broken where one is missing. A lone value is a dot. */
-export function line(values, x, y) {
-  const step = (value, index) => {
-    if (value == null) return "";
-    const point = `${x(index).toFixed(1)} ${y(value).toFixed(1)}`;
-    return values[index - 1] == null ? `M${point}h0` : `L${point}`;
-  };
-  return values.map(step).join("");
-}
-
-/** The area between two series. */
-export function band(lows, highs, x, y) {
-  const outline = ([first, last]) => {
-    const edge = (values) =>
-      values.slice(first, last + 1).map((v, n) => `${x(first + n).toFixed(1)} ${y(v).toFixed(1)}`);
-    return `M${[...edge(highs), ...edge(lows).reverse()].join("L")}z`;
-  };
-  return runs(highs).map(outline).join("");
+/** One of several choices, which hands its value to this action. */
+export function choice(action, value, chosen, ...content) {
+  const attributes = { "data-action": action, "data-key": value, value };
+  return h("button", { ...attributes, "aria-pressed": String(value === chosen) }, content);
 }

@@ -1,1 +1,1 @@
-"""What the page shows, as JSON."""
+"""What the page shows, as JSON. Every time in it is a Unix time, by the gateway's clock."""

@@ -1,55 +1,104 @@
-"""The history chart, downsampled for a screen, and the times at which a label would help most."""
+"""The history chart and the sensor plots, from one read of history."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from iobt_edge.daemon.web.recent.predictions import PredictionHistory, Rows
+from iobt_edge.daemon.history.service import SiteHistory
+from iobt_edge.daemon.web.views.view import DAY, HOUR, WEEK, Json
+from iobt_edge.history import outputs
+from iobt_edge.history.series import GREATEST, LEAST, MEAN, Series
+from iobt_edge.kernels import Readings
 
-COLUMNS = 240
-UNSURE = 0.7  # confidence below which a label is worth asking for
-MAX_HINTS = 3
-
-
-def chart(history: PredictionHistory, frames: int, classes: Sequence[str] | None) -> dict[str, Any]:
-    """One value for each column. A class is its index in `classes`, which is None for numbers."""
-    rows, labels = history.recent(frames)
-    stride = math.ceil(len(rows) / COLUMNS) or 1
-    # Columns are tied to seqs, so that the chart scrolls without flickering.
-    columns = rows["seq"] // stride
-    last = np.flatnonzero(np.diff(columns, append=-1))
-    first = np.concatenate([[0], last + 1])[:-1]
-    labelled = np.where(np.not_equal(labels, np.array(None)), np.arange(len(rows)), -1)
-    latest_label = np.maximum.accumulate(labelled)[last]
-    shown = np.where(latest_label >= first, labels[latest_label], np.array(None)).tolist()
-    answers = rows["answer"][last].tolist()
-    if classes is not None:
-        indices = {name: index for index, name in enumerate(classes)}
-        answers, shown = [*map(indices.get, answers)], [*map(indices.get, shown)]
-    return {
-        "classes": classes,
-        "times": rows["time"][last].round(3),
-        "predictions": answers,
-        "labels": shown,
-        "confidence": (np.add.reduceat(rows["confidence"], first) / (last + 1 - first)).round(2),
-    } | ({"low": rows["low"][last], "high": rows["high"][last]} if classes is None else {})
+COLUMNS = 240  # at most, across the chart
+MIN_COLUMNS = 30  # so that a site's first frames do not fill the chart
+PLOT_STRIDE = 3  # columns of the chart in one point of a sensor's plot
+MIN_LIVE_SPAN = 60.0  # seconds
+OUTGROWN = 3  # the page starts on a longer span once history is this many times as long
+MAX_OUTAGE_EVENTS = 200
 
 
-def hints(history: PredictionHistory, frames: int, horizon: float) -> list[dict[str, float]]:
-    """The unlabelled intervals after `horizon` with the most uncertainty, latest first."""
-    rows, labels = history.recent(frames)
-    wanted = np.equal(labels, np.array(None)) & np.not_equal(rows["answer"], np.array(None))
-    wanted &= (rows["confidence"] < UNSURE) & (rows["time"] > horizon)
-    edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False))
-    starts, ends = edges[::2], edges[1::2]
-    uncertainty = np.concatenate([[0], np.cumsum(1 - rows["confidence"])])
-    worst = np.argsort(uncertainty[starts] - uncertainty[ends], kind="stable")[:MAX_HINTS]
-    return [_hint(rows[starts[index] : ends[index]]) for index in sorted(worst, reverse=True)]
+def spans(period: float) -> list[float]:
+    """The seconds that the chart can show. The first is for watching live, at a frame a column."""
+    live = max(COLUMNS * period, MIN_LIVE_SPAN)
+    return [*[live] * (live <= HOUR / 2), HOUR, DAY, WEEK]
 
 
-def _hint(interval: Rows) -> dict[str, float]:
-    start, end = interval["time"][[0, -1]].tolist()
-    confidence = round(float(interval["confidence"].mean()), 2)
-    return {"start": start, "end": end, "confidence": confidence}
+def first_span(period: float, age: float) -> float:
+    """The span on which to open the page, if history is so many seconds long."""
+    return next(span for span in spans(period) if span >= min(age / OUTGROWN, DAY))
+
+
+class Window(NamedTuple):
+    """The columns of a chart. They lie on a grid of time, so that it scrolls without flickering."""
+
+    start: float
+    step: float
+    columns: int
+
+    @classmethod
+    def of(cls, span: float, end: float, since: float, period: float) -> Self:
+        """The `span` up to `end`, or as much of it as lies after `since`, when history begins."""
+        step, length = max(span / COLUMNS, period), min(span, end - since)
+        while step >= 2 * period and length <= step * COLUMNS / 2:
+            step /= 2
+        columns = min(max(math.ceil(length / step) + 1, MIN_COLUMNS), math.ceil(span / step))
+        return cls((math.ceil(end / step) - columns) * step, step, columns)
+
+    @property
+    def end(self) -> float:
+        return self.start + self.columns * self.step
+
+
+async def chart(history: SiteHistory, window: Window, task: str, features: Sequence[str]) -> Json:
+    """A value for each column, or null. For a class, that is the share of the column's time."""
+    series = await history.series(window.start, window.end, window.columns, features)
+
+    def output(part: str) -> Readings:
+        return np.ascontiguousarray(series.of(outputs.column(task, part)))
+
+    shares = series.class_shares(task)
+    return window._asdict() | {
+        "classes": [(name, each.round(2)) for name, each in shares.items() if (each > 0).any()],
+        "confidence": confidence(series, task).round(2),
+        "number": output(outputs.NUMBER),
+        "low": output(outputs.LOW),
+        "high": output(outputs.HIGH),
+        "plots": _plots(series.only(features), window),
+        "outages": await outages(history, window.start, window.end),
+    }
+
+
+def confidence(series: Series, task: str) -> Readings:
+    """By point; NaN where nothing was predicted."""
+    predicted = ~np.isnan(series.of(outputs.column(task, outputs.NUMBER)))
+    for share in series.class_shares(task).values():
+        predicted |= share > 0
+    return np.where(predicted, series.of(outputs.column(task, outputs.CONFIDENCE)), np.nan)
+
+
+async def outages(history: SiteHistory, start: float, end: float) -> list[tuple[float, float]]:
+    """The parts of a range without a usable broker, in which frames only held old values."""
+    found, began = [], None
+    for event in await history.events(end=end, limit=MAX_OUTAGE_EVENTS, kinds=["outage", "start"]):
+        if event.details.get("state", "online") != "online":
+            began = began or event.time
+        elif began:
+            found.append((began, event.details.get("since", event.time)))  # a run's last moment
+            began = None
+    found += [(began, end)] if began else []
+    return [(max(first, start), last) for first, last in found if last > start]
+
+
+def _plots(series: Series, window: Window) -> Json:
+    step = PLOT_STRIDE * window.step
+    first, last = math.floor(window.start / step), math.ceil(window.end / step)
+    edges = np.linspace(first * step, last * step, last - first + 1)
+    by_feature = np.ascontiguousarray(series.binned(edges).values.T)
+    traces = [
+        (name, {"least": values[LEAST], "mean": values[MEAN], "greatest": values[GREATEST]})
+        for name, values in zip(series.names, by_feature, strict=True)
+    ]
+    return {"start": edges[0], "step": step, "traces": traces}

@@ -1,41 +1,27 @@
-"""The JSON for each of the page's panels. Times are on the engine's clock."""
+"""The panels that a view has, and the JSON of those that show the present."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from heapq import nsmallest
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.handlers import frames_by_class
-from iobt_edge.daemon.web.recent.predictions import CAPACITY
 from iobt_edge.daemon.web.recent.recorder import PageRecorder
-from iobt_edge.daemon.web.views.chart import UNSURE, chart, hints
-from iobt_edge.daemon.web.views.sensors import Json, SensorList
+from iobt_edge.daemon.web.stream import PanelCalls
+from iobt_edge.daemon.web.views.chart import spans
+from iobt_edge.daemon.web.views.past import PastPanels
+from iobt_edge.daemon.web.views.sensors import SensorList
+from iobt_edge.daemon.web.views.view import UNSURE, Json, PageView, unix_offset
 from iobt_edge.engine import Engine
+from iobt_edge.ensemble.validation import MIN_RUNS
 from iobt_edge.events import Costs, Selection
 from iobt_edge.formats.outputs import expected_payload, payload
-from iobt_edge.protocol import MAX_NAME_LENGTH, Kind
+from iobt_edge.protocol import Kind
 from iobt_edge.settings import Settings
 
 MAX_FEATURES = 12  # the most relevant are shown
-MAX_UNNEEDED = 24  # sensors named; the rest are counted
-
-PanelCall = tuple[Any, ...]  # a function and its arguments, which are also its cache key
-
-
-class PageView(BaseModel):
-    """What a viewer has chosen to see."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    task: str = ""  # the first, if there is none of this name
-    frames: int = Field(960, ge=1, le=CAPACITY)
-    show: Literal["all", "troubled", "used", "unneeded"] = "all"
-    find: str = Field("", max_length=MAX_NAME_LENGTH)
-    skip: int = Field(0, ge=0)
+MAX_UNNEEDED = 12  # sensors named; the rest are counted
 
 
 class Panels:
@@ -44,79 +30,84 @@ class Panels:
         settings: Settings,
         engine: Engine,
         recorder: PageRecorder,
+        sensors: SensorList,
+        past: PastPanels,
         health: Callable[[], Mapping[str, Any]],
         addresses: Json,
     ) -> None:
         """`addresses` has the broker and the topics, which the page shows until messages come."""
         self._settings, self._engine, self._recorder = settings, engine, recorder
+        self._sensors, self._past = sensors, past
         self._health, self._addresses = health, addresses
-        self._sensors = SensorList(engine, recorder, settings.never_dropped())
         self._costs: dict[str, tuple[Selection, Costs]] = {}
 
-    def for_view(self, view: PageView) -> dict[str, PanelCall]:
+    def for_view(self, view: PageView) -> PanelCalls:
+        """Ask for each update. Those from disk come first, so that the others are fresh."""
         tasks = self._settings.tasks
         task = view.task if view.task in tasks else next(iter(tasks))
+        found, skip, names = self._sensors.page(view)
+        features = self._sensors.plotted(names, task, view.channel)
         return {
+            **self._past.for_view(view, task, features),
             "clock": (self._clock,),
             "site": (self._site,),
             "unfamiliar": (self._unfamiliar,),
-            "predictions": (self._predictions,),
+            "tasks": (self._tasks,),
             "summary": (self._sensors.summary,),
             "teaching": (self._teaching, task),
-            "chart": (self._chart, task, view.frames),
-            "hints": (self._hints, task, view.frames),
             "ensemble": (self._ensemble, task),
             "unneeded": (self._unneeded,),
-            "sensors": (self._sensors.page, view.show, view.find, view.skip),
-            "plots": (self._plots, task, view.show, view.find, view.skip),
-            "timeline": (self._timeline,),
+            "sensors": (self._sensors.cards, found, skip, names),
+            "readings": (self._sensors.readings, features),
+            "expected": (self._expected, features),
         }
 
     def _clock(self) -> Json:
-        return {"now": time.monotonic(), "offset": clock_offset()}
+        return {"now": time.time()}
 
     def _site(self) -> Json:
-        health = self._health()
+        health, outage = self._health(), self._recorder.outage
         return self._addresses | {
             "node": self._settings.node,
             "period": self._settings.period,
+            "spans": spans(self._settings.period),
             "max_label_duration": self._settings.max_label_duration,
             "unsure": UNSURE,
-            "online": health["online"],
+            "min_runs": MIN_RUNS,
+            "outage": outage and outage._asdict(),
             "refused": [*health["refused"]["readings"]],
             "store_error": health["store"]["error"],
+            "history_error": health["history"]["error"],
         }
 
     def _unfamiliar(self) -> Json | None:
-        return payload(change) if (change := self._recorder.unfamiliar) else None
+        return payload(change, unix_offset()) if (change := self._recorder.unfamiliar) else None
 
-    def _predictions(self) -> list[Json]:
-        return [
-            payload(history.latest) if history.latest else {"task": task, "prediction": None}
-            for task, history in self._recorder.predictions.items()
-        ]
+    def _tasks(self) -> list[Json]:
+        """Each one's latest prediction, and its running label."""
+        offset, tasks = unix_offset(), []
+        for task in map(self._engine.task, self._settings.tasks):
+            fields: Json = {"task": task.name, "prediction": None, "running": None}
+            if task.prediction:
+                fields |= payload(task.prediction, offset)
+            if running := task.running_label(time.monotonic()):
+                frames = self._recorder.frames_of_running_label(task.name)
+                value, until = running
+                fields["running"] = {"value": value, "until": until + offset, "frames": frames}
+            tasks.append(fields)
+        return tasks
 
     def _teaching(self, name: str) -> Json:
         task = self._engine.task(name)
-        numeric, running = task.kind is Kind.REGRESSION, task.running_label(time.monotonic())
         return {
             "task": name,
-            "numeric": numeric,
+            "numeric": task.kind is Kind.REGRESSION,
             "classes": [*frames_by_class(task).items()],
             "frames": int(task.class_sizes().sum()),
             "paused": task.paused,
             "source": task.settings.label_from,
-            "running": running and {"value": running[0], "until": running[1]},
             "expected": expected_payload(self._recorder.selections[name].expected),
         }
-
-    def _chart(self, name: str, frames: int) -> Json:
-        task = self._engine.task(name)
-        classes = None if task.kind is Kind.REGRESSION else task.classes
-        return chart(self._recorder.predictions[name], frames, classes)
-
-    def _hints(self, task: str, frames: int) -> list[dict[str, float]]:
-        return hints(self._recorder.predictions[task], frames, self._engine.progress().horizon)
 
     def _ensemble(self, task: str) -> Json:
         selection, slots = self._recorder.selections[task], self._recorder.slots[task]
@@ -147,10 +138,7 @@ class Panels:
         names = self._sensors.unneeded()
         return {"count": len(names), "names": nsmallest(MAX_UNNEEDED, names)}
 
-    def _plots(self, task: str, show: str, find: str, skip: int) -> list[tuple[str, Json | None]]:
-        names = [card["name"] for card in self._sensors.page(show, find, skip)["cards"]]
-        relevance = self._recorder.selections[task].relevance
-        return [(name, self._sensors.plot(name, relevance)) for name in names]
-
-    def _timeline(self) -> list[Any]:
-        return [*self._recorder.timeline.entries]
+    def _expected(self, features: Sequence[str]) -> Json:
+        expected = self._recorder.expected
+        times = (expected.times() + unix_offset()).round(2)
+        return {"times": times, "traces": [(feature, expected.of(feature)) for feature in features]}

@@ -39,9 +39,7 @@ class HistoryClock:
         """A time at which the daemon was not running falls between two runs."""
         runs = self._latest_started(times)
         own = np.subtract(times, self._offsets[runs])
-        return np.asarray(
-            np.clip(times - self._offsets[runs], -FAR, self._ends[runs] + RUN_GAP / 2)
-        )
+        return np.asarray(np.clip(own, -FAR, self._ends[runs] + RUN_GAP / 2))
 
     def is_down(self, edges: Reals) -> Mask:
         """The spans between these Unix times that lie wholly between two runs."""

@@ -1,3 +1,4 @@
+import asyncio
 from unittest.mock import ANY, Mock, call
 
 import pytest
@@ -86,6 +87,6 @@ def test_the_engine_is_told_how_a_label_came():
     engine = Mock(**{"label.return_value": []})
     handler = handler_for(engine)
     handler.take_label(QueuedLabel(LABEL, b"open"))
-    handler.teach("default", Label("shut"))
-    handler.teach("default", Label("shut"), via="page")
+    for via in "command", "page":
+        asyncio.run(handler.teach("default", Label("shut"), via))
     assert [each.kwargs["via"] for each in engine.label.mock_calls] == ["topic", "command", "page"]

@@ -73,6 +73,19 @@ def test_a_reader_with_no_script_or_network_is_told_what_to_keep_and_what_may_fa
         assert tab.locator("script, link, [src]").count() == 0
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
         settings = loaded(tab.text_content("#config"))
+
+        assert "With 2 sensors, the score is within the noise" in answer
+        assert "a sensor which fails has a stand-in" in answer
+        assert "Rows are 30\N{NO-BREAK SPACE}s apart" in tab.inner_text("body")
+
+        folded = tab.locator("details > :not(summary)")
+        shown = "all => all.map(each => each.checkVisibility())"
+        assert folded.evaluate_all(shown) == [False] * 3
+        tab.set_viewport_size({"width": 700, "height": 1000})  # a sheet of A4, less its margins
+        tab.emulate_media(media="print")
+        assert folded.evaluate_all(shown) == [True] * 3
+        too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+        assert tab.locator(".scroll, pre").evaluate_all(too_wide) == 0
     assert (settings.kind, settings.period, settings.window) == (Kind.CLASSIFICATION, 30, None)
     assert settings.tasks["default"].method is Criterion.JMI
     assert settings.sensors == {ODD: SensorSettings(off=True)}
@@ -122,6 +135,20 @@ def test_the_clock_can_tell_the_class_but_is_no_sensor_to_keep_or_switch_off():
     assert float(re.search(r"Expect a score of (\S+)", page)[1]) > 0.9
     assert "Keep all 2 sensors" in page
     assert not settings_in(page).sensors
+
+
+def test_numbered_classes_keep_their_numbers_and_rows_with_no_times_are_given_none():
+    truth = np.tile([2, 0, 3, 1], 30)
+    record(**{"a.x": noisy(truth)}, label=truth)
+    page = report("--period", "5")
+    confusion = re.search(r'id="confusion">(.*?)</table>', page, re.S)[1]
+    cells = re.sub("<.*?>", " ", confusion).split()
+    assert cells == [*"0123", "0", "100", "1", "100", "2", "100", "3", "100"]
+    scatter = re.search(r'class="pair view">(.*?)</ul>', page, re.S)[1]
+    assert re.findall(r">(\w+)</(?:text|span|bdi)>", scatter) == [*"0123", *"0123"]
+    assert "Rows are" not in page
+    assert "5\N{NO-BREAK SPACE}s is assumed" in page
+    assert 'id="fewer"' not in page
 
 
 def test_noise_with_a_few_long_runs_of_labels_supports_no_plan():

@@ -1,6 +1,8 @@
 """Rendering a study as one HTML page."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import information, strata
 from iobt_edge.planning.report import VIEWS, plots, traffic
 from iobt_edge.planning.report.config import config
+from iobt_edge.planning.report.headings import headings
 from iobt_edge.planning.report.study import BEARABLE, MIN_GAP, Study
 from iobt_edge.planning.report.templating import environment
 from iobt_edge.planning.report.views import projected
@@ -33,11 +36,12 @@ def page(
     study: Study,
     view: str,
 ) -> str:
+    data, answers = _in_numeric_order(data, study.plan.answers)
     off = [name for name in dict.fromkeys(data.sensors) if name not in (*study.kept, CLOCK)]
     guessing, score = 1 / len(data.classes) if data.classes else 0.0, study.plan.result.score
     useful = score.value - guessing > max(MIN_SKILL * (1 - guessing), score.spread)
     templates = environment(__package__)
-    templates.filters |= {"score": "{:z.3f}".format, "amount": _amount}
+    templates.filters |= {"score": "{:z.3f}".format, "amount": _amount, "headings": headings}
     return templates.get_template("report.html").render(
         title=title,
         data=data,
@@ -54,9 +58,20 @@ def page(
         # A score no better than guessing cannot show which sensors can go.
         config=config(settings, task, len(data.classes), off if useful else ()),
         **_relevance(data.only(credible(data, settings.seed)), study.ranking[:COMPARED_SENSORS]),
-        **(_confusion if data.classes else _errors)(data, study.plan.answers),
+        **(_confusion if data.classes else _errors)(data, answers),
         **_view(data, sorted(set().union(*study.subsets)), view),
     )
+
+
+def _in_numeric_order(data: Dataset, answers: Reals) -> tuple[Dataset, Reals]:
+    """If every class is a number, recode them in that order instead of by first appearance."""
+    if not data.classes or not all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in data.classes):
+        return data, answers
+    classes = sorted(data.classes, key=float)
+    codes = np.array([*map(classes.index, data.classes), np.nan])  # the last is for no answer
+    targets = codes[data.targets.astype(np.int64)].astype(np.float32)
+    answers = codes[np.nan_to_num(answers, nan=len(classes)).astype(np.int64)]
+    return replace(data, classes=classes, targets=targets), answers
 
 
 def _amount(number: float, unit: str) -> str:
@@ -103,8 +118,8 @@ def _view(data: Dataset, features: Sequence[int], view: str) -> dict[str, Any]:
     return {
         "view": VIEWS[view],
         "features": len(features),
-        "scatter": plots.scatter(points, classes[rows], colours),
-        "legend": list(zip(names, colours, strict=True)),
+        "scatter": plots.scatter(points, classes[rows], colours, headings(names)),
+        "legend": list(zip(headings(names), names, colours, strict=True)),
     }
 
 

@@ -1,4 +1,4 @@
-"""Plots as inline SVG, small enough for a phone. No name from the recording is drawn in one."""
+"""Plots as inline SVG, small enough for a phone. Of a name, only its heading is drawn in one."""
 
 import io
 from collections.abc import Sequence
@@ -55,14 +55,16 @@ def predicted_against_true(labels: Readings, answers: Reals) -> Markup:
     return _svg(axes)
 
 
-def scatter(points: Reals, classes: Indices, colours: Sequence[str]) -> Markup:
-    """A scatter plot, with each class's number beside its most central frame."""
+def scatter(
+    points: Reals, classes: Indices, colours: Sequence[str], headings: Sequence[str]
+) -> Markup:
+    """A scatter plot, with each class's heading beside its most central frame."""
     axes = _axes(4.6, 4.2)
     for place in np.unique(classes).tolist():
         group, colour = points[classes == place], colours[place]
         axes.plot(*group.T, "o", color=colour, markersize=3.2, markeredgewidth=0, alpha=0.75)
         centre = group[((group - np.median(group, axis=0)) ** 2).sum(axis=1).argmin()]
-        axes.annotate(str(place + 1), centre, (2, 2), textcoords="offset points", weight="bold")
+        axes.annotate(headings[place], centre, (2, 2), textcoords="offset points", weight="bold")
     axes.set(xticks=[], yticks=[])
     return _svg(axes)
 

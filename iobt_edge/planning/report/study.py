@@ -74,6 +74,29 @@ class Study:
     def kept(self) -> Sequence[str]:
         return self.ranking[: self.plan.sensors]
 
+    @property
+    def like_the_best(self) -> list[Option]:
+        """The plan passed over any of these with fewer sensors for its lack of a backup."""
+        return _like_the_best(self.by_sensors)
+
+    @property
+    def fewer_sensors(self) -> Option | None:
+        """The option with the fewest sensors that scores like the plan, unless that is the plan."""
+        alike = [*self._within_noise(self.by_sensors), *self.like_the_best]
+        fewest = min(alike, key=lambda option: option.sensors)
+        return fewest if fewest.sensors < self.plan.sensors else None
+
+    @property
+    def fewer_members(self) -> Option | None:
+        fewest = self._within_noise(self.by_members)[0]
+        return fewest if fewest.members < self.plan.members else None
+
+    def _within_noise(self, options: Sequence[Option]) -> list[Option]:
+        """Those that fall short of the plan by no more than its spread between folds."""
+        score = self.plan.result.score
+        least = score.value - max(score.spread, MIN_GAP)
+        return [option for option in options if option.result.score.value >= least]
+
 
 def study(
     data: Dataset,

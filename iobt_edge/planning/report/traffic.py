@@ -18,6 +18,7 @@ OUTAGE = 10  # usual steps between rows: time beyond this is not counted
 class Traffic:
     rates: dict[str, float]  # by sensor, in bytes a second
     step: float  # the usual seconds between rows
+    is_step_assumed: bool  # the recording has no times that differ, so the step is the period
 
 
 def traffic(recording: Recording, period: float) -> Traffic:
@@ -39,4 +40,5 @@ def traffic(recording: Recording, period: float) -> Traffic:
             usual.append(float(np.median(steps)))
             seconds += steps.clip(max=OUTAGE * usual[-1]).sum()
     step = float(np.median(usual or [period]))
-    return Traffic({sensor: size / (seconds + step) for sensor, size in sent.items()}, step)
+    rates = {sensor: size / (seconds + step) for sensor, size in sent.items()}
+    return Traffic(rates, step, is_step_assumed=not (recording.has_times and usual))

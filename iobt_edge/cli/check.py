@@ -27,7 +27,9 @@ add_arguments = run.add_arguments
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     run.verify(settings)
-    print(f"ok       the config is valid: node {settings.node}, tasks {', '.join(settings.tasks)}")
+    tasks = f"tasks {', '.join(settings.tasks)}"
+    alarms = f"; alarms {', '.join(settings.alarms)}" if settings.alarms else ""
+    print(f"ok       the config is valid: node {settings.node}, {tasks}{alarms}")
     asyncio.run(_check_broker(settings))
 
 

@@ -23,7 +23,7 @@ class Topics:
         self.health = f"{root}/health"
         self.refusal = f"{root}/refusal"
         self.echo = f"{root}/echo"
-        self._state_prefixes = f"{root}/sensor/", f"{root}/selection/"
+        self._state_prefixes = f"{root}/sensor/", f"{root}/selection/", f"{root}/alarm/"
         self.state_filters = [f"{prefix}#" for prefix in self._state_prefixes]  # names may hold /
         self.undelivered = (
             f"the broker does not deliver {self.echo}: "
@@ -43,6 +43,9 @@ class Topics:
 
     def selection(self, task: str) -> str:
         return f"{self.node_prefix}selection/{task}"
+
+    def alarm(self, name: str) -> str:
+        return f"{self.node_prefix}alarm/{name}"
 
     def response(self, command: str) -> str:
         return f"{self.node_prefix}response/{topic_level(command)}"

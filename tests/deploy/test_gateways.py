@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.broker import MOSQUITTO
-from tests.support.client import TIMEOUT, Probe
+from tests.support.client import TIMEOUT, Probe, retained
 from tests.support.gateways import Fleet
 
 pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="needs Mosquitto")
@@ -75,6 +75,7 @@ def test_a_backlog_outlives_a_restart_of_the_gateways_broker_and_a_command_does_
         for seq in range(50):
             local.publish(predictions("north"), {"seq": seq})
         local.publish("iobt/north/change/default", {"to": "open"})
+        local.publish("iobt/north/alarm/open", {"state": "raised"}, retain=True)
     gateway.close()
     gateway.start()
 
@@ -82,6 +83,8 @@ def test_a_backlog_outlives_a_restart_of_the_gateways_broker_and_a_command_does_
     fleet.set_link("north", up=True)
     assert [fleet.probe.wait(predictions("north"))["seq"] for _ in range(50)] == list(range(50))
     assert fleet.probe.wait("iobt/north/change/default") == {"to": "open"}
+    assert fleet.probe.wait("iobt/north/alarm/open") == {"state": "raised"}
+    assert retained(fleet.hub.port, "iobt/+/alarm/+") == {"iobt/north/alarm/open"}
     fleet.probe.publish("iobt/north/request/reset", {"id": "live"})
     assert local.wait("iobt/north/request/reset") == {"id": "live"}
 

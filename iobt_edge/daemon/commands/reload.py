@@ -9,6 +9,7 @@ from typing import TypeVar
 import structlog
 from pydantic import BaseModel, ValidationError
 
+from iobt_edge.alarm_settings import AlarmSettings
 from iobt_edge.control.schema import Arguments, LimitsArgs, TaskArgs
 from iobt_edge.daemon.bus import SettingsReloaded
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
@@ -18,6 +19,7 @@ from iobt_edge.threads import in_thread
 
 LIMITS = LimitsArgs.model_fields.keys() - TaskArgs.model_fields.keys()
 # The settings that can change without a restart: those of the node, and those of each task.
+# Alarms can change too.
 LIVE = ("ranges", "signed_labels", "max_rate")
 LIVE_IN_TASKS = LIMITS | {"hold"}
 
@@ -87,18 +89,34 @@ def with_live_changes(running: Settings, wanted: Settings) -> Settings:
         name: _updated(task, wanted.tasks.get(name, task), LIVE_IN_TASKS)
         for name, task in running.tasks.items()
     }
-    return _updated(running, wanted, LIVE).model_copy(update={"tasks": tasks})
+    changes = {"tasks": tasks, "alarms": _live_alarms(running, wanted)}
+    return _updated(running, wanted, LIVE).model_copy(update=changes)
 
 
 def differences(one: Settings, other: Settings) -> list[str]:
     """The names of the settings that differ."""
-    names = [name for name, value in one if name != "tasks" and value != getattr(other, name)]
+    tables = "tasks", "alarms"
+    names = [name for name, value in one if name not in tables and value != getattr(other, name)]
     for task in one.tasks | other.tasks:
         if (old := one.tasks.get(task)) and (new := other.tasks.get(task)):
             names += [f"tasks.{task}.{name}" for name, value in old if value != getattr(new, name)]
         else:
             names.append(f"tasks.{task}")
+    for alarm in one.alarms | other.alarms:
+        if one.alarms.get(alarm) != other.alarms.get(alarm):
+            names.append(f"alarms.{alarm}")
     return names
+
+
+def _live_alarms(running: Settings, wanted: Settings) -> dict[str, AlarmSettings]:
+    """An alarm on a task that is new, or of a new kind, stays as it was until the restart."""
+    alarms = {}
+    for name, alarm in wanted.alarms.items():
+        if alarm.task in running.tasks and running.kind_of(alarm.task) is alarm.kind:
+            alarms[name] = alarm
+        elif name in running.alarms:
+            alarms[name] = running.alarms[name]
+    return alarms
 
 
 async def _set_paused(node: CommandRunner, task: str, paused: bool) -> Json:

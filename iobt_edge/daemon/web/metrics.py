@@ -1,6 +1,6 @@
 """The figures of `health`, in Prometheus's text format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily as Counter
@@ -54,12 +54,13 @@ FIGURES = (
 
 
 class HealthCollector(Collector):
-    def __init__(self, health: Mapping[str, Any]) -> None:
+    def __init__(self, health: Callable[[], Mapping[str, Any]]) -> None:
         self._health = health
 
     def collect(self) -> Iterator[Metric]:
+        health = self._health()
         for figure in FIGURES:
-            value: Any = self._health
+            value: Any = health
             for key in figure.path.split("."):
                 value = value[key]
             family = figure.family(PREFIX + figure.name, figure.meaning, labels=figure.labels)

@@ -2,17 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
 
 import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
 
 from iobt_edge.daemon.counters import RateLimiter
 from iobt_edge.daemon.session import Backoff
-from iobt_edge.daemon.web.metrics import HealthCollector
 
 MAX_CONNECTIONS = 64  # or idle clients could use up the files that the store and MQTT need
 IDLE_TIMEOUT = 75.0  # seconds: a little over the usual longest interval between scrapes
@@ -22,7 +21,7 @@ log = structlog.get_logger()
 
 async def serve_http(
     address: tuple[str, int],
-    health: Callable[[], Mapping[str, Any]],
+    collectors: Sequence[Collector],
     is_alive: Callable[[], bool],
     page: list[web.RouteDef],
 ) -> None:
@@ -32,7 +31,7 @@ async def serve_http(
         return web.Response(text="ok\n") if is_alive() else web.Response(status=503)
 
     async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(HealthCollector(health()))
+        body = b"".join(map(generate_latest, collectors))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()

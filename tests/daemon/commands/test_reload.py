@@ -23,6 +23,22 @@ def test_only_live_settings_change_and_the_rest_are_named():
     ]
 
 
+def test_an_alarm_changes_at_once_unless_its_task_needs_a_restart():
+    def alarm(task, **condition):
+        return {"task": task, "raise_after": 1, **condition}
+
+    tasks = {"door": {}, "heat": {}}
+    running = Settings(tasks=tasks, alarms={"a": alarm("door", when=1), "b": alarm("heat", when=1)})
+    wanted = Settings(
+        tasks=tasks | {"heat": {"kind": "regression"}, "new": {}},
+        alarms={"b": alarm("heat", above=1), "c": alarm("new", when=1), "d": alarm("door", when=1)},
+    )
+    settings = with_live_changes(running, wanted)
+    assert differences(running, settings) == ["alarms.a", "alarms.d"]
+    assert differences(settings, wanted)[-2:] == ["alarms.b", "alarms.c"]
+    assert settings.alarms["b"] == running.alarms["b"]
+
+
 @pytest.mark.parametrize(
     ("text", "place"),
     [

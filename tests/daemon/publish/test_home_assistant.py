@@ -9,6 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
+from iobt_edge.daemon.alarms.events import AlarmChange, AlarmState
 from iobt_edge.daemon.bus import Connected, ControlMessage
 from iobt_edge.daemon.publish.home_assistant.discovery import (
     MAX_INDICATORS,
@@ -104,10 +105,28 @@ def test_numbers_are_measurements_and_classes_are_text():
 
 
 def rendered(template, event):
-    """What Home Assistant makes of the event's message."""
-    jinja, fields = Environment(undefined=StrictUndefined), payload(event)
+    """What Home Assistant makes of the event's message, or with None of an empty one."""
+    jinja = Environment(undefined=StrictUndefined)
     jinja.filters["to_json"] = json.dumps
+    if event is None:
+        return jinja.from_string(template).render(value="")
+    fields = event.payload() if isinstance(event, AlarmChange) else payload(event)
     return jinja.from_string(template).render(value=json.dumps(fields), value_json=fields)
+
+
+def test_an_alarm_is_on_while_raised_even_if_it_cannot_be_checked():
+    home = Home(alarms={"left.open": {"when": "open", "raise_after": 1}})
+    config = home.by_name["left.open alarm"]
+    assert config["state_topic"] == f"{ROOT}/alarm/left.open"
+    alarms = [AlarmChange(2, "a", "t", state, 1, "{{1}}", None, "why") for state in AlarmState]
+    shown = [rendered(config["value_template"], alarm) for alarm in [*alarms, None]]
+    assert shown == ["ON", "OFF", "None", "None"]
+    attributes = [rendered(config["json_attributes_template"], each) for each in (alarms[0], None)]
+    expected = {"condition": "{{1}}", "since": 1, "known": False, "reason": "why"}
+    assert [*map(json.loads, attributes)] == [expected, {}]
+    announcement = "homeassistant/binary_sensor/iobt-test/alarm-left_2eopen/config"
+    assert not home.receive(announcement, retained=True)
+    assert announcement in home.receive(BIRTH, b"online")
 
 
 @pytest.mark.parametrize(

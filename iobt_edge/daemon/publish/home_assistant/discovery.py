@@ -1,7 +1,7 @@
-"""Keeps Home Assistant's entities in step with the tasks and sensors, by MQTT discovery.
+"""Keeps Home Assistant's entities in step with the tasks, alarms and sensors, by MQTT discovery.
 
 Announcements are retained, so on each connection the broker delivers those of earlier runs.
-Any whose task or sensor no longer exists is then removed.
+Any whose task, alarm or sensor no longer exists is then removed.
 """
 
 import time
@@ -14,6 +14,7 @@ from iobt_edge.daemon.bus import (
     EventBus,
     SensorPublished,
     SensorWithdrawn,
+    SettingsReloaded,
 )
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
 from iobt_edge.daemon.publish.home_assistant.entities import Entities
@@ -44,6 +45,7 @@ class HomeAssistant:
         self._announcements = FilterSet([entities.filter])
         of_tasks = (entity for task in settings.tasks for entity in entities.of_task(task))
         self._permanent = dict([entities.of_site(), *of_tasks])
+        self._alarms = dict(map(entities.of_alarm, settings.alarms))
         # Sensors by discovery topic. Each is in one of these three until it is withdrawn.
         self._new: dict[str, str] = {}  # not yet past probation
         self._waiting: dict[str, str] = {}  # for room, oldest first
@@ -56,12 +58,13 @@ class HomeAssistant:
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SensorPublished, lambda published: self._on_sensor_change(published.change))
         bus.subscribe(SensorWithdrawn, self._on_sensor_withdrawn)
+        bus.subscribe(SettingsReloaded, self._on_reload)
         bus.subscribe(Connected, self._on_connected)
         bus.subscribe(ControlMessage, self._on_message)
 
     def announce(self) -> None:
-        """Announce the entities of the site and the tasks. Sensors follow as they are heard."""
-        for topic, config in self._permanent.items():
+        """Announce the site, the tasks and the alarms. Sensors follow as they are heard."""
+        for topic, config in (self._permanent | self._alarms).items():
             self._outbox.retain(topic, config)
 
     def _on_prediction(self, _: Prediction) -> None:
@@ -96,6 +99,14 @@ class HomeAssistant:
             if self._waiting and len(self._shown) < MAX_INDICATORS:
                 self._show(next(iter(self._waiting)))
 
+    def _on_reload(self, reloaded: SettingsReloaded) -> None:
+        before = self._alarms
+        self._alarms = dict(map(self._entities.of_alarm, reloaded.settings.alarms))
+        for topic in before.keys() - self._alarms.keys():
+            self._remove(topic)
+        for topic in self._alarms.keys() - before.keys():
+            self._outbox.retain(topic, self._alarms[topic])
+
     def _on_connected(self, _: Connected) -> None:
         self._repeat_due |= bool(self._removed)  # a removal may have been lost in the outage
         self._repeat_if_due()
@@ -106,7 +117,7 @@ class HomeAssistant:
             self._repeat_due |= payload == b"online" and not retained
         elif retained and self._announcements.matches(topic):
             self._show(topic)  # a known sensor keeps its entity, and so users' changes to it
-            if topic not in self._shown and topic not in self._permanent:
+            if not any(topic in kept for kept in (self._shown, self._permanent, self._alarms)):
                 self._remove(topic)
         self._repeat_if_due()
 
@@ -123,5 +134,5 @@ class HomeAssistant:
     def _repeat_if_due(self) -> None:
         if self._repeat_due and self._repeats.allow(self._clock()):
             self._repeat_due = False
-            for topic in *self._permanent, *self._shown, *self._removed:
+            for topic in *self._permanent, *self._alarms, *self._shown, *self._removed:
                 self._outbox.republish(topic)

@@ -1,4 +1,4 @@
-"""The site, tasks and sensors as Home Assistant's entities, which read our ordinary topics.
+"""The site, tasks, alarms and sensors as Home Assistant's entities, reading our usual topics.
 
 Templates are constants, so that a name chosen by a user cannot inject template code.
 """
@@ -40,6 +40,12 @@ PROBLEM = (
 SENSOR_ATTRIBUTES = (  # Home Assistant drops an attribute that is called "state"
     "{{ ({'sensor_state': value_json.state, 'trust': value_json.trust, 'reason': value_json.reason}"
     " if value else {}) | to_json }}"
+)
+# So is the topic of an alarm that has left the config.
+ALARM = "{{ {'raised': 'ON', 'clear': 'OFF'}.get(value_json.state) if value else None }}"
+ALARM_ATTRIBUTES = (
+    "{{ ({'condition': value_json.condition, 'since': value_json.since,"
+    " 'known': value_json.known, 'reason': value_json.reason} if value else {}) | to_json }}"
 )
 SITE_ATTRIBUTES = "{{ {'sensors': value_json.sensors} | to_json }}"
 
@@ -106,6 +112,18 @@ class Entities:
             self._entity("sensor", f"{kind}-{as_id(task)}", live | prediction),
             self._entity("sensor", f"confidence-{as_id(task)}", live | confidence),
         ]
+
+    def of_alarm(self, alarm: str) -> tuple[str, Config]:
+        source = self._topics.alarm(alarm)
+        problem = {
+            "name": f"{alarm} alarm",
+            "device_class": "problem",
+            "state_topic": source,
+            "value_template": ALARM,
+            "json_attributes_topic": source,
+            "json_attributes_template": ALARM_ATTRIBUTES,
+        }
+        return self._entity("binary_sensor", f"alarm-{as_id(alarm)}", problem)
 
     def of_sensor(self, sensor: str) -> tuple[str, Config]:
         source = self._topics.sensor(sensor)

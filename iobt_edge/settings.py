@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 
+from iobt_edge.alarm_settings import MAX_ALARMS, AlarmSettings
 from iobt_edge.protocol import DEFAULT_TASK, Criterion, Group, Kind, Refusal, ReportingMode
 from iobt_edge.sources import Sources
 
@@ -171,6 +180,16 @@ class EngineSettings(Section):
         return settings.kind or (Kind.REGRESSION if settings.label_from else self.kind)
 
 
+def _for_its_task(alarm: AlarmSettings, info: ValidationInfo) -> AlarmSettings:
+    if not {"kind", "tasks"} <= info.data.keys():  # they have mistakes of their own
+        return alarm
+    site = EngineSettings(kind=info.data["kind"], tasks=info.data["tasks"])
+    return alarm.for_tasks({task: site.kind_of(task) for task in site.tasks})
+
+
+Alarms = dict[TopicWord, Annotated[AlarmSettings, AfterValidator(_for_its_task)]]
+
+
 class Settings(EngineSettings):
     broker: str = "mqtt://localhost:1883"
     mqtt_version: Annotated[Literal["3.1.1", "5"], BeforeValidator(str)] = "3.1.1"
@@ -191,3 +210,4 @@ class Settings(EngineSettings):
     http: Annotated[str, AfterValidator(_an_address)] = "127.0.0.1:9883"
     home_assistant: bool = False
     home_assistant_prefix: Annotated[str, AfterValidator(_a_topic)] = "homeassistant"
+    alarms: Alarms = Field({}, max_length=MAX_ALARMS)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from iobt_edge.alarm_settings import AlarmSettings
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import BadConfig, SensorSettings, Settings, TaskSettings
@@ -61,6 +62,7 @@ _TABLES = {
     "": (Settings.model_fields, "at the top of the file, above any [table]"),
     "tasks": (TaskSettings.model_fields, "under a task's table, such as [tasks.default]"),
     "sensors": (SensorSettings.model_fields, "under a sensor's table, such as [sensors.pump]"),
+    "alarms": (AlarmSettings.model_fields, "under an alarm's table, such as [alarms.pump]"),
 }
 
 MISSPELLING = 0.75  # difflib's similarity from which a key is taken to mean a setting
@@ -242,6 +244,10 @@ def _advice(error: ErrorDetails, key: Key) -> str:
             return f"no such setting; {_nearest_setting(key)}"
         case "value_error":
             return str(error["ctx"]["error"])
+        case "missing" if key[-1] == "raise_after":
+            return "is needed: the seconds for which the condition must last, such as 300, or 0"
+        case "dict_type" if key == ("alarms",):
+            advice = "should be a table for each alarm, such as [alarms.pump]"
         case "model_type":
             example = "default" if key[0] == "tasks" else "pump"
             advice = f"should be a table; its settings go under [{key[0]}.{example}]"
@@ -260,7 +266,8 @@ def _advice(error: ErrorDetails, key: Key) -> str:
 def _nearest_setting(key: Key) -> str:
     here, _ = _TABLES[key[0] if len(key) > 1 else ""]
     places = {name: place for names, place in reversed(_TABLES.values()) for name in names}
-    match get_close_matches(key[-1].lower(), places, n=1):
+    misspelt = get_close_matches(key[-1].lower(), here, n=1, cutoff=MISSPELLING)
+    match misspelt or get_close_matches(key[-1].lower(), places, n=1):
         case [nearest] if nearest in here:
             return f"did you mean {nearest}?"
         case [nearest]:

@@ -3,6 +3,7 @@
 in:  session -> router -> queue -> handler      -> engine   (readings, contexts and labels)
                        -> bus -> request server -> command runner, which the page calls too
 out: engine -> bus -> publishers, Home Assistant -> outbox -> session
+                   -> alarms -> bus
                    -> state writer -> store
                    -> history
                    -> page recorder -> page
@@ -17,6 +18,7 @@ import structlog
 
 from iobt_edge.control.keys import KEY_FILE
 from iobt_edge.daemon import process
+from iobt_edge.daemon.alarms.monitor import AlarmMonitor
 from iobt_edge.daemon.bus import EventBus
 from iobt_edge.daemon.clock import local_time
 from iobt_edge.daemon.commands.reload import restore_overrides
@@ -32,6 +34,7 @@ from iobt_edge.daemon.ingest.handler import MessageHandler
 from iobt_edge.daemon.ingest.queue import IngestQueue
 from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.persistence.writer import StateWriter
+from iobt_edge.daemon.publish.alarms import AlarmPublisher
 from iobt_edge.daemon.publish.events import EventPublisher
 from iobt_edge.daemon.publish.home_assistant.discovery import HomeAssistant
 from iobt_edge.daemon.publish.outbox import Outbox
@@ -87,10 +90,12 @@ async def serve(
     bus = EventBus(engine.take_entries, errors)
     EventPublisher(bus, outbox, topics)  # the first subscriber, so that predictions go out first
     SensorPublisher(bus, outbox, topics, engine.passing_sensors)
+    AlarmPublisher(bus, outbox, topics)
     site = SitePublisher(bus, outbox, topics)
     discovery = HomeAssistant(settings, topics, bus, outbox) if settings.home_assistant else None
     recorder = PageRecorder(engine, bus, settings.tasks)
     writer = StateWriter(settings, engine, bus)
+    alarms = AlarmMonitor(settings, engine, bus, writer)
     frames = FrameScheduler(engine, bus, settings.period, errors)
     jobs = JobRunner(engine, bus, frames, errors)
     history = SiteHistory(settings, engine, bus)
@@ -114,6 +119,7 @@ async def serve(
         lambda: health.figures(),
         lambda: site.latest,
         teach,
+        alarms.states,
     )
     requests = RequestServer(commands, key_file, topics, bus, outbox.respond)
     health: HealthMonitor = HealthMonitor(
@@ -141,6 +147,7 @@ async def serve(
     EventRecorder(bus, history)
     limiter.update()  # only now, so that no stored feature is refused
     restore_overrides(commands)
+    alarms.restore()
     requests.provide_key()
     bus.publish(*(replace(engine.selection(t), time=time.monotonic()) for t in settings.tasks))
 
@@ -155,15 +162,20 @@ async def serve(
         group.create_task(requests.run())
         group.create_task(health.run(topics.health, settings.period))
         if address := http_address(settings.http):
-            from iobt_edge.daemon.web.routes import PageRoutes  # aiohttp is loaded only if needed
+            # These load aiohttp and prometheus_client, so they are imported only if needed.
+            from iobt_edge.daemon.web.metrics import HealthCollector
+            from iobt_edge.daemon.web.routes import PageRoutes
             from iobt_edge.daemon.web.server import serve_http
+            from iobt_edge.daemon.web.site_metrics import SiteCollector
 
             inputs = {"readings": devices.filters, "labels": topics.label_prefix}
             addresses = {"broker": str(broker), **inputs}
             panels = Panels(settings, engine, recorder, health.figures, addresses)
             stream = UpdateStream(frames.wait_for_gap, errors)
             page = PageRoutes(panels, stream, commands.run, key_file, errors, simulation)
-            group.create_task(serve_http(address, health.figures, frames.is_alive, page.routes()))
+            of_site = SiteCollector(engine, settings.tasks, alarms.states)
+            collectors = HealthCollector(health.figures), of_site
+            group.create_task(serve_http(address, collectors, frames.is_alive, page.routes()))
         process.finish_startup()
         process.notify_systemd("READY=1")
         try:

@@ -96,7 +96,7 @@ def test_the_example_shows_every_setting_with_a_valid_value(load):
         ("perod = 2", "perod", "did you mean period?"),
         ("PERIOD = 2", "PERIOD", "did you mean period?"),
         ("state-dir = '.'", "state-dir", "did you mean state_dir?"),
-        ("xyz = 2", "xyz", "use one of broker, "),
+        ("xyz = 2", "xyz", "use one of alarms, broker, "),
         ("members = 2", "members", "belongs under a task's table"),
         ("[tasks.a]\nperiod = 2", "tasks.a.period", "belongs at the top of the file"),
         ("[tasks.a]\nmembrs = 2", "tasks.a.membrs", "did you mean members?"),

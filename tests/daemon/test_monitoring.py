@@ -25,7 +25,7 @@ def get(port, path):
 
 def paths(figures, prefix=""):
     for key, value in figures.items():
-        if isinstance(value, Mapping) and key in ("store", "commands"):
+        if isinstance(value, Mapping) and key in ("store", "history", "commands"):
             yield from paths(value, f"{key}.")
         else:
             yield prefix + key
@@ -60,7 +60,9 @@ def test_health_is_served_once_its_port_is_free_and_a_silent_filter_is_named(
         assert first.recv(1) == b""
 
     health = probe.wait(f"{ROOT}/health", lambda health: health["refused"]["labels"])
-    assert set(paths(health)) - {"store.error"} == {figure.path for figure in FIGURES}
+    assert set(paths(health)) - {"store.error", "history.error"} == {
+        figure.path for figure in FIGURES
+    }
     metrics = {
         (sample.name.removeprefix("iobt_edge_"), *sorted(sample.labels.values())): sample.value
         for family in text_string_to_metric_families(get(port, "/metrics")[1])

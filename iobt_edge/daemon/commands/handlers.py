@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.control.schema import Arguments, ExplainArgs, SensorArgs, SensorNoteArgs, TaskArgs
+from iobt_edge.daemon.alarms.events import AlarmChange
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.history import explain_past
 from iobt_edge.daemon.commands.reload import LIMITS
@@ -37,6 +38,7 @@ async def status(node: CommandRunner, _: Arguments) -> Json:
         "signed_labels": node.settings.signed_labels,
         "site": payload(node.site(), clock_offset()),
         "tasks": {name: _task_status(node.engine.task(name)) for name in node.settings.tasks},
+        "alarms": [_alarm_status(alarm) for alarm in node.alarms()],
         "health": node.health(),
     }
 
@@ -107,6 +109,12 @@ async def _decide(node: CommandRunner, sensor: str, decision: Decision, note: st
     change = node.engine.decide(sensor, decision, note, time.monotonic())
     node.bus.publish(change)
     return _sensor_status(change, decision) | {"saved": await node.writer.flush()}
+
+
+def _alarm_status(alarm: AlarmChange) -> Json:
+    """Without the prediction of its last change, which would be taken for the present one."""
+    fields = alarm.payload()
+    return {key: value for key, value in fields.items() if key not in ("time", "prediction")}
 
 
 def _sensor_status(change: SensorChange, decision: Decision | None) -> Json:

@@ -13,6 +13,7 @@ import structlog
 
 from iobt_edge.control.nonces import Nonces
 from iobt_edge.control.schema import Arguments, Command
+from iobt_edge.daemon.alarms.events import AlarmChange
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
 from iobt_edge.daemon.history.labelling import Coverage
 from iobt_edge.daemon.history.service import SiteHistory
@@ -47,6 +48,7 @@ class CommandRunner:
     site: Callable[[], SiteChange]  # the latest
     # Takes a task, a label, and how it came. A label with a range says what it covered.
     teach: Callable[[str, Label, str], Awaitable[Coverage | None]]
+    alarms: Callable[[], list[AlarmChange]] = list  # the latest of each
     nonces: Nonces = field(default_factory=Nonces)
     via: str = "command"  # how the command that is running came
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)

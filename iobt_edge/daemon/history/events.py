@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from iobt_edge.control.schema import RenameArgs
+from iobt_edge.daemon.alarms.events import AlarmChange, AlarmState
 from iobt_edge.daemon.bus import BrokerState, CommandCompleted, EventBus
 from iobt_edge.daemon.counters import RateLimiter
 from iobt_edge.daemon.history.service import SiteHistory
@@ -44,6 +45,7 @@ class EventRecorder:
             SiteChange: self._on_site,
             Selection: self._on_selection,
             Forgetting: self._on_forgetting,
+            AlarmChange: self._on_alarm,
             BrokerState: self._on_broker,
             CommandCompleted: self._on_command,
         }
@@ -75,6 +77,12 @@ class EventRecorder:
 
     def _on_forgetting(self, event: Forgetting) -> None:
         self._add("forgetting", event.task, {"frames": int(event.frames)})
+
+    def _on_alarm(self, alarm: AlarmChange) -> None:
+        if alarm.since == alarm.time:
+            fields = alarm.payload()
+            details = {key: fields[key] for key in ("state", "condition", "prediction", "reason")}
+            self._add("alarm", alarm.name, details, urgent=alarm.state is AlarmState.RAISED)
 
     def _on_broker(self, state: BrokerState) -> None:
         if state.outage != self._outage:

@@ -63,7 +63,7 @@ class StateWriter:
         self._lock = asyncio.Lock()
         self._error: str | None = None
         self._failures = ErrorCounter("the state cannot be saved; will try again")
-        self._unsaved_command = False
+        self._unsaved_command = self._write_requested = False
         self._saved_records: Sequence[SensorRecord] = ()
         self._reference_due = FIRST_REFERENCE
         bus.subscribe(Entry, lambda entry: self._buffer.take(entry, clock_offset(), clock()))
@@ -90,6 +90,10 @@ class StateWriter:
                 await asyncio.shield(self.save_if_due())
         finally:
             await asyncio.shield(self.close())
+
+    def request_write(self) -> None:
+        """Have `facts` written within a second, or else as soon as the budget allows."""
+        self._write_requested = True
 
     def check_room(self) -> None:
         """Refuse a label if too much is waiting for the disk."""
@@ -179,6 +183,7 @@ class StateWriter:
             outdated = progress.listened >= self._reference_due and self._has_new_readings()
             reference = (faults_changed or outdated) and budget > 2 * progress.reference_bytes
             optional = faults_changed or reference or any(map(_is_budgeted, buffer.entries))
+            optional |= self._write_requested
             records = False
             if budget > 0 and now >= buffer.batch_due:
                 buffer.close_batch(now)
@@ -194,7 +199,7 @@ class StateWriter:
         async with self._lock:
             self._buffer.close_batch(self._clock())
             reference = self._has_new_readings() or self._has_held_readings()
-            changed = reference or self._records_are_outdated()
+            changed = reference or self._write_requested or self._records_are_outdated()
             if self._unsaved_command or self._buffer.entries or changed:
                 await self._write(required=True, reference=reference, records=True)
             await in_thread(self.store.close)
@@ -241,10 +246,11 @@ class StateWriter:
         self.facts["uptime"] = int(self.snapshots.uptime())
         if None in sources:
             self.facts["labelled_at"] = self.facts["uptime"]
-        facts = self.facts.copy()
+        facts, requested, self._write_requested = self.facts.copy(), self._write_requested, False
         try:
             written = await in_thread(lambda: self.store.write(entries, checkpoint, facts))
         except Exception as error:  # even after a bug, the labels must stay in the buffer
+            self._write_requested |= requested
             self._fail(error)
             return False
         if self._error:

@@ -6,12 +6,13 @@ An example is active unless it was taken back or contradicted.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
-from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Erased, Examples, Masked
+from iobt_edge.journal import EXAMPLE, IMPORTED, Contradicted, Entry, Erased, Examples, Masked
 from iobt_edge.store.label_records import LabelRecords
 from iobt_edge.store.marks import Marks
 from iobt_edge.store.readings import Features, decode_layout, json_list
@@ -19,6 +20,7 @@ from iobt_edge.store.retention import StoredExample, overwritten, surplus
 
 # What is loaded at once, which bounds the memory used.
 BLOCK_CELLS, BLOCK_ROWS = 1 << 19, 512
+MAX_IMPORTED_GAP = 1024  # seqs between two imported examples; a longer gap is closed up to this
 
 Row = tuple[Any, ...]  # an example's id, its layout, the fields of EXAMPLE, and perhaps more
 
@@ -95,6 +97,28 @@ class Journal:
                 new_ids.update(zip((row[0] for row in rows), ids, strict=True))
         self.marks.copy(other.marks, task, new_ids, until, seq_shift)
 
+    def add_imported(self, batch: Examples, import_id: str, sent: float) -> None:
+        """Add examples of another site or time, in order of `seq`, with a record for each class.
+
+        They get seqs and reading versions below all others, which no frame of the site can have.
+        """
+        query = "SELECT min(?, coalesce(min(min(seq, reading_version)), 0)) FROM examples"
+        ceiling = self.marks.uncover_below(self._db.execute(query, [IMPORTED]).fetchone()[0])
+        rows = batch.examples.copy()
+        places = np.diff(rows["seq"], prepend=rows["seq"][0]).clip(1, MAX_IMPORTED_GAP).cumsum()
+        rows["seq"] = rows["reading_version"] = ceiling - MAX_IMPORTED_GAP - places[-1] + places
+        classes = [isinstance(label, str) and label for label in rows["label"]]  # numbers are one
+        records = {
+            name: self.labels.add_import(batch.task, sent, import_id)
+            for name in dict.fromkeys(classes)
+        }
+        self._add(replace(batch, examples=rows), [(records[name], 0) for name in classes])
+
+    def delete_imported(self, import_id: str, tasks: Iterable[str]) -> dict[str, int]:
+        """Delete an import's examples from these tasks. Returns how many each had."""
+        ids = self.labels.imported(import_id)
+        return {task: self._delete(ids[task]) for task in tasks if task in ids}
+
     def counts(self) -> dict[str, int]:
         """The number of examples that have not been taken back, by task."""
         query = "SELECT task, sum(NOT taken_back) FROM examples GROUP BY task"
@@ -159,15 +183,7 @@ class Journal:
     ) -> Iterator[Examples]:
         masks = [*extra_masks, *self.marks.masks(task)]
         for _, batch in self._blocks(query, task, source):
-            by_sensor = defaultdict(list)
-            for column, name in enumerate(batch.features if masks else ()):
-                by_sensor[name.partition(".")[0]].append(column)
-            seqs = batch.examples["seq"]
-            first, last = seqs.min(), seqs.max()
-            for mask in masks:
-                if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
-                    covered = np.flatnonzero((mask.since <= seqs) & (seqs < mask.until))
-                    batch.values[covered[:, None], by_sensor[mask.sensor]] = np.nan
+            apply_masks(batch, masks)
             yield batch
 
     def _blocks(
@@ -180,6 +196,21 @@ class Journal:
             names, values = self.features.unpack([(row[1], readings[row[0]]) for row in rows])
             examples = np.array([row[2 : 2 + len(EXAMPLE.names or ())] for row in rows], EXAMPLE)
             yield rows, Examples(task, source, names, examples, values)
+
+
+def apply_masks(batch: Examples, masks: Sequence[Masked]) -> None:
+    """Set the readings that they cover to NaN."""
+    if not masks or not len(batch):
+        return
+    by_sensor = defaultdict(list)
+    for column, name in enumerate(batch.features):
+        by_sensor[name.partition(".")[0]].append(column)
+    seqs = batch.examples["seq"]
+    first, last = seqs.min(), seqs.max()
+    for mask in masks:
+        if mask.since <= last and mask.until > first and mask.sensor in by_sensor:
+            covered = np.flatnonzero((mask.since <= seqs) & (seqs < mask.until))
+            batch.values[covered[:, None], by_sensor[mask.sensor]] = np.nan
 
 
 def _split(rows: Iterable[Row]) -> Iterator[list[Row]]:

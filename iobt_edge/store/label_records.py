@@ -1,12 +1,14 @@
 """Label records: one for each label message of which the journal still has examples."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from iobt_edge.journal import Examples, LabelMessage
 
 SENT_DIGITS = 3  # arrival times are kept to the millisecond, so that an operator can type one
+VIA_IMPORT = "import"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,20 @@ class LabelRecords:
         if row := self._db.execute("SELECT id FROM labels WHERE key = ?", [key]).fetchone():
             return int(row[0])
         return self._add(task, key, sent, message.via, message.label.id)
+
+    def add_import(self, task: str, sent: float, import_id: str) -> int:
+        return self._add(task, None, round(sent, SENT_DIGITS), VIA_IMPORT, import_id)
+
+    def imported(self, import_id: str) -> dict[str, list[int]]:
+        """By task, the ids of an import's examples."""
+        found = defaultdict(list)
+        for task, id in self._db.execute(
+            "SELECT labels.task, examples.id FROM examples JOIN labels ON labels.id = record_id "
+            "WHERE via = ? AND label_id = ?",
+            [VIA_IMPORT, import_id],
+        ):
+            found[task].append(id)
+        return dict(found)
 
     def copy(self, other: "LabelRecords", task: str) -> dict[int, int]:
         """Add a task's records from another store. Returns the new id for each old one."""

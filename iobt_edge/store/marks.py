@@ -3,13 +3,16 @@
 A contradiction, and the mask of a sensor that was relearned, are caused by labels. Each keeps its
 cause as two times, so that taking that label back lifts it even after the label was thinned: the
 `time` of the labelled frame, and when the label was `sent`.
+
+The mask of a relearned sensor covers its whole past, including what had been imported by then. So
+it is the only kind that begins below `IMPORTED`.
 """
 
 import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from iobt_edge.journal import MIN_SEQ, Contradicted, Masked
+from iobt_edge.journal import IMPORTED, MIN_SEQ, Contradicted, Masked
 from iobt_edge.store.label_records import sent_range
 from iobt_edge.store.readings import json_list
 
@@ -74,21 +77,38 @@ class Marks:
         return [Masked(*row) for row in self._db.execute(query, [task])]
 
     def relearnings(self) -> set[Relearning]:
-        query = "SELECT task, sensor, until FROM masks WHERE since = ? AND NOT lifted"
-        return {Relearning(*row) for row in self._db.execute(query, [MIN_SEQ])}
+        query = "SELECT task, sensor, until FROM masks WHERE since <= ? AND NOT lifted"
+        return {Relearning(*row) for row in self._db.execute(query, [IMPORTED])}
+
+    def uncover_below(self, seq: int) -> int:
+        """Let no mask cover frames that are imported later. Returns the seq to keep them below."""
+        lowest = "SELECT min(:seq, coalesce(min(since), 0)) FROM masks WHERE since != :all"
+        (seq,) = self._db.execute(lowest, {"seq": seq, "all": MIN_SEQ}).fetchone()
+        self._db.execute("UPDATE masks SET since = ? WHERE since = ?", [seq, MIN_SEQ])
+        return int(seq)
+
+    def rename_sensor(self, old: str, new: str, until: int) -> None:
+        """Move a sensor's masks to another name. None of them then reaches frame `until`."""
+        self._db.execute("DELETE FROM masks WHERE sensor = ? AND since >= ?", [old, until])
+        self._db.execute(
+            "UPDATE masks SET sensor = ?, until = min(until, ?) WHERE sensor = ?", [new, until, old]
+        )
+
+    def count_take_back(self, task: str, start: float, end: float, sent: bool, undo: bool) -> int:
+        """How many examples `take_back` would stop from counting, or let count again."""
+        query = f"SELECT count(*) {_examples_within(sent)} AND taken_back = :bit * {undo:d}"
+        return int(self._db.execute(query, _span(task, start, end, sent)).fetchone()[0])
 
     def take_back(self, task: str, start: float, end: float, sent: bool, undo: bool) -> None:
         """Mark the examples whose frames lie in a range, or whose labels were `sent` in it.
 
         The marks that they caused are lifted. A relearned sensor's mask is lifted for every task.
         """
-        start, end = sent_range(start, end) if sent else (start, end)
-        span = {"task": task, "start": start, "end": end, "bit": BY_ARRIVAL if sent else BY_FRAME}
-        within = f"{'sent' if sent else 'time'} BETWEEN :start AND :end"
+        span, within = _span(task, start, end, sent), _within(sent)
         change = "& ~:bit" if undo else "| :bit"
         self._db.execute(
             f"UPDATE examples SET taken_back = taken_back {change} WHERE id IN "
-            f"(SELECT examples.id FROM {_WITH_RECORD} WHERE examples.task = :task AND {within})",
+            f"(SELECT examples.id {_examples_within(sent)})",
             span,
         )
         self._db.execute(
@@ -114,7 +134,8 @@ class Marks:
         self._db.executemany("INSERT INTO contradictions VALUES (?, ?, ?, ?, ?)", marks)
         scope = {"task": task, "until": until, "all": MIN_SEQ, "shift": seq_shift}
         self._db.execute(
-            "DELETE FROM masks WHERE task = :task AND (until <= :until OR since = :all)", scope
+            f"DELETE FROM masks WHERE task = :task AND (until <= :until OR since <= {IMPORTED})",
+            scope,
         )
         self._db.execute("UPDATE masks SET since = max(since, :until) WHERE task = :task", scope)
         masks = other._db.execute(
@@ -123,3 +144,18 @@ class Marks:
             scope,
         )
         self._db.executemany("INSERT INTO masks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", masks)
+
+
+def _span(task: str, start: float, end: float, sent: bool) -> dict[str, object]:
+    start, end = sent_range(start, end) if sent else (start, end)
+    return {"task": task, "start": start, "end": end, "bit": BY_ARRIVAL if sent else BY_FRAME}
+
+
+def _within(sent: bool) -> str:
+    return f"{'sent' if sent else 'time'} BETWEEN :start AND :end"
+
+
+def _examples_within(sent: bool) -> str:
+    """A range of frames is of the site's own: an imported frame's time is another machine's."""
+    own = "" if sent else f"AND seq >= {IMPORTED}"
+    return f"FROM {_WITH_RECORD} WHERE examples.task = :task AND {_within(sent)} {own}"

@@ -48,7 +48,7 @@ class Features:
         present = ~np.isnan(values) & np.array([bool(name) for name in features], bool)
         used = np.flatnonzero(present.any(axis=0))
         ids = np.zeros(len(features), np.int64)
-        ids[used] = self._ids([features[column] for column in used.tolist()])
+        ids[used] = self.ids_of([features[column] for column in used.tolist()])
         layouts: dict[bytes, bytes] = {}
         packed = []
         for row, has in zip(values, present, strict=True):
@@ -80,9 +80,21 @@ class Features:
             uses.update(dict.fromkeys(decode_layout(layout).tolist(), examples))
         return self._names(sorted(uses, key=lambda id: (-uses[id], id))[:count])
 
+    def names(self) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT name FROM features") if name]
+
     def of_sensor(self, sensor: str) -> list[str]:
         query = "SELECT name FROM features WHERE substr(name, 1, length(:start)) = :start"
         return [name for (name,) in self._db.execute(query, {"start": f"{sensor}."})]
+
+    def ids_of(self, names: Sequence[str]) -> list[int]:
+        """New names are added."""
+        query = "SELECT name, id FROM features WHERE name IN (SELECT value FROM json_each(?))"
+        ids = dict(self._db.execute(query, [json_list(names)]))
+        if new := [name for name in names if name not in ids]:
+            self._db.executemany("INSERT INTO features (name) VALUES (?)", zip(new))
+            ids.update(self._db.execute(query, [json_list(new)]))
+        return [ids[name] for name in names]
 
     def erase(self, names: Iterable[str]) -> None:
         """Their readings can no longer be read. A name that returns gets a new id."""
@@ -93,14 +105,6 @@ class Features:
         for (layout,) in self._db.execute("SELECT DISTINCT layout FROM examples"):
             unused.difference_update(decode_layout(layout).tolist())
         self._db.executemany("DELETE FROM features WHERE id = ?", zip(sorted(unused)))
-
-    def _ids(self, names: Sequence[str]) -> list[int]:
-        query = "SELECT name, id FROM features WHERE name IN (SELECT value FROM json_each(?))"
-        ids = dict(self._db.execute(query, [json_list(names)]))
-        if new := [name for name in names if name not in ids]:
-            self._db.executemany("INSERT INTO features (name) VALUES (?)", zip(new))
-            ids.update(self._db.execute(query, [json_list(new)]))
-        return [ids[name] for name in names]
 
     def _names(self, ids: Sequence[int]) -> list[str]:
         query = "SELECT id, name FROM features WHERE id IN (SELECT value FROM json_each(?))"

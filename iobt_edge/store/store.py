@@ -107,16 +107,21 @@ class Store:
             self.db.execute("DELETE FROM reference")
             self.db.execute("INSERT INTO reference VALUES (0, ?)", [arrays.getbuffer()])
 
-    def export(self, task: str) -> Iterator[Examples]:
-        """A task's labelled frames in order, without the readings of sensors flagged as faulty.
+    def sources(self) -> dict[str, str | None]:
+        """By task, the feature that supplied its latest label, or None if that was sent."""
+        query = "SELECT task, source, max(id) FROM examples GROUP BY task"
+        return {task: source for task, source, _ in self.db.execute(query)}
 
-        Features from time are left empty too, since whatever reads the frames derives its own.
-        """
-        latest = "SELECT source FROM examples WHERE task = ? ORDER BY id DESC LIMIT 1"
-        (source,) = self.db.execute(latest, [task]).fetchone() or (None,)
+    def frames(self, task: str) -> Iterator[Examples]:
+        """A task's labelled frames in order, without the readings of sensors flagged as faulty."""
+        masks = fault_masks(self.sensor_records(), until=MAX_SEQ)
+        return self.journal.read_frames(task, self.sources().get(task), masks)
+
+    def export(self, task: str) -> Iterator[Examples]:
+        """Its `frames` without features from time, since whatever reads them derives its own."""
         records = self.sensor_records()
         reported = {f"{record.name}.{name}" for record in records for name in record.channels}
-        for block in self.journal.read_frames(task, source, fault_masks(records, until=MAX_SEQ)):
+        for block in self.frames(task):
             names = set(block.features)
             derived = [
                 name not in reported and is_from_time(name, names) for name in block.features

@@ -23,7 +23,7 @@ from iobt_edge.kernels.trust.channel_checks import (
 )
 from iobt_edge.protocol import ERROR_CODES, FaultKind
 from iobt_edge.settings import Range
-from iobt_edge.trust.detector import Diagnosis
+from iobt_edge.trust.detector import Diagnosis, Renaming
 
 _ERROR_CODES = np.array(ERROR_CODES, np.float32)
 _KINDS = {
@@ -97,6 +97,13 @@ class ChannelChecks:
     def forget(self, sensor: int) -> None:
         self._table.reset(self._registry.columns_of(sensor))
         self._revision = -1
+
+    def inherit(self, renaming: Renaming) -> None:
+        """Each channel goes on with the longer of its two pasts."""
+        table, old, new = self.table, renaming.old_columns, renaming.new_columns
+        longer = table["readings"][old] > table["readings"][new]
+        table[new[longer]] = table[old[longer]]
+        self.reapply_ranges()
 
     def diagnose(self, fault: Any) -> Diagnosis:
         """Describe a `CHANNEL_FAULT`."""

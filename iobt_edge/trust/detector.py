@@ -30,6 +30,22 @@ class Window(NamedTuple):
     labelled: Mask  # labels are arriving, so these readings are no evidence against any sensor
 
 
+class Past(NamedTuple):
+    """A sample of the frames that a site has seen, oldest first."""
+
+    values: Readings  # by frame and column
+    rounds: int  # how many frames with new readings it stands for
+
+
+class Renaming(NamedTuple):
+    """Sensors by number, and the columns of the channels that have the same short names."""
+
+    old: int
+    new: int
+    old_columns: Indices
+    new_columns: Indices
+
+
 class Diagnosis(NamedTuple):
     column: int  # the channel that shows the fault most
     kind: FaultKind
@@ -74,6 +90,20 @@ class Detector(ABC):
     def forget(self, sensor: int) -> None:
         """Drop all that is known of a sensor, which has been moved or recalibrated."""
         self.accept(sensor)
+
+    def inherit(self, renaming: Renaming) -> None:
+        """What is known of a sensor also holds for its new name."""
+
+    def past(self) -> Past | None:
+        """What another detector would take in `import_past`."""
+        return None
+
+    def import_past(self, past: Past) -> bool:
+        """Learn from frames of another site or time. Says whether they were of any use."""
+        return False
+
+    def drop_imported_past(self) -> None:
+        """Undo every `import_past`."""
 
     def channels_to_test(self, column: int) -> list[TestedChannel]:
         """On what to run a `RecalibrationTest`, if at all, for a fault that shows in `column`."""

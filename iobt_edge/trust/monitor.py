@@ -25,7 +25,7 @@ from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Decision, FaultKind
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.channel_checks import ChannelChecks, CheckedFrames
-from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis
+from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis, Renaming
 from iobt_edge.trust.label_evidence import LabelEvidence
 from iobt_edge.trust.peers.detector import PeerDetector
 from iobt_edge.trust.saving import only, pack, packed_bytes, unpack
@@ -58,6 +58,7 @@ class TrustMonitor:
         self._unfamiliar: tuple[int, ...] = ()  # as last published
         self._ops_applied = 0  # to the labelled sample, of the mask operations that are waiting
         self._axes = {"features": registry.features, "sensors": registry.sensors}
+        self._loaded: tuple[Arrays, int] | None = None  # and the columns that there were then
 
     def update(
         self,
@@ -140,6 +141,13 @@ class TrustMonitor:
         self.detector.forget(sensor)
         self.channel_checks.forget(sensor)
 
+    def inherit(self, renaming: Renaming, record: SensorRecord | None) -> None:
+        """Give a sensor's new name what is known of the old, and its state if `record` has one."""
+        self.channel_checks.inherit(renaming)
+        self.detector.inherit(renaming)
+        if record:
+            self._load_sensor(renaming.new, record, offset=0.0)
+
     def take_mask_ops(self) -> list[MaskOp]:
         mask_ops, self.states.mask_ops = self.states.mask_ops, []
         self._labels.apply(mask_ops[self._ops_applied :])
@@ -177,15 +185,26 @@ class TrustMonitor:
         if unpack(arrays, self._arrays(), self._axes):
             self.channel_checks.table["onset_time"] += offset
         self.channel_checks.reapply_ranges()
-        self._next_seq, features = seq, self._registry.features
+        self._next_seq, self._loaded = seq, (arrays, len(self._registry.features))
         for sensor, record in records.items():
-            self.states.load(sensor, record, seq, offset)
-            if record.by_detector and record.fault and record.feature in features:
-                column, kind = features.index(record.feature), record.kind or FaultKind.MISMATCH
-                onset = record.onset, record.onset_time + offset
-                self._diagnoses.array[sensor] = Diagnosis(column, kind, record.fault, *onset)
-                self.detector.levels.array[sensor] = CONFIRMED
-                self._start_test(sensor, column, record.onset)
+            self._load_sensor(sensor, record, offset)
+
+    def finish_loading(self) -> None:
+        """Load the past of the channels that only the journal named, such as imported ones."""
+        if self._loaded:
+            (saved, known), self._loaded = self._loaded, None
+            arrays = {k: a for k, a in self.detector.arrays().items() if k.startswith("features/")}
+            unpack(saved, arrays, {"features": [""] * known + self._registry.features[known:]})
+
+    def _load_sensor(self, sensor: int, record: SensorRecord, offset: float) -> None:
+        self.states.load(sensor, record, self._next_seq, offset)
+        features = self._registry.features
+        if record.by_detector and record.fault and record.feature in features:
+            column, kind = features.index(record.feature), record.kind or FaultKind.MISMATCH
+            onset = record.onset, record.onset_time + offset
+            self._diagnoses.array[sensor] = Diagnosis(column, kind, record.fault, *onset)
+            self.detector.levels.array[sensor] = CONFIRMED
+            self._start_test(sensor, column, record.onset)
 
     def _arrays(self) -> Arrays:
         return {"features/channel_checks": self.channel_checks.table, **self.detector.arrays()}

@@ -14,7 +14,7 @@ from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.kernels.trust.state import CONFIRMED, NO_FAULT, SUSPECTED
 from iobt_edge.protocol import split_feature
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Window
+from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Past, Renaming, Window
 from iobt_edge.trust.label_evidence import Taught, TestedChannel
 from iobt_edge.trust.peers import reasons
 from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence, many_near
@@ -54,6 +54,7 @@ class PeerDetector(Detector):
         self._taught: Taught | None = None
         self._taught_is_new = self._fitted = False
         self._next_fit, self._changed_until = MIN_AGE, 0  # in rounds
+        self._awaited = np.empty(0, np.int64)  # dormant columns with an imported past
         registry.on_release(self._release)
 
     def check(self, window: Window, pinned: Mask) -> None:
@@ -124,6 +125,23 @@ class PeerDetector(Detector):
         self._reference.exclude(sensor, MIN_SEQ)
         self._fitted = False
 
+    def inherit(self, renaming: Renaming) -> None:
+        self._reference.inherit(renaming)
+        self._neighbours.inherit(renaming)
+        if self.levels.array[renaming.new] != CONFIRMED:
+            self._faults.array[renaming.new] = self._faults.array[renaming.old]
+        self._fitted = False
+
+    def past(self) -> Past:
+        return self._reference.past()
+
+    def import_past(self, past: Past) -> bool:
+        self._shift_rounds(added := self._reference.import_past(past))
+        return added > 0
+
+    def drop_imported_past(self) -> None:
+        self._shift_rounds(-self._reference.drop_imported_past())
+
     def channels_to_test(self, column: int) -> list[TestedChannel]:
         if not self._fit():
             return []
@@ -146,18 +164,27 @@ class PeerDetector(Detector):
     def arrays(self) -> Arrays:
         return {**self._reference.arrays(), "sensors/faults": self._faults.array}
 
+    def _shift_rounds(self, rounds: int) -> None:
+        """The reference has changed, and its count of rounds has jumped by so many."""
+        found = self._faults.array["found"]
+        found[found > 0] = (found[found > 0] + rounds).clip(min=1)
+        self._changed_until += rounds
+        self._fitted = False
+
     def _fit(self) -> bool:
         """Fit the models if that is due. Says whether there are any."""
         reference, registry = self._reference, self.registry
         if reference.rounds < MIN_AGE:
             return False
-        if refit := not self._fitted or reference.rounds >= self._next_fit:
+        woken = not registry.dormant[self._awaited].all()
+        if refit := not self._fitted or woken or reference.rounds >= self._next_fit:
             self._next_fit = reference.rounds + int(reference.age * REFIT_GROWTH)
             margin = self.settings.quarantine_margin * (1 + YOUTH / reference.age)
             self._neighbours.use(NeighbourModel(sample := reference.sample(), registry), margin)
             self._linear.use(LinearModel(sample, registry), margin)
             self._rests.use(self._linear.model)
             self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
+            self._awaited = np.flatnonzero(registry.dormant & ~np.isnan(sample.values).all(axis=0))
             self._fitted = True
         if refit or self._taught_is_new:
             if self._taught and len(self._taught.seqs) >= MIN_TAUGHT:

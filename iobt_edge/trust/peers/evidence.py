@@ -12,7 +12,7 @@ import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.trust.detector import Window
+from iobt_edge.trust.detector import Renaming, Window
 from iobt_edge.trust.peers.linear import LinearModel
 from iobt_edge.trust.peers.neighbours import NeighbourModel
 from iobt_edge.trust.peers.scaling import RESOLUTION, Scaling, mean_of_known, moving_means
@@ -84,6 +84,12 @@ class NeighbourEvidence:
         worse = ratios[self.model.scaling.owners == sensor].clip(min=max(ratio, 1e-9))
         self._mean.array[columns] *= ratio / worse
         self.accept(sensor)
+
+    def inherit(self, renaming: Renaming) -> None:
+        """Without its mean error, a faulty sensor would seem to have recovered."""
+        old, new = renaming.old_columns, renaming.new_columns
+        for array in self._mean.array, self._level.array:
+            array[new] = np.maximum(array[old], array[new])
 
     def _ratios(self) -> Reals:
         return np.asarray(self._mean.array[self.model.scaling.columns] / self.bars())

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.journal import MIN_SEQ
+from iobt_edge.journal import IMPORTED, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.trust.neighbours import MAX_FRAMES
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.detector import Arrays, Window
+from iobt_edge.trust.detector import Arrays, Past, Renaming, Window
 
 RECENT = 128  # rounds
 MAX_AGE_DAYS, MAX_AGE_ROUNDS = 90, 2**16  # a site's age counts as at most the longer of these
+# An imported past counts as at most this many rounds, so that the site's own soon outweighs it.
+MAX_IMPORTED_ROUNDS = 8192
 
 
 class Sample(NamedTuple):
@@ -87,7 +89,7 @@ class Reference:
 
     def sample(self) -> Sample:
         """It lacks the latest sixteenth of the site's life, where a fault may not be found yet."""
-        slots = np.argsort(self._seqs, kind="stable")[np.count_nonzero(self._seqs == MIN_SEQ) :]
+        slots = self._slots_in_use()
         spacing = self.age / max(len(slots), 1)
         slots = slots[: max(len(slots) - int(max(self.age / 16, RECENT / 2) / spacing), 0)]
         return Sample(
@@ -97,6 +99,40 @@ class Reference:
     def exclude(self, sensor: int, since: int) -> None:
         self._values.array[np.ix_(self._registry.columns_of(sensor), self._seqs >= since)] = np.nan
 
+    def inherit(self, renaming: Renaming) -> None:
+        for table in self._values, self._latest, self._recent:
+            old, new = table.array[renaming.old_columns], table.array[renaming.new_columns]
+            table.array[renaming.new_columns] = np.where(np.isnan(new), old, new)
+
+    def past(self) -> Past:
+        return Past(self._values.array.take(self._slots_in_use(), axis=1).T, self.rounds)
+
+    def import_past(self, past: Past) -> int:
+        """Merge two samples, each in proportion to its rounds. Returns the rounds that were added.
+
+        Those are a multiple of RECENT, so that the rings keep their places.
+        """
+        added = min(past.rounds, MAX_IMPORTED_ROUNDS) // RECENT * RECENT
+        if not added or self.rounds >= MAX_IMPORTED_ROUNDS:
+            return 0
+        spacing, own = max((self.rounds + added) / MAX_FRAMES, 1), self._slots_in_use()
+        oldest = int(self._seqs[own].min(initial=IMPORTED))
+        self._free(np.delete(own, _evenly(len(own), int(self.rounds / spacing))))
+        values = past.values[_evenly(len(past.values), int(added / spacing))]
+        slots = np.flatnonzero(self._seqs == MIN_SEQ)[: len(values)]
+        self._values.array[:, slots] = values.T
+        self._seqs[slots] = np.arange(oldest - len(slots), oldest)
+        self._rounds += added
+        return added
+
+    def drop_imported_past(self) -> int:
+        """Returns the rounds that it stood for, which are a multiple of RECENT too."""
+        used = self._slots_in_use()
+        self._free(imported := used[self._seqs[used] < IMPORTED])
+        dropped = self.rounds * len(imported) // max(len(used), 1) // RECENT * RECENT
+        self._rounds -= dropped
+        return dropped
+
     def arrays(self) -> Arrays:
         return {
             "features/reference": self._values.array,
@@ -104,6 +140,13 @@ class Reference:
             "site/seqs": self._seqs,
             "site/rounds": self._rounds,
         }
+
+    def _slots_in_use(self) -> Indices:
+        """Oldest first."""
+        return np.argsort(self._seqs, kind="stable")[np.count_nonzero(self._seqs == MIN_SEQ) :]
+
+    def _free(self, slots: Indices) -> None:
+        self._values.array[:, slots], self._seqs[slots] = np.nan, MIN_SEQ
 
     def _find_rounds(self, window: Window) -> tuple[Indices, Mask]:
         """The frames that are rounds, and for each the sensors whose readings are current."""
@@ -118,3 +161,8 @@ class Reference:
             rounds, reported = np.array([len(window.seqs) - 1]), (pending | on_change)[None]
         pending &= not len(rounds)
         return rounds, reported
+
+
+def _evenly(size: int, most: int) -> Indices:
+    """Up to so many evenly spaced places in a sequence of this size."""
+    return np.linspace(0, size, min(size, most), endpoint=False).astype(np.int64)

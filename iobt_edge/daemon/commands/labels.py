@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 from iobt_edge.control import schema
 from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.daemon.commands.handlers import frames_by_class
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.store.label_records import was_sent_between
@@ -39,14 +40,23 @@ async def list_labels(node: CommandRunner, args: schema.LabelListArgs) -> Json:
 async def take_back(node: CommandRunner, args: schema.TimeRangeArgs) -> Json:
     task, end = node.engine.task(args.task), args.end
     if not args.undo and (began := task.running_since + clock_offset()) < math.inf:
-        if args.sent:
-            if was_sent_between(began, args.start, end):
-                task.stop_label()
-        elif args.reaches_present:
-            task.stop_label()
+        stops = was_sent_between(began, args.start, end) if args.sent else args.reaches_present
+        if stops and not args.sent:
             end = max(end, time.time())  # frames were labelled while the request waited its turn
+        if stops and not args.dry_run:
+            task.stop_label()
     span = args.task, args.start, end, args.sent, args.undo
-    result = await _amend(node, task, lambda store: store.journal.take_back(*span))
+
+    def count(store: Store, _: object) -> Json:
+        total = store.journal.counts().get(task.name, 0)
+        frames = store.journal.marks.count_take_back(*span)
+        return {"task": task.name, "frames": frames, "total": total, "dry_run": True}
+
+    if args.dry_run:
+        await node.writer.flush_or_refuse()
+        result = await node.writer.read(count)
+    else:
+        result = await _amend(node, task, lambda store: store.journal.take_back(*span))
     return {"start": args.start, "end": end} | result
 
 
@@ -112,8 +122,8 @@ async def _amend(node: CommandRunner, task: Task, change: Callable[[Store], int]
 
 
 def _task_with_class(node: CommandRunner, task: str, name: str) -> Task:
-    if name not in (classes := node.engine.task(task).classes):
-        known = ", ".join(classes)[:400] or "none"
+    if name not in node.engine.task(task).classes:  # which has those that were relabelled, too
+        known = ", ".join(frames_by_class(node.engine.task(task)))[:400] or "none"
         raise Refusal("unknown_class", f"{task} has no class {name[:40]!r}; it has: {known}")
     return node.engine.task(task)
 

@@ -1,10 +1,9 @@
 """Rebuilds tasks from the journal. It is read a block at a time, so its size costs no memory."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,13 @@ from numpy.typing import NDArray
 
 from iobt_edge.engine import Engine
 from iobt_edge.features.registry import MAX_OPTIONAL
-from iobt_edge.journal import EXAMPLE, Examples
+from iobt_edge.journal import EXAMPLE, Entry, Examples, Masked
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import EngineSettings
+from iobt_edge.store.examples import apply_masks
 from iobt_edge.store.marks import Relearning
 from iobt_edge.store.store import Store
+from iobt_edge.threads import in_thread
 
 
 class TaskRebuilt(NamedTuple):
@@ -46,16 +47,17 @@ def stored_examples(store: Store, settings: EngineSettings) -> Callable[[str], I
     return read
 
 
-def rebuild(
+async def rebuild(
     engine: Engine,
     settings: EngineSettings,
     store: Store,
-    unsaved: Sequence[Examples],
+    unsaved: Sequence[Entry],
     tasks: Collection[str],
     relearnings: Collection[Relearning],
-) -> list[object]:
-    """Rebuild these tasks after a change to the journal, and return the events to publish.
+) -> AsyncIterator[object]:
+    """Rebuild these tasks after a change to the journal, and yield the events to publish.
 
+    Blocks are read in a thread, so frames go on, and may add to the `unsaved` entries.
     `relearnings` are those that the change undid or brought back. What trust knows of their sensors
     no longer fits the examples, so it starts afresh.
     """
@@ -63,17 +65,24 @@ def rebuild(
         with suppress(Refusal):  # only the journal may still know the sensor
             engine.relearn_sensor(sensor)
     affected = {*tasks, *(relearning.task for relearning in relearnings)}
-    read, events = stored_examples(store, settings), list[object]()
+    read = await in_thread(lambda: stored_examples(store, settings))
     for task in filter(affected.__contains__, settings.tasks):
         rows = [np.empty(0, EXAMPLE)]
-        blocks = chain(read(task), (batch for batch in unsaved if batch.task == task))
-        engine.relearn(task, _noting(blocks, rows))
-        selection = replace(engine.selection(task), time=time.monotonic())
-        events += [TaskRebuilt(task, np.concatenate(rows)), selection]
-    return events
+        with engine.editor.relearning(engine.task(task)) as recall:
+            async for block in _stored_then_unsaved(read(task), unsaved, task):
+                apply_masks(block, [entry for entry in unsaved if isinstance(entry, Masked)])
+                recall(block)
+                rows.append(block.examples)
+        yield TaskRebuilt(task, np.concatenate(rows))
+        yield replace(engine.selection(task), time=time.monotonic())
 
 
-def _noting(blocks: Iterator[Examples], rows: list[NDArray[Any]]) -> Iterator[Examples]:
-    for block in blocks:
-        rows.append(block.examples)
+async def _stored_then_unsaved(
+    stored: Iterator[Examples], unsaved: Sequence[Entry], task: str
+) -> AsyncIterator[Examples]:
+    """The unsaved come last, so that a label which arrives meanwhile overwrites a stored one."""
+    while (block := await in_thread(lambda: next(stored, None))) is not None:
         yield block
+    for entry in unsaved:
+        if isinstance(entry, Examples) and entry.task == task:
+            yield replace(entry, values=entry.values.copy())

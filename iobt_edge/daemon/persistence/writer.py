@@ -120,8 +120,13 @@ class StateWriter:
             self._unsaved_command = True
             return await self._write_all()
 
+    async def flush_or_refuse(self) -> None:
+        async with self._lock:
+            if not await self._write_all():
+                raise Refusal("not_saved", f"nothing was changed: {self._error}")
+
     async def snapshot(self, cause: Cause, keep: Path | None = None) -> Snapshot:
-        await self._flush_or_refuse()
+        await self.flush_or_refuse()
         try:
             return await self.snapshots.take(cause, keep)
         except DISK_ERRORS as error:
@@ -146,9 +151,26 @@ class StateWriter:
             except DISK_ERRORS as error:
                 raise Refusal("not_saved", f"the store cannot be read: {error}") from None
 
-    async def amend(self, change: Callable[[Store], T], tasks: Sequence[str]) -> T:
-        """Change the journal, and rebuild these tasks from it. If that fails, nothing changes."""
+    async def amend(
+        self,
+        change: Callable[[Store], T],
+        tasks: Sequence[str],
+        edit_engine: Callable[[], None] | None = None,
+    ) -> T:
+        """Change the journal, and rebuild these tasks from it. If that fails, nothing changes.
 
+        `edit_engine` is called between the two, and what it does to trust is saved. Frames go on
+        throughout. A shutdown waits, since its last write would commit half of the change.
+        """
+        await self.flush_or_refuse()
+        return await asyncio.shield(self._amend(change, tasks, edit_engine))
+
+    async def _amend(
+        self,
+        change: Callable[[Store], T],
+        tasks: Sequence[str],
+        edit_engine: Callable[[], None] | None,
+    ) -> T:
         def work() -> tuple[T, set[Relearning]]:
             with self.store.transaction() as store:
                 store.verify()
@@ -156,18 +178,22 @@ class StateWriter:
                 self.store.sizes = Counter(store.journal.sizes())
                 return outcome, before ^ store.journal.marks.relearnings()
 
-        await self._flush_or_refuse()
         async with self._lock:
             try:
                 outcome, relearnings = await in_thread(work)
             except DISK_ERRORS as error:
                 raise Refusal("not_saved", f"nothing was changed: {error}") from None
             self.snapshots.note_command()
+            if edit_engine:
+                edit_engine()
             with self.store.transaction() as store:
-                unsaved = self._buffer.examples()
-                events = rebuild(self._engine, self._settings, store, unsaved, tasks, relearnings)
-            self._bus.publish(*events)
-            if relearnings:
+                journal = store, self._buffer.entries
+                async for event in rebuild(
+                    self._engine, self._settings, *journal, tasks, relearnings
+                ):
+                    self._bus.publish(event)
+            if relearnings or edit_engine:
+                self._unsaved_command = True
                 await self._write(required=True, reference=True)
         return outcome
 
@@ -219,11 +245,6 @@ class StateWriter:
             now >= due or math.isinf(self._engine.task(task).running_since)
             for task, due in self._buffer.labels_due.items()
         )
-
-    async def _flush_or_refuse(self) -> None:
-        async with self._lock:
-            if not await self._write_all():
-                raise Refusal("not_saved", f"nothing was changed: {self._error}")
 
     async def _write_all(self) -> bool:
         self._buffer.close_batch(self._clock())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.cli.ctl.render import readable
+from iobt_edge.daemon.bus import CommandCompleted
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
 from tests.support.features import readings_of
@@ -306,3 +307,30 @@ def test_limits_that_cannot_hold_change_nothing(gateway):
     assert gateway.live(2)[-1][1].members == 3
     gateway.command("limits", members=None)
     assert gateway.live(2)[-1][1].members == 10
+
+
+def test_a_dry_run_counts_what_would_be_taken_back_and_changes_nothing(gateway):
+    completed = []
+    gateway.bus.subscribe(CommandCompleted, completed.append)
+    span = {"start": gateway.unix_now - 99.5, "end": "now"}
+    gateway.teach("default", Label("ajar", duration=10**6))
+    result = gateway.command("take-back", **span, dry_run=True)
+    assert (result["frames"], result["total"]) == (100, 300)
+    assert gateway.engine.task("default").running_label(gateway.now)
+    assert (len(gateway.stored()), completed) == (300, [])
+    assert gateway.command("take-back", **span)["frames"] == 100
+    result = gateway.command("take-back", **span, undo=True, dry_run=True)
+    assert (result["frames"], result["total"]) == (100, 200)
+
+
+def test_a_class_whose_frames_were_all_relabelled_is_no_longer_listed(tmp_path):
+    gateway = Gateway(tmp_path)
+    start = gateway.now
+    gateway.live(10, labels={"shut": "typo", "open": "typo"})
+    gateway.live(40, labels=True)
+    gateway.teach("default", Label("shut", start=start, end=start + 10.5))
+    for _ in range(2):
+        gateway.live(40)
+        assert classes(gateway) == {"shut": 30, "open": 20}
+        assert "typo" not in str(gateway.task())
+        gateway = gateway.restarted()

@@ -14,9 +14,11 @@ from typing import Any
 import orjson
 from pydantic_core import from_json
 
+from iobt_edge.control.schema import IMPORT_PART, Command
 from iobt_edge.protocol import MAX_NAME_LENGTH, Refusal
 
 MAX_REQUEST_BYTES = 4096
+PART_BYTES = 3 << 14  # of an upload in one request. In Base64 they fit AWS IoT's 128 kB with room
 
 RequestId = str | int | float
 
@@ -42,10 +44,13 @@ def encode_request(node: str, command: str, fields: Mapping[str, Any], key: byte
     return body[:-1] + f',"signature":"{_signature(key, node, command, body)}"}}'.encode()
 
 
-def decode_request(payload: bytes) -> Request:
-    if len(payload) > MAX_REQUEST_BYTES:
-        message = f"the request has {len(payload)} bytes; the limit is {MAX_REQUEST_BYTES}"
-        raise Refusal("too_large", message)
+def size_limit(command: Command) -> int:
+    return MAX_REQUEST_BYTES + (PART_BYTES * 4 // 3 if command is IMPORT_PART else 0)
+
+
+def decode_request(payload: bytes, limit: int = MAX_REQUEST_BYTES) -> Request:
+    if len(payload) > limit:
+        raise Refusal("too_large", f"the request has {len(payload)} bytes; the limit is {limit}")
     signed = _SIGNATURE.search(payload)
     body = payload[: signed.start()] + b"}" if signed else payload
     try:

@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from iobt_edge.control.upload import MIN_UNIX_TIME
 from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.kernels import Reals
-
-MIN_UNIX_TIME = 1e9  # seconds, in 2001. A smaller number counts from some other start
 
 
 def local_time_of(recording: Recording, system_zone: bool = False) -> LocalTime | None:

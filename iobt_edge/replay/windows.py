@@ -46,10 +46,16 @@ class SampleFramer:
     """
 
     def __init__(
-        self, settings: EngineSettings, task: str, features: Sequence[str], label_delay: int
+        self,
+        settings: EngineSettings,
+        task: str,
+        features: Sequence[str],
+        label_delay: int,
+        period: float | None = None,
     ) -> None:
+        """With no `period`, frames are as close as the windows make useful."""
         self._task, self._label_delay = task, label_delay
-        self._period = frame_period(settings, features)
+        self._period = period or frame_period(settings, features)
         windowed = windows(settings, features)
         self._is_sampled = np.array([feature in windowed for feature in features])
         self._sampled = list(windowed)

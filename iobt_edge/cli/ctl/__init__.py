@@ -4,7 +4,8 @@ import argparse
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,7 +17,7 @@ from iobt_edge.cli.ctl.keys import KEY_SETTINGS, export_key, find_key, rotate_ke
 from iobt_edge.cli.ctl.nodes import list_nodes
 from iobt_edge.cli.ctl.render import readable
 from iobt_edge.control.keys import page_link
-from iobt_edge.control.schema import AS_TIME, COMMANDS, Command, LimitsArgs
+from iobt_edge.control.schema import AS_TIME, COMMANDS, IMPORT, IMPORT_STEPS, Command, LimitsArgs
 from iobt_edge.control.times import read_age, read_duration, read_time
 from iobt_edge.mqtt.connection import Broker
 from iobt_edge.protocol import Refusal, printable
@@ -26,16 +27,18 @@ from iobt_edge.settings import http_address
 TEMPORARY_CAUSES = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
 METAVARS = dict.fromkeys(LimitsArgs.model_fields, "N")
 METAVARS |= {"for": "DURATION", "label_id": "ID", "task": "NAME"}
+IMPORT_TIMEOUT = 300.0  # seconds for each step: the last rewrites the journal, on a slow card
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS.values():
+    for command in (each for each in COMMANDS.values() if each not in IMPORT_STEPS):
         subparser = _add_command(commands, command.name, command.help, _request)
         subparser.set_defaults(command=command)
         for name, field in command.fields.items():
             _add_field(subparser, name, field)
+    _add_import_arguments(_add_command(commands, IMPORT.name, IMPORT.help, _import))
     _add_command(commands, "nodes", "List every node on the broker", _list_nodes)
     page = _add_command(commands, "page", "Print the link to the live page", _print_link)
     page.add_argument("--http", metavar="HOST:PORT", help="where it is served, as for `run`")
@@ -72,6 +75,15 @@ def _add_command(
     parser.set_defaults(action=action)
     _add_common(parser)
     return parser
+
+
+def _add_import_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="a CSV file, plain or gzipped, or a backup")
+    rename = "a sensor, or SENSOR.CHANNEL, that the file calls OLD is NEW here; may be repeated"
+    add("--rename", action="append", default=[], metavar="OLD=NEW", help=rename)
+    add("--label", default=None, metavar="COLUMN", help="the label column (default: label)")
+    add("--task", default=None, metavar="NAME", help="teach only this task")
 
 
 def _add_field(parser: argparse.ArgumentParser, key: str, field: FieldInfo) -> None:
@@ -124,12 +136,30 @@ def _request(args: argparse.Namespace) -> None:
     command: Command = args.command
     arguments = {key: getattr(args, key) for key in command.fields if key in args}
     command.validate(arguments)
+    _show(_run(args, command, lambda client: client.ask(command, arguments)), args.json)
+
+
+def _import(args: argparse.Namespace) -> None:
+    from iobt_edge.cli.ctl import import_files, importing  # no other command needs NumPy
+
+    file = import_files.open_file(args.file, args.label, args.rename)
+    result = _run(args, IMPORT, partial(importing.send, file, args.task), IMPORT_TIMEOUT)
+    print(json.dumps(result) if args.json else "\n".join(map(printable, importing.summary(result))))
+
+
+def _run(
+    args: argparse.Namespace,
+    command: Command,
+    talk: Callable[[NodeClient], Coroutine[Any, Any, Any]],
+    timeout_if_online: float = TIMEOUT,
+) -> Any:
+    """Talk to the node, and turn its refusal into an error with the right exit status."""
     settings = load_needed_settings(args, [*BROKER_FLAGS, *KEY_SETTINGS])
     broker = Broker.of(settings)
     key, why_no_key = find_key(args.key_file, settings)
-    client = NodeClient(broker, settings.node, key, args.timeout)
+    client = NodeClient(broker, settings.node, key, args.timeout, timeout_if_online)
     try:
-        result = asyncio.run(client.ask(command, arguments))
+        return asyncio.run(talk(client))
     except RequestDeclined as declined:
         message = printable(str(declined))
         if declined.cause in TEMPORARY_CAUSES:
@@ -137,7 +167,6 @@ def _request(args: argparse.Namespace) -> None:
         if declined.cause == "unsigned" and why_no_key:
             message = f"{command.name} must be signed, but {why_no_key}"
         raise Refusal(declined.cause, message) from None
-    _show(result, args.json)
 
 
 def _list_nodes(args: argparse.Namespace) -> None:

@@ -1,7 +1,10 @@
 """The client side of the `request/<command>` and `response/<command>` topics."""
 
 import asyncio
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from secrets import token_hex
 from typing import Any
 
@@ -9,13 +12,16 @@ import orjson
 
 from iobt_edge.control.nonces import LIFETIME
 from iobt_edge.control.requests import encode_request
-from iobt_edge.control.schema import NONCE, Command
+from iobt_edge.control.schema import IMPORT_BEGIN, IMPORT_PART, NONCE, Command
 from iobt_edge.daemon.topics import ROOT
 from iobt_edge.mqtt.connection import Broker, Connection, connect
 from iobt_edge.protocol import Refusal
 
 TIMEOUT = 15.0  # seconds to wait for a response
 SHORT_TIMEOUT = 3.0  # seconds, if the node's status (which may be stale) is not online
+LINK_CHECK_INTERVAL = 0.5  # seconds between looks at the connection, while a response is awaited
+
+Ask = Callable[[Command, dict[str, Any]], Awaitable[Any]]
 
 
 class RequestDeclined(Refusal):
@@ -25,7 +31,16 @@ class RequestDeclined(Refusal):
 class NodeClient:
     """Sends requests to one node, one at a time."""
 
-    def __init__(self, broker: Broker, node: str, key: bytes | None, timeout: float | None) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        node: str,
+        key: bytes | None,
+        timeout: float | None,
+        timeout_if_online: float = TIMEOUT,
+    ) -> None:
+        """`timeout_if_online` holds if no `timeout` is given, for as long as the node is online."""
+        self._timeout_if_online = timeout_if_online
         self._broker, self._node, self._key, self._timeout = broker, node, key, timeout
         self._state: str | None = None
         self._id = ""
@@ -37,14 +52,23 @@ class NodeClient:
         There are no retries: responses are not signed, so a forged error could otherwise cause
         a command to run twice.
         """
+        async with self.connected(command) as ask:
+            return await ask(command, arguments)
+
+    @asynccontextmanager
+    async def connected(self, *commands: Command) -> AsyncIterator[Ask]:
+        """Yield a function like `ask`, which sends any of these commands over one connection."""
         async with connect(self._broker, on_message=self._on_message) as link:
-            topics = ["status", f"response/{command.name}", f"response/{NONCE.name}"]
+            topics = ["status", *(f"response/{command.name}" for command in (*commands, NONCE))]
             await link.subscribe(dict.fromkeys(map(self._topic, topics), 1))
-            if command.changes:
-                match await self._exchange(link, NONCE, {}):
-                    case {"nonce": str(nonce)}:
-                        arguments = {**arguments, "nonce": nonce}
-            return await self._exchange(link, command, arguments)
+            yield partial(self._ask, link)
+
+    async def _ask(self, link: Connection, command: Command, arguments: dict[str, Any]) -> Any:
+        if command.changes:
+            match await self._exchange(link, NONCE, {}):
+                case {"nonce": str(nonce)}:
+                    arguments = {**arguments, "nonce": nonce}
+        return await self._exchange(link, command, arguments)
 
     def _topic(self, rest: str) -> str:
         return f"{ROOT}/{self._node}/{rest}"
@@ -65,8 +89,12 @@ class NodeClient:
             async with asyncio.timeout(self._timeout or SHORT_TIMEOUT):
                 await link.drain()  # raises at once if the broker refuses the request
                 await asyncio.wait([self._response])
-        if not self._timeout and self._state == "online":
-            await asyncio.wait([self._response], timeout=TIMEOUT - SHORT_TIMEOUT)
+        deadline = time.monotonic() + self._timeout_if_online - SHORT_TIMEOUT
+        while not (self._response.done() or self._timeout) and self._state == "online":
+            await link.drain()
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            await asyncio.wait([self._response], timeout=min(left, LINK_CHECK_INTERVAL))
         if not self._response.done():
             await link.drain()  # raises if the cause is a lost connection to the broker
             raise TimeoutError(self._why_silent(command))
@@ -77,7 +105,7 @@ class NodeClient:
 
     def _why_silent(self, command: Command) -> str:
         node, broker = self._node, self._broker
-        if command.changes:
+        if command.changes and command not in (IMPORT_BEGIN, IMPORT_PART):
             risk = f"It may have run, or may yet within {LIFETIME} s: look before you send it again"
             return f"no answer from {node} to {command.name}. {risk}"
         if self._state is None:

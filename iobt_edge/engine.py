@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iobt_edge.editing import SiteEditor
 from iobt_edge.ensemble.learner import Job
 from iobt_edge.events import (
     Check,
@@ -86,6 +87,7 @@ class Engine:
             for name in settings.tasks
         }
         self._columns = ColumnReclaimer(site, list(self._tasks.values()))
+        self.editor = SiteEditor(site, list(self._tasks.values()), self._columns)
         self.past = PastFrames(site, list(self._tasks.values()))
 
     def observe(
@@ -342,13 +344,13 @@ class Engine:
         self._site.restore(saved, offset)
         for name in self._tasks:
             self.relearn(name, journal(name))
+        self._site.trust.finish_loading()
 
     def relearn(self, task: str, journal: Iterable[Examples]) -> None:
         """Rebuild a task from these examples alone. It has no members until the next refit."""
-        rebuilt = self.task(task)
-        rebuilt.relearn((entry, self._site.adopt(entry.features)) for entry in journal)
-        if not rebuilt.settings.label_from:
-            self._site.trust.start_task_again(list(self._tasks).index(task), rebuilt.memories()[0])
+        with self.editor.relearning(self.task(task)) as recall:
+            for entry in journal:
+                recall(entry)
 
     def _run(
         self, raw: RawFrames, examples_among: Callable[[Task, Frames], ExampleBatch]

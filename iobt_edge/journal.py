@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from iobt_edge.protocol import Decision, FaultKind, Label, Origin, State
 
 MIN_SEQ, MAX_SEQ = -(2**62), 2**62  # before and after every frame
+IMPORTED = -(2**40)  # imported frames have seqs below this, and the site's own never do
 
 EXAMPLE = np.dtype(
     [

@@ -9,7 +9,7 @@ import numpy as np
 from iobt_edge.events import Event, Explanation, Prediction
 from iobt_edge.features.frames import Frames, NamedFrames
 from iobt_edge.features.temporal.rederiving import SavedPasts
-from iobt_edge.journal import Checkpoint, LabelMessage
+from iobt_edge.journal import MIN_SEQ, Checkpoint, LabelMessage
 from iobt_edge.kernels import Indices
 from iobt_edge.numeric import blank
 from iobt_edge.protocol import Label
@@ -22,19 +22,23 @@ class PastFrames:
 
     def __init__(self, site: Site, tasks: Sequence[Task]) -> None:
         self._site, self._history, self._tasks = site, site.history, tasks
-        self._serials = count()
+        self._serials, self._dropped_before = count(), MIN_SEQ
 
     def recent(self) -> range:
         """The seqs of the frames that the engine still has."""
-        return range(self._history.next_seq - len(self._history), self._history.next_seq)
+        return self._from_place(0)
 
     def seqs_from(self, time: float) -> range:
         """Those of them at this time or later."""
-        return self.recent()[self._history.count_before(time) :]
+        return self._from_place(self._history.count_before(time))
 
     def holds(self, time: float) -> bool:
         """Whether the engine has every frame from this time on, and one before."""
-        return self._history.count_before(time) > 0
+        return self.seqs_from(time).start > self.recent().start
+
+    def drop_recent(self) -> None:
+        """The frames so far are no longer whole, as after a sensor was renamed."""
+        self._dropped_before = self._history.next_seq
 
     def continue_after(self, seq: int, reading_version: int) -> None:
         """Number the frames to come after a stored one. Call it before `Engine.restore`."""
@@ -66,6 +70,10 @@ class PastFrames:
     def explain(self, task: Task, stored: NamedFrames, said: Prediction) -> Explanation:
         """How today's members vote on one stored frame, and what in it speaks for what was said."""
         return task.explain_stored(stored.in_columns(self._site.registry.features), said)
+
+    def _from_place(self, place: int) -> range:
+        stop = self._history.next_seq
+        return range(max(stop - len(self._history) + place, self._dropped_before), stop)
 
     def _in_registry(self, stored: NamedFrames) -> Frames:
         """A feature that has since expired gets a column again, as it would from the journal."""

@@ -1,7 +1,7 @@
 """One thing to predict: where its labels come from, and the learners that they train."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -186,20 +186,22 @@ class Task:
             events += self._collect(place, learner.release(mask_ops, released))
         return events
 
-    def relearn(self, journal: Iterable[tuple[Examples, Indices]]) -> None:
-        """Start again from these examples alone. Each comes with the columns of its features."""
+    def start_again(self) -> None:
+        """Forget all examples, in order to `recall` others. Frames may go on meanwhile."""
         self.resolver.start_again()
         self._codec.start_again()
         self._answers.start_again()
         self._active = GENERAL
         for learner in self._learners:
             learner.start_again()
-        for entry, columns in journal:
-            self.resolver.remember(entry.examples["label_id"])
-            for learner, share in zip(
-                self._learners, self._codec.read(entry, columns), strict=True
-            ):
-                learner.recall(share)
+
+    def recall(self, entry: Examples, columns: Indices) -> None:
+        """Take stored examples. `columns` has that of each of their features."""
+        self.resolver.remember(entry.examples["label_id"])
+        for learner, share in zip(self._learners, self._codec.read(entry, columns), strict=True):
+            learner.recall(share)
+
+    def finish_recall(self) -> None:
         for place, learner in enumerate(self._learners):
             learner.finish_recall()
             self._collect(place, [])

@@ -53,6 +53,11 @@ ClassName = Annotated[str, BeforeValidator(_as_class)]
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
+    @property
+    def take_effect(self) -> bool:
+        """False if a command that needs a signature changes nothing with these arguments."""
+        return True
+
 
 class TaskArgs(Arguments):
     task: Name = Field(DEFAULT_TASK, description=f"the task (default: {DEFAULT_TASK})")
@@ -68,6 +73,12 @@ class SensorArgs(Arguments):
 
 class SensorNoteArgs(SensorArgs):
     note: str = Field("", max_length=MAX_NAME_LENGTH, description="why; shown in its reason")
+
+
+class RenameSensorArgs(Arguments):
+    old: Name = Field(description="the sensor's name until now")
+    new: Name = Field(description="its new name, under which it may already be reporting")
+    replaced: bool = Field(False, description="it is another device, so trust learns it afresh")
 
 
 class LabelArgs(TaskArgs):
@@ -117,7 +128,12 @@ class TimeRangeArgs(TaskArgs):
         False, description="the range is of when labels arrived, not of their frames"
     )
     undo: bool = Field(False, description="let labels that were taken back count again")
+    dry_run: bool = Field(False, description="only count the frames, and change nothing")
     _received: float = PrivateAttr(default_factory=time.time)
+
+    @property
+    def take_effect(self) -> bool:
+        return not self.dry_run
 
     @property
     def reaches_present(self) -> bool:
@@ -155,6 +171,33 @@ class SnapshotArgs(Arguments):
     task: Name | None = Field(None, description="restore only this task (default: all)")
 
 
+class UploadArgs(Arguments):
+    @property
+    def take_effect(self) -> bool:
+        return False
+
+
+class ImportBeginArgs(UploadArgs):
+    import_id: Name = Field(description="the same for each import of one file")
+    task: Name | None = Field(None, description="teach only this task")
+
+
+class ImportPartArgs(UploadArgs):
+    upload: Name = Field(description="as import-begin gave it")
+    number: int = Field(description="how many parts came before")
+    data: str = Field(description="the next bytes of a block, in Base64")
+    ends_block: bool = Field(True, description="these are the block's last bytes")
+
+
+class ImportArgs(Arguments):
+    upload: Name = Field(description="as import-begin gave it")
+    parts: int = Field(description="how many were sent")
+
+
+class ForgetImportArgs(Arguments):
+    import_id: Name = Field(description="as `import` printed it, or as `labels` lists it")
+
+
 @dataclass(frozen=True, slots=True)
 class Command:
     name: str
@@ -186,6 +229,12 @@ class Command:
 
 NONCE = Command("nonce", Arguments, False, "Get a nonce, which one changing command can use")
 
+# The steps of `ctl import`. Only the last changes anything, but all need a signature.
+IMPORT_BEGIN = Command("import-begin", ImportBeginArgs, True, "Begin to upload an import")
+IMPORT_PART = Command("import-part", ImportPartArgs, True, "Upload a part of it")
+IMPORT = Command("import", ImportArgs, True, "Learn from a recording or another gateway's backup")
+IMPORT_STEPS = (IMPORT_BEGIN, IMPORT_PART, IMPORT)
+
 _ALL = [
     Command("status", Arguments, False, "Show the node's tasks and health"),
     Command("sensors", Arguments, False, "List the sensors, with their states and trust"),
@@ -196,6 +245,7 @@ _ALL = [
     Command("pin", SensorNoteArgs, True, "Trust a sensor whatever the checks say, until released"),
     Command("release", SensorArgs, True, "Lift a sensor's quarantine or pin"),
     Command("forget-sensor", SensorArgs, True, "Forget a sensor that is gone for good"),
+    Command("rename-sensor", RenameSensorArgs, True, "Move what a sensor taught to another name"),
     Command("pause", TaskArgs, True, "Stop learning; predictions go on"),
     Command("resume", TaskArgs, True, "Learn again"),
     Command("label", LabelArgs, True, "Teach a label"),
@@ -210,6 +260,8 @@ _ALL = [
     Command("snapshots", Arguments, False, "List the snapshots of the state"),
     Command("snapshot", Arguments, True, "Take a snapshot now"),
     Command("restore", SnapshotArgs, True, "Go back to the labels that a snapshot holds"),
+    *IMPORT_STEPS,
+    Command("forget-import", ForgetImportArgs, True, "Undo an import"),
     NONCE,
 ]
 COMMANDS = {command.name: command for command in _ALL}

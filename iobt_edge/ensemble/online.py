@@ -65,7 +65,7 @@ class OnlineEnsemble:
         self._schedule = RefitSchedule(memory.classification)
         self._refit: Refit | None = None
         self._waiting: list[Change] = []
-        self._afresh = self._recalled = False
+        self._afresh = self._recalled = self._recalling = False
 
     @property
     def ensemble(self) -> Ensemble:
@@ -91,22 +91,24 @@ class OnlineEnsemble:
         return self._uses_any(self.availability.unconfirmed)
 
     def start_again(self) -> None:
-        """Forget all examples. A refit that is out keeps the old memory, and is ignored."""
+        """Forget all examples. A refit that is out keeps the old memory, and is ignored.
+
+        No other begins until `finish_recall`.
+        """
         waiting = [change for change in self._waiting if not isinstance(change, ExampleBatch)]
-        drops = [c for c in waiting if isinstance(c, MaskOp) and c.kind is MaskKind.DROP_LABELS]
         self._begin(self.memory.emptied(self._rng))
-        self._apply(change for change in waiting if all(change is not drop for drop in drops))
-        self._waiting += drops  # they apply to the examples that are about to be recalled
+        self._recalled = self._recalling = True
+        self._apply(waiting)
 
     def recall(self, examples: ExampleBatch) -> None:
         """Put past examples in memory while there are no members yet."""
         self.memory.admit(examples, from_journal=True)
 
     def finish_recall(self) -> None:
-        waiting, self._waiting = self._waiting, []
+        waiting, self._waiting, self._recalling = self._waiting, [], False
         self._apply(waiting)
-        if self.memory.revision:
-            self._recalled = True
+        self._recalled = bool(self.memory.revision)
+        if self._recalled:
             self._schedule.make_due()
 
     def reselect(self, settings: TaskSettings, afresh: bool) -> None:
@@ -176,7 +178,7 @@ class OnlineEnsemble:
         return self.finish_refit(refit, refit())
 
     def take_refit(self) -> Refit | None:
-        if self._refit or not self._schedule.due:
+        if self._refit or self._recalling or not self._schedule.due:
             return None
         old = Ensemble([], self.memory) if self._afresh else self.ensemble
         self._refit = partial(self._refitter.refit, old, self.availability, self.settings)
@@ -206,7 +208,7 @@ class OnlineEnsemble:
         for change in changes:
             if isinstance(change, ExampleBatch):
                 self._step(change.frames[:0], change)
-            elif self._refit:
+            elif self._refit or (self._recalling and _drops_labels(change)):
                 self._waiting.append(change)
             elif self.memory.apply(change):
                 self._schedule.make_due()
@@ -239,7 +241,10 @@ class OnlineEnsemble:
             examples = examples[:0]
         slots = np.empty(0, np.int64)
         if len(examples):
+            had = np.flatnonzero(self.memory.class_sizes()) if examples.corrects else slots
             examples, slots = self.memory.admit(examples)
+            if len(had) and not np.isin(had, np.flatnonzero(self.memory.class_sizes())).all():
+                self._schedule.make_due()  # all frames of a class were relabelled
         after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
         trust = UNFAMILIAR_FACTOR if self.availability.unfamiliar else 1.0
@@ -247,3 +252,8 @@ class OnlineEnsemble:
         votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, trust)
         self.memory.guesses[slots] = guesses
         return votes
+
+
+def _drops_labels(change: Change) -> bool:
+    """Such a change also applies to the examples that have yet to be recalled."""
+    return isinstance(change, MaskOp) and change.kind is MaskKind.DROP_LABELS

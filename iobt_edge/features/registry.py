@@ -162,6 +162,17 @@ class FeatureRegistry:
         """Whether it holds more features than it would now take, as after the limit is lowered."""
         return self._counted() > self._feature_limit[0]
 
+    def check_room(self, features: Collection[str]) -> None:
+        """Refuse these features, named in full, unless all that are new would fit."""
+        new = set(features).difference(self.features)
+        sensors = {split_feature(feature)[0] for feature in new} - self.entries.keys()
+        if len(self.entries) + len(sensors) > self._max_sensors:
+            why = f"max_sensors is {self._max_sensors}"
+            raise NoRoom("too_many_sensors", f"no room for {len(sensors)} more sensors: {why}")
+        limit, why = self._feature_limit
+        if new and self._counted() + len(new) > limit:
+            raise NoRoom("too_many_features", f"no room for {len(new)} more features: {why}")
+
     def fullness(self) -> float:
         """The share that is in use of the sensor limit or of the feature limit, if that is more."""
         return max(len(self.entries) / self._max_sensors, self._counted() / self._max_features)

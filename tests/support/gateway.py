@@ -63,14 +63,14 @@ class Gateway:
         )
         self._past = PastLabeller(engine, bus, history, self.writer, settings.period, self._pause)
         parts = engine, bus, self.writer, history
-        self._commands = CommandRunner(
+        self.commands = CommandRunner(
             settings, None, *parts, dict, lambda: site.latest, self._label
         )
         history.open()
         self.writer.restore()
         history.start()
         EventRecorder(bus, history)
-        restore_overrides(self._commands)
+        restore_overrides(self.commands)
 
     def do(self, work):
         self.bus.publish()  # the journal entries of a test's direct calls on the engine
@@ -78,7 +78,7 @@ class Gateway:
 
     def command(self, name, /, **fields):
         command = COMMANDS[name]
-        return self.do(self._commands.run(command, command.validate(fields)))
+        return self.do(self.commands.run(command, command.validate(fields)))
 
     def teach(self, task, label, via="topic"):
         self.bus.publish(*self.engine.label(task, label, self.now, via))

@@ -1,3 +1,3 @@
 """Operators' commands. Importing this package registers every handler with the runner."""
 
-from iobt_edge.daemon.commands import handlers, labels, reload  # noqa: F401
+from iobt_edge.daemon.commands import handlers, history, imports, labels, reload, renaming  # noqa: F401

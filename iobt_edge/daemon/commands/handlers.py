@@ -122,9 +122,10 @@ def _sensor_status(change: SensorChange, decision: Decision | None) -> Json:
 
 
 def frames_by_class(task: Task) -> dict[str, int]:
-    """The frames in a task's memory. A class that was only just named has none."""
-    sizes = task.class_sizes().tolist()
-    return dict.fromkeys(task.classes, 0) | dict(zip(task.classes, sizes, strict=False))
+    """The frames in a task's memory. A class with none is listed only while its label runs."""
+    sizes = dict(zip(task.classes, task.class_sizes().tolist(), strict=False))
+    running, _ = task.running_label(time.monotonic()) or (None, None)
+    return {name: sizes.get(name, 0) for name in task.classes if sizes.get(name) or name == running}
 
 
 def _task_status(task: Task) -> Json:

@@ -15,6 +15,7 @@ from iobt_edge.control.nonces import Nonces
 from iobt_edge.control.schema import Arguments, Command
 from iobt_edge.daemon.alarms.events import AlarmChange
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
+from iobt_edge.daemon.commands.uploads import Uploads
 from iobt_edge.daemon.history.labelling import Coverage
 from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.persistence.writer import StateWriter
@@ -50,6 +51,7 @@ class CommandRunner:
     teach: Callable[[str, Label, str], Awaitable[Coverage | None]]
     alarms: Callable[[], list[AlarmChange]] = list  # the latest of each
     nonces: Nonces = field(default_factory=Nonces)
+    uploads: Uploads = field(default_factory=Uploads)
     via: str = "command"  # how the command that is running came
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -57,7 +59,7 @@ class CommandRunner:
         async with self.turn:
             self.via = via
             result = await HANDLERS[command.name](self, arguments)
-        if command.changes:
+        if command.changes and arguments.take_effect:
             self.bus.publish(CommandCompleted(command.name, arguments, result))
             if command.name != "label":  # labels would flood the log
                 given = arguments.model_dump(exclude_unset=True)

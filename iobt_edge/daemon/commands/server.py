@@ -11,7 +11,7 @@ import structlog
 
 from iobt_edge.control.auth import Authorizer, Priority
 from iobt_edge.control.keys import make_key, read_key
-from iobt_edge.control.requests import RequestId, decode_request, salvage_id
+from iobt_edge.control.requests import RequestId, decode_request, salvage_id, size_limit
 from iobt_edge.control.schema import COMMANDS, Arguments, LabelArgs, find_command
 from iobt_edge.daemon.bus import ControlMessage, EventBus
 from iobt_edge.daemon.commands.runner import CommandRunner, Json
@@ -105,7 +105,8 @@ class RequestServer:
             self._refuse(request, refusal)
 
     def _admit(self, name: str, message: ControlMessage) -> tuple[Priority, _QueuedRequest]:
-        command, request = find_command(name), decode_request(message.payload)
+        command = find_command(name)
+        request = decode_request(message.payload, size_limit(command))
         # This spends the nonce first, so that a request refused below can never be replayed.
         priority = self._authorizer.admit(command, request)
         if message.retained:

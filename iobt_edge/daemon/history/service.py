@@ -21,6 +21,7 @@ from iobt_edge.events import Prediction
 from iobt_edge.history.blocks import Block
 from iobt_edge.history.clock import RUN_GAP, HistoryClock, Run
 from iobt_edge.history.database import HISTORY_FILE, TICKS, HistoryEvent
+from iobt_edge.history.outputs import is_output
 from iobt_edge.history.renames import Rename
 from iobt_edge.history.series import Series
 from iobt_edge.history.store import Batch, HistoryStore
@@ -133,6 +134,8 @@ class SiteHistory:
         """Give a sensor or an output another name in all that has been recorded, or drop it."""
         rename = Rename(self._now(), old, new)
         self._waiting.append(Batch(self._run(), self._collector.take(), rename=rename))
+        if not is_output(old):
+            self._engine.past.drop_recent()
         self._schedule.hurry()
 
     def health(self) -> dict[str, Any]:

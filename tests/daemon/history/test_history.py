@@ -150,6 +150,17 @@ def test_the_readings_of_a_past_fault_or_a_forgotten_sensor_do_not_teach(tmp_pat
     assert {name.partition(".")[0] for _, row in stored(gateway) for name in row} == {"best", "d"}
 
 
+def test_frames_from_before_a_sensor_was_renamed_teach_under_its_new_name(tmp_path):
+    gateway = Gateway(tmp_path)
+    spell(gateway, "shut", 5)
+    label = spell(gateway, "open", 20)
+    gateway.command("rename-sensor", old="b", new="hall")
+    assert gateway.command("label", **label)["frames"] == 20
+    for _, row in stored(gateway):
+        assert {"hall.level", "hall.level.mean_8s"} <= row.keys()
+        assert "b.level" not in row
+
+
 def test_a_past_frame_teaches_the_context_that_it_was_in(tmp_path):
     gateway = Gateway(
         tmp_path, tasks={"default": {"context": "mode", "contexts": ["day", "night"]}}

@@ -63,7 +63,7 @@ class StateWriter:
         self._lock = asyncio.Lock()
         self._error: str | None = None
         self._failures = ErrorCounter("the state cannot be saved; will try again")
-        self._unsaved_command = False
+        self._unsaved_command = self._write_requested = False
         self._saved_records: Sequence[SensorRecord] = ()
         self._reference_due = FIRST_REFERENCE
         bus.subscribe(Entry, lambda entry: self._buffer.take(entry, clock_offset(), clock()))
@@ -90,6 +90,10 @@ class StateWriter:
                 await asyncio.shield(self.save_if_due())
         finally:
             await asyncio.shield(self.close())
+
+    def request_write(self) -> None:
+        """Have `facts` written within a second, or else as soon as the budget allows."""
+        self._write_requested = True
 
     def check_room(self) -> None:
         """Refuse a label if too much is waiting for the disk."""
@@ -120,8 +124,13 @@ class StateWriter:
             self._unsaved_command = True
             return await self._write_all()
 
+    async def flush_or_refuse(self) -> None:
+        async with self._lock:
+            if not await self._write_all():
+                raise Refusal("not_saved", f"nothing was changed: {self._error}")
+
     async def snapshot(self, cause: Cause, keep: Path | None = None) -> Snapshot:
-        await self._flush_or_refuse()
+        await self.flush_or_refuse()
         try:
             return await self.snapshots.take(cause, keep)
         except DISK_ERRORS as error:
@@ -146,9 +155,26 @@ class StateWriter:
             except DISK_ERRORS as error:
                 raise Refusal("not_saved", f"the store cannot be read: {error}") from None
 
-    async def amend(self, change: Callable[[Store], T], tasks: Sequence[str]) -> T:
-        """Change the journal, and rebuild these tasks from it. If that fails, nothing changes."""
+    async def amend(
+        self,
+        change: Callable[[Store], T],
+        tasks: Sequence[str],
+        edit_engine: Callable[[], None] | None = None,
+    ) -> T:
+        """Change the journal, and rebuild these tasks from it. If that fails, nothing changes.
 
+        `edit_engine` is called between the two, and what it does to trust is saved. Frames go on
+        throughout. A shutdown waits, since its last write would commit half of the change.
+        """
+        await self.flush_or_refuse()
+        return await asyncio.shield(self._amend(change, tasks, edit_engine))
+
+    async def _amend(
+        self,
+        change: Callable[[Store], T],
+        tasks: Sequence[str],
+        edit_engine: Callable[[], None] | None,
+    ) -> T:
         def work() -> tuple[T, set[Relearning]]:
             with self.store.transaction() as store:
                 store.verify()
@@ -156,18 +182,22 @@ class StateWriter:
                 self.store.sizes = Counter(store.journal.sizes())
                 return outcome, before ^ store.journal.marks.relearnings()
 
-        await self._flush_or_refuse()
         async with self._lock:
             try:
                 outcome, relearnings = await in_thread(work)
             except DISK_ERRORS as error:
                 raise Refusal("not_saved", f"nothing was changed: {error}") from None
             self.snapshots.note_command()
+            if edit_engine:
+                edit_engine()
             with self.store.transaction() as store:
-                unsaved = self._buffer.examples()
-                events = rebuild(self._engine, self._settings, store, unsaved, tasks, relearnings)
-            self._bus.publish(*events)
-            if relearnings:
+                journal = store, self._buffer.entries
+                async for event in rebuild(
+                    self._engine, self._settings, *journal, tasks, relearnings
+                ):
+                    self._bus.publish(event)
+            if relearnings or edit_engine:
+                self._unsaved_command = True
                 await self._write(required=True, reference=True)
         return outcome
 
@@ -179,6 +209,7 @@ class StateWriter:
             outdated = progress.listened >= self._reference_due and self._has_new_readings()
             reference = (faults_changed or outdated) and budget > 2 * progress.reference_bytes
             optional = faults_changed or reference or any(map(_is_budgeted, buffer.entries))
+            optional |= self._write_requested
             records = False
             if budget > 0 and now >= buffer.batch_due:
                 buffer.close_batch(now)
@@ -194,7 +225,7 @@ class StateWriter:
         async with self._lock:
             self._buffer.close_batch(self._clock())
             reference = self._has_new_readings() or self._has_held_readings()
-            changed = reference or self._records_are_outdated()
+            changed = reference or self._write_requested or self._records_are_outdated()
             if self._unsaved_command or self._buffer.entries or changed:
                 await self._write(required=True, reference=reference, records=True)
             await in_thread(self.store.close)
@@ -220,11 +251,6 @@ class StateWriter:
             for task, due in self._buffer.labels_due.items()
         )
 
-    async def _flush_or_refuse(self) -> None:
-        async with self._lock:
-            if not await self._write_all():
-                raise Refusal("not_saved", f"nothing was changed: {self._error}")
-
     async def _write_all(self) -> bool:
         self._buffer.close_batch(self._clock())
         return await self._write(required=True)
@@ -241,10 +267,11 @@ class StateWriter:
         self.facts["uptime"] = int(self.snapshots.uptime())
         if None in sources:
             self.facts["labelled_at"] = self.facts["uptime"]
-        facts = self.facts.copy()
+        facts, requested, self._write_requested = self.facts.copy(), self._write_requested, False
         try:
             written = await in_thread(lambda: self.store.write(entries, checkpoint, facts))
         except Exception as error:  # even after a bug, the labels must stay in the buffer
+            self._write_requested |= requested
             self._fail(error)
             return False
         if self._error:

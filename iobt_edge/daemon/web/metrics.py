@@ -1,6 +1,6 @@
 """The figures of `health`, in Prometheus's text format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily as Counter
@@ -47,6 +47,14 @@ FIGURES = (
     Figure("store.free_bytes", Gauge, "store_free_bytes", "Room left on the disk"),
     Figure("store.snapshots", Gauge, "store_snapshots", "Snapshots kept"),
     Figure("store.set_aside", Gauge, "store_set_aside", "Damaged stores set aside"),
+    Figure("history.ok", Gauge, "history_ok", "Whether history is being kept"),
+    Figure("history.on_disk", Gauge, "history_on_disk", "Whether that is on disk"),
+    Figure("history.since", Gauge, "history_start_time_seconds", "The time of its oldest frame"),
+    Figure("history.resolution", Gauge, "history_resolution_seconds", "Between stored frames"),
+    Figure("history.bytes", Gauge, "history_bytes", "Its size"),
+    Figure("history.written_bytes", Counter, "history_written_bytes", "Bytes written"),
+    Figure("history.dropped_events", Counter, "history_dropped_events", "Events not kept"),
+    Figure("history.set_aside", Gauge, "history_set_aside", "Damaged files set aside"),
     Figure("commands.taken", Counter, "commands_taken", "Commands run"),
     Figure("commands.queued", Gauge, "commands_queued", "Requests waiting"),
     Figure("commands.refused", Counter, "commands_refused", "Requests refused", ("cause",)),
@@ -54,12 +62,13 @@ FIGURES = (
 
 
 class HealthCollector(Collector):
-    def __init__(self, health: Mapping[str, Any]) -> None:
+    def __init__(self, health: Callable[[], Mapping[str, Any]]) -> None:
         self._health = health
 
     def collect(self) -> Iterator[Metric]:
+        health = self._health()
         for figure in FIGURES:
-            value: Any = self._health
+            value: Any = health
             for key in figure.path.split("."):
                 value = value[key]
             family = figure.family(PREFIX + figure.name, figure.meaning, labels=figure.labels)

@@ -23,14 +23,23 @@ def chromium(*flags):
         yield browser
 
 
+def press(page, name, within="body"):
+    page.locator(within).get_by_role("button", name=name, exact=True).click()
+
+
 @contextmanager
 def visit(browser, link, **options):
-    """A tab on the link. A script's error, or a breach of the page's policy, fails the test."""
+    """A tab on the link. Any error in its console fails the test, but for a refused request."""
     errors = []
+
+    def note(line):
+        if line.type == "error" and not line.text.startswith("Failed to load resource"):
+            errors.append(line.text)
+
     with browser.new_context(**options) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(error.stack))
-        page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+        page.on("console", note)
         page.goto(link)
         yield page
     assert not errors

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import orjson
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.protocol import Refusal
 
-PATIENCE = 0.15  # seconds that an update waits for a read that it began; else the next one has it
+PATIENCE = 0.15  # seconds that an update waits for its reads; else a later one has them
 REST_RATIO = 40  # a panel is not read again for this many times as long as its last read took
 MAX_REST = 5.0  # seconds, since a read may have spent its time waiting for a lock
 MAX_READING = 8  # panels at once
@@ -47,20 +48,29 @@ class ReadCache:
         self._entries: dict[PanelCall, _Entry] = {}  # least recently wanted first
         self._reading: set[asyncio.Task[None]] = set()
 
-    async def get(self, panel: StoredPanel) -> bytes:
-        """The latest JSON of the panel; nothing until it has been read once."""
-        entry = self._entries[panel.call] = self._entries.pop(panel.call, _Entry())
+    async def get(self, panels: Mapping[str, StoredPanel]) -> dict[str, bytes]:
+        """The latest JSON of each panel; nothing until it has been read once."""
+        entries = {name: self._entry(panel.call) for name, panel in panels.items()}
+        begun = [self._read_if_due(panels[name], entry) for name, entry in entries.items()]
+        if any(begun):
+            await asyncio.wait(self._reading, timeout=PATIENCE)
+        return {name: entry.json for name, entry in entries.items()}
+
+    def _entry(self, call: PanelCall) -> _Entry:
+        entry = self._entries[call] = self._entries.pop(call, _Entry())
         if len(self._entries) > MAX_KEPT:
             del self._entries[next(iter(self._entries))]
+        return entry
+
+    def _read_if_due(self, panel: StoredPanel, entry: _Entry) -> bool:
         now = time.monotonic()
         outdated = entry.revision != panel.revision or now - entry.read_at >= panel.max_age
-        if outdated and now >= entry.rests_until and len(self._reading) < MAX_READING:
+        if due := outdated and now >= entry.rests_until and len(self._reading) < MAX_READING:
             entry.revision, entry.read_at, entry.rests_until = panel.revision, now, math.inf
             # A task of its own, since a read must go on in its thread if the viewer leaves.
             self._reading.add(reading := asyncio.create_task(self._read(panel.call, entry)))
             reading.add_done_callback(self._reading.remove)
-            await asyncio.wait([reading], timeout=PATIENCE)
-        return entry.json
+        return due
 
     async def _read(self, call: PanelCall, entry: _Entry) -> None:
         read, *args = call

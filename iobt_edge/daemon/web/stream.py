@@ -31,26 +31,31 @@ class UpdateStream:
         """Lines of JSON. The first has every panel, but for any that is still being read."""
         sent: dict[str, bytes] = {}
         while True:
-            changed = {}
-            await self._wait_for_gap(MIN_GAP)
-            for name, call in self._choose(panels).items():
-                await asyncio.sleep(0)  # incoming messages go first
-                await self._wait_for_gap(MIN_GAP)
-                if isinstance(call, StoredPanel):
-                    panel = await self._reads.get(call)
-                else:
-                    panel = self._build(call)
-                if panel and panel != sent.get(name):
-                    sent[name], changed[name] = panel, orjson.Fragment(panel)
-            yield orjson.dumps(changed, option=orjson.OPT_APPEND_NEWLINE)
+            built = await self._build_all(panels)
+            changed = {
+                name: json for name, json in built.items() if json and json != sent.get(name)
+            }
+            sent |= changed
+            fragments = {name: orjson.Fragment(json) for name, json in changed.items()}
+            yield orjson.dumps(fragments, option=orjson.OPT_APPEND_NEWLINE)
             await asyncio.sleep(-time.monotonic() % UPDATE_INTERVAL)
 
-    def _choose(self, panels: Callable[[], PanelCalls]) -> PanelCalls:
+    async def _build_all(self, panels: Callable[[], PanelCalls]) -> dict[str, bytes]:
+        """Those from disk come first, so that the others are fresh."""
+        await self._wait_for_gap(MIN_GAP)
         try:
-            return panels()
+            calls = panels()
         except Exception as error:  # the stream ends, so that the page does not pass for live
             self._errors.add("page", exc_info=error)
             raise ConnectionAbortedError from error
+        stored = {name: call for name, call in calls.items() if isinstance(call, StoredPanel)}
+        built = await self._reads.get(stored)
+        for name, call in calls.items():
+            if not isinstance(call, StoredPanel):
+                await asyncio.sleep(0)  # incoming messages go first
+                await self._wait_for_gap(MIN_GAP)
+                built[name] = self._build(call)
+        return built
 
     def _build(self, call: PanelCall) -> bytes:
         """The panel as JSON, or nothing if building it raised."""

@@ -16,7 +16,7 @@ import pytest
 from iobt_edge.cli.main import main
 from iobt_edge.control.keys import make_key
 from tests.support.broker import BrokerProcess
-from tests.support.browser import chromium, visit
+from tests.support.browser import chromium, press, visit
 from tests.support.client import Probe
 from tests.support.daemon import ROOT, DaemonProcess
 
@@ -24,11 +24,13 @@ expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not in
 
 CONFIG = """
 max_label_duration = 300
-tasks = { door = {}, names = {}, load = { kind = "regression" }, foreign = {} }
+tasks = { door = {}, names = {}, load.kind = "regression", level.kind = "regression", foreign = {} }
+alarms.left_open = { task = "door", when = "open", raise_after = 0.1 }
 """
 HOSTILE = '<img src=x onerror="document.title=1">.%2E&amp;'
 SENSORS = ["hinge", "latch", "__proto__", HOSTILE]
 REBOUND = "rebound.test"  # another site's name, once it has been pointed at the gateway
+DOUBLE_TAP = "names => names.forEach(n => document.querySelector(`[aria-label='${n}']`).click())"
 
 
 class Gateway:
@@ -82,14 +84,19 @@ def gateway(browser, tmp_path_factory):
     assert not [line for line in gateway.daemon.lines if "internal error" in line]
 
 
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
 def add_class(page, name):
     page.get_by_label("New class").fill(name)
-    page.keyboard.press("Enter")
+    press(page, "Add and start")
     expect(page.locator(".running .name")).to_have_text(name)
+
+
+def drag_across_chart(page):
+    page.locator(".chart").scroll_into_view_if_needed()
+    box = page.locator(".chart .plot").first.bounding_box()
+    page.mouse.move(box["x"] + box["width"] - 1, box["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(0, box["y"] + 5)
+    page.mouse.up()
 
 
 def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway):
@@ -108,11 +115,12 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(page.locator(".classes [value=open]")).to_contain_text(enough)
         press(page, "Stop")
         expect(page.locator("#prediction .big")).to_have_text("open")
-        expect(page.locator(".expected-score")).to_contain_text(
-            "Too few runs to tell for shut, open"
-        )
+        expect(page.locator(".advice")).to_contain_text("shut (1 of 3 runs), open (1 of 3 runs)")
+        expect(page.locator("#notices")).to_contain_text("Alarm: left_open")
         gateway.door = 0
         expect(page.locator("#prediction .big")).to_have_text("shut")
+        expect(page.locator("#timeline")).to_contain_text("Alarm left_open raised")
+        expect(page.locator("#notices")).not_to_contain_text("Alarm")
 
         used = page.locator(".grid tbody .name").first.inner_text()
         press(page, f"Quarantine {used}")
@@ -120,34 +128,89 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(page.locator(".grid i.lost").first).to_be_visible()
         expect(page.locator(".grid th.regrown").first).to_be_visible()
         probe.wait(f"{ROOT}/prediction/door", lambda prediction: prediction["distrusted"])
-        page.keyboard.press("Enter")  # its card has moved, and its button kept the focus
+        expect(page.get_by_role("button", name=f"Release {used}")).to_be_enabled()
+        page.keyboard.press("Enter")  # its button kept the focus
         expect(page.locator("#visits .big")).to_have_text("None")
         expect(page.locator("#timeline")).to_contain_text("released by an operator")
 
-        page.locator(".chart").scroll_into_view_if_needed()
-        box = page.locator(".chart .plot").first.bounding_box()
-        page.mouse.move(box["x"] + box["width"] - 1, box["y"] + 5)
-        page.mouse.down()
-        page.mouse.move(0, box["y"] + 5)
-        page.mouse.up()
+        toast, classes = page.locator("#toast"), page.locator(".classes .name")
+        drag_across_chart(page)
         press(page, "Unlabel range")
+        expect(page.locator("dialog")).to_contain_text(re.compile(r"Unlabel (\d+) of \1 labelled"))
+        press(page, "Cancel")
+        press(page, "Unlabel range")
+        expect(classes).to_have_text(["shut", "open"])  # asking changes nothing
+        press(page, "Unlabel")
         expect(page.locator("#teach")).to_contain_text(re.compile(r"\D0 frames in memory"))
-        expect(page.locator("#history")).not_to_contain_text("Too few runs")
+        expect(page.locator(".advice")).to_contain_text("whatever is happening now")
+        press(page, "Undo")
+        expect(classes).to_have_text(["shut", "open"])
+
         page.get_by_label("Class", exact=True).fill("ajar")
-        page.get_by_role("button", name="Label range", exact=True).click()
-        expect(page.locator(".classes [value=ajar]")).to_contain_text(enough)
+        page.get_by_label("From", exact=True).fill("2020-01-01T00:00")
+        press(page, "Label range")
+        expect(toast).to_contain_text(
+            re.compile(r"Labelled \d\d+ frames as ajar. There were no re")
+        )
+        expect(classes).to_have_text(["ajar"])  # those that it replaced are gone
+        page.get_by_text("Labels that were sent").click()
+        press(page, "Take back", within=".sent li:has-text('ajar')")
+        expect(classes).to_have_text(["shut", "open"])
+        expect(page.locator(".sent li").first).to_contain_text("taken back")
+
+        page.get_by_text("Rename, merge or delete a class").click()
+        for old in "shut", "open":
+            page.get_by_label("Class to change").select_option(old)
+            page.get_by_label("New name").fill("closed")
+            press(page, "Rename")
+            expect(classes).to_have_text(["closed", "open"])
+        press(page, "Merge")
+        expect(classes).to_have_text(["closed"])
+        press(page, "Undo")
+        expect(classes).to_have_text(["closed", "open"])
+        page.get_by_label("Class to change").select_option("open")
+        press(page, "Delete class")
+        press(page, "Delete")
+        expect(classes).to_have_text(["closed"])
 
 
-def test_a_number_is_taught_and_a_refusal_is_shown(browser, gateway):
+def test_a_number_is_taught_and_no_slip_does_harm(browser, gateway):
     with visit(browser, gateway.link("load"), viewport={"width": 360, "height": 700}) as page:
+        toast = page.locator("#toast")
         page.get_by_label("True number").fill("1e31")
         press(page, "Label now")
-        expect(page.locator("#toast")).to_contain_text("must be a number within")
+        expect(toast).to_contain_text("must be a number within")
+
+        page.locator(".moments button").first.click()  # there are some before any label
+        page.get_by_label("Number", exact=True).fill("1013.4")
+        press(page, "Label range")
+        expect(page.locator("#prediction .big")).to_have_text("1,013.4")
+        press(page, "Undo")
+        expect(page.locator("#prediction .big")).to_have_text("None")
+        page.get_by_label("To", exact=True).fill("2099-01-01T00:00")
+        press(page, "Label range")
+        expect(toast).to_contain_text("Not done. The To time is still to come")
+        expect(page.locator(".running")).to_have_count(0)
+
         page.get_by_label("True number").fill("12.5")
         press(page, "Hold")
         expect(page.locator("#prediction .big")).to_have_text("12.5")
         expect(page.locator(".expected-score")).to_contain_text("To expect once labels stop")
-        press(page, "Stop")
+        page.locator("#tasks [value=level]").click()
+        expect(page.locator("#notices")).to_contain_text("A label is running on load")
+        for field in "True number", "Number", "From":
+            expect(page.get_by_label(field, exact=True)).to_have_value("")
+        press(page, "Stop load")
+        expect(page.locator("#notices")).not_to_contain_text("A label is running")
+
+        # Whichever button the second half of a double tap lands on, it does nothing.
+        expect(page.get_by_role("button", name="Quarantine latch")).to_be_enabled()
+        page.evaluate(DOUBLE_TAP, ["Quarantine latch", "Quarantine hinge"])
+        expect(page.get_by_role("button", name="Release latch")).to_be_enabled()
+        expect(page.locator("#visits .big")).to_have_text("latch")
+        expect(page.locator(".sensor h3")).to_have_text(sorted(SENSORS))  # and no card has moved
+        press(page, "Release latch")
+        expect(page.locator("#visits .big")).to_have_text("None")
 
 
 def test_hostile_names_are_shown_as_text_and_fit_a_phone(browser, gateway):
@@ -155,6 +218,10 @@ def test_hostile_names_are_shown_as_text_and_fit_a_phone(browser, gateway):
     with visit(browser, gateway.link("names"), viewport={"width": 360, "height": 700}) as page:
         for name in names:
             add_class(page, name)
+            expect(page.locator(".running")).not_to_contain_text(re.compile(r"\b0 frames so far"))
+        press(page, "Stop")
+        page.locator(".classes [value=constructor]").dblclick(delay=300)
+        expect(page.get_by_role("button", name="Stop")).to_be_enabled()  # it still runs
         press(page, "Stop")
         expect(page.locator(".classes .name")).to_have_text(names)
         expect(page.locator(".sensor h3")).to_have_text(sorted(SENSORS))
@@ -217,6 +284,8 @@ def test_without_the_token_a_visitor_is_told_how_to_get_it(browser, gateway):
         expect(page.locator("#connection")).to_have_text("Live")
         make_key(gateway.daemon.state_dir / "control.key")
         expect(page.locator("#notices")).to_contain_text("This link no longer works")
+        press(page, "Quarantine hinge")
+        expect(page.locator("#toast")).to_contain_text("Not done. This link no longer works")
         page.goto(gateway.link())
         expect(page.locator("#connection")).to_have_text("Live")
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from contextlib import asynccontextmanager
 from itertools import count
 from types import SimpleNamespace
@@ -13,7 +14,8 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from iobt_edge.control.keys import make_key, page_token, read_key
 from iobt_edge.daemon.counters import ErrorCounter
-from iobt_edge.daemon.web import routes, stream
+from iobt_edge.daemon.web import read_cache, routes, stream
+from iobt_edge.protocol import Refusal
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def serving(tmp_path, monkeypatch):
 
     @asynccontextmanager
     async def serve(**builders):
-        calls = {name: (build,) for name, build in builders.items()}
+        calls = {name: (build,) if callable(build) else build for name, build in builders.items()}
         panels, errors = SimpleNamespace(for_view=lambda view: calls), ErrorCounter("bug")
         updates, app = stream.UpdateStream(lambda _: asyncio.sleep(0), errors), web.Application()
         app.add_routes(routes.PageRoutes(panels, updates, run, key_file, errors).routes())
@@ -78,6 +80,38 @@ def test_viewers_share_what_is_built_get_only_changes_and_outlive_a_defect(servi
     asyncio.run(main())
 
 
+def test_viewers_share_a_read_from_disk_and_none_is_held_up_by_a_slow_or_failed_one(serving):
+    reads, disk = [], asyncio.Event()
+
+    async def slow():
+        reads.append("slow")
+        await disk.wait()
+        return "read"
+
+    async def failing():
+        raise Refusal("not_saved", "the disk is gone")
+
+    async def main():
+        panels = {
+            read.__name__: read_cache.StoredPanel((read,), max_age=1e9, revision=0)
+            for read in (slow, failing)
+        }
+        async with serving(**panels, live=lambda: 1) as (client, root):
+            viewers = [(await client.get(f"{root}live")).content for _ in range(3)]
+            for content in viewers:
+                assert "slow" not in json.loads(await content.readline())
+            disk.set()
+            for content in viewers:
+                while json.loads(await content.readline()).get("slow") != "read":
+                    pass
+            first = await (await client.get(f"{root}live")).content.readline()
+            error = {"error": "the disk is gone"}
+            assert json.loads(first) == {"slow": "read", "failing": error, "live": 1}
+        assert reads == ["slow"]
+
+    asyncio.run(main())
+
+
 def test_only_the_token_opens_anything_and_only_the_pages_commands_run(serving):
     async def main():
         async with serving() as (client, root):
@@ -94,10 +128,12 @@ def test_only_the_token_opens_anything_and_only_the_pages_commands_run(serving):
             assert page.headers["Referrer-Policy"] == "no-referrer"
             assert not page.cookies
             assert (await client.get(f"{root}static/..%2Froutes.py")).status == 404
-            assert (await client.get(f"{root}live?frames=0")).status == 400
+            assert (await client.get(f"{root}live?span=0")).status == 400
 
             label = {"value": "open"}
             assert await cause("command/label", json=label) is None
+            future = label | {"start": 0, "end": time.time() + 3600}
+            assert await cause("command/label", json=future) == "bad_arguments"
             assert await cause("command/reset", json={"task": "default"}) == "unknown_command"
             assert await cause("fault", json={"sensor": "a", "fault": "gone"}) == "not_found"
             assert await cause("command/label", json={"valve": 1}) == "bad_arguments"

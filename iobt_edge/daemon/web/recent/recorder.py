@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from iobt_edge.daemon.alarms.events import AlarmChange, AlarmRemoved
 from iobt_edge.daemon.bus import BrokerState, CommandCompleted, EventBus
 from iobt_edge.daemon.web.recent.readings import ExpectedReadings
 from iobt_edge.daemon.web.views.members import MemberSlot, assign_slots
@@ -26,6 +27,7 @@ TIMELINE_EVENTS = (
     | SiteChange
     | Selection
     | Forgetting
+    | AlarmChange
     | BrokerState
     | CommandCompleted
 )
@@ -46,6 +48,7 @@ class PageRecorder:
         self.expected = ExpectedReadings(engine)
         self.unfamiliar: SiteChange | None = None  # while the site is in such a state
         self.outage: Outage | None = Outage("connecting", None, time.time())
+        self.alarms: dict[str, AlarmChange] = {}  # the latest of each
         self.changes = Counter[str]()
         self._engine = engine
         self._running: dict[str, tuple[LabelMessage, int]] = {}  # by task, with its frames so far
@@ -53,6 +56,8 @@ class PageRecorder:
         bus.subscribe(Examples, self._on_examples)
         bus.subscribe(Selection, self._on_selection)
         bus.subscribe(SiteChange, self._on_site_change)
+        bus.subscribe(AlarmChange, lambda alarm: self.alarms.update({alarm.name: alarm}))
+        bus.subscribe(AlarmRemoved, self._on_alarm_removed)
         bus.subscribe(BrokerState, self._on_broker)
         bus.subscribe(SensorChange | SensorExpiry, lambda _: self.changes.update(["sensors"]))
         bus.subscribe(CommandCompleted, lambda _: self.changes.update(["commands"]))
@@ -79,6 +84,10 @@ class PageRecorder:
     def _on_site_change(self, change: SiteChange) -> None:
         self.unfamiliar = change if change.sensors else None
 
+    def _on_alarm_removed(self, alarm: AlarmRemoved) -> None:
+        self.alarms.pop(alarm.name, None)
+
     def _on_broker(self, state: BrokerState) -> None:
+        self.changes["outages"] += bool(state.outage) != bool(self.outage)
         since = self.outage.since if self.outage else time.time()
         self.outage = Outage(state.outage, state.reason, since) if state.outage else None

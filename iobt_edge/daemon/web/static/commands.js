@@ -62,14 +62,22 @@ async function takeBack(fields) {
   };
 }
 
-/** Send a command that takes a snapshot first, to which its undo goes back. */
-async function withSnapshot(command, fields, text) {
-  const { undo: name } = await send(command, fields);
-  const undo = async () => {
-    await send("restore", { task: fields.task, name });
-    return { text: "Undone" };
-  };
-  return { text, undo };
+/** An undo that goes back to the snapshot which a command took first. */
+const restoring = (task, snapshot) => async () => {
+  await send("restore", { task, name: snapshot });
+  return { text: "Undone" };
+};
+
+/** Only the daemon's answer tells whether the new name was taken, and so two classes merged. */
+async function rename(task, old, name) {
+  const { undo: snapshot } = await send("rename-class", { task, old, new: name });
+  if (snapshot) return { text: `Merged ${old} into ${name}`, undo: restoring(task, snapshot) };
+  return { text: `Renamed ${old} to ${name}`, undo: () => rename(task, name, old) };
+}
+
+async function forget(task, name) {
+  const { undo: snapshot } = await send("forget-class", { task, name });
+  return { text: `Deleted ${name}`, undo: restoring(task, snapshot) };
 }
 
 const framesOf = ({ classes }, name) => count(new Map(classes).get(name), "frame");
@@ -112,25 +120,18 @@ export const commands = {
   },
   takeBack: (_, { value }) => takeBack(JSON.parse(value)),
 
-  async renameClass({ teaching }, button) {
+  renameClass({ teaching }, button) {
     const [old, name] = [field(button, "class").value, field(button).value.trim()];
-    const fields = { task: teaching.task, old, new: name };
     if (name === old) throw new Error("that is its name already");
     field(button).value = "";
-    if (new Map(teaching.classes).has(name)) {
-      return {
-        question: `Merge ${old} into ${name}?`,
-        detail: `Its ${framesOf(teaching, old)} in memory become ${name}. A snapshot is taken first.`,
-        verb: "Merge",
-        confirm: () => withSnapshot("rename-class", fields, `Merged ${old} into ${name}`),
-      };
-    }
-    await send("rename-class", fields);
-    const undo = async () => {
-      await send("rename-class", { ...fields, old: name, new: old });
-      return { text: `Renamed ${name} back to ${old}` };
+    const confirm = () => rename(teaching.task, old, name);
+    if (!new Map(teaching.classes).has(name)) return confirm();
+    return {
+      question: `Merge ${old} into ${name}?`,
+      detail: `Its ${framesOf(teaching, old)} in memory become ${name}. A snapshot is taken first.`,
+      verb: "Merge",
+      confirm,
     };
-    return { text: `Renamed ${old} to ${name}`, undo };
   },
   deleteClass({ teaching }, button) {
     const name = field(button, "class").value;
@@ -138,7 +139,7 @@ export const commands = {
       question: `Delete the class ${name}?`,
       detail: `It has ${framesOf(teaching, name)} in memory. A snapshot is taken first.`,
       verb: "Delete",
-      confirm: () => withSnapshot("forget-class", { task: teaching.task, name }, `Deleted ${name}`),
+      confirm: () => forget(teaching.task, name),
     };
   },
 

@@ -41,7 +41,7 @@ export function notices(state) {
   const failure = (title, error) => error && notice("warning", title, `${sentence(error)}.`);
   return [
     site.outage && outage(site, clock),
-    (state.alarms ?? []).map((each) => alarm(each, clock)),
+    alarms(state),
     failure("Labels are not being saved", site.store_error),
     failure("History is not being saved", site.history_error),
     state.tasks.map((each) => each.task !== teaching.task && each.running && running(each, clock)),
@@ -64,11 +64,22 @@ function outage({ outage: { cause, reason, since }, broker }, clock) {
   ]);
 }
 
-function alarm({ name: title, state, since, condition, reason }, clock) {
-  const unchecked = reason && `It cannot be checked: ${reason}.`;
-  if (state === "unknown") return notice("note", ["Alarm unknown: ", name(title)], unchecked);
-  const raised = `${sentence(condition)}. Raised at ${timeOf(since, clock)}, ${span(clock.now - since)} ago. `;
-  return state === "raised" && notice("alarm", ["Alarm: ", name(title)], [raised, unchecked]);
+/** Each raised alarm has a notice. Those that cannot be checked share one. */
+function alarms({ alarms, clock }) {
+  const raised = ({ name: title, task, since, condition, reason }) =>
+    notice(
+      "alarm",
+      ["Alarm: ", name(title)],
+      [
+        `Raised at ${timeOf(since, clock)}, ${span(clock.now - since)} ago, as `,
+        [name(task), ` was ${condition}.`],
+        reason && ` It cannot be checked now: ${reason}.`,
+      ],
+    );
+  const unchecked = ({ name: title, reason }) => h("span.line", h("b", name(title)), `: ${reason}`);
+  const { raised: on = [], unknown = [] } = Object.groupBy(alarms, ({ state }) => state);
+  const title = `${count(unknown.length, "alarm")} cannot be checked`;
+  return [on.map(raised), unknown.length > 0 && notice("note", title, unknown.map(unchecked))];
 }
 
 function running({ task, running: { value, until } }, clock) {

@@ -16,6 +16,7 @@ const GLYPHS = {
   note: "M8 7.4v4M8 4.8v.1",
 };
 const CIRCLE = "M8 1.5a6.5 6.5 0 1 0 .01 0z";
+const SHORT_NAME = 17; // characters that fit on a line anywhere
 const NAMES_LENGTH = 72; // characters in a short list of sensors, which is about two lines
 
 export function icon(state) {
@@ -34,7 +35,7 @@ export const badge = (item) =>
 
 /** A name is never cut short. It wraps, by choice after a separator. */
 export function name(text) {
-  const parts = text.split(/(?<=[_/.])/);
+  const parts = text.length > SHORT_NAME ? text.split(/(?<=[_/.])/) : [text];
   return h(
     "span.name",
     parts.map((part, index) => [index > 0 && h("wbr"), part]),

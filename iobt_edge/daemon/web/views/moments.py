@@ -20,7 +20,8 @@ from iobt_edge.daemon.web.views.steady_states import (
     tolerances,
 )
 from iobt_edge.daemon.web.views.view import UNSURE, WEEK, Json
-from iobt_edge.history.series import GREATEST, LEAST, MEAN, Series
+from iobt_edge.history.series import GREATEST, LEAST, MEAN, SUMMARY_STEP, Series
+from iobt_edge.history.store import SUMMARY_SPAN
 from iobt_edge.kernels import Readings, Reals
 from iobt_edge.numeric import blank
 from iobt_edge.threads import in_thread
@@ -53,13 +54,16 @@ async def sample_history(
         math.floor(now / step) * step
     )  # on a grid, so that a moment stays the same when read again
     points = max(math.floor((end - max(history.since, now - WEEK)) / step), 1)
-    start, length = end - points * step, WINDOW_POINTS * step
-    if points <= WINDOWS * WINDOW_POINTS:
+    # A longer read would come from summaries, whose points may be too long to show a change.
+    max_points = math.ceil(SUMMARY_SPAN / step) - 1 if step < 2 * SUMMARY_STEP else points
+    start, window_points = end - points * step, min(WINDOW_POINTS, max_points)
+    if points <= min(WINDOWS * window_points, max_points):
         series = await history.series(start, end, points, features)
     else:
-        overview = await history.series(start, end, OVERVIEW_POINTS, features)
+        overview = await history.series(start, end, min(OVERVIEW_POINTS, points), features)
+        length = window_points * step
         ends = np.floor(_window_ends(overview, features, length) / step) * step
-        parts = [await history.series(at - length, at, WINDOW_POINTS, features) for at in ends]
+        parts = [await history.series(at - length, at, window_points, features) for at in ends]
         series = Series.joined(parts)
     for first, last in await outages(history, start, end):
         series.values[(series.ends > first) & (series.starts < last)] = np.nan

@@ -42,7 +42,7 @@ class Panels:
         self._costs: dict[str, tuple[Selection, Costs]] = {}
 
     def for_view(self, view: PageView) -> PanelCalls:
-        """Ask for each update. Those from disk come first, so that the others are fresh."""
+        """Ask again for each update, since the sensors on the page may change."""
         tasks = self._settings.tasks
         task = view.task if view.task in tasks else next(iter(tasks))
         found, skip, names = self._sensors.page(view)
@@ -51,6 +51,7 @@ class Panels:
             **self._past.for_view(view, task, features),
             "clock": (self._clock,),
             "site": (self._site,),
+            "alarms": (self._alarms,),
             "unfamiliar": (self._unfamiliar,),
             "tasks": (self._tasks,),
             "summary": (self._sensors.summary,),
@@ -79,6 +80,9 @@ class Panels:
             "store_error": health["store"]["error"],
             "history_error": health["history"]["error"],
         }
+
+    def _alarms(self) -> list[Json]:
+        return [alarm.payload() for alarm in self._recorder.alarms.values()]
 
     def _unfamiliar(self) -> Json | None:
         return payload(change, unix_offset()) if (change := self._recorder.unfamiliar) else None

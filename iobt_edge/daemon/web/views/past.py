@@ -52,8 +52,9 @@ class PastPanels:
         commands, labels = changes["commands"], changes["commands"] + changes["examples"]
         column = min(max(self._window(span, end).step, MIN_AGE), MAX_AGE)
         chart_age = column if end is None else MAX_AGE
+        redraws = commands + changes["outages"]
         panels = {
-            "chart": StoredPanel((self._chart, task, span, end, features), chart_age, commands),
+            "chart": StoredPanel((self._chart, task, span, end, features), chart_age, redraws),
             "labelled": StoredPanel((self._labelled, task, span, end), MAX_AGE, labels),
             "timeline": StoredPanel((self._timeline, span, end), MAX_AGE, changes["events"]),
         }

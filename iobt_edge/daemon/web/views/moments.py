@@ -123,7 +123,6 @@ def _window_ends(overview: Series, features: Sequence[str], length: float) -> Re
     means, ranges = values[:, MEAN], np.nan_to_num(values[:, GREATEST] - values[:, LEAST])
     units, has_readings = tolerances(means), ~blank(means)
     usual_ranges = np.median(ranges[has_readings], axis=0) if has_readings.any() else 0
-    # A point in which the state changes is unlike any other, and is not what we are looking for.
     mixes_states = (ranges > MIXED_RANGE * usual_ranges + units).any(axis=1)
     centres = (overview.starts + overview.ends) / 2
     ends = np.minimum(centres + length / 2, overview.ends[-1])
@@ -134,6 +133,9 @@ def _window_ends(overview: Series, features: Sequence[str], length: float) -> Re
         gaps = np.minimum(gaps, abs(ends - ends[latest]))
         if not (free := has_readings & (gaps > length)).any():
             break
-        scores = np.where(mixes_states, 0, apart) + FAR * gaps / np.ptp(ends)
+        # A point that mixes two known states is unlike both, but lies between them.
+        lowest, highest = np.fmin.reduce(means[chosen]), np.fmax.reduce(means[chosen])
+        beyond = distances(means, means.clip(lowest, highest), units)
+        scores = np.where(mixes_states, beyond, apart) + FAR * gaps / np.ptp(ends)
         chosen.append(int(np.where(free, scores, 0).argmax()))
     return np.sort(ends[chosen])

@@ -58,7 +58,7 @@ def tolerances(means: Readings) -> Readings:
 
 
 def distances(readings: Readings, other: Readings, units: Readings) -> Reals:
-    """From each row of `readings` to one `other`. What is within tolerance counts as nothing."""
+    """By row of `readings`, to `other`. What is within tolerance counts as nothing."""
     excess = np.nan_to_num(abs(readings - other) / units - 1).clip(0, MAX_DIFFERENCE)
     return np.asarray(np.linalg.norm(excess, axis=-1), float)
 

@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import structlog
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 

@@ -12,6 +12,7 @@ out: engine -> bus -> publishers, Home Assistant -> outbox -> session
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import structlog
@@ -55,6 +56,8 @@ from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings, http_address
 from iobt_edge.store.schema import state_folder
 from iobt_edge.threads import in_thread
+
+STOP_TIMEOUT = 8.0  # seconds for labels of the past that wait; Docker kills after ten
 
 log = structlog.get_logger()
 
@@ -184,4 +187,8 @@ async def serve(
                 await requests.reload()
         finally:
             process.notify_systemd("STOPPING=1")
-            queue.finish()  # before the writer's last save
+            queue.finish()  # before the writer's last save, since labels were acknowledged
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STOP_TIMEOUT):
+                    await past.finish(commands.turn, handler.teach)
+            queue.finish()

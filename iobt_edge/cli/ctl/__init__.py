@@ -27,7 +27,7 @@ from iobt_edge.settings import http_address
 TEMPORARY_CAUSES = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
 METAVARS = dict.fromkeys(LimitsArgs.model_fields, "N")
 METAVARS |= {"for": "DURATION", "label_id": "ID", "task": "NAME"}
-IMPORT_TIMEOUT = 300.0  # seconds for each step: the last rewrites the journal, on a slow card
+LONG_TIMEOUT = 300.0  # seconds for a step of an import, or a label of hours, on a slow card
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -136,14 +136,15 @@ def _request(args: argparse.Namespace) -> None:
     command: Command = args.command
     arguments = {key: getattr(args, key) for key in command.fields if key in args}
     command.validate(arguments)
-    _show(_run(args, command, lambda client: client.ask(command, arguments)), args.json)
+    timeout = LONG_TIMEOUT if command.name == "label" and "start" in arguments else TIMEOUT
+    _show(_run(args, command, lambda client: client.ask(command, arguments), timeout), args.json)
 
 
 def _import(args: argparse.Namespace) -> None:
     from iobt_edge.cli.ctl import import_files, importing  # no other command needs NumPy
 
     file = import_files.open_file(args.file, args.label, args.rename)
-    result = _run(args, IMPORT, partial(importing.send, file, args.task), IMPORT_TIMEOUT)
+    result = _run(args, IMPORT, partial(importing.send, file, args.task), LONG_TIMEOUT)
     print(json.dumps(result) if args.json else "\n".join(map(printable, importing.summary(result))))
 
 

@@ -32,6 +32,8 @@ MAX_QUEUED = 1000  # labels from topics
 GAP_STEPS = 3  # the frames missing in a row that count as a gap
 MAX_GAPS = 20  # that are reported: the longest
 
+Teach = Callable[[str, Label, str], Awaitable[object]]  # takes a task, a label, and how it came
+
 
 class QueuedRange(NamedTuple):
     task: str
@@ -90,18 +92,22 @@ class PastLabeller:
         self._queue.append(queued)
         self._queued.set()
 
-    async def run(
-        self, turn: asyncio.Lock, teach: Callable[[str, Label, str], Awaitable[object]]
-    ) -> NoReturn:
+    async def run(self, turn: asyncio.Lock, teach: Teach) -> NoReturn:
         """Teach the queued labels, taking turns with commands."""
         while True:
             await self._queued.wait()
             self._queued.clear()
-            while self._queue:
+            await self.finish(turn, teach)
+
+    async def finish(self, turn: asyncio.Lock, teach: Teach) -> None:
+        """Return once no label is queued or half taught."""
+        while True:
+            async with turn:
+                if not self._queue:
+                    return
                 task, label, refuse = self._queue[0]
                 try:
-                    async with turn:
-                        await teach(task, label, "topic")
+                    await teach(task, label, "topic")
                 except Exception as error:
                     refuse(error)
                 self._queue.popleft()

@@ -1,6 +1,7 @@
 """A real daemon remembers what happened before it was killed."""
 
 import json
+import signal
 import time
 
 from tests.support.daemon import NODE, ROOT
@@ -32,9 +33,13 @@ def test_the_past_is_labelled_and_an_incident_shown_after_a_restart(online, brok
 
     value, first, last = ranges[0].values()
     assert ctl("label", value, "--start", first, "--end", last)["frames"] >= 10
-    for label in [*ranges[1:], {"value": "open", "start": first - 90, "end": first - 60}]:
-        probe.publish(LABEL, json.dumps(label))
+    probe.publish(LABEL, json.dumps({"value": "open", "start": first - 90, "end": first - 60}))
     assert probe.wait(f"{ROOT}/refusal")["cause"] == "too_old"
-    assert ctl("labels")["total"] == 6
+    for label in ranges[1:] * 20:
+        probe.publish(LABEL, json.dumps(label))
+    probe.publish(LABEL, "")
+    probe.wait(f"{ROOT}/refusal", lambda refusal: refusal["cause"] == "empty_label")
+    daemon.restart(signal.SIGTERM)  # while most of those labels are still queued
+    assert ctl("labels")["total"] == 101
     site.show_until(lambda prediction: prediction["members"])
     assert site.accuracy(of="vote") >= 0.85

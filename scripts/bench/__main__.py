@@ -60,6 +60,7 @@ def main() -> int:
     args, rows, console = parse_arguments(), [], Console(stderr=True)
     columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
     failed = False
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     with (
         tempfile.TemporaryDirectory(prefix="iobt-edge-benchmark-") as scratch,
         # It is drawn only between measurements, so that drawing disturbs none.

@@ -6,11 +6,15 @@ import pytest
 from tests.support.broker import needs_mosquitto
 from tests.support.client import retained
 from tests.support.daemon import NODE, ROOT
+from tests.support.forked import run_command
 
 
 def check(url, *flags, python=()):
-    command = [sys.executable, *python, "-m", "iobt_edge", "check", "--node", NODE, "--broker", url]
-    return subprocess.run([*command, *flags], capture_output=True, text=True, timeout=60)
+    arguments = "check", "--node", NODE, "--broker", url, *flags
+    if not python:
+        return run_command(*arguments)
+    command = [sys.executable, *python, "-m", "iobt_edge", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
 def test_check_tries_each_filter_without_numba_and_leaves_a_daemon_alone(online, broker, probe):

@@ -192,6 +192,7 @@ class TestTeaching:
         assert rate(kept_out) == 1
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_flood_of_names_neither_evicts_nor_outvotes_trusted_sensors():
     def held(rng):
         truth, columns = site(rng)
@@ -205,6 +206,7 @@ def test_a_flood_of_names_neither_evicts_nor_outvotes_trusted_sensors():
     assert rate(held) >= 0.9
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_newcomers_that_echo_the_site_and_then_collude_have_no_say():
     def held(rng):
         truth, columns = site(rng)

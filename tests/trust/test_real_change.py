@@ -13,6 +13,7 @@ def site(rng, truth):
 
 
 @pytest.mark.parametrize("seen_by", ["a", "abc"])
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_taught_class_is_not_held_against_the_sensors_that_see_it(seen_by):
     def believed(rng):
         truth, new = classes_in_runs(rng, ROWS), np.r_[700:800, ONSET:ROWS]
@@ -46,6 +47,7 @@ def test_a_new_class_whose_labels_come_late_clears_the_sensor_that_saw_it():
 @pytest.mark.parametrize(
     ("sharing", "change"), [("abc", lambda x: x + 4), ("abcde", lambda x: 3 * x)]
 )
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_change_that_many_sensors_share_is_an_unfamiliar_state(sharing, change):
     def published(rng):
         truth = classes_in_runs(rng, 2100)
@@ -62,6 +64,7 @@ def test_a_change_that_many_sensors_share_is_an_unfamiliar_state(sharing, change
     assert rate(published) >= 0.85
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_switches_and_lights_that_are_constant_by_right():
     def calm(rng):
         truth, rows = classes_in_runs(rng, 3000), np.arange(3000)
@@ -78,6 +81,7 @@ def test_switches_and_lights_that_are_constant_by_right():
     assert rate(calm) >= 0.95
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_sensors_with_no_peers_are_free_to_wander():
     def calm(rng):
         truth = classes_in_runs(rng, 3000)
@@ -122,6 +126,7 @@ def test_seasons_quarantine_nobody():
     assert rate(calm) >= 0.85
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_label_clears_the_flat_lines_of_a_part_of_the_site_that_has_stopped():
     def cleared(rng):
         truth = classes_in_runs(rng, 700)

@@ -20,6 +20,7 @@ def labelled_again(truth, until):
 
 
 @pytest.mark.parametrize("lasted", [200, 500])
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_mended_sensor_is_trusted_within_100_frames_however_long_it_was_out(lasted):
     def back(rng):
         truth, columns = site(rng, ONSET + lasted + 100)
@@ -30,6 +31,7 @@ def test_a_mended_sensor_is_trusted_within_100_frames_however_long_it_was_out(la
     assert rate(back) >= 0.9
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_an_error_that_lasts_half_the_sites_age_is_only_a_suspicion():
     def demoted(rng):
         truth, columns = site(rng, 2100)
@@ -43,6 +45,7 @@ def test_an_error_that_lasts_half_the_sites_age_is_only_a_suspicion():
     assert rate(demoted) >= 0.9
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_fault_keeps_its_reason_through_a_spell_of_error_codes():
     def kept(rng):
         _, columns = site(rng, 1700)
@@ -106,6 +109,7 @@ def test_labels_that_were_taken_back_do_not_count_towards_relearning():
     assert rate(starts_again) >= 0.9
 
 
+@pytest.mark.usefixtures("no_features_from_time")
 def test_labels_do_not_readmit_a_sensor_that_is_still_noisy():
     def kept_out(rng):
         truth, columns = site(rng, 2300)
@@ -119,6 +123,7 @@ def test_labels_do_not_readmit_a_sensor_that_is_still_noisy():
 
 
 @pytest.mark.parametrize(("shift", "ends_early"), [(1.5, True), (8, False)])
+@pytest.mark.usefixtures("no_features_from_time")
 def test_a_quarantine_ends_early_if_the_readings_are_within_their_past_range(shift, ends_early):
     def as_expected(rng):
         level = np.concatenate([rng.uniform(-3, 3, 1200), rng.uniform(-3, 1.5, 450)])

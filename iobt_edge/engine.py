@@ -308,7 +308,6 @@ class Engine:
         trust, registry = self._site.trust, self._registry
         return Progress(
             self._history.next_seq,
-            self._history.horizon(),
             self._builder.reading_version - self._builder.repeats,
             registry.clock,
             registry.revision + trust.states.revision,

@@ -174,7 +174,6 @@ class Progress(NamedTuple):
     """How far the engine has come, so that a caller can tell what has changed since it asked."""
 
     next_seq: int
-    horizon: float  # the time before which frames have left history
     reading_version: int  # counts the arrivals of readings
     listened: float  # seconds of frames, less our own outages
     sensor_revision: int  # changes whenever a sensor's record may have

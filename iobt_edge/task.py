@@ -12,7 +12,7 @@ from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
-from iobt_edge.features.frames import Frames
+from iobt_edge.features.frames import Frames, in_columns
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import Entry, Examples, LabelMessage
@@ -216,6 +216,12 @@ class Task:
     def class_sizes(self) -> Indices:
         """The frames in memory, by class."""
         return self._learners[GENERAL].memory.class_sizes()
+
+    def remembered(self, features: Sequence[str]) -> Readings:
+        """These features of each frame in memory, oldest first."""
+        memory = self._learners[GENERAL].memory
+        names = self._registry.features[: memory.values.shape[1]]
+        return in_columns(memory.values, names, features)[memory.slots()]
 
     def memories(self) -> list[Memory]:
         return [learner.memory for learner in self._learners]

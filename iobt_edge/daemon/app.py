@@ -5,7 +5,7 @@ in:  session -> router -> queue -> handler      -> engine   (readings, contexts 
 out: engine -> bus -> publishers, Home Assistant -> outbox -> session
                    -> alarms -> bus
                    -> state writer -> store
-                   -> history
+                   -> history -> page
                    -> page recorder -> page
 """
 
@@ -49,6 +49,8 @@ from iobt_edge.daemon.web.recent.recorder import PageRecorder
 from iobt_edge.daemon.web.simulation import Simulation
 from iobt_edge.daemon.web.stream import UpdateStream
 from iobt_edge.daemon.web.views.panels import Panels
+from iobt_edge.daemon.web.views.past import PastPanels
+from iobt_edge.daemon.web.views.sensors import SensorList
 from iobt_edge.engine import Engine, warm_up
 from iobt_edge.events import SensorExpiry
 from iobt_edge.mqtt.broker import Broker
@@ -173,7 +175,9 @@ async def serve(
 
             inputs = {"readings": devices.filters, "labels": topics.label_prefix}
             addresses = {"broker": str(broker), **inputs}
-            panels = Panels(settings, engine, recorder, health.figures, addresses)
+            sensors = SensorList(engine, recorder, settings.never_dropped(), devices.last_report)
+            stored = PastPanels(engine, recorder, sensors, history, writer, settings.period)
+            panels = Panels(settings, engine, recorder, sensors, stored, health.figures, addresses)
             stream = UpdateStream(frames.wait_for_gap, errors)
             page = PageRoutes(panels, stream, commands.run, key_file, errors, simulation)
             of_site = SiteCollector(engine, settings.tasks, alarms.states)

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from iobt_edge.journal import Examples, LabelMessage
+from iobt_edge.journal import IMPORTED, Examples, LabelMessage
 
 SENT_DIGITS = 3  # arrival times are kept to the millisecond, so that an operator can type one
 VIA_IMPORT = "import"
@@ -21,6 +22,12 @@ class LabelRecord:
     start: float  # the times of the first and the last of them
     end: float
     label_id: str | None
+
+
+class LabelledFrame(NamedTuple):
+    time: float
+    label: str | float | None  # None if it was taken back
+    message: Hashable  # the same for all frames of one label message; None if there was none
 
 
 class LabelRecords:
@@ -71,6 +78,12 @@ class LabelRecords:
             if batch.task == task and (message := batch.message):
                 records[_key(message)] = _extended(records.get(_key(message)), message, batch)
         return [record for record in records.values() if was_sent_between(record.sent, start, end)]
+
+    def frames(self, task: str, source: str | None) -> list[LabelledFrame]:
+        """The site's own labelled frames. Of those at one time, the one that counts is last."""
+        query = """SELECT time, CASE WHEN NOT taken_back THEN label END, record_id FROM examples
+            WHERE task = ? AND source IS ? AND seq > ? ORDER BY NOT taken_back, id"""
+        return [LabelledFrame(*row) for row in self._db.execute(query, [task, source, IMPORTED])]
 
     def drop_unused(self) -> None:
         used = "SELECT record_id FROM examples WHERE record_id IS NOT NULL"

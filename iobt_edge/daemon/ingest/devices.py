@@ -94,6 +94,11 @@ class DeviceTracker:
         found = self._table.find(topic)
         return None if isinstance(found, Ignored) else found.source
 
+    def last_report(self, sensor: str) -> float | None:
+        """When its latest live report arrived; None if there has been none since the start."""
+        device = self._devices.get(sensor)
+        return device.last_arrival if device and device.has_reported else None
+
     def reconnect(self, now: float) -> None:
         """Note a new connection, on which the broker sends its retained messages again."""
         if self._connected == -math.inf:

@@ -4,10 +4,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iobt_edge.engine import Engine
 from iobt_edge.features.registry import MAX_OPTIONAL
@@ -18,13 +16,6 @@ from iobt_edge.store.examples import apply_masks
 from iobt_edge.store.marks import Relearning
 from iobt_edge.store.store import Store
 from iobt_edge.threads import in_thread
-
-
-class TaskRebuilt(NamedTuple):
-    """A command has changed a task's journal."""
-
-    task: str
-    examples: NDArray[Any]  # those that now count, in order of arrival and without their readings
 
 
 def stored_examples(store: Store, settings: EngineSettings) -> Callable[[str], Iterator[Examples]]:
@@ -67,13 +58,10 @@ async def rebuild(
     affected = {*tasks, *(relearning.task for relearning in relearnings)}
     read = await in_thread(lambda: stored_examples(store, settings))
     for task in filter(affected.__contains__, settings.tasks):
-        rows = [np.empty(0, EXAMPLE)]
         with engine.editor.relearning(engine.task(task)) as recall:
             async for block in _stored_then_unsaved(read(task), unsaved, task):
                 apply_masks(block, [entry for entry in unsaved if isinstance(entry, Masked)])
                 recall(block)
-                rows.append(block.examples)
-        yield TaskRebuilt(task, np.concatenate(rows))
         yield replace(engine.selection(task), time=time.monotonic())
 
 

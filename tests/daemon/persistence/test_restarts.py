@@ -49,12 +49,12 @@ def test_a_sensor_that_went_during_the_restart_is_waited_for_and_then_absent(gat
 
 def test_a_sensor_with_no_value_is_not_said_to_be_reporting(gateway):
     def reasons():
-        (card,) = sensors.page("all", "best", 0)["cards"]
+        (card,) = sensors.cards(1, 0, ["best"])["cards"]
         return {card["reason"], gateway.state("best")["reason"]}
 
     gateway = gateway.restarted()
     recorder = PageRecorder(gateway.engine, gateway.bus, ["default"])
-    sensors = SensorList(gateway.engine, recorder, report_only=())
+    sensors = SensorList(gateway.engine, recorder, report_only=(), last_report=lambda _: None)
     gateway.faults["best"] = lambda _: None
     gateway.live(3)
     assert reasons() == {NO_VALUE}

@@ -119,6 +119,9 @@ class HistoryStore:
     @contextmanager
     def _opened(self) -> Iterator[HistoryFile]:
         """A transaction. Any damage that it meets costs the file, and raises Damaged."""
+        if self._file and self.path and not self.path.exists():  # deleted while it was open
+            self.close()
+            self.reach = Reach()
         try:
             with expecting_format():
                 self._file = self._file or HistoryFile(self.path, writable=True)

@@ -299,6 +299,18 @@ def test_damage_costs_only_history(tmp_path, damage):
     assert (tmp_path / "history.damaged.db").exists() == (damage != "block")
 
 
+def test_a_file_that_is_deleted_while_the_daemon_runs_is_begun_again(tmp_path):
+    gateway = Gateway(tmp_path)
+    spell(gateway, "shut", 10)
+    write(gateway)
+    (tmp_path / "history.db").unlink()
+    label = spell(gateway, "open", 10)
+    write(gateway)
+    assert gateway.history.health()["ok"]
+    assert gateway.history.since == pytest.approx(label["start"], abs=0.01)
+    assert gateway.restarted().command("label", **label)["frames"] == 10
+
+
 def test_history_gives_way_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
     gateway = Gateway(tmp_path)
     for _ in range(4):

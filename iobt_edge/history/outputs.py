@@ -28,6 +28,10 @@ def is_output(name: str) -> bool:
     return name.startswith(".")
 
 
+def is_class(name: str) -> bool:
+    return is_output(name) and name.partition("/")[2].startswith(CLASS)
+
+
 def named_after(prefix: str, names: Sequence[str]) -> list[str]:
     """What follows the prefix, in each name that has it."""
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]

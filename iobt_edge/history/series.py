@@ -98,7 +98,7 @@ class Series:
 
     def _with_absent_classes(self) -> Readings:
         """A block has no column for a class that it never predicted, and that means zero."""
-        classes = [outputs.is_output(name) and outputs.CLASS in name for name in self.names]
+        classes = [*map(outputs.is_class, self.names)]
         return np.where(np.isnan(self.values) & np.array(classes, np.bool_), 0, self.values)
 
 

@@ -231,6 +231,18 @@ def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path,
     assert series.of(outputs.column("default", outputs.CONFIDENCE))[-1] > 0.3
 
 
+def test_a_task_whose_name_ends_in_class_has_no_number_where_it_predicted_none(tmp_path):
+    gateway = Gateway(tmp_path, tasks={"default": {}, "wear_class": {"kind": "regression"}})
+    start = spell(gateway, "shut", 10)["start"]
+    for _ in range(30):
+        gateway.show("open")
+        gateway.teach("wear_class", Label(7.0))
+    series = gateway.do(gateway.history.series(start, gateway.unix_now, 8))
+    numbers = series.of(outputs.column("wear_class", outputs.NUMBER))
+    assert np.isnan(numbers[0])
+    assert numbers[-1] == pytest.approx(7)
+
+
 @pytest.mark.parametrize("step", [-3600, 3 * 10**7, -1.7e9])
 def test_a_step_of_the_clock_moves_history_and_loses_none(tmp_path, step):
     gateway = Gateway(tmp_path)

@@ -6,6 +6,7 @@ from iobt_edge.control.schema import EventListArgs, LabelArgs
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
 from iobt_edge.formats.outputs import explanation
 from iobt_edge.history import outputs
+from iobt_edge.history.blocks import Block
 from iobt_edge.history.database import HistoryEvent
 from iobt_edge.protocol import Label, Refusal
 
@@ -34,8 +35,7 @@ async def events(node: CommandRunner, args: EventListArgs) -> Json:
 async def explain_past(node: CommandRunner, task_name: str, time: float) -> Json:
     """What was predicted then, and the change that began it, are as recorded. Members are not."""
     task = node.engine.task(task_name)
-    block = await node.history.block_from(time - node.settings.period / 2)
-    if not block or block.start - time > MAX_STEPS_AWAY * block.step:
+    if not (block := await _block_at(node, time)):
         raise Refusal("no_frames", "history has no frame at that time; `events` shows its reach")
     frame = block.named[:1]
     said = outputs.prediction_in(frame, task_name)
@@ -49,6 +49,15 @@ async def explain_past(node: CommandRunner, task_name: str, time: float) -> Json
         if change.details["to"] == said.prediction:
             result["change"] = change.details
     return result
+
+
+async def _block_at(node: CommandRunner, time: float) -> Block | None:
+    """It starts with the nearest frame, or with the one before if the next has not been made."""
+    for periods_before in 0.5, 1:
+        block = await node.history.block_from(time - periods_before * node.settings.period)
+        if block and block.start - time <= MAX_STEPS_AWAY * block.step:
+            return block
+    return None
 
 
 def _event(event: HistoryEvent) -> Json:

@@ -207,6 +207,14 @@ def test_an_incident_and_a_past_prediction_are_explained_after_a_restart(tmp_pat
         gateway.command("explain", at=stop["time"] + 30)
 
 
+def test_the_time_since_the_latest_frame_is_explained_by_that_frame(tmp_path):
+    gateway = Gateway(tmp_path)
+    latest = spell(gateway, "shut", 5)["end"]
+    assert gateway.command("explain", at=latest + 0.9)["time"] == pytest.approx(latest, abs=0.01)
+    with pytest.raises(Refusal, match="no frame"):
+        gateway.command("explain", at=latest + 2)
+
+
 @pytest.mark.parametrize("span", [900, 6 * 3600])  # from frames, and from summaries
 def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path, span):
     gateway = Gateway(tmp_path)

@@ -46,7 +46,8 @@ async def explain_past(node: CommandRunner, task_name: str, time: float) -> Json
     for change in await node.history.events(
         end=until, limit=1, kinds=["change"], subject=task_name
     ):
-        if change.details["to"] == said.prediction:
+        began = await _block_at(node, change.time)  # its class has today's name, unlike the event's
+        if began and outputs.answers_in(began.named[:1], task_name) == [said.prediction]:
             result["change"] = change.details
     return result
 

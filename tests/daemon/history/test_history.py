@@ -215,6 +215,17 @@ def test_the_time_since_the_latest_frame_is_explained_by_that_frame(tmp_path):
         gateway.command("explain", at=latest + 2)
 
 
+def test_the_change_that_began_a_class_is_found_after_the_class_is_renamed(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.live(100, labels=True)
+    spell(gateway, "shut", 10)
+    opened = spell(gateway, "open", 10)
+    gateway.command("rename-class", old="open", new="wide")
+    explained = gateway.command("explain", at=opened["end"])
+    assert explained["prediction"] == "wide"
+    assert explained["change"]["since"] == pytest.approx(opened["start"], abs=2)
+
+
 @pytest.mark.parametrize("span", [900, 6 * 3600])  # from frames, and from summaries
 def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path, span):
     gateway = Gateway(tmp_path)

@@ -8,7 +8,7 @@ from iobt_edge.formats.outputs import explanation
 from iobt_edge.history import outputs
 from iobt_edge.history.blocks import Block
 from iobt_edge.history.database import HistoryEvent
-from iobt_edge.protocol import Label, Refusal
+from iobt_edge.protocol import Label, Refusal, sensor_name
 
 MAX_STEPS_AWAY = 2  # of history's resolution, from the time asked for to the frame explained
 
@@ -28,6 +28,8 @@ async def events(node: CommandRunner, args: EventListArgs) -> Json:
     span = args.start or 0.0, math.inf if args.end is None else args.end
     kinds = [args.kind] if args.kind else []
     found = await node.history.events(*span, args.limit + 1, kinds, args.subject)
+    if not found and args.subject:  # it may be a sensor's name as it is sent
+        found = await node.history.events(*span, args.limit + 1, kinds, sensor_name(args.subject))
     listed = [_event(event) for event in found[-args.limit :]]
     return {"since": node.history.since, "more": len(found) > args.limit, "events": listed}
 

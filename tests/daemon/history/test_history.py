@@ -226,6 +226,14 @@ def test_the_change_that_began_a_class_is_found_after_the_class_is_renamed(tmp_p
     assert explained["change"]["since"] == pytest.approx(opened["start"], abs=2)
 
 
+def test_events_are_found_by_the_name_that_a_sensor_sends_or_the_one_in_outputs(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.engine.observe("hall.door", {"level": 1.0}, gateway.now)
+    gateway.show("shut")
+    for name in "hall.door", "hall%2Edoor":
+        assert [event["subject"] for event in events(gateway, subject=name)] == ["hall%2Edoor"]
+
+
 @pytest.mark.parametrize("span", [900, 6 * 3600])  # from frames, and from summaries
 def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path, span):
     gateway = Gateway(tmp_path)

@@ -234,6 +234,10 @@ class SiteHistory:
 
     async def _read(self, query: Callable[[Callable[[], list[Block]]], T]) -> T:
         """Run a query in a thread. It is given a function for the frames that are not yet saved."""
+        # A thread cannot be cancelled, so the lock must be held until it is done with the file.
+        return await asyncio.shield(self._read_with_lock(query))
+
+    async def _read_with_lock(self, query: Callable[[Callable[[], list[Block]]], T]) -> T:
         async with self._lock:
             if self._waiting:  # renames apply only to what is stored
                 await self._write()

@@ -1,5 +1,6 @@
 """What history keeps, and what can be done with it, on an engine with no broker."""
 
+import asyncio
 import csv
 import sqlite3
 from contextlib import closing
@@ -348,6 +349,24 @@ def test_a_file_that_is_deleted_while_the_daemon_runs_is_begun_again(tmp_path):
     assert gateway.history.health()["ok"]
     assert gateway.history.since == pytest.approx(label["start"], abs=0.01)
     assert gateway.restarted().command("label", **label)["frames"] == 10
+
+
+def test_a_read_that_is_cancelled_by_a_stop_costs_no_frames(tmp_path):
+    gateway = Gateway(tmp_path)
+    spell(gateway, "shut", 10)
+    gateway.command("rename-sensor", old="b", new="hall")  # which the next read must write first
+    label = spell(gateway, "open", 10)
+
+    async def cancel_a_read():
+        read = asyncio.create_task(gateway.history.events())
+        for _ in range(2):
+            await asyncio.sleep(0)
+            read.cancel()
+
+    gateway.do(cancel_a_read())
+    gateway = gateway.restarted()
+    assert gateway.command("label", **label)["frames"] == 10
+    assert events(gateway, kind="start")[-1]["details"]["after"] == "stop"
 
 
 def test_history_gives_way_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):

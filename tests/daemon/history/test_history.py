@@ -1,5 +1,6 @@
 """What history keeps, and what can be done with it, on an engine with no broker."""
 
+import asyncio
 import csv
 import sqlite3
 from contextlib import closing
@@ -207,6 +208,33 @@ def test_an_incident_and_a_past_prediction_are_explained_after_a_restart(tmp_pat
         gateway.command("explain", at=stop["time"] + 30)
 
 
+def test_the_time_since_the_latest_frame_is_explained_by_that_frame(tmp_path):
+    gateway = Gateway(tmp_path)
+    latest = spell(gateway, "shut", 5)["end"]
+    assert gateway.command("explain", at=latest + 0.9)["time"] == pytest.approx(latest, abs=0.01)
+    with pytest.raises(Refusal, match="no frame"):
+        gateway.command("explain", at=latest + 2)
+
+
+def test_the_change_that_began_a_class_is_found_after_the_class_is_renamed(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.live(100, labels=True)
+    spell(gateway, "shut", 10)
+    opened = spell(gateway, "open", 10)
+    gateway.command("rename-class", old="open", new="wide")
+    explained = gateway.command("explain", at=opened["end"])
+    assert explained["prediction"] == "wide"
+    assert explained["change"]["since"] == pytest.approx(opened["start"], abs=2)
+
+
+def test_events_are_found_by_the_name_that_a_sensor_sends_or_the_one_in_outputs(tmp_path):
+    gateway = Gateway(tmp_path)
+    gateway.engine.observe("hall.door", {"level": 1.0}, gateway.now)
+    gateway.show("shut")
+    for name in "hall.door", "hall%2Edoor":
+        assert [event["subject"] for event in events(gateway, subject=name)] == ["hall%2Edoor"]
+
+
 @pytest.mark.parametrize("span", [900, 6 * 3600])  # from frames, and from summaries
 def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path, span):
     gateway = Gateway(tmp_path)
@@ -229,6 +257,18 @@ def test_a_series_has_classes_readings_and_downtime_under_todays_names(tmp_path,
     assert series.of("best.level", LEAST)[-1] < level[-1] < series.of("best.level", GREATEST)[-1]
     assert level[-1] == pytest.approx(2, abs=0.1)
     assert series.of(outputs.column("default", outputs.CONFIDENCE))[-1] > 0.3
+
+
+def test_a_task_whose_name_ends_in_class_has_no_number_where_it_predicted_none(tmp_path):
+    gateway = Gateway(tmp_path, tasks={"default": {}, "wear_class": {"kind": "regression"}})
+    start = spell(gateway, "shut", 10)["start"]
+    for _ in range(30):
+        gateway.show("open")
+        gateway.teach("wear_class", Label(7.0))
+    series = gateway.do(gateway.history.series(start, gateway.unix_now, 8))
+    numbers = series.of(outputs.column("wear_class", outputs.NUMBER))
+    assert np.isnan(numbers[0])
+    assert numbers[-1] == pytest.approx(7)
 
 
 @pytest.mark.parametrize("step", [-3600, 3 * 10**7, -1.7e9])
@@ -297,6 +337,36 @@ def test_damage_costs_only_history(tmp_path, damage):
     assert gateway.command("label", **label)["frames"] == 10
     assert gateway.do(gateway.history.block_from(0)).start > label["start"] - 62
     assert (tmp_path / "history.damaged.db").exists() == (damage != "block")
+
+
+def test_a_file_that_is_deleted_while_the_daemon_runs_is_begun_again(tmp_path):
+    gateway = Gateway(tmp_path)
+    spell(gateway, "shut", 10)
+    write(gateway)
+    (tmp_path / "history.db").unlink()
+    label = spell(gateway, "open", 10)
+    write(gateway)
+    assert gateway.history.health()["ok"]
+    assert gateway.history.since == pytest.approx(label["start"], abs=0.01)
+    assert gateway.restarted().command("label", **label)["frames"] == 10
+
+
+def test_a_read_that_is_cancelled_by_a_stop_costs_no_frames(tmp_path):
+    gateway = Gateway(tmp_path)
+    spell(gateway, "shut", 10)
+    gateway.command("rename-sensor", old="b", new="hall")  # which the next read must write first
+    label = spell(gateway, "open", 10)
+
+    async def cancel_a_read():
+        read = asyncio.create_task(gateway.history.events())
+        for _ in range(2):
+            await asyncio.sleep(0)
+            read.cancel()
+
+    gateway.do(cancel_a_read())
+    gateway = gateway.restarted()
+    assert gateway.command("label", **label)["frames"] == 10
+    assert events(gateway, kind="start")[-1]["details"]["after"] == "stop"
 
 
 def test_history_gives_way_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):

@@ -90,7 +90,7 @@ class TaskSettings(Section):
     label_from: str | None = Field(None, min_length=1)  # a feature: this makes a virtual sensor
     context: str | None = Field(None, pattern=r"^[^+#\x00-\x1f]{1,200}$")  # an MQTT topic
     contexts: tuple[str, ...] = Field((), max_length=8)  # the values that it takes
-    budget_sensors: int | None = Field(None, ge=1)
+    budget_sensors: int | None = Field(None, ge=1, lt=2**63)
     budget_bytes: float | None = Field(None, gt=0)  # a second
 
     @model_validator(mode="after")

@@ -165,6 +165,13 @@ class LimitsArgs(TaskArgs):
     budget_sensors: int | None = Field(None, description="the most sensors in use")
     budget_bytes: float | None = Field(None, description="the most bytes a second that they send")
 
+    @model_validator(mode="after")
+    def _fits_in_json(self) -> Self:
+        """The settings have the real limits."""
+        if too_large := [name for name, n in self if isinstance(n, int) and abs(n) >= 2**63]:
+            raise ValueError(f"{too_large[0]} is too large")
+        return self
+
 
 class SnapshotArgs(Arguments):
     name: Name = Field(description="the snapshot, as `snapshots` lists it")

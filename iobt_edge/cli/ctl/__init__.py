@@ -134,7 +134,8 @@ def _parse(parser: Callable[[str], object], text: str) -> object:
 
 def _request(args: argparse.Namespace) -> None:
     command: Command = args.command
-    arguments = {key: getattr(args, key) for key in command.fields if key in args}
+    # They are taken out of `args`, where one such as --kind would also be read as a setting.
+    arguments = {key: vars(args).pop(key) for key in command.fields if key in args}
     command.validate(arguments)
     timeout = LONG_TIMEOUT if command.name == "label" and "start" in arguments else TIMEOUT
     _show(_run(args, command, lambda client: client.ask(command, arguments), timeout), args.json)

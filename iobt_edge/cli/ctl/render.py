@@ -71,6 +71,6 @@ def _cell(value: Any, key: str = "", depth: int = 0) -> str:
         case list():
             return ", ".join(_cell(item, depth=depth + 1) for item in value) or "-"
         case dict():
-            pairs = (f"{printable(k)}={_cell(v, depth=depth + 1)}" for k, v in value.items())
+            pairs = (f"{printable(k)}={_cell(v, k, depth + 1)}" for k, v in value.items())
             return ", ".join(pairs) or "-"
     return "-" if value is None else printable(str(value))

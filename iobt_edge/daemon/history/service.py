@@ -24,7 +24,7 @@ from iobt_edge.history.database import HISTORY_FILE, TICKS, HistoryEvent
 from iobt_edge.history.outputs import is_output
 from iobt_edge.history.renames import Rename
 from iobt_edge.history.series import Series
-from iobt_edge.history.store import Batch, HistoryStore
+from iobt_edge.history.store import DAMAGED_FILE, Batch, HistoryStore
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.store.schema import state_folder
@@ -74,6 +74,7 @@ class SiteHistory:
         try:
             if not self._settings.history_days:
                 self._path.unlink(missing_ok=True)
+                self._path.with_name(DAMAGED_FILE).unlink(missing_ok=True)
             self._runs = self._store.open()
         except FAILURES as error:  # writing later, with no known end, would garble what is there
             self._fail(error)

@@ -75,6 +75,7 @@ def test_mistakes_are_refused_before_connecting(broker, tmp_path):
     assert "an age such as 10m" in ctl.error("take-back", "600", "now")
     assert "end is before start" in ctl.error("take-back", "now", "10m")
     assert "whole number" in ctl.error("limits", "--members", "many")
+    assert "too large" in ctl.error("limits", "--budget-sensors", 10**23)
     assert "No such file" in ctl.error("pause", "--key-file", tmp_path / "none")
     assert "c0de" not in ctl.error("pause", "--key-file", "c0de" * 16)
 

@@ -30,6 +30,9 @@ def test_the_past_is_labelled_and_an_incident_shown_after_a_restart(online, brok
     incidents = [e["subject"] for e in listed if e["details"].get("state") == "absent"]
     assert "third" in incidents
     assert "absent" in ctl.text("events", "--kind", "Sensor", "--subject", "third")
+    status, printed, warnings = ctl.run("events", "--kind", "start")
+    assert (status, warnings) == (0, "")
+    assert f"since={time.localtime(killed).tm_year}-" in printed
 
     value, first, last = ranges[0].values()
     assert ctl("label", value, "--start", first, "--end", last)["frames"] >= 10

@@ -26,3 +26,17 @@ def test_neither_a_routine_swap_nor_a_lower_limit_is_a_drop():
     slots = assign_slots(slots, members("cx", "ab"), limit=2, time=1)
     assert layout(slots) == ["ab", "cx"]
     assert not any(slot.regrown or slot.former for slot in slots)
+
+
+def test_only_the_latest_loss_of_a_sensor_is_marked():
+    def marked(sensor):
+        return [sensor in slot.former for slot in slots]
+
+    slots = assign_slots([], members("ab", "cd", "ef"), limit=3, time=0)
+    for subsets in ["cd", "ef"], ["bg", "cd", "ef"], ["bg", "ca", "ef"]:  # lost, and back elsewhere
+        slots = assign_slots(slots, members(*subsets), limit=3, time=1)
+    assert marked("a") == [True, False, False]
+    slots = assign_slots(slots, members("bg", "ef"), limit=3, time=2)
+    assert marked("a") == [False, True, False]
+    slots = assign_slots(slots, members("bg"), limit=3, time=3)  # another sensor's loss leaves it
+    assert (marked("a"), marked("e")) == ([False, True, False], [False, False, True])

@@ -11,7 +11,7 @@ class MemberSlot:
     member: MemberSummary  # if the slot is empty, the last member that it held
     empty: bool = False
     # A member can drop and regrow between two updates, so both events are kept for the page.
-    former: tuple[str, ...] = ()  # the sensors of the last member that dropped from it
+    former: tuple[str, ...] = ()  # sensors whose latest dropped members include one from this slot
     regrown: float | None = None
 
     def fill(self, member: MemberSummary, time: float) -> None:
@@ -31,13 +31,24 @@ def assign_slots(
         else:
             vacated.append(slot)
 
+    dropped = []
     for slot in vacated:
         if unassigned:
             old = {*slot.member.features}
             closest = max(unassigned, key=lambda member: len(old.intersection(member.features)))
             unassigned.remove(closest)
             slot.fill(closest, time)
-        else:
-            slot.empty, slot.former = True, slot.member.sensors
+        elif not slot.empty:
+            dropped.append(slot)
+    _mark_dropped(dropped, slots)
     kept = [slot for slot in slots if len(slots) <= limit or not slot.empty]
     return [*kept, *map(MemberSlot, unassigned)]
+
+
+def _mark_dropped(dropped: Sequence[MemberSlot], slots: Sequence[MemberSlot]) -> None:
+    """A sensor keeps only its latest loss, or two losses would look like one of more members."""
+    sensors = {name for slot in dropped for name in slot.member.sensors}
+    for slot in slots:
+        slot.former = tuple(name for name in slot.former if name not in sensors)
+    for slot in dropped:
+        slot.empty, slot.former = True, slot.member.sensors

@@ -8,6 +8,7 @@ import pytest
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 TIMEOUT = 30_000  # milliseconds; only a failing test waits this long
+DOUBLE_TAP = 800  # milliseconds after a press, for which the page takes no command
 
 
 @contextmanager
@@ -24,6 +25,8 @@ def chromium(*flags):
 
 
 def press(page, name, within="body"):
+    """A deliberate press: the page's clock first skips the time in which it would be a slip."""
+    page.clock.fast_forward(DOUBLE_TAP)
     page.locator(within).get_by_role("button", name=name, exact=True).click()
 
 
@@ -40,6 +43,7 @@ def visit(browser, link, **options):
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("console", note)
+        page.clock.install()  # it keeps time as usual, but `press` can put it forward
         page.goto(link)
         yield page
     assert not errors

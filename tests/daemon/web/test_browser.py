@@ -30,7 +30,7 @@ alarms.left_open = { task = "door", when = "open", raise_after = 0.1 }
 HOSTILE = '<img src=x onerror="document.title=1">.%2E&amp;'
 SENSORS = ["hinge", "latch", "__proto__", HOSTILE]
 REBOUND = "rebound.test"  # another site's name, once it has been pointed at the gateway
-TAP_EACH = "names => names.forEach(n => document.querySelector(`[aria-label='${n}']`).click())"
+TAP_EACH = "selectors => selectors.forEach(each => document.querySelector(each).click())"
 
 
 class Gateway:
@@ -205,10 +205,12 @@ def test_a_number_is_taught_and_no_slip_does_harm(browser, gateway):
 
         # Whichever button the second half of a double tap lands on, it does nothing.
         expect(page.get_by_role("button", name="Quarantine latch")).to_be_enabled()
-        page.evaluate(TAP_EACH, ["Quarantine latch", "Quarantine hinge"])
+        page.evaluate(TAP_EACH, [".sensor [value=latch]", ".sensor [value=hinge]"])
         expect(page.get_by_role("button", name="Release latch")).to_be_enabled()
         expect(page.locator("#visits .big")).to_have_text("latch")
         expect(page.locator(".sensor h3")).to_have_text(sorted(SENSORS))  # and no card has moved
+        page.evaluate(TAP_EACH, ["#visits [data-action=list]", ".sensor [value=hinge]"])  # scrolls
+        expect(page.locator(".sensor h3")).to_have_text(["latch"])
         press(page, "Release latch")
         expect(page.locator("#visits .big")).to_have_text("None")
 

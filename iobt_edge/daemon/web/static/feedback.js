@@ -6,31 +6,39 @@ import { h } from "./dom.js";
 import { sentence } from "./format.js";
 
 // In milliseconds.
-const DOUBLE_TAP = 800; // after a press, for which no other command is taken
+const DOUBLE_TAP = 800; // after a press, for which no command is taken
 const SHOWN = { done: 5000, undoable: 60000, failed: 20000 };
 
-let busy = false;
+let running = false;
+let guard = null; // a timer, for as long as a press could be the second half of a double tap
 let hiding;
 
-/** While it is, the second half of a double tap does nothing, whichever button it lands on. */
-export const isBusy = () => busy;
+/** While it is, no command is taken, whichever button a press lands on. */
+export const isBusy = () => running || guard !== null;
+
+/** Any press may put another button under the finger, as when it closes a dialog or scrolls. */
+export function guardAgainstDoubleTap(change) {
+  clearTimeout(guard);
+  guard = setTimeout(() => {
+    guard = null;
+    change({});
+  }, DOUBLE_TAP);
+}
 
 export async function run(state, button, change) {
-  if (busy) return;
-  busy = true;
-  const pause = new Promise((resolve) => setTimeout(resolve, DOUBLE_TAP));
+  if (isBusy()) return;
+  running = true;
+  guardAgainstDoubleTap(change);
   const slow = setTimeout(() => change({ toast: { text: "Working…" } }), DOUBLE_TAP);
   const pending = outcomeOf(state, button);
   clearTimeout(hiding);
   change({ toast: null, question: null });
   const outcome = await pending;
   clearTimeout(slow);
+  running = false;
   change(outcome?.question ? { question: outcome, toast: null } : { toast: outcome });
   const kind = outcome?.failed ? "failed" : outcome?.undo ? "undoable" : "done";
   hiding = setTimeout(() => change({ toast: null }), SHOWN[kind]);
-  await pause;
-  busy = false;
-  change({});
 }
 
 async function outcomeOf(state, button) {

@@ -2,7 +2,7 @@
 
 import { follow, stopFollowing } from "./api.js";
 import { show } from "./dom.js";
-import { isBusy, question, run, toast } from "./feedback.js";
+import { guardAgainstDoubleTap, isBusy, question, run, toast } from "./feedback.js";
 import { answer } from "./format.js";
 import { history } from "./history.js";
 import { features, members, unneeded } from "./members.js";
@@ -110,7 +110,6 @@ const actions = {
     const range = JSON.parse(value);
     chooseRange(state, range);
     zoomTo(range);
-    render();
   },
   show: ({ value }) => watch({ show: value, ...newListing() }),
   skip: ({ value }) => watch({ skip: value }),
@@ -124,8 +123,11 @@ const actions = {
 
 addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (button?.dataset.action) actions[button.dataset.action](button);
-  else if (button?.dataset.command && !button.form) run(state, button, change);
+  if (button?.dataset.action) {
+    guardAgainstDoubleTap(change);
+    actions[button.dataset.action](button);
+    render();
+  } else if (button?.dataset.command && !button.form) run(state, button, change);
 });
 
 addEventListener("submit", (event) => {

@@ -13,7 +13,7 @@ expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not in
 
 CONFIG = """
 sources = [{ preset = "zigbee2mqtt" }]
-tasks = { compressor_operating_state = {}, ventilation = {}, occupancy_of_the_hall = {} }
+tasks = { compressor_operating_state = {}, fan.kind = "regression", occupancy_of_the_hall = {} }
 """
 SENSORS = [f"building_7_north_compressor_hall_flow_meter_{number:02}" for number in range(60)]
 PHONE = {"width": 390, "height": 800}
@@ -83,6 +83,11 @@ def test_a_wide_site_is_legible_and_is_never_shown_as_better_than_it_is(
         expect(page.locator(".running")).to_contain_text("Waiting for readings")
         expect(card).to_contain_text("no readings can come")
         expect(visits.locator(".big")).to_have_text("Unknown")
+        page.locator("#tasks [value=fan]").click()
+        page.get_by_label("True number").fill("5")
+        press(page, "Label now")  # the frame has only values from before the outage
+        expect(page.locator("#toast")).to_contain_text("Not done. No readings are coming")
+        page.locator("#tasks button").first.click()
         if MOSQUITTO:
             broker.start("allow_anonymous false")
             expect(notices).to_contain_text("The broker refused the login")

@@ -7,6 +7,7 @@
 
 import { post } from "./api.js";
 import { count, interval, plain, timeOf } from "./format.js";
+import { whyNoReadings } from "./status.js";
 
 const MAX_GAPS = 3; // that a message names
 const CLOCK_SLACK = 2; // seconds by which a To time may be ahead, and mean the present
@@ -95,9 +96,10 @@ export const commands = {
   async stop(_, { value: task }) {
     await send("label", { task, value: null });
   },
-  async labelNow({ teaching }, button) {
+  async labelNow(state, button) {
+    if (whyNoReadings(state)) throw new Error("no readings are coming, so there is none to label");
     const { value } = field(button);
-    const { undo } = await labelUndoably(teaching.task, { value });
+    const { undo } = await labelUndoably(state.teaching.task, { value });
     return { text: `Labelled the present frame as ${value}`, undo };
   },
 

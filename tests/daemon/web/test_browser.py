@@ -134,6 +134,7 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(page.locator("#timeline")).to_contain_text("released by an operator")
 
         toast, classes = page.locator("#toast"), page.locator(".classes .name")
+        page.get_by_text("Rename, merge or delete a class").click()
         drag_across_chart(page)
         press(page, "Unlabel range")
         expect(page.locator("dialog")).to_contain_text(re.compile(r"Unlabel (\d+) of \1 labelled"))
@@ -158,7 +159,7 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(classes).to_have_text(["shut", "open"])
         expect(page.locator(".sent li").first).to_contain_text("taken back")
 
-        page.get_by_text("Rename, merge or delete a class").click()
+        expect(page.get_by_label("New name")).to_be_visible()  # still, though it had no classes
         for old in "shut", "open":
             page.get_by_label("Class to change").select_option(old)
             page.get_by_label("New name").fill("closed")

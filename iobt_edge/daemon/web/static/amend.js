@@ -6,12 +6,13 @@ import { name, unread } from "./widgets.js";
 
 const MAX_LISTED = 1000; // as the daemon allows
 
+/** With no classes it is only hidden, so that it is still open once a task has been rebuilt. */
 export function classEditor({ classes }) {
   const option = ([label]) => h("option", { value: label, "data-key": label }, label);
   const newName = { name: "value", required: true, maxlength: 200, autocomplete: "off" };
   return h(
     "details",
-    { "data-key": "edit" },
+    { "data-key": "edit", hidden: !classes.length },
     h("summary", "Rename, merge or delete a class"),
     h(
       "form.stack",

@@ -25,7 +25,7 @@ export function teach(state) {
       { "data-key": teaching.task },
       controls(state),
       expectedScore(state),
-      teaching.classes.length > 0 && classEditor(teaching),
+      classEditor(teaching),
       !teaching.source && sentLabels(state),
     ),
   ];

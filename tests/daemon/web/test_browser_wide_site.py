@@ -16,6 +16,7 @@ sources = [{ preset = "zigbee2mqtt" }]
 tasks = { compressor_operating_state = {}, fan.kind = "regression", occupancy_of_the_hall = {} }
 """
 SENSORS = [f"building_7_north_compressor_hall_flow_meter_{number:02}" for number in range(60)]
+LONG_CHANNEL = "temperature_of_the_drive_end_bearing"
 PHONE = {"width": 390, "height": 800}
 
 CUT_NAMES = """() => [...document.querySelectorAll(".name")].filter((name) => {
@@ -24,6 +25,13 @@ CUT_NAMES = """() => [...document.querySelectorAll(".name")].filter((name) => {
     const box = name.closest("h1, h3, p, button, li, th, div").getBoundingClientRect();
     return text.getBoundingClientRect().right > box.right + 1;
 }).map((name) => name.textContent)"""
+IS_SQUEEZED = """(select) => {
+    const free = Object.assign(select.cloneNode(true), { style: "position: fixed" });
+    select.after(free);
+    const squeezed = select.offsetWidth < free.offsetWidth;
+    free.remove();
+    return squeezed;
+}"""
 SET_HIDDEN = """(hidden) => {
     Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
     document.dispatchEvent(new Event("visibilitychange"));
@@ -36,7 +44,7 @@ def test_a_wide_site_is_legible_and_is_never_shown_as_better_than_it_is(
 ):
     def report(sensors, pressure):
         for sensor in sensors:
-            probe.publish(f"zigbee2mqtt/{sensor}", {"pressure": pressure, "temperature": 21.5})
+            probe.publish(f"zigbee2mqtt/{sensor}", {"pressure": pressure, LONG_CHANNEL: 21.5})
 
     (config := tmp_path / "site.toml").write_text(CONFIG)
     port = free_port()
@@ -54,7 +62,8 @@ def test_a_wide_site_is_legible_and_is_never_shown_as_better_than_it_is(
         report(SENSORS, 1013.4)
         expect(card.locator(".latest")).to_have_text("1,013.4")
         expect(card).to_contain_text(re.compile(r"1,013.1 to 1,013.4reported"))
-        card.get_by_role("combobox").select_option("temperature")
+        card.get_by_role("combobox").select_option(LONG_CHANNEL)
+        assert not card.get_by_role("combobox").evaluate(IS_SQUEEZED)
         expect(card.locator(".latest")).to_have_text("21.5")
 
         for sensor in SENSORS[:4]:

@@ -30,7 +30,7 @@ alarms.left_open = { task = "door", when = "open", raise_after = 0.1 }
 HOSTILE = '<img src=x onerror="document.title=1">.%2E&amp;'
 SENSORS = ["hinge", "latch", "__proto__", HOSTILE]
 REBOUND = "rebound.test"  # another site's name, once it has been pointed at the gateway
-DOUBLE_TAP = "names => names.forEach(n => document.querySelector(`[aria-label='${n}']`).click())"
+TAP_EACH = "selectors => selectors.forEach(each => document.querySelector(each).click())"
 
 
 class Gateway:
@@ -134,6 +134,7 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(page.locator("#timeline")).to_contain_text("released by an operator")
 
         toast, classes = page.locator("#toast"), page.locator(".classes .name")
+        page.get_by_text("Rename, merge or delete a class").click()
         drag_across_chart(page)
         press(page, "Unlabel range")
         expect(page.locator("dialog")).to_contain_text(re.compile(r"Unlabel (\d+) of \1 labelled"))
@@ -158,7 +159,7 @@ def test_an_operator_teaches_corrects_the_past_and_quarantines(browser, gateway)
         expect(classes).to_have_text(["shut", "open"])
         expect(page.locator(".sent li").first).to_contain_text("taken back")
 
-        page.get_by_text("Rename, merge or delete a class").click()
+        expect(page.get_by_label("New name")).to_be_visible()  # still, though it had no classes
         for old in "shut", "open":
             page.get_by_label("Class to change").select_option(old)
             page.get_by_label("New name").fill("closed")
@@ -205,10 +206,12 @@ def test_a_number_is_taught_and_no_slip_does_harm(browser, gateway):
 
         # Whichever button the second half of a double tap lands on, it does nothing.
         expect(page.get_by_role("button", name="Quarantine latch")).to_be_enabled()
-        page.evaluate(DOUBLE_TAP, ["Quarantine latch", "Quarantine hinge"])
+        page.evaluate(TAP_EACH, [".sensor [value=latch]", ".sensor [value=hinge]"])
         expect(page.get_by_role("button", name="Release latch")).to_be_enabled()
         expect(page.locator("#visits .big")).to_have_text("latch")
         expect(page.locator(".sensor h3")).to_have_text(sorted(SENSORS))  # and no card has moved
+        page.evaluate(TAP_EACH, ["#visits [data-action=list]", ".sensor [value=hinge]"])  # scrolls
+        expect(page.locator(".sensor h3")).to_have_text(["latch"])
         press(page, "Release latch")
         expect(page.locator("#visits .big")).to_have_text("None")
 

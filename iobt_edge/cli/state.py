@@ -14,8 +14,7 @@ import numpy as np
 from iobt_edge.cli.config import add_settings, load_settings
 from iobt_edge.control.times import TIME_FORMS, read_time
 from iobt_edge.formats.recording.writer import write_recording
-from iobt_edge.history.database import HISTORY_FILE, HistoryFile
-from iobt_edge.history.export import frames_between
+from iobt_edge.history import HISTORY_FILE
 from iobt_edge.journal import EXAMPLE, Examples
 from iobt_edge.protocol import DEFAULT_TASK, Refusal
 from iobt_edge.store.schema import STATE_FILE, is_damage, state_folder
@@ -79,6 +78,10 @@ def _copy_or_export(args: argparse.Namespace, path: Path) -> int:
 
 
 def _export_history(args: argparse.Namespace, path: Path) -> int:
+    # These load Numba, which the other actions do without.
+    from iobt_edge.history.database import HistoryFile
+    from iobt_edge.history.export import frames_between
+
     labelled = [np.empty(0, EXAMPLE)]
     if (state := path.with_name(STATE_FILE)).exists():
         with closing(Store.frozen(state)) as store:

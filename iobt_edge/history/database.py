@@ -23,7 +23,6 @@ from iobt_edge.history.series import Series
 from iobt_edge.protocol import Refusal
 from iobt_edge.store.schema import Damaged, connect
 
-HISTORY_FILE = "history.db"
 APPLICATION_ID, VERSION = int.from_bytes(b"iobh"), 2
 TICKS = 1_000_000  # of a key, in a second
 MERGED_SUMMARIES = 12  # of blocks, that become one row, so that a week is read in a few dozen

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iobt_edge.history import outputs
+from iobt_edge.history import DAMAGED_FILE, outputs
 from iobt_edge.history.blocks import Block, encode_within
 from iobt_edge.history.clock import Run
 from iobt_edge.history.database import HistoryEvent, HistoryFile, Reach
@@ -18,7 +18,6 @@ from iobt_edge.history.series import Series
 from iobt_edge.kernels import Reals
 from iobt_edge.store.schema import Damaged, expecting_format, is_damage
 
-DAMAGED_FILE = "history.damaged.db"
 COMMIT_BYTES = 56 << 10  # that a commit writes beside its rows: a few pages, and their journal
 SUMMARY_SPAN = 3 * 3600.0  # seconds beyond which a series is made from summaries, not frames
 

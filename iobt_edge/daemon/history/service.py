@@ -18,13 +18,14 @@ from iobt_edge.daemon.history.collector import FrameCollector
 from iobt_edge.daemon.history.schedule import WriteSchedule
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
+from iobt_edge.history import DAMAGED_FILE, HISTORY_FILE
 from iobt_edge.history.blocks import Block
 from iobt_edge.history.clock import RUN_GAP, HistoryClock, Run
-from iobt_edge.history.database import HISTORY_FILE, TICKS, HistoryEvent
+from iobt_edge.history.database import TICKS, HistoryEvent
 from iobt_edge.history.outputs import is_output
 from iobt_edge.history.renames import Rename
 from iobt_edge.history.series import Series
-from iobt_edge.history.store import DAMAGED_FILE, Batch, HistoryStore
+from iobt_edge.history.store import Batch, HistoryStore
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.store.schema import state_folder

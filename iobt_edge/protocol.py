@@ -18,9 +18,16 @@ ERROR_CODES = (
     *(-999, -32_768, -32_767, 32_767, 65_535, -3276.8, 3276.7, 6553.5, 7999, -6999, -7999, -127),
 )
 
+# The words of a switch, which are readings of 1 and 0. Letter case does not matter.
+SWITCH_WORDS = {
+    **dict.fromkeys(("on", "true", "open", "yes"), 1.0),
+    **dict.fromkeys(("off", "false", "closed", "no"), 0.0),
+}
+
 LabelValue = str | float | bool
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_STATE_FEATURE = re.compile(r"(.+)=([^.=]+)")
 
 
 class Kind(StrEnum):
@@ -161,6 +168,21 @@ def split_feature(feature: str) -> tuple[str, str]:
     """Split a feature into its decoded sensor name and its channel, which may be the default."""
     sensor, _, channel = feature.partition(".")
     return unquote(sensor), channel or DEFAULT_CHANNEL
+
+
+def state_feature(channel: str, word: str) -> str:
+    """The name of the feature that is 1 while a channel says a word, and 0 while it says another.
+
+    >>> state_feature("mode", "heat"), state_feature("room", "St. Anne")
+    ('mode=heat', 'room=St%2E Anne')
+    """
+    return f"{channel}={sensor_name(word).replace('=', '%3D')}"
+
+
+def split_state(feature: str) -> tuple[str, str] | None:
+    """The channel and the word of a `state_feature`, or None for any other name."""
+    parts = "=" in feature and _STATE_FEATURE.fullmatch(feature)
+    return (parts[1], unquote(parts[2])) if parts else None
 
 
 def topic_level(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import msgpack
 from pydantic_core import from_json
 
-from iobt_edge.protocol import MAX_MAGNITUDE, Label, Refusal, check_name
+from iobt_edge.protocol import MAX_MAGNITUDE, SWITCH_WORDS, Label, Refusal, check_name
 
 Bytes = bytes | bytearray
 
@@ -27,7 +27,6 @@ EARLIEST, LATEST = 1_577_836_800, 4_102_444_800  # 2020 and 2100
 # integers are not accepted, since they look like text: the integer 53 is the byte of "5".
 _MESSAGEPACK = frozenset([*range(0x80, 0x90), 0xDE, 0xDF, 0xCA, 0xCB])
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
-_SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 
 
 def parse(payload: Bytes) -> Any:
@@ -55,7 +54,7 @@ def as_number(value: object) -> float | None:
     """
     if isinstance(value, str):
         word = value.strip().lower()
-        value = float(word) if _DECIMAL.fullmatch(word) else _SWITCH.get(word)
+        value = float(word) if _DECIMAL.fullmatch(word) else SWITCH_WORDS.get(word)
     if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # false for NaN
         return float(value)
     return None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import unquote
@@ -129,7 +130,8 @@ class Label:
     """The true value of a task's target.
 
     Alone, `value` labels the latest readings, and None stops a running label. With `duration` it
-    labels the coming frames; with `start` and `end`, past ones. A repeated `id` is ignored.
+    labels the coming frames, until the next label if that is infinite; with `start` and `end`, past
+    ones. A repeated `id` is ignored.
     """
 
     value: LabelValue | None
@@ -211,6 +213,17 @@ def class_name(value: LabelValue) -> str:
     check_name("the class", name)
     whole = _WHOLE_NUMBER.fullmatch(name)
     return whole[1] if whole else name
+
+
+def known_spelling(name: str, classes: Collection[str]) -> str:
+    """The class that a name stands for: itself, or else the first that differs only in case.
+
+    >>> known_spelling("IDLE", ["Idle", "idle"]), known_spelling("idle", ["Idle", "idle"])
+    ('Idle', 'idle')
+    """
+    if name in classes:
+        return name
+    return next((known for known in classes if known.casefold() == name.casefold()), name)
 
 
 def label_number(value: LabelValue) -> float:

@@ -20,11 +20,13 @@ PRESETS: dict[str, tuple[str, ...]] = {
     "things-stack-v3": ("v3/+/devices/+/up",),
     "chirpstack-v4": ("application/+/device/+/event/up",),
     "homie-4": ("homie/#",),
+    "home-assistant": ("homeassistant/+/+/state",),
     "senml": (),
     "telegraf": ("telegraf/#",),
     "sparkplug-b": ("spBv1.0/#",),
     "iobt-edge": ("iobt/+/prediction/+", "iobt/+/status", "iobt/+/link"),
 }
+HOME_ASSISTANT_STATUS = "homeassistant/status"  # its birth and its last will
 CUSTOM_MAPPING = "mapping"  # the `preset` of a source that describes its own format
 
 # Keys that apply only to some presets.
@@ -35,7 +37,7 @@ _ONLY_FOR = {
     "unique": (CUSTOM_MAPPING,),
     "rate": (CUSTOM_MAPPING, "native"),
     "online": (CUSTOM_MAPPING,),
-    "base": ("native", "zigbee2mqtt", "homie-4"),
+    "base": ("native", "zigbee2mqtt", "homie-4", "home-assistant"),
     "rebirth": ("sparkplug-b",),
 }
 
@@ -58,6 +60,11 @@ def level_names(topic: str) -> list[str]:
     """The name of each wildcard level in a topic. An unnamed one gets its position, from 1."""
     wild = [level for level in topic.split("/") if topic_filter(level) in ("+", "#")]
     return [level.strip("{.}+#") or str(number) for number, level in enumerate(wild, 1)]
+
+
+def _start(topic: str) -> str:
+    """The levels before the first wildcard, or else before the last level."""
+    return re.split("[+#]", topic_filter(topic))[0].rpartition("/")[0]
 
 
 def _check_topic(topic: str) -> str:
@@ -137,7 +144,10 @@ class Source(BaseModel):
     def filters(self) -> tuple[str, ...]:
         """The MQTT filters to subscribe to."""
         if self.topic is None:
-            return (f"{self.base_topic}/#",) if self.base else PRESETS[self.preset]
+            usual = PRESETS[self.preset]
+            return (
+                (self.base_topic + usual[0].removeprefix(_start(usual[0])),) if self.base else usual
+            )
         return tuple(topic_filter(topic) for topic in (self.topic, self.online) if topic)
 
     @property
@@ -145,10 +155,10 @@ class Source(BaseModel):
         """The topic levels before a sensor's name: `base`, the preset's, or `topic`'s start."""
         if self.base:
             return self.base.rstrip("/")
-        usual = PRESETS[self.preset][0].removesuffix("/#")
+        usual = _start(PRESETS[self.preset][0])
         if self.topic is None or self.topic.startswith(f"{usual}/"):
             return usual
-        return re.split("[+#]", topic_filter(self.topic))[0].rpartition("/")[0]
+        return _start(self.topic)
 
     @model_validator(mode="before")
     @classmethod
@@ -181,7 +191,7 @@ class Source(BaseModel):
             raise ValueError(
                 'clock = "payload" needs the path of the timestamp, such as time = "ts"'
             )
-        if self.clock == "payload" and self.preset in ("esphome", "homie-4"):
+        if self.clock == "payload" and self.preset in ("esphome", "homie-4", "home-assistant"):
             raise ValueError(f"{self.preset} messages carry no time; remove clock")
         return self
 

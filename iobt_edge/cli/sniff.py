@@ -82,6 +82,7 @@ class _Sniffer:
         self._used_sources: set[Source] = set()
         node_prefix = Topics(settings.node, settings.sensor_root).node_prefix
         self._devices = DeviceTracker(self._sources, self.inventory, node_prefix, settings.period)
+        self._devices.exclude_own_entities(settings)
         if args.messages and args.json and args.preset:
             self._devices.take_all_topics()  # the whole file is for that preset
         if args.topic:

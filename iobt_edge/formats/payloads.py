@@ -18,6 +18,7 @@ MAX_CHANNELS = 1024  # in one message
 MAX_RECORDS = 10_000  # lines, records or metrics in one message
 MAX_DEPTH = 8  # of maps within maps
 LABEL_KEYS = ("value", "for", "start", "end", "id")
+UNTIL_CHANGED = "ever"  # as a label's "for"
 
 # The range of plausible timestamps; an unset clock says 1970 or 2000. The range spans less than a
 # factor of 1000, so a number's magnitude shows whether it is in s, ms, µs or ns.
@@ -186,6 +187,8 @@ def _collect(fields: dict[str, Any], prefix: str, values: dict[str, Any], depth:
 def _seconds(fields: dict[str, Any], key: str) -> float | None:
     if (value := fields.get(key)) is None:
         return None
+    if (key, value) == ("for", UNTIL_CHANGED):
+        return math.inf
     if type(value) not in (int, float) or not abs(value) <= MAX_MAGNITUDE:
         raise _bad_label(f'"{key}" must be a number of seconds, not {value!r:.40}')
     return float(value)

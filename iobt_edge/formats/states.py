@@ -47,8 +47,8 @@ MAX_DIGITS = 4  # in a word. Text with more is a time, an address or a serial nu
 NO_WORD = ""
 UNAVAILABLE = ("unavailable", "unknown")  # how a hub says that a device has no state
 
-_MISSING = frozenset({"nan", "null", "inf", "-inf", "n/a", *UNAVAILABLE})
-_NO_WORDS = (NO_WORD, "none")  # the channel is in none of its states
+_MISSING = frozenset({"nan", "null", "inf", "-inf", "n/a", "offline", *UNAVAILABLE})
+_NO_WORDS = (NO_WORD, "none")
 _EVENT = re.compile(r"(.*[./])?(action|click|event|event_type|gesture)", re.IGNORECASE)
 _QUANTITY = re.compile(r"[-+]?\d+([.,]\d+ ?| |(?=°))\S{1,3}")  # such as 21 °C
 
@@ -58,22 +58,32 @@ def is_missing(text: str) -> bool:
 
 
 def is_word(text: str) -> bool:
-    """Whether text can name a state, unlike a remark, a time, an id or a number with its unit."""
+    """Whether text can name a state, unlike a remark, JSON, a time, an id or a quantity."""
     text = text.strip()
     return (
         len(text) <= MAX_WORD_LENGTH
         and text.isprintable()
+        and not text.startswith(("[", "{"))
         and any(map(str.isalpha, text))
         and sum(map(str.isdigit, text)) <= MAX_DIGITS
         and not _QUANTITY.fullmatch(text)
         and not is_missing(text)
-        and _key(text) not in _NO_WORDS
+        and not is_no_word(text)
     )
+
+
+def is_no_word(text: str) -> bool:
+    """Whether text says that a channel is in none of its states."""
+    return _key(text) in _NO_WORDS
 
 
 def is_event(channel: str) -> bool:
     """Whether a channel's words are momentary events, going by its name."""
     return _EVENT.fullmatch(channel) is not None
+
+
+def is_event_feature(feature: str) -> bool:
+    return bool((state := split_state(feature)) and is_event(state[0]))
 
 
 class ChannelStates:
@@ -85,7 +95,7 @@ class ChannelStates:
 
     def __init__(self, channel: str, always_text: bool = False) -> None:
         self.channel = channel
-        self._always_text = always_text or is_event(channel)
+        self.always_text = always_text or is_event(channel)
         self._words: dict[str, str] = {}  # each word's feature, by its key
         self._switch_words: dict[str, str] = {}  # their spellings, while it is only a switch
         self._is_numeric = False  # it has given a number
@@ -114,10 +124,10 @@ class ChannelStates:
         if not isinstance(value, str):
             self._is_numeric |= not math.isnan(value)
             self._has_own_feature |= self._is_numeric
-        elif (key := _key(value)) in SWITCH_WORDS and not (self._words or self._always_text):
+        elif (key := _key(value)) in SWITCH_WORDS and not (self._words or self.always_text):
             self._switch_words.setdefault(key, value)
             self._has_own_feature = True
-        elif not self._is_numeric and is_word(value):
+        elif (self.always_text or not self._is_numeric) and is_word(value):
             if key != self._last_key:
                 step = -1 if key in self._words else 1
                 self._novelty = min(max(self._novelty + step, 0), 2 * MAX_NOVELTY)

@@ -14,7 +14,7 @@ from iobt_edge.formats.devices.messages import (
     Unavailable,
     Waves,
 )
-from iobt_edge.protocol import Refusal, ReportingMode, check_name
+from iobt_edge.protocol import Refusal, ReportingMode, check_name, split_state
 from iobt_edge.settings import EngineSettings
 from iobt_edge.sniff.recording import RecordingBuilder
 
@@ -55,7 +55,8 @@ class Inventory:
             self._recording.observe(sensor, readings, time, ReportingMode(mode.max_silence, window))
 
     def observe_retained(self, sensor: str, readings: dict[str, float]) -> None:
-        """`add` lists retained readings, and a recording has only live ones."""
+        """A recording has only live readings."""
+        self._register(sensor, [c for c in readings if not math.isnan(readings[c])])
 
     def observe_samples(
         self, sensor: str, channels: Waves, rate: float, time: float, mode: ReportingMode, size: int
@@ -72,6 +73,9 @@ class Inventory:
 
     def channels(self, sensor: str) -> Collection[str]:
         return self.sensors[sensor].channels if sensor in self.sensors else ()
+
+    def features(self, sensor: str) -> Collection[str]:
+        return self.channels(sensor)
 
     def reporting_modes(self) -> dict[str, ReportingMode]:
         """Nothing is kept from an earlier run."""
@@ -94,6 +98,8 @@ class Inventory:
         seen.reports += 1
         seen.state = seen.state or "only retained"
         seen.channels |= values
+        for channel in decoded.states or ():
+            seen.skipped.pop(channel, None)
         if len(seen.skipped) < MAX_REASONS:
             seen.skipped |= decoded.skipped
 
@@ -131,7 +137,9 @@ def as_json(decoded: Sequence[Decoded]) -> dict[str, Any]:
     for item in decoded:
         if isinstance(item, Report):
             line = sensors.setdefault(item.sensor, {"sensor": item.sensor, "readings": {}})
-            line["readings"] |= item.readings
+            line["readings"] |= {c: x for c, x in item.readings.items() if not split_state(c)}
+            if item.states:
+                line["states"] = line.get("states", {}) | item.states
             if item.waves:
                 blocks = {c: block.tolist() for c, block in item.waves.items()}
                 line |= {"samples": line.get("samples", {}) | blocks, "rate": item.rate}
@@ -141,5 +149,8 @@ def as_json(decoded: Sequence[Decoded]) -> dict[str, Any]:
             sensors[item.sensor] = {"sensor": item.sensor, "online": False}
     if not sensors:
         return {"ignore": True}
+    for line in sensors.values():
+        if "states" in line and not line["readings"]:
+            del line["readings"]
     first, *others = sensors.values()
     return first | {"others": others} if others else first

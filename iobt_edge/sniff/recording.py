@@ -10,6 +10,7 @@ from typing import TextIO
 
 from iobt_edge.formats.devices.messages import Waves
 from iobt_edge.formats.recording.cells import as_heading
+from iobt_edge.formats.states import is_event_feature
 from iobt_edge.protocol import ReportingMode, sensor_name
 
 
@@ -72,6 +73,7 @@ class RecordingBuilder:
     def _rows(self) -> Iterator[tuple[float, list[float | None]]]:
         """Yield the rows. A CSV cannot mark a sensor as on-change, so its value is repeated."""
         held: dict[int, tuple[float | None, float]] = {}  # by column: the value, and until when
+        events = {column for (_, name), column in self.columns.items() if is_event_feature(name)}
         cells = self._cells.execute("SELECT * FROM cells ORDER BY time, rowid")
         for time, arrivals in groupby(cells, key=itemgetter(0)):
             row: list[float | None] = [None] * len(self.columns)
@@ -80,7 +82,7 @@ class RecordingBuilder:
             for _, column, value, held_for in arrivals:
                 row[column] = value
                 if held_for is not None:
-                    held[column] = value, time + held_for
+                    held[column] = 0.0 if value and column in events else value, time + held_for
             yield time, row
 
     def _add(self, cells: Iterable[tuple[float, int, float | None, float | None]]) -> None:

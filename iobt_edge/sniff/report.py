@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
 
-from iobt_edge.protocol import printable
+from iobt_edge.formats.devices.field_filter import IDENTIFIER
+from iobt_edge.protocol import printable, split_state
 from iobt_edge.sniff.inventory import Inventory
 from iobt_edge.sources import Source
 
@@ -38,11 +39,18 @@ def _summary_lines(inventory: Inventory) -> Iterator[str]:
         yield "No readings were heard. Check the topics, and listen for longer."
     for name, seen in sorted(inventory.sensors.items()):
         yield from ("", f"{name} ({seen.state}; reports: {seen.reports:,})")
+        words = defaultdict(list)
         for channel, value in seen.channels.items():
-            yield f"  taken     {channel} = {value}"
+            if state := split_state(channel):
+                words[state[0]].append(state[1])
+            else:
+                yield f"  taken     {channel} = {value}"
+        for channel, its in words.items():
+            if seen.skipped.get(channel) != IDENTIFIER:
+                yield f"  states    {channel}: {', '.join(its)}"
         left_out = defaultdict(list)
         for path, why in seen.skipped.items():
-            if path not in seen.channels:
+            if why == IDENTIFIER or not (path in seen.channels or path in words):
                 left_out[why].append(path)
         for why, paths in left_out.items():
             yield f"  left out  {', '.join(paths)}: {why}"

@@ -101,7 +101,7 @@ def test_a_wild_number_is_a_missing_reading_and_costs_no_other_channel(wild):
 
 
 BAD_READINGS = {
-    "no_reading": [b"{}", b"null", b"warm", b"[]", b'{"unit": "C"}', b"\x80", b"NaN"],
+    "no_reading": [b"{}", b"null", b"21 kPa", b"[]", b'{"unit": "C"}', b"\x80", b"NaN"],
     "malformed": [
         b'{"a": 1',
         b"\xff",
@@ -194,7 +194,7 @@ def random_message(rng, prefix="", depth=1):
             message[key], inner = random_message(rng, f"{prefix}{key}.", depth + 1)
             readings |= inner
         elif shape < 0.2:
-            message[key] = rng.choice(["text", None, ["text"]])
+            message[key] = rng.choice(["12:30", None, ["text"]])
         else:
             number = rng.choice([rng.gauss(0, 1e6), rng.randrange(-(2**50), 2**50), True, False])
             message[key] = readings[prefix + key] = number
@@ -235,10 +235,10 @@ def outcomes(decode, payloads):
 def test_damaged_readings_are_refused_or_hold_only_usable_numbers():
     rng = random.Random(1)
     payloads = [damaged(rng, random_message(rng)[0]) or b"{" for _ in range(10_000)]
-    decoded = list(outcomes(decode_readings, payloads))
+    decoded = list(outcomes(lambda payload: NATIVE.decode("sensors/pump", payload), payloads))
     assert 100 < len(decoded) < len(payloads)
-    for readings in decoded:
-        assert readings
+    for (report,) in decoded:
+        assert (readings := report.readings) or report.words
         assert all(type(key) is str and abs(v) <= MAX_MAGNITUDE for key, v in readings.items())
 
 

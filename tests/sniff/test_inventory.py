@@ -29,3 +29,16 @@ def test_presets_are_recognised_and_the_config_is_valid(sniff):
     settings = config_in(output)
     assert [source.preset for source in settings.sources] == ["zigbee2mqtt", "tasmota"]
     assert settings.period == 1
+
+
+def test_states_are_shown_by_their_words(sniff):
+    payloads = [{"mode": "off"}, {"mode": "heat"}, {"mode": "off", "temp": 3}]
+    messages = [{"topic": "zigbee2mqtt/v", "payload": payload} for payload in payloads]
+    assert [*map(json.loads, sniff(messages, "--json")[1].splitlines())] == [
+        {"sensor": "v", "readings": {"mode": 0}},
+        {"sensor": "v", "states": {"mode": "heat"}},
+        {"sensor": "v", "readings": {"mode": 0, "temp": 3}, "states": {"mode": "off"}},
+    ]
+    jobs = [{"topic": "zigbee2mqtt/v", "payload": {"job": f"job{n}"}} for n in range(30)]
+    summary = sniff(messages + jobs)[1]
+    assert "states    mode: off, heat\n  left out  job: it keeps giving new words" in summary

@@ -65,7 +65,7 @@ class Alarm:
         elif obstacle := self.condition.obstacle(classes):
             self._note_gap(time, obstacle)
         else:
-            self._run_timer(time, self.condition.is_met_by(answer), offset)
+            self._run_timer(time, self.condition.is_met_by(answer, classes), offset)
             self._checked_at, self._reason = time, None
             self._reason_due = time + self._period + BRIEF_GAP
 

@@ -64,10 +64,11 @@ class AlarmMonitor:
         if not isinstance(args, RenameArgs | SnapshotArgs):
             return
         for alarm in self._of_task(args.task) if args.task else self._alarms.values():
+            classes = self._engine.task(alarm.settings.task).classes
             if isinstance(args, RenameArgs):
-                alarm.condition.follow_rename(args.old, args.new)
+                alarm.condition.follow_rename(args.old, args.new, classes)
             else:
-                alarm.condition.drop_undone_renames(self._engine.task(alarm.settings.task).classes)
+                alarm.condition.drop_undone_renames(classes)
         self._save_and_publish()
 
     def _of_task(self, task: str) -> list[Alarm]:

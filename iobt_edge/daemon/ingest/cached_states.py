@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from iobt_edge.formats.devices.decoder import LruDict
 from iobt_edge.formats.devices.messages import Report
+from iobt_edge.formats.states import is_event, is_word
+from iobt_edge.protocol import split_state
 
-HOME_ASSISTANT_STATUS = "homeassistant/status"
 REPUBLISH_WITHIN = 60.0  # seconds after a start, of the bridge or of Home Assistant
 
 # Readings that the bridge leaves out of its cache, so that their absence is no change.
@@ -49,13 +50,18 @@ class CachedStates:
         self, report: Report, now: float, unix_now: float | None, offline: bool, max_age: float
     ) -> float | None:
         """None for a live report. For a cached state, its age in seconds; infinite if unknown."""
-        readings = frozenset(item for item in report.readings.items() if item[0] not in _NOT_CACHED)
+        words = {name: word for name, word in report.words.items() if not is_event(name)}
+        numbers = (item for item in report.readings.items() if not split_state(item[0]))
+        readings = frozenset(
+            item for item in (*numbers, *words.items()) if item[0] not in _NOT_CACHED
+        )
         last = self._last.get(report.sensor)
         state = self._last[report.sensor] = _LastState(now, report.time, hash(readings))
 
         if report.time is None or unix_now is None:
             comparable = last and last.arrival >= self._complete_since
             changed = last and comparable and last.fingerprint != state.fingerprint
+            changed = changed or any(is_event(c) and is_word(w) for c, w in report.words.items())
             return math.inf if not changed and (offline or now < self._expected_until) else None
 
         heard_again = keeps_pace = False

@@ -9,12 +9,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
-from iobt_edge.daemon.ingest.cached_states import HOME_ASSISTANT_STATUS, CachedStates
+from iobt_edge.daemon.ingest.cached_states import CachedStates
 from iobt_edge.daemon.ingest.device import Device
+from iobt_edge.daemon.ingest.own_entities import own_entity_topics
 from iobt_edge.daemon.ingest.presence import PresenceTable
 from iobt_edge.daemon.ingest.sink import Sink
 from iobt_edge.daemon.ingest.source_table import ActiveSource, SourceTable
 from iobt_edge.daemon.ingest.timestamps import PayloadClock
+from iobt_edge.daemon.ingest.words import WordEncoder, without_events
 from iobt_edge.formats.devices.messages import (
     Decoded,
     Ignored,
@@ -25,7 +27,7 @@ from iobt_edge.formats.devices.messages import (
 from iobt_edge.mqtt.filters import widest
 from iobt_edge.protocol import Refusal, ReportingMode
 from iobt_edge.settings import Settings
-from iobt_edge.sources import Liveness, Source
+from iobt_edge.sources import HOME_ASSISTANT_STATUS, Liveness, Source
 
 Outcome = tuple[Decoded, Refusal | None]  # an item of a message, and why it was refused
 
@@ -51,6 +53,7 @@ class DeviceTracker:
         bridges = (source.decoder.caching_bridge for source in self._table.sources)
         self._caches = {bridge: CachedStates() for bridge in bridges if bridge}
         self._devices: dict[str, Device] = {}
+        self._words = WordEncoder(sink)
         self._connected = -math.inf
 
     def take(
@@ -70,8 +73,13 @@ class DeviceTracker:
         outcomes: list[Outcome] = []
         newest = _newest(items) if len(items) > 1 else None
         for item in items:
+            has_words = False
             try:
                 if isinstance(item, Report):
+                    if item.repeated and item.sensor not in self._devices:
+                        continue
+                    if item.words or item.sensor in self._words.channels:
+                        item, has_words = self._words.encode(item), True
                     if retained:
                         self._update_held(source, item)
                         raise Refusal("retained", "a retained reading has no known age")
@@ -84,7 +92,17 @@ class DeviceTracker:
                 outcomes.append((item, None))
             except Refusal as refusal:
                 outcomes.append((item, refusal))
+            if has_words and isinstance(item, Report):
+                self._words.prune(item.sensor)
         return outcomes
+
+    def end_events(self, now: float) -> None:
+        """Call it after each frame, so that a button's press lasts for only one."""
+        self._words.end_events(now)
+
+    def exclude_own_entities(self, settings: Settings) -> None:
+        """Ignore what Home Assistant says of the entities that these settings give it."""
+        self._table.exclude_own_entities(own_entity_topics(settings))
 
     def take_all_topics(self) -> None:
         """Give the first source whatever matches no filter. Call it before any message."""
@@ -104,7 +122,7 @@ class DeviceTracker:
 
     def forget(self, sensor: str) -> None:
         """Drop an expired sensor, unless it is back already. Its name is encoded, as in events."""
-        name = unquote(sensor)
+        self._words.prune(name := unquote(sensor))
         if not self._sink.channels(name) and (device := self._devices.pop(name, None)):
             self._presence[device.preset].set_bridges(name, ())
 
@@ -112,6 +130,7 @@ class DeviceTracker:
         """Learn of the sensors of an earlier run, so that wills reach them before they report."""
         sources = {source.preset: source for source in self._table.sources}
         for name, mode in self._sink.reporting_modes().items():
+            self._words.restore(name, mode)
             if (origin := mode.origin) and origin.preset in sources and name not in self._devices:
                 holding = Liveness.SLEEPING if origin.sleeps else Liveness.ON_CHANGE
                 device = Device.of(
@@ -157,6 +176,13 @@ class DeviceTracker:
                 self._take_cached(source, report, age, now)
                 raise Refusal("retained", "the bridge republished a state from its cache")
 
+        if (
+            report.words
+            and report.liveness is Liveness.PERIODIC
+            and not (report.readings or report.waves)
+        ):
+            why = next(iter(report.skipped.values()), "the message holds none")
+            raise Refusal("no_reading", f"{name!r:.80} sent no usable value: {why}")
         device, bridges = self._reporting_device(source, report), presence.bridges(name, report.via)
         key = report.key
         if key is None and report.time is not None and source.payload_clock:
@@ -189,6 +215,8 @@ class DeviceTracker:
             self._sink.observe(name, report.readings, time, mode, size)
 
         self._remember(name, device, bridges)
+        if report.states:
+            self._words.note_events(name, report.readings, mode)
         if mode.max_silence:
             self._note_live(name, device, report.readings)
         device.liveness, device.last_arrival, device.time = report.liveness, now, time
@@ -208,7 +236,7 @@ class DeviceTracker:
         if report.liveness is Liveness.PERIODIC or (device and device.excludes(source, report)):
             return
         live = device.live_channels if device and device.last_arrival >= self._connected else ()
-        readings = report.with_voids(self._sink.channels(name))
+        readings = without_events(report.with_voids(self._sink.channels(name)))
         if readings := {channel: readings[channel] for channel in readings if channel not in live}:
             self._sink.observe_retained(name, readings)
         if not device and report.via is not None:  # it may have been stored without its bridge
@@ -228,7 +256,8 @@ class DeviceTracker:
             left = (mode.max_silence or 0) - min(age, now - device.last_arrival)
             if left > 0 and not presence.is_offline(name):
                 mode = replace(mode, max_silence=left)
-                self._sink.observe(name, report.with_voids(self._sink.channels(name)), now, mode, 0)
+                readings = without_events(report.with_voids(self._sink.channels(name)))
+                self._sink.observe(name, readings, now, mode, 0)
                 presence.set_bridges(name, bridges)
                 return
         self._update_held(source, report)

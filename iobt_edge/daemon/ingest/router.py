@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from paho.mqtt.client import topic_matches_sub
 
 from iobt_edge.daemon.bus import ControlMessage, EventBus, SettingsReloaded
-from iobt_edge.daemon.ingest.cached_states import HOME_ASSISTANT_STATUS
 from iobt_edge.daemon.ingest.handler import MessageHandler, QueuedLabel
 from iobt_edge.daemon.ingest.queue import MAX_LABELS, IngestQueue
 from iobt_edge.daemon.ingest.source_table import MAX_ROUTES
@@ -18,6 +17,7 @@ from iobt_edge.mqtt.filters import Copies, FilterSet
 from iobt_edge.mqtt.publish_parser import Message
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
+from iobt_edge.sources import HOME_ASSISTANT_STATUS
 
 UNSIGNED = Refusal("unsigned", 'this site takes labels only as the signed command "label"')
 BUSY = Refusal("busy", f"{MAX_LABELS} labels are already waiting; send them more slowly")
@@ -40,8 +40,8 @@ class Router:
         self._contexts = contexts = settings.context_topics()
         self.subscriptions = dict.fromkeys(reserved, 0) | topics.subscriptions(readings, contexts)
         # Useful, but not worth failing for if the broker refuses them.
-        caches = any(source.preset == "zigbee2mqtt" for source in settings.sources)
-        wanted = caches and not FilterSet(self.subscriptions).matches(HOME_ASSISTANT_STATUS)
+        follows = any(each.preset in ("zigbee2mqtt", "home-assistant") for each in settings.sources)
+        wanted = follows and not FilterSet(self.subscriptions).matches(HOME_ASSISTANT_STATUS)
         self.optional_filters = [HOME_ASSISTANT_STATUS] if wanted else []
         self.silent = [*readings, *contexts]  # the filters that have never delivered
         # Set by the session while the broker may be delivering what it held during an outage.

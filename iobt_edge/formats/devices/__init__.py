@@ -3,6 +3,7 @@
 from iobt_edge.formats.devices import presets
 from iobt_edge.formats.devices.decoder import Decoder
 from iobt_edge.formats.devices.gateways import GatewayDecoder
+from iobt_edge.formats.devices.home_assistant import HomeAssistantDecoder
 from iobt_edge.formats.devices.homie import HomieDecoder
 from iobt_edge.formats.devices.influx import InfluxDecoder
 from iobt_edge.formats.devices.mapping import MappingDecoder, custom_mapping
@@ -14,6 +15,7 @@ from iobt_edge.sources import Source
 _DECODERS: dict[str, type[Decoder]] = {
     "native": NativeDecoder,
     "iobt-edge": GatewayDecoder,
+    "home-assistant": HomeAssistantDecoder,
     "homie-4": HomieDecoder,
     "senml": SenmlDecoder,
     "telegraf": InfluxDecoder,

@@ -37,6 +37,8 @@ class Decoder(ABC):
     liveness = Liveness.PERIODIC  # unless the source sets another
     rules: tuple[Rule, ...] = DEFAULT_RULES
     interval: float | None = None  # seconds to expect between a periodic device's reports
+    max_silence: float | None = None  # seconds, in place of the default for a source
+    keeps_empty = False  # an empty payload is a value, and does more than clear a retained one
     caching_bridge: str | None = None  # the name of a bridge that republishes its devices' states
 
     def __init__(self, source: Source) -> None:
@@ -49,7 +51,7 @@ class Decoder(ABC):
         check_size(payload, MAX_READINGS_BYTES)
         if len(topic) > MAX_TOPIC_LENGTH:
             raise Refusal("bad_name", f"a topic may have {MAX_TOPIC_LENGTH} characters at most")
-        return self._decode(topic, payload, retain) if payload else [CLEARED]
+        return self._decode(topic, payload, retain) if payload or self.keeps_empty else [CLEARED]
 
     @abstractmethod
     def _decode(self, topic: str, payload: bytes, retain: bool) -> list[Decoded]: ...

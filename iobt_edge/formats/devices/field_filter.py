@@ -10,14 +10,18 @@ import numpy as np
 
 from iobt_edge.formats.devices.messages import Report
 from iobt_edge.formats.payloads import as_number, check_channels
-from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, check_name
+from iobt_edge.formats.states import UNAVAILABLE, is_missing, is_no_word, is_word
+from iobt_edge.protocol import DEFAULT_CHANNEL, MAX_MAGNITUDE, Refusal, check_name
 from iobt_edge.sources import Source
 
 LINK, BATTERY, COUNTER, ID, CLOCK = "link quality", "battery", "a counter", "an id", "a clock"
 OTHER_UNIT, HOUSEKEEPING = "the same in another unit", "housekeeping"
 MISSING, NOT_A_NUMBER = "no value now", "not a number"
+NOT_A_STATE = "text that is no state, such as a time, an id or a remark"
+IDENTIFIER = "it keeps giving new words, as an id does"
 
 MAX_LIST = 16  # values that are read as numbered channels, such as a meter's phases
+MAX_CACHED = 16_384  # channels whose rule is remembered
 MIN_RATE, MAX_RATE = 1e-3, 1e7  # samples a second
 
 
@@ -35,7 +39,10 @@ class Rule(NamedTuple):
     unless: str = ""
 
 
-_RADAR_SIGNALS = "*move_energy *moving_energy *motion_energy *still_energy *static_energy"
+_RADAR_SIGNALS = (
+    "*move_energy *moving_energy *movement_energy *motion_energy *still_energy *static_energy "
+    "*stationary_energy *existence_energy *target_energy"
+)
 
 # These values track time or radio conditions. A model that uses them fits for a while, then fails.
 DEFAULT_RULES = (
@@ -49,8 +56,12 @@ DEFAULT_RULES = (
     Rule(OTHER_UNIT, "*_km_h *_mi_h", beside=("(km|mi)_h$", "m_s")),
 )
 
-_UNAVAILABLE = ("unavailable", "unknown")
-_NO_VALUE = ("", "nan", "none", "null", *_UNAVAILABLE)
+# Text under these names describes the device or its readings. This holds for every source.
+_DESCRIPTION = Rule(
+    "a description",
+    "unit units *_unit unit_of_measurement uom name friendly_name device sensor model manufacturer "
+    "vendor id *_id mac serial serial_number version *_version firmware",
+)
 
 
 class FieldFilter:
@@ -63,7 +74,8 @@ class FieldFilter:
         )
         self._restricted = bool(source.only)
         self._rules = [(_any_of(r.names.split()), _any_of(r.unless.split()), r) for r in rules]
-        self._rule_for = lru_cache(maxsize=4096)(self._find_rule)
+        self._descriptions = _any_of(_DESCRIPTION.names.split())
+        self._rule_for = lru_cache(MAX_CACHED)(self._find_rule)
 
     def apply(
         self, report: Report, values: Mapping[str, Any], exclude: Mapping[str, str] | None = None
@@ -74,7 +86,9 @@ class FieldFilter:
         present = {_normalised(path) for path in values}
         for path, value in values.items():
             check_name("the channel", path)
-            rule = self._rule_for(path, exclude.get(path) if exclude else None)
+            named_by = report.sensor if path == DEFAULT_CHANNEL else ""
+            is_text = isinstance(value, str) and as_number(value) is None
+            rule = self._rule_for(path, named_by, is_text, exclude.get(path) if exclude else None)
             if rule and (not rule.beside or re.sub(*rule.beside, _normalised(path)) in present):
                 report.skipped[path] = rule.why
             elif isinstance(value, list):
@@ -88,13 +102,15 @@ class FieldFilter:
             raise Refusal("bad_block", "a block's channels must be of one length; skip other lists")
         return report
 
-    def _find_rule(self, path: str, excluded_as: str | None) -> Rule | None:
-        name = re.sub(r"(\.\d+)+$", "", plain := _normalised(path))
-        starts = [0, *(separator.end() for separator in re.finditer("[./]", name))]
-        endings = {whole[start:] for start in starts for whole in (name, plain)}
+    def _find_rule(
+        self, path: str, sensor: str, is_text: bool, excluded_as: str | None
+    ) -> Rule | None:
+        """`sensor` is given for a bare value, since then its name says what is measured."""
+        own = _endings(path, r"(\.\d+)+$")
+        endings = own | _endings(sensor, r"_\d+$") if sensor else own
 
-        def named(patterns: re.Pattern[str]) -> bool:
-            return any(map(patterns.match, endings))
+        def named(patterns: re.Pattern[str], among: set[str] = endings) -> bool:
+            return any(map(patterns.match, among))
 
         if named(self._skip):
             return Rule("named in skip", path)
@@ -104,13 +120,15 @@ class FieldFilter:
             return Rule("not named in only", path)
         if excluded_as:
             return Rule(excluded_as, path)
-        found = (rule for names, unless, rule in self._rules if named(names) and not named(unless))
-        return next(found, None)
+        for names, unless, rule in self._rules:
+            if named(names, own if rule.beside else endings) and not named(unless):
+                return rule
+        return _DESCRIPTION if is_text and named(self._descriptions, own) else None
 
 
 def is_unavailable(value: object) -> bool:
     """Whether a value is one of the words with which a hub says that a device has no state."""
-    return isinstance(value, str) and value.strip().lower() in _UNAVAILABLE
+    return isinstance(value, str) and value.strip().lower() in UNAVAILABLE
 
 
 def take_rate(values: dict[str, Any], path: str) -> float | None:
@@ -125,6 +143,13 @@ def take_rate(values: dict[str, Any], path: str) -> float | None:
 
 def _normalised(name: str) -> str:
     return name.lower().replace("-", "_").replace(" ", "_")
+
+
+def _endings(path: str, numbering: str) -> set[str]:
+    """Each run of parts that ends a path, both with and without the regex `numbering`."""
+    name = re.sub(numbering, "", plain := _normalised(path))
+    starts = [0, *(separator.end() for separator in re.finditer("[./]", name))]
+    return {whole[start:] for start in starts for whole in (name, plain)}
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
@@ -150,13 +175,18 @@ def _number_short_lists(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _take_value(report: Report, path: str, value: object) -> None:
-    is_blank = isinstance(value, str) and value.strip().lower() in _NO_VALUE
+    """A word is void until it is known to be a state, which depends on its channel's past."""
     if (number := as_number(value)) is not None:
         report.readings[path] = number
-    elif isinstance(value, int | float | None) or is_blank:
-        _void(report, path, MISSING)
+        if isinstance(value, str) and value.strip().isalpha():  # a word of a switch
+            report.words[path] = value
+    elif not isinstance(value, str):
+        _void(report, path, MISSING if isinstance(value, int | float | None) else NOT_A_NUMBER)
+    elif is_word(value) or is_no_word(value):
+        report.words[path] = value
+        _void(report, path, MISSING if is_no_word(value) else NOT_A_NUMBER)
     else:
-        _void(report, path, NOT_A_NUMBER)
+        _void(report, path, MISSING if is_missing(value) else NOT_A_STATE)
 
 
 def _void(report: Report, path: str, why: str) -> None:

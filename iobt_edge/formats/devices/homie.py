@@ -8,7 +8,7 @@ from iobt_edge.sources import Liveness, Source
 
 _ONLINE_STATES = ("init", "ready", "alert")
 _STATES = (*_ONLINE_STATES, "sleeping", "disconnected", "lost")
-_NOT_NUMBERS = ("string", "color", "datetime", "duration")  # not enum, which may be ON and OFF
+_NOT_NUMBERS = ("string", "color", "datetime", "duration")  # an enum is a state
 _DESCRIPTION = Ignored("describes the device")
 
 

@@ -146,7 +146,7 @@ class MappingDecoder(Decoder):
                 values = values if report.rate is None else block
             self._fields.apply(report, values, _metadata_channels(route, levels))
         if report.is_empty() and not route.allow_empty:
-            return _no_readings(report)
+            return no_readings(report)
         return with_key(report, _value_at(message, route.unique))
 
     def _read_relayed(self, bridge: str, devices: dict[str, Any]) -> list[Decoded]:
@@ -157,11 +157,11 @@ class MappingDecoder(Decoder):
             report = self._report(f"{bridge}/{name}", via=bridge)
             report.liveness = self.source.liveness or Liveness.ON_CHANGE
             self._fields.apply(report, by_channel(changes, ""))
-            reports.append(_no_readings(report) if report.is_empty() else report)
+            reports.append(no_readings(report) if report.is_empty() else report)
         return reports or [Ignored("the message names no device")]
 
 
-def _no_readings(report: Report) -> Ignored:
+def no_readings(report: Report) -> Ignored:
     return Ignored(f"no readings, only: {', '.join(sorted(set(report.skipped.values())))}")
 
 

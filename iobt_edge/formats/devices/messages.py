@@ -8,6 +8,8 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from iobt_edge.formats.states import is_no_word
+from iobt_edge.protocol import split_state
 from iobt_edge.sources import Liveness
 
 # Sample blocks by channel, all of one length. NaN marks a missing sample.
@@ -29,23 +31,28 @@ class Report:
     skipped: dict[str, str] = field(default_factory=dict)  # why each path was left out
     void: list[str] = field(default_factory=list)  # the paths whose value was not a number
     separate_channels: bool = False  # it is one value, from a topic of that channel's own
+    words: dict[str, str] = field(default_factory=dict)  # text, by channel, that may be a state
+    states: dict[str, str] | None = None  # the words that `readings` has been given features for
+    always_text: bool = False  # even on and off are words, as in a dropdown
+    repeated: bool = False  # it is the last report again, for a sensor whose bridge is back
 
     def is_empty(self) -> bool:
         """Whether it has no reading, and cannot void a held one."""
         voids = self.void and self.liveness is not Liveness.PERIODIC
-        return not (self.readings or self.waves or voids)
+        has_word = not all(map(is_no_word, self.words.values()))
+        return not (self.readings or self.waves or voids or has_word)
 
     def with_voids(self, held: Iterable[str]) -> dict[str, float]:
         """The readings, and NaN for each of the `held` channels that is at or below a void path.
 
         >>> report = Report("fan", {"on": 1.0}, liveness=Liveness.ON_CHANGE, void=["motor", "note"])
-        >>> report.with_voids(["on", "motor.rpm", "motors"])
-        {'motor.rpm': nan, 'on': 1.0}
+        >>> report.with_voids(["on", "motor.rpm", "motor=idle", "motors"])
+        {'motor.rpm': nan, 'motor=idle': nan, 'on': 1.0}
         """
         if not self.void or self.liveness is Liveness.PERIODIC:
             return self.readings
         void = set(self.void)
-        voided = (c for c in held if not void.isdisjoint(accumulate(c.split("."), "{}.{}".format)))
+        voided = (c for c in held if not void.isdisjoint(_paths_to(c)))
         return dict.fromkeys(voided, math.nan) | self.readings
 
 
@@ -86,8 +93,13 @@ Decoded = Report | Presence | Unavailable | Ignored | Reply
 def with_key(report: Report, stamp: object) -> Report:
     """Set the key that identifies duplicates. Stamps can repeat, so it includes the readings."""
     if isinstance(stamp, str | int | float | tuple):
-        report.key = hash(repr((stamp, report.readings, list(report.waves))))
+        report.key = hash(repr((stamp, report.readings, report.words, list(report.waves))))
     return report
+
+
+def _paths_to(feature: str) -> Iterable[str]:
+    channel = state[0] if (state := split_state(feature)) else feature
+    return accumulate(channel.split("."), "{}.{}".format)
 
 
 def oldest_first(reports: Iterable[Report]) -> list[Decoded]:

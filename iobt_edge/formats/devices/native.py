@@ -38,5 +38,7 @@ class NativeDecoder(Decoder):
         self._fields.apply(report, values, exclude)
         if self._takes_all and report.is_empty():
             why = next(iter(report.skipped.values()), "an empty map")
-            raise Refusal("no_reading", f"the message holds no usable number or boolean: {why}")
+            raise Refusal(
+                "no_reading", f"the message holds no usable number, boolean or state: {why}"
+            )
         return [report]

@@ -29,7 +29,7 @@ def zigbee2mqtt(base: str) -> TopicMapping:
             IgnoreRoute(f"{bridge}/#", Ignored("the bridge's own housekeeping")),
             IgnoreRoute(f"{base}/+/#/set/#", COMMAND),
             IgnoreRoute(f"{base}/+/#/get/#", COMMAND),
-            IgnoreRoute(f"{base}/+/#/action", Ignored("a button's event, not a measurement")),
+            IgnoreRoute(f"{base}/+/#/action", Ignored("a copy of the action in the JSON state")),
             OnlineRoute(f"{base}/{{name...}}/availability"),
             DataRoute(
                 f"{base}/{{name...}}",
@@ -46,7 +46,7 @@ def zigbee2mqtt(base: str) -> TopicMapping:
             Rule(OTHER_UNIT, "illuminance_raw"),
             Rule(COUNTER, "power_outage_count trigger_count"),
             Rule(CLOCK, "elapsed"),
-            Rule(HOUSEKEEPING, "update.* update_available device.* action* *_calibration"),
+            Rule(HOUSEKEEPING, "update.* update_available device.* action_* *_calibration"),
         ),
         caching_bridge=bridge,
     )

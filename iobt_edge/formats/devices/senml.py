@@ -37,11 +37,11 @@ class SenmlDecoder(Decoder):
             moment = (base.get("bt", 0) + record.get("t", 0), sensor)
             if "v" in record:
                 values[moment][channel] = base.get("bv", 0) + record["v"]
-            elif "vb" in record:
-                values[moment][channel] = record["vb"]
-            elif label := next((key for key in ("s", "vs", "vd") if key in record), None):
+            elif "vb" in record or "vs" in record:
+                values[moment][channel] = record.get("vb", record.get("vs"))
+            elif label := next((key for key in ("s", "vd") if key in record), None):
                 values[moment][channel] = record[label]
-                exclude[sensor][channel] = COUNTER if label == "s" else "text"
+                exclude[sensor][channel] = COUNTER if label == "s" else "binary data"
 
         reports: list[Decoded] = []
         for time, sensor in sorted(values, key=lambda key: (key[0] < RELATIVE_BELOW, key[0])):

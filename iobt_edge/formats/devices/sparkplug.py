@@ -35,7 +35,7 @@ SEQUENCE = 256  # `seq` and `bdSeq` count modulo this
 GOOD_QUALITY = range(192, 256)  # Sparkplug's GOOD is 192, BAD 0 and STALE 500. OPC adds up to 63
 
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by datatype
-_BOOLEAN = 11  # lower datatypes are numbers; higher ones cannot be readings
+_BOOLEAN, _STRING = 11, 12  # lower datatypes are numbers; higher ones cannot be readings
 _VALUES = ("double_value", "float_value", "int_value", "long_value", "boolean_value")
 _HOUSEKEEPING = "bdseq node_control/* device_control/* properties/* node_info/*"
 _DEVICE_LEVELS = {"NBIRTH": 0, "NDATA": 0, "NDEATH": 0, "DBIRTH": 1, "DDATA": 1, "DDEATH": 1}
@@ -159,7 +159,7 @@ class SparkplugDecoder(Decoder):
             if not name or (not datatype and is_integer):  # its sign is unknown
                 unknown = True
                 skipped[name or f"alias {metric.alias}"] = "its birth was not heard"
-            elif datatype > _BOOLEAN:
+            elif datatype > _STRING:
                 skipped[name] = NOT_A_NUMBER
                 void.append(name)
             elif metric.is_historical and self.source.clock == "arrival":
@@ -221,6 +221,8 @@ def _value(metric: Any, datatype: int) -> Any:
     value = next((getattr(metric, field) for field in _VALUES if metric.HasField(field)), None)
     if metric.is_null or not _has_good_quality(metric):
         return None
+    if metric.HasField("string_value"):
+        return metric.string_value.decode(errors="replace")
     if datatype in _SIGNED_BITS and isinstance(value, int):
         # Senders differ on whether they extend the sign through the unsigned field.
         half = 1 << (_SIGNED_BITS[datatype] - 1)

@@ -28,6 +28,7 @@ _MESSAGES = {
         12: "optional float float_value",
         13: "optional double double_value",
         14: "optional bool boolean_value",
+        15: "optional bytes string_value",
     },
     "PropertySet": {1: "repeated bytes keys", 2: "repeated PropertyValue values"},
     "PropertyValue": {3: "optional uint32 int_value"},

@@ -43,6 +43,7 @@ class TrackedSite:
             for event in self.engine.tick(self.now):
                 if isinstance(event, SensorExpiry):
                     self.devices.forget(event.sensor)
+            self.devices.end_events(self.now)
             self.ever_absent |= self.absent()
 
     def absent(self):

@@ -47,6 +47,9 @@ class Site:
     def channels(self, sensor):
         return self.known.get(sensor, ())
 
+    def features(self, sensor):
+        return self.channels(sensor)
+
     def reporting_modes(self):
         return self.modes
 

@@ -51,7 +51,9 @@ def test_a_tasmota_plug_that_sends_state_and_sensor_apart_is_absent_only_once_it
     assert site.absent() == {"plug"}
 
 
-@pytest.mark.parametrize("word", ["heat", "unavailable", "unknown", None, ["a"]])
+@pytest.mark.parametrize(
+    "word", ["2027-01-01T10:00", "offline", "unavailable", "unknown", None, ["a"]]
+)
 @pytest.mark.parametrize(
     ("source", "topic", "wrap"),
     [

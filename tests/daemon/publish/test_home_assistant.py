@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from structlog.testing import capture_logs
 
 from iobt_edge.daemon.alarms.events import AlarmChange, AlarmState
-from iobt_edge.daemon.bus import Connected, ControlMessage
+from iobt_edge.daemon.bus import Connected, ControlMessage, SettingsReloaded
+from iobt_edge.daemon.ingest.own_entities import own_entity_topics
 from iobt_edge.daemon.publish.home_assistant.discovery import (
     MAX_INDICATORS,
     REPEAT_BURST,
@@ -19,6 +20,7 @@ from iobt_edge.daemon.publish.home_assistant.discovery import (
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.publish.sensors import SensorPublisher
 from iobt_edge.daemon.topics import Topics
+from iobt_edge.engine import Engine
 from iobt_edge.events import (
     MemberSummary,
     Prediction,
@@ -28,8 +30,9 @@ from iobt_edge.events import (
     SiteChange,
 )
 from iobt_edge.formats.outputs import payload
+from iobt_edge.formats.payloads import decode_label
 from iobt_edge.mqtt.filters import FilterSet
-from iobt_edge.protocol import FaultKind, State, sensor_name
+from iobt_edge.protocol import FaultKind, Label, State, sensor_name
 from iobt_edge.settings import Settings
 from tests.support.broker import needs_mosquitto
 from tests.support.client import retained
@@ -56,15 +59,20 @@ class Home:
     def __init__(self, node="test", restored=(), **settings):
         self.now, self.retained, self.outbox = 0.0, {}, Outbox()
         config, topics = Settings(node=node, **settings), Topics(node, "sensors")
-        self.bus = strict_bus()
+        self.bus, self.labelling, self._node_prefix = strict_bus(), {}, topics.node_prefix
         SensorPublisher(self.bus, Outbox(), topics, passing=list)
-        discovery = HomeAssistant(config, topics, self.bus, self.outbox, lambda: self.now)
+        self.engine = Engine(config, journal=True)
+        parts = self.bus, self.outbox, self.engine.task
+        discovery = HomeAssistant(config, topics, *parts, lambda: self.now)
         discovery.announce()
         self.reserved = FilterSet(discovery.filters)
-        self.report(*restored, FRAME)
+        self.report(*restored, *(FRAME._replace(task=task) for task in config.tasks))
 
     async def publish(self, topic, payload, qos, retain):
         assert retain
+        if topic.startswith(self._node_prefix):
+            self.labelling[topic] = json.loads(payload) if payload else None
+            return
         self._sent.append(topic)
         self.retained.pop(topic, None)
         if payload:
@@ -93,7 +101,7 @@ class Home:
 def test_numbers_are_measurements_and_classes_are_text():
     tasks = {"door": {}, "flow": {"label_from": "meter.litres"}}
     entities = Home(tasks=tasks, period=100).by_name
-    del entities["site state"]
+    del entities["site state"], entities["door label"]
     measured = {name for name, each in entities.items() if each.get("state_class") == "measurement"}
     assert entities.keys() - measured == {"door prediction"}
     assert measured == {"door confidence", "flow prediction", "flow confidence"}
@@ -178,7 +186,7 @@ def test_any_name_gives_a_valid_unique_id_and_stays_out_of_templates():
         assert home.sensors == set(names)
         assert home.by_name["a# problem"]["state_topic"] == f"iobt/{node}/sensor/a%23"
         configs |= home.retained
-    assert len({each["unique_id"] for each in configs.values()}) == 2 * (len(names) + 7)
+    assert len({each["unique_id"] for each in configs.values()}) == 2 * (len(names) + 10)
     assert all(re.fullmatch(r"homeassistant(/[\w-]+){3}/config", t, re.ASCII) for t in configs)
 
     def templates(configs):
@@ -250,7 +258,7 @@ def test_births_are_answered_but_a_flood_of_them_only_once_in_a_while():
 
 def test_only_discovery_topics_are_reserved_under_any_prefix():
     home = Home(home_assistant_prefix="site/ha")
-    assert all(topic.startswith("site/ha/sensor/") for topic in home.retained)
+    assert all(topic.startswith(("site/ha/sensor/", "site/ha/select/")) for topic in home.retained)
     assert not any(home.receive(topic) for topic in home.retained)  # an echo starts no loop
     assert home.receive("site/ha/status", b"online")
     for topic in BIRTH, "site/ha/sensor/iobt-other/a/config", "site/ha/sensor/iobt-test/a/state":
@@ -263,6 +271,110 @@ def test_a_prefix_that_is_no_topic_is_refused(prefix):
         Settings(home_assistant_prefix=prefix)
 
 
+ODD_CLASSES = [
+    "None",
+    "unknown",
+    "(not labelling)",
+    '"x"',
+    "{{ 1 / 0 }}",
+    "it's \\ 100%",
+    "水🙂",
+    "1",
+]
+LABELLING = f"{ROOT}/labelling/default"
+
+
+def taught(home, *classes):
+    for name in classes:
+        home.engine.observe("door", {"open": 1})
+        home.engine.label("default", Label(name), 0)
+    home.report(FRAME)
+    return home
+
+
+def choose(home, option):
+    """Do what Home Assistant and the daemon do when an option of the select is chosen."""
+    jinja = Environment(undefined=StrictUndefined)
+    jinja.filters.update(to_json=json.dumps, from_json=json.loads)
+    sent = jinja.from_string(home.by_name["default label"]["command_template"]).render(value=option)
+    home.engine.label("default", decode_label(sent.encode()), 0)
+    home.report(FRAME)
+    return home.labelling[LABELLING]
+
+
+def test_each_class_has_a_binary_sensor_that_is_on_for_it_alone():
+    entities = taught(Home(), *ODD_CLASSES).by_name
+    for name in ODD_CLASSES:
+        template = entities[f"default is {name}"]["value_template"]
+        shown = [rendered(template, FRAME._replace(prediction=each)) for each in ODD_CLASSES]
+        assert shown == ["ON" if each == name else "OFF" for each in ODD_CLASSES]
+        assert rendered(template, FRAME) == "None"
+
+
+def test_the_select_labels_until_it_is_changed_and_shows_what_runs():
+    home = taught(Home(max_label_duration=5), *ODD_CLASSES)
+    stop, *options = home.by_name["default label"]["options"]
+    states = [choose(home, option) for option in options]
+    assert [state["option"] for state in states] == options
+    assert {state["value"] for state in states} == set(home.engine.task("default").classes)
+    assert len(options) == len(ODD_CLASSES)
+    for time in 1, 10**6:
+        home.engine.tick(time)
+    home.report(FRAME)
+    assert home.labelling[LABELLING] == states[-1]
+    assert choose(home, stop) == {"value": None, "option": stop}
+
+    choose(home, "1")
+    home.engine.task("default").pause(True)
+    home.report(FRAME)
+    assert home.labelling[LABELLING]["option"] == stop
+
+
+def test_entities_follow_the_classes_but_not_through_a_rebuild():
+    home = taught(Home(), "a", "b")
+    kept, _ = home.engine.take_entries()
+    with home.engine.editor.relearning(home.engine.task("default")) as recall:
+        assert not home.report(FRAME)
+        recall(kept)
+    home.report(FRAME)
+    assert [name for name in home.by_name if " is " in name] == ["default is a"]
+    assert home.by_name["default label"]["options"][1:] == ["a"]
+
+
+def test_there_is_no_select_where_its_labels_would_be_refused():
+    sensor = {"label_from": "mode", "kind": "classification"}
+    home = Home(tasks={"default": {}, "mode": sensor, "flow": {"kind": "regression"}})
+    assert [name for name in home.by_name if name.endswith("label")] == ["default label"]
+    home.report(SettingsReloaded(Settings(signed_labels=True)), FRAME)
+    assert ("default label" in home.by_name, home.labelling) == (False, {LABELLING: None})
+
+
+def test_a_sensor_has_a_button_only_while_commands_need_no_signature():
+    pump = changes(State.TRUSTED, "pump")
+    home, signed = Home(restored=pump, commands="acl"), Home(restored=pump)
+    (button,) = home.retained.keys() - signed.retained.keys()
+    assert not home.receive(button, retained=True)
+    signed.retained |= home.retained
+    signed.receive(button, retained=True)
+    home.report(SensorExpiry(0, "pump"))
+    assert button not in home.retained | signed.retained
+
+
+@pytest.mark.parametrize("node", ["home", "Pump-House.2"])
+def test_every_entity_is_known_as_our_own_when_its_state_comes_back(node):
+    settings = {"alarms": {"left.on": {"when": "a", "raise_after": 1}}, "home_assistant": True}
+    home = taught(Home(node, changes(State.TRUSTED, "hall/door"), **settings), "Cooking pasta")
+    own = own_entity_topics(Settings(node=node, **settings))
+    for config in home.retained.values():
+        domain, _, name = config["default_entity_id"].partition(".")
+        slug = re.sub("[^a-z0-9]+", "_", name.lower())
+        for object_id in slug, f"{slug}_2", f"cellar_{slug}":
+            assert own.fullmatch(f"homeassistant/{domain}/{object_id}/state")
+    assert own.fullmatch("ha/stream/sensor/renamed_default_prediction/state")
+    for other in "sensor/home_temperature", "binary_sensor/home_smoke_alarm", "select/home_mode":
+        assert not own.fullmatch(f"homeassistant/{other}/state")
+
+
 EVERYTHING = """
 home_assistant = true
 [[sources]]
@@ -273,7 +385,7 @@ topic = "#"
 @needs_mosquitto
 def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path):
     config = tmp_path / "site.toml"
-    config.write_text(EVERYTHING + "[tasks.door]\n[tasks.old]")
+    config.write_text(f'commands = "acl"{EVERYTHING}[tasks.door]\n[tasks.old]')
     daemon = online("--config", str(config))
     ctl = Ctl("--broker", broker.url, "--node", "test", "--state-dir", daemon.state_dir)
     door, old = (
@@ -295,6 +407,10 @@ def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path)
     probe.skip(door)
     probe.publish(BIRTH, "online")
     assert probe.wait(door) == announced
+    button = probe.wait("homeassistant/button/iobt-test/release-pump/config")
+    ctl("quarantine", "pump")
+    probe.publish(button["command_topic"], button["payload_press"])
+    assert probe.wait(f"{ROOT}/response/release")["result"]["decision"] is None
     ctl("forget-sensor", "fan")
     probe.wait(indicator("fan"), lambda config: config is None)
     assert [each["sensor"] for each in ctl("sensors")] == ["pump"]  # no announcement is a sensor
@@ -303,5 +419,13 @@ def test_a_daemon_announces_repeats_and_removes(online, broker, probe, tmp_path)
     config.write_text(EVERYTHING + "[tasks.door]")
     daemon.start()
     probe.wait(old, lambda config: config is None)
+    probe.wait(f"{ROOT}/labelling/old", lambda state: state is None)
+    select = "homeassistant/select/iobt-test/label-door/config"
     kept = retained(broker.port, "homeassistant/#")
-    assert kept == {SITE, door, door.replace("classification", "confidence"), indicator("pump")}
+    assert kept == {
+        SITE,
+        door,
+        door.replace("classification", "confidence"),
+        indicator("pump"),
+        select,
+    }

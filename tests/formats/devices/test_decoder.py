@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from iobt_edge.formats.devices import decoder, decoder_for
+from iobt_edge.formats.devices import decoder, decoder_for, field_filter
 from iobt_edge.formats.devices.messages import Report
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from iobt_edge.formats.payloads import MAX_RECORDS
@@ -37,6 +37,11 @@ MESSAGES = {
     "things-stack-v3": [("v3/a/devices/@/up", {"uplink_message": {"decoded_payload": BODY}})],
     "chirpstack-v4": [("application/a/device/@/event/up", BODY | {"object": BODY})],
     "homie-4": [("homie/@/n/p/$datatype", b"string"), ("homie/@/n/q", b"21.5")],
+    "home-assistant": [
+        ("homeassistant/sensor/@/state", b"21.5"),
+        ("homeassistant/select/@/state", b"Cooking"),
+        ("homeassistant/status", b"offline"),
+    ],
     "senml": [("p", [{"bn": "@", "bt": T, "bv": 1, "n": "a", "v": 1}, {"t": -1, "vb": True}])],
     "telegraf": [("t", b'm,name=@,slave_id=1 a=1i,b="x y",c=t 1800000000\nm a=2')],
     "sparkplug-b": [(f"spBv1.0/g/{kind}/@", PROTOBUF) for kind in ("NDATA", "NDEATH", "NBIRTH")],
@@ -126,6 +131,7 @@ def test_damaged_messages_are_refused_or_hold_only_usable_numbers(preset):
 @pytest.mark.parametrize("preset", [*PRESETS, CUSTOM_MAPPING])
 def test_endless_new_names_take_no_more_memory(preset, monkeypatch):
     monkeypatch.setattr(decoder, "MAX_REMEMBERED", 16)
+    monkeypatch.setattr(field_filter, "MAX_CACHED", 16)
     reader = new_decoder(preset)
 
     def blocks_after(numbers):

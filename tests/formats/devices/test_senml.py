@@ -14,7 +14,7 @@ def test_base_fields_carry_forward_until_replaced(decode):
         {"bn": "well/", "bt": 1_800_000_000, "bv": 100, "n": "cm", "v": 2},
         {"n": "cm", "t": -10, "v": 1},
         {"n": "lid", "vb": False},
-        {"n": "site", "vs": "12"},
+        {"n": "site", "vs": "north"},
         {"n": "pumped", "s": 900},
         {"bn": "tank:", "bv": 0, "u": "Cel", "t": 5, "v": 8},
     ]
@@ -25,6 +25,10 @@ def test_base_fields_carry_forward_until_replaced(decode):
         ("well", 0, {"cm": 102, "lid": 0}),
         ("tank", 5, {"Cel": 8}),
     ]
+
+
+def test_a_string_is_a_word(decode):
+    assert decode("packs/a", [{"n": "mode", "vs": "heat"}]).words == {"mode": "heat"}
 
 
 def test_relative_times_give_the_order_but_no_time(decode):

@@ -1,12 +1,13 @@
-"""Keeps Home Assistant's entities in step with the tasks, alarms and sensors, by MQTT discovery.
+"""Keeps Home Assistant's entities in step with the tasks, classes, alarms and sensors.
 
 Announcements are retained, so on each connection the broker delivers those of earlier runs.
-Any whose task, alarm or sensor no longer exists is then removed.
+Any whose task, class, alarm or sensor no longer exists is then removed.
 """
 
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
 
 from iobt_edge.daemon.bus import (
     Connected,
@@ -17,13 +18,15 @@ from iobt_edge.daemon.bus import (
     SettingsReloaded,
 )
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
-from iobt_edge.daemon.publish.home_assistant.entities import Entities
+from iobt_edge.daemon.publish.home_assistant.classes import ClassEntities
+from iobt_edge.daemon.publish.home_assistant.entities import Config, Entities
 from iobt_edge.daemon.publish.outbox import Outbox
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.events import Prediction, Selection, SensorChange
 from iobt_edge.mqtt.filters import FilterSet
-from iobt_edge.protocol import State
+from iobt_edge.protocol import Kind, State
 from iobt_edge.settings import Settings
+from iobt_edge.task import Task
 
 MAX_INDICATORS = 500  # past this, only a sensor that a member uses gets one
 REPEAT_BURST, REPEAT_INTERVAL = 3, 30.0  # the rate limit on announcing again, in seconds
@@ -36,6 +39,7 @@ class HomeAssistant:
         topics: Topics,
         bus: EventBus,
         outbox: Outbox,
+        task_named: Callable[[str], Task],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._entities = entities = Entities(settings, topics)
@@ -46,12 +50,18 @@ class HomeAssistant:
         of_tasks = (entity for task in settings.tasks for entity in entities.of_task(task))
         self._permanent = dict([entities.of_site(), *of_tasks])
         self._alarms = dict(map(entities.of_alarm, settings.alarms))
-        # Sensors by discovery topic. Each is in one of these three until it is withdrawn.
+        self._signed_labels = settings.signed_labels
+        self._classes = {
+            task: ClassEntities(task_named(task), entities, topics, outbox, self._remove)
+            for task in settings.tasks
+            if settings.kind_of(task) is Kind.CLASSIFICATION
+        }
+        # Sensors by their indicator's discovery topic. Until withdrawn, each is in one of these.
         self._new: dict[str, str] = {}  # not yet past probation
         self._waiting: dict[str, str] = {}  # for room, oldest first
         self._shown: dict[str, str] = {}
         self._restoring = True  # until the first frame
-        self._removed: deque[str] = deque(maxlen=MAX_INDICATORS)
+        self._removed: deque[str] = deque(maxlen=2 * MAX_INDICATORS)
         self._repeat_due, self._repeats = False, RateLimiter(REPEAT_BURST, REPEAT_INTERVAL)
         self._left_out = ErrorCounter("a sensor is left out of Home Assistant", clock)
         bus.subscribe(Prediction, self._on_prediction)
@@ -67,11 +77,13 @@ class HomeAssistant:
         for topic, config in (self._permanent | self._alarms).items():
             self._outbox.retain(topic, config)
 
-    def _on_prediction(self, _: Prediction) -> None:
+    def _on_prediction(self, prediction: Prediction) -> None:
         self._restoring = False
+        self._update_classes(prediction.task)
         self._repeat_if_due()
 
     def _on_selection(self, selection: Selection) -> None:
+        self._update_classes(selection.task)
         in_use = {sensor for member in selection.members for sensor in member.sensors}
         for topic in sorted(map(self._entities.sensor_topic, in_use)):
             self._show(topic)
@@ -94,13 +106,14 @@ class HomeAssistant:
         topic = self._entities.sensor_topic(withdrawn.sensor)
         self._new.pop(topic, None)
         self._waiting.pop(topic, None)
-        if self._shown.pop(topic, None):
-            self._remove(topic)
+        if sensor := self._shown.pop(topic, None):
+            for its, _ in self._entities.of_sensor(sensor):
+                self._remove(its)
             if self._waiting and len(self._shown) < MAX_INDICATORS:
                 self._show(next(iter(self._waiting)))
 
     def _on_reload(self, reloaded: SettingsReloaded) -> None:
-        before = self._alarms
+        before, self._signed_labels = self._alarms, reloaded.settings.signed_labels
         self._alarms = dict(map(self._entities.of_alarm, reloaded.settings.alarms))
         for topic in before.keys() - self._alarms.keys():
             self._remove(topic)
@@ -116,8 +129,11 @@ class HomeAssistant:
         if topic == self._birth:
             self._repeat_due |= payload == b"online" and not retained
         elif retained and self._announcements.matches(topic):
-            self._show(topic)  # a known sensor keeps its entity, and so users' changes to it
-            if not any(topic in kept for kept in (self._shown, self._permanent, self._alarms)):
+            # A known sensor keeps its entities, and so users' changes to them.
+            self._show(indicator := self._entities.indicator_beside(topic))
+            sensor = self._shown.get(indicator)
+            of_sensor = dict(self._entities.of_sensor(sensor)) if sensor else {}
+            if not any(topic in kept for kept in (of_sensor, *self._of_tasks_and_alarms())):
                 self._remove(topic)
         self._repeat_if_due()
 
@@ -125,7 +141,15 @@ class HomeAssistant:
         """Announce the sensor of this discovery topic, if it is known and not yet shown."""
         if sensor := self._new.pop(topic, None) or self._waiting.pop(topic, None):
             self._shown[topic] = sensor
-            self._outbox.retain(*self._entities.of_sensor(sensor))
+            for entity in self._entities.of_sensor(sensor):
+                self._outbox.retain(*entity)
+
+    def _update_classes(self, task: str) -> None:
+        if classes := self._classes.get(task):
+            classes.update(not self._signed_labels, self._clock())
+
+    def _of_tasks_and_alarms(self) -> list[dict[str, Config]]:
+        return [self._permanent, self._alarms, *(each.configs for each in self._classes.values())]
 
     def _remove(self, topic: str) -> None:
         self._outbox.clear(topic)
@@ -134,5 +158,6 @@ class HomeAssistant:
     def _repeat_if_due(self) -> None:
         if self._repeat_due and self._repeats.allow(self._clock()):
             self._repeat_due = False
-            for topic in *self._permanent, *self._alarms, *self._shown, *self._removed:
+            of_sensors = (dict(self._entities.of_sensor(each)) for each in self._shown.values())
+            for topic in chain(*self._of_tasks_and_alarms(), *of_sensors, self._removed):
                 self._outbox.republish(topic)

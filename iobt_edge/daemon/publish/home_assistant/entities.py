@@ -1,16 +1,20 @@
 """The site, tasks, alarms and sensors as Home Assistant's entities, reading our usual topics.
 
-Templates are constants, so that a name chosen by a user cannot inject template code.
+Templates are constants, so that a name chosen by a user cannot inject template code. The one that
+needs a class's name has it as a literal in which all but ASCII letters and digits are escaped.
 """
 
+import json
 import math
 import re
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
 from iobt_edge.daemon.problems import PROBLEM_STATES
-from iobt_edge.daemon.topics import Topics
+from iobt_edge.daemon.topics import RELEASE_BUTTON, Topics
+from iobt_edge.formats.payloads import UNTIL_CHANGED
 from iobt_edge.protocol import Kind
 from iobt_edge.settings import Settings
 
@@ -48,6 +52,18 @@ ALARM_ATTRIBUTES = (
     " 'known': value_json.known, 'reason': value_json.reason} if value else {}) | to_json }}"
 )
 SITE_ATTRIBUTES = "{{ {'sensors': value_json.sensors} | to_json }}"
+IS_CLASS = (
+    "{%% if value_json.prediction is none %%}None"
+    "{%% elif value_json.prediction == '%s' %%}ON{%% else %%}OFF{%% endif %%}"
+)
+
+NOT_LABELLING = "(not labelling)"  # the select's option that stops a label
+OPTION = "{{ value_json.option if value else None }}"
+LABEL = (  # the reverse of `option_for`
+    "{% set name = value | from_json if value.startswith('\"') else value %}"
+    f"{{{{ ({{'value': None}} if value == '{NOT_LABELLING}'"
+    f" else {{'value': name, 'for': '{UNTIL_CHANGED}'}}) | to_json }}}}"
+)
 
 Config = dict[str, Any]
 
@@ -55,6 +71,22 @@ Config = dict[str, Any]
 def as_id(name: str) -> str:
     """Escape a name to the characters that discovery allows. Ids are unique, and lack `__`."""
     return re.sub(r"[^A-Za-z0-9-]", lambda other: "_" + other[0].encode().hex("_"), name)
+
+
+def option_for(name: str | None) -> str:
+    """A class as an option of the select. It is in quotes if it could mean something else."""
+    if name is None:
+        return NOT_LABELLING
+    is_reserved = name.lower() in ("none", "unknown", "unavailable", NOT_LABELLING)
+    return json.dumps(name, ensure_ascii=False) if is_reserved or name.startswith('"') else name
+
+
+def _escaped(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", lambda other: f"\\U{ord(other[0]):08x}", name)
+
+
+def _button(sensor: str) -> tuple[str, str]:
+    return "button", f"release-{as_id(sensor)}"
 
 
 def _indicator(sensor: str) -> tuple[str, str]:
@@ -94,8 +126,7 @@ class Entities:
     def of_task(self, task: str) -> list[tuple[str, Config]]:
         """The kind is part of the id, since an entity's history cannot mix classes and numbers."""
         kind, source = self._settings.kind_of(task), self._topics.prediction(task)
-        lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
-        live = {"state_topic": source, "expire_after": lifetime}
+        live = self._live(task)
         numeric = {"value_template": NUMBER, "state_class": "measurement"}
         prediction = {"name": f"{task} prediction", "json_attributes_topic": source}
         if kind is Kind.REGRESSION:
@@ -113,6 +144,23 @@ class Entities:
             self._entity("sensor", f"confidence-{as_id(task)}", live | confidence),
         ]
 
+    def of_class(self, task: str, name: str) -> tuple[str, Config]:
+        state = {"name": f"{task} is {name}", "value_template": IS_CLASS % _escaped(name)}
+        object_id = f"class-{as_id(f'{task}/{name}')}"
+        return self._entity("binary_sensor", object_id, self._live(task) | state)
+
+    def of_labelling(self, task: str, classes: Iterable[str]) -> tuple[str, Config]:
+        select = {
+            "name": f"{task} label",
+            "options": [NOT_LABELLING, *map(option_for, sorted(classes, key=str.casefold))],
+            "state_topic": self._topics.labelling(task),
+            "value_template": OPTION,
+            "command_topic": self._topics.label_prefix + task,
+            "command_template": LABEL,
+            "qos": 1,
+        }
+        return self._entity("select", f"label-{as_id(task)}", select)
+
     def of_alarm(self, alarm: str) -> tuple[str, Config]:
         source = self._topics.alarm(alarm)
         problem = {
@@ -125,7 +173,8 @@ class Entities:
         }
         return self._entity("binary_sensor", f"alarm-{as_id(alarm)}", problem)
 
-    def of_sensor(self, sensor: str) -> tuple[str, Config]:
+    def of_sensor(self, sensor: str) -> list[tuple[str, Config]]:
+        """Its indicator; and a button, unless commands need a signature."""
         source = self._topics.sensor(sensor)
         problem = {
             "name": f"{unquote(sensor)} problem",
@@ -136,13 +185,37 @@ class Entities:
             "json_attributes_topic": source,
             "json_attributes_template": SENSOR_ATTRIBUTES,
         }
-        return self._entity(*_indicator(sensor), problem)
+        button = {
+            "name": f"{unquote(sensor)} release",
+            "entity_category": "config",
+            "command_topic": self._topics.request_prefix + RELEASE_BUTTON,
+            "payload_press": json.dumps({"sensor": sensor}),
+        }
+        entities = [
+            self._entity(*_indicator(sensor), problem),
+            self._entity(*_button(sensor), button),
+        ]
+        return entities if self._settings.commands == "acl" else entities[:1]
 
     def sensor_topic(self, sensor: str) -> str:
         return self._topic(*_indicator(sensor))
 
+    def indicator_beside(self, topic: str) -> str:
+        """For the discovery topic of a sensor's button, that of its indicator. Else the topic."""
+        button, indicator = (
+            self._topic(*f("")).removesuffix("/config") for f in (_button, _indicator)
+        )
+        return indicator + topic.removeprefix(button) if topic.startswith(button) else topic
+
+    def _live(self, task: str) -> Config:
+        lifetime = max(math.ceil(STALE_FRAMES * self._settings.period), STALE_SECONDS)
+        return {"state_topic": self._topics.prediction(task), "expire_after": lifetime}
+
     def _entity(self, component: str, object_id: str, fields: Config) -> tuple[str, Config]:
-        config = fields | {"unique_id": f"{self._node}__{object_id}"} | self._shared
+        """The id is the usual one, but asked for, so that `own_entity_topics` can rely on it."""
+        entity_id = f"{component}.{self._topics.node} {fields['name']}"
+        ids = {"unique_id": f"{self._node}__{object_id}", "default_entity_id": entity_id}
+        config = fields | ids | self._shared
         return self._topic(component, object_id), config
 
     def _topic(self, component: str, object_id: str) -> str:

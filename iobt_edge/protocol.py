@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import unquote
@@ -18,9 +19,16 @@ ERROR_CODES = (
     *(-999, -32_768, -32_767, 32_767, 65_535, -3276.8, 3276.7, 6553.5, 7999, -6999, -7999, -127),
 )
 
+# The words of a switch, which are readings of 1 and 0. Letter case does not matter.
+SWITCH_WORDS = {
+    **dict.fromkeys(("on", "true", "open", "yes"), 1.0),
+    **dict.fromkeys(("off", "false", "closed", "no"), 0.0),
+}
+
 LabelValue = str | float | bool
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_STATE_FEATURE = re.compile(r"(.+)=([^.=]+)")
 
 
 class Kind(StrEnum):
@@ -122,7 +130,8 @@ class Label:
     """The true value of a task's target.
 
     Alone, `value` labels the latest readings, and None stops a running label. With `duration` it
-    labels the coming frames; with `start` and `end`, past ones. A repeated `id` is ignored.
+    labels the coming frames, until the next label if that is infinite; with `start` and `end`, past
+    ones. A repeated `id` is ignored.
     """
 
     value: LabelValue | None
@@ -163,6 +172,21 @@ def split_feature(feature: str) -> tuple[str, str]:
     return unquote(sensor), channel or DEFAULT_CHANNEL
 
 
+def state_feature(channel: str, word: str) -> str:
+    """The name of the feature that is 1 while a channel says a word, and 0 while it says another.
+
+    >>> state_feature("mode", "heat"), state_feature("room", "St. Anne")
+    ('mode=heat', 'room=St%2E Anne')
+    """
+    return f"{channel}={sensor_name(word).replace('=', '%3D')}"
+
+
+def split_state(feature: str) -> tuple[str, str] | None:
+    """The channel and the word of a `state_feature`, or None for any other name."""
+    parts = "=" in feature and _STATE_FEATURE.fullmatch(feature)
+    return (parts[1], unquote(parts[2])) if parts else None
+
+
 def topic_level(name: str) -> str:
     """Encode the MQTT wildcards in a `sensor_name`, for use in a published topic."""
     return name.replace("+", "%2B").replace("#", "%23")
@@ -189,6 +213,17 @@ def class_name(value: LabelValue) -> str:
     check_name("the class", name)
     whole = _WHOLE_NUMBER.fullmatch(name)
     return whole[1] if whole else name
+
+
+def known_spelling(name: str, classes: Collection[str]) -> str:
+    """The class that a name stands for: itself, or else the first that differs only in case.
+
+    >>> known_spelling("IDLE", ["Idle", "idle"]), known_spelling("idle", ["Idle", "idle"])
+    ('Idle', 'idle')
+    """
+    if name in classes:
+        return name
+    return next((known for known in classes if known.casefold() == name.casefold()), name)
 
 
 def label_number(value: LabelValue) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import msgpack
 from pydantic_core import from_json
 
-from iobt_edge.protocol import MAX_MAGNITUDE, Label, Refusal, check_name
+from iobt_edge.protocol import MAX_MAGNITUDE, SWITCH_WORDS, Label, Refusal, check_name
 
 Bytes = bytes | bytearray
 
@@ -18,6 +18,7 @@ MAX_CHANNELS = 1024  # in one message
 MAX_RECORDS = 10_000  # lines, records or metrics in one message
 MAX_DEPTH = 8  # of maps within maps
 LABEL_KEYS = ("value", "for", "start", "end", "id")
+UNTIL_CHANGED = "ever"  # as a label's "for"
 
 # The range of plausible timestamps; an unset clock says 1970 or 2000. The range spans less than a
 # factor of 1000, so a number's magnitude shows whether it is in s, ms, µs or ns.
@@ -27,7 +28,6 @@ EARLIEST, LATEST = 1_577_836_800, 4_102_444_800  # 2020 and 2100
 # integers are not accepted, since they look like text: the integer 53 is the byte of "5".
 _MESSAGEPACK = frozenset([*range(0x80, 0x90), 0xDE, 0xDF, 0xCA, 0xCB])
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
-_SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 
 
 def parse(payload: Bytes) -> Any:
@@ -55,7 +55,7 @@ def as_number(value: object) -> float | None:
     """
     if isinstance(value, str):
         word = value.strip().lower()
-        value = float(word) if _DECIMAL.fullmatch(word) else _SWITCH.get(word)
+        value = float(word) if _DECIMAL.fullmatch(word) else SWITCH_WORDS.get(word)
     if isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE:  # false for NaN
         return float(value)
     return None
@@ -187,6 +187,8 @@ def _collect(fields: dict[str, Any], prefix: str, values: dict[str, Any], depth:
 def _seconds(fields: dict[str, Any], key: str) -> float | None:
     if (value := fields.get(key)) is None:
         return None
+    if (key, value) == ("for", UNTIL_CHANGED):
+        return math.inf
     if type(value) not in (int, float) or not abs(value) <= MAX_MAGNITUDE:
         raise _bad_label(f'"{key}" must be a number of seconds, not {value!r:.40}')
     return float(value)

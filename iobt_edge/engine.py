@@ -139,6 +139,13 @@ class Engine:
         entry = self._registry.entries.get(sensor)
         return entry.channels.keys() if entry else ()
 
+    def features(self, sensor: str) -> Collection[str]:
+        """Its channels, and those that only stored examples have, without features from time."""
+        registry = self._registry
+        columns = entry.columns if (entry := registry.entries.get(sensor)) else {}
+        optional = registry.optional
+        return [name for name, column in columns.items() if not optional[column]]
+
     def reporting_modes(self) -> dict[str, ReportingMode]:
         """Each sensor's latest mode, or else its restored one, by its name in `observe`."""
         return {sensor: entry.mode for sensor, entry in self._registry.entries.items()}

@@ -15,6 +15,7 @@ from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames, in_columns
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.features.states import StateChannels
 from iobt_edge.journal import Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.labels.encoder import LabelEncoder
@@ -84,6 +85,7 @@ class Task:
         ]
         self._context = self._active = GENERAL
         self._past_contexts = np.zeros(history.size + 1, np.int64)  # a ring, by frame
+        self._states, self._states_revision = StateChannels({}), -1  # the registry's
 
     @property
     def classes(self) -> Sequence[str]:
@@ -148,6 +150,8 @@ class Task:
         """Predict a block of frames, and learn the examples that arrive among them."""
         frames = checked.to_predict
         self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
+        if self._states_revision != self._registry.revision:
+            self._follow_states()
         if self._source:
             examples = self._source.examples(checked.to_learn, fresh, stretches)
             stretches = [self._source.withhold(stretch) for stretch in stretches]
@@ -202,6 +206,8 @@ class Task:
             learner.recall(share)
 
     def finish_recall(self) -> None:
+        self.encoder.former_classes = None
+        self._follow_states()
         for place, learner in enumerate(self._learners):
             learner.finish_recall()
             self._collect(place, [])
@@ -260,6 +266,17 @@ class Task:
         if self.paused:
             raise Refusal("paused", f"an operator has paused learning for {self.name}")
 
+    def _follow_states(self) -> None:
+        """Give the examples in memory the features of any words that have come since."""
+        self._states, self._states_revision = (
+            StateChannels.of(self._registry),
+            self._registry.revision,
+        )
+        if self._source:
+            self._source.follow_states(self._states)
+        for learner in self._learners if self._states.by_feature else ():
+            learner.fill_states(self._states)
+
     def _places_at(self, seqs: Indices) -> Indices:
         return self._past_contexts[seqs % len(self._past_contexts)]
 
@@ -273,6 +290,11 @@ class Task:
         else:
             known = {context: place for place, context in enumerate(self._contexts)}
             places = np.array([known.get(context, GENERAL) for context in contexts], np.int64)
+        if len(examples) and self._states.by_feature:
+            is_current = self._states_revision == self._registry.revision
+            (self._states if is_current else StateChannels.of(self._registry)).fill(
+                examples.frames.values
+            )
         self._codec.write(examples, places)
         return [examples, *(examples[places == place] for place in range(1, len(self._learners)))]
 

@@ -20,7 +20,7 @@ import structlog
 from iobt_edge.control.keys import KEY_FILE
 from iobt_edge.daemon import process
 from iobt_edge.daemon.alarms.monitor import AlarmMonitor
-from iobt_edge.daemon.bus import EventBus
+from iobt_edge.daemon.bus import EventBus, SettingsReloaded
 from iobt_edge.daemon.clock import local_time
 from iobt_edge.daemon.commands.reload import restore_overrides
 from iobt_edge.daemon.commands.runner import CommandRunner
@@ -52,7 +52,7 @@ from iobt_edge.daemon.web.views.panels import Panels
 from iobt_edge.daemon.web.views.past import PastPanels
 from iobt_edge.daemon.web.views.sensors import SensorList
 from iobt_edge.engine import Engine, warm_up
-from iobt_edge.events import SensorExpiry
+from iobt_edge.events import Prediction, SensorExpiry
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Label
 from iobt_edge.settings import Settings, http_address
@@ -97,7 +97,9 @@ async def serve(
     SensorPublisher(bus, outbox, topics, engine.passing_sensors)
     AlarmPublisher(bus, outbox, topics)
     site = SitePublisher(bus, outbox, topics)
-    discovery = HomeAssistant(settings, topics, bus, outbox) if settings.home_assistant else None
+    discovery = None
+    if settings.home_assistant:
+        discovery = HomeAssistant(settings, topics, bus, outbox, engine.task)
     recorder = PageRecorder(engine, bus, settings.tasks)
     writer = StateWriter(settings, engine, bus)
     alarms = AlarmMonitor(settings, engine, bus, writer)
@@ -107,6 +109,9 @@ async def serve(
     past = PastLabeller(engine, bus, history, writer, settings.period, jobs.pause)
     devices = DeviceTracker(sources_of(settings), engine, topics.node_prefix, settings.period)
     bus.subscribe(SensorExpiry, lambda expiry: devices.forget(expiry.sensor))
+    devices.exclude_own_entities(settings)
+    bus.subscribe(SettingsReloaded, lambda new: devices.exclude_own_entities(new.settings))
+    bus.subscribe(Prediction, lambda prediction: devices.end_events(prediction.time))
     handler = MessageHandler(
         engine, bus, devices, outbox, topics, contexts, past, writer.check_room, jobs.request_jobs
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from iobt_edge.protocol import Refusal, topic_level
 
 ROOT = "iobt"
+STATE_LEVELS = ("sensor", "selection", "alarm", "labelling")  # have retained topics below them
+RELEASE_BUTTON = "release-button"  # a request that needs no nonce, which Home Assistant cannot get
 STATUS_INTERVAL = 5.0  # seconds between messages on `status`
 
 
@@ -23,7 +25,7 @@ class Topics:
         self.health = f"{root}/health"
         self.refusal = f"{root}/refusal"
         self.echo = f"{root}/echo"
-        self._state_prefixes = f"{root}/sensor/", f"{root}/selection/", f"{root}/alarm/"
+        self._state_prefixes = tuple(f"{root}/{level}/" for level in STATE_LEVELS)
         self.state_filters = [f"{prefix}#" for prefix in self._state_prefixes]  # names may hold /
         self.undelivered = (
             f"the broker does not deliver {self.echo}: "
@@ -43,6 +45,9 @@ class Topics:
 
     def selection(self, task: str) -> str:
         return f"{self.node_prefix}selection/{task}"
+
+    def labelling(self, task: str) -> str:
+        return f"{self.node_prefix}labelling/{task}"
 
     def alarm(self, name: str) -> str:
         return f"{self.node_prefix}alarm/{name}"

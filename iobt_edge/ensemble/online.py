@@ -14,6 +14,7 @@ from iobt_edge.ensemble.voting import Ensemble, Votes
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
+from iobt_edge.features.states import StateChannels
 from iobt_edge.kernels import Indices
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
 from iobt_edge.memory.drift import find_drift
@@ -24,7 +25,7 @@ from iobt_edge.settings import TaskSettings
 # These multiply confidence while a member's sensors are in doubt, or else the site is unfamiliar.
 DOUBT_FACTOR, UNFAMILIAR_FACTOR = 0.6, 0.9
 
-Change = ExampleBatch | MaskOp | Released  # to memory
+Change = ExampleBatch | MaskOp | Released | StateChannels  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
 
 
@@ -115,6 +116,9 @@ class OnlineEnsemble:
         """Make a refit due, under these settings. If `afresh`, it ignores the present members."""
         self.settings, self._afresh = settings, afresh
         self._schedule.make_due()
+
+    def fill_states(self, states: StateChannels) -> None:
+        self._apply([states])
 
     def take_forgotten(self) -> list[Forgotten]:
         """What memory has forgotten since the last call."""

@@ -14,7 +14,7 @@ from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.staleness import scatter
 from iobt_edge.numeric import blank
-from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature
+from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature, split_state
 from iobt_edge.settings import EngineSettings
 
 # Frames that only repeat held readings share a reading version, and so teach once. But their
@@ -241,10 +241,13 @@ class FrameBuilder:
     ) -> None:
         channels = {}
         for name, (times, values) in samples.items():
+            if split_state(name):  # words make no waveform
+                continue
             values = np.asarray(values, float)
             valid = abs(values) <= MAX_MAGNITUDE
             channels[name] = np.asarray(times, float)[valid], values[valid].astype(np.float32)
-        self._waveforms.add_samples(sensor, channels, window, self._derived.add_channels)
+        if channels:
+            self._waveforms.add_samples(sensor, channels, window, self._derived.add_channels)
 
     def _release(self, released: Released) -> None:
         for column in released.columns.tolist():

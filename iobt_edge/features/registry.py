@@ -23,7 +23,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Mask, Reals
-from iobt_edge.protocol import Refusal, ReportingMode, check_name, sensor_name, split_feature
+from iobt_edge.protocol import (
+    Refusal,
+    ReportingMode,
+    check_name,
+    sensor_name,
+    split_feature,
+    split_state,
+)
 
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
 MAX_OPTIONAL = 640  # columns, which take about 50 MB with the default settings
@@ -92,6 +99,7 @@ class FeatureRegistry:
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
         self._dormant, self._optional = self.by_column(False), self.by_column(False)
+        self._is_state = self.by_column(False)
         self._max_silence, self._intervals = self.by_sensor(0.0), self.by_sensor(0.0)
         self._separate_channels = self.by_sensor(False)
 
@@ -143,6 +151,11 @@ class FeatureRegistry:
     def optional(self) -> Mask:
         """By column, whether it is a feature from time."""
         return self._optional.array
+
+    @property
+    def is_state(self) -> Mask:
+        """By column, whether it is the 0/1 feature of a word."""
+        return self._is_state.array
 
     def from_past(self) -> Indices:
         """The optional columns that are derived from a channel."""
@@ -244,6 +257,7 @@ class FeatureRegistry:
         owners, active = self.owners[columns], ~self.dormant
         active[columns] = False
         parents, optional = self.parents[columns], self.optional[columns]
+        is_state = self.is_state[columns]
         keep = keep & ~(optional & np.isin(parents, columns[~keep]))
         released = Released(columns, np.setdiff1d(owners, self.owners[active]))
         for subscriber in self._subscribers:
@@ -253,6 +267,7 @@ class FeatureRegistry:
         for table in self._sensor_tables:
             table.reset(released.sensors)
         self.owners[columns[keep]], self.dormant[columns[keep]] = owners[keep], True
+        self.is_state[columns[keep & is_state]] = True
         from_past = columns[keep & optional]
         self.parents[from_past], self.optional[from_past] = parents[keep & optional], True
 
@@ -302,7 +317,7 @@ class FeatureRegistry:
         for name in new:
             feature = f"{self.sensors[entry.number]}.{name}"
             column = entry.columns[name] = _place(feature, self.features, self._free_columns)
-            self.owners[column] = entry.number
+            self.owners[column], self.is_state[column] = entry.number, bool(split_state(name))
         self.revision += 1
         return entry
 

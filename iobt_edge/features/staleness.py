@@ -140,7 +140,8 @@ class HoldLast:
         Only a live engine has such sensors, so the block is one frame.
         """
         owners, held, void = self._registry.owners, self._held.array, ~current[-1]
-        if len(separate := np.flatnonzero(self._registry.separate_channels[owners])):
+        separately = self._registry.separate_channels[owners]
+        if len(separate := np.flatnonzero(separately & ~self._registry.is_state)):
             stopped, now = np.zeros_like(void), raw.listened[-1]
             track_regularity(now, raw.readings[-1], separate, self._regularity.array, stopped)
             void |= stopped

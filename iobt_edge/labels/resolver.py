@@ -80,7 +80,7 @@ class LabelResolver:
         self._ids.clear()
         self._encoder.forget_classes()
         if self.running:
-            self._encoder.encode(self.running.value)
+            self._encoder.encode(self.running.value, stored=True)
             self.remember([self.running.message.label.id])
 
     def remember(self, label_ids: Iterable[str | None]) -> None:
@@ -99,7 +99,7 @@ class LabelResolver:
         if label.end is not None and label.end - time > self._period:
             duration = label.end - time
         if duration:
-            until = time + min(duration, self._max_duration)
+            until = time + (duration if math.isinf(duration) else min(duration, self._max_duration))
             self.running = RunningLabel(self._encoder.decode([target])[0], message, until)
         elif label.start is None:  # a label about the past does not end the running one
             self.running = None

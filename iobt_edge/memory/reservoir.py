@@ -9,6 +9,7 @@ import numpy as np
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
+from iobt_edge.features.states import StateChannels
 from iobt_edge.journal import MAX_SEQ, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
@@ -92,8 +93,8 @@ class Memory:
         self.extent = max(self.extent, int(slots.max(initial=-1)) + 1)
         return examples, slots
 
-    def apply(self, change: MaskOp | Released) -> bool:
-        """Hide, restore or erase readings. Says whether any remembered frame changed."""
+    def apply(self, change: MaskOp | Released | StateChannels) -> bool:
+        """Hide, restore, erase or fill in readings. Says whether any remembered frame changed."""
         assert self._masks, "only a memory with masks belongs to a site"
         if isinstance(change, Released):
             self._masks.release(change)
@@ -101,6 +102,11 @@ class Memory:
             slots = np.flatnonzero(~blank(self.values[:, columns]))
             self.values[:, columns] = np.nan
             self._touch(slots)
+        elif isinstance(change, StateChannels):
+            if self.extent:
+                self.values = ensure_width(self.values, change.width, len(self.values))
+            rows, columns = change.fill(self.values[: self.extent])
+            self._touch(slots := np.flatnonzero(rows))
         elif change.kind is MaskKind.DROP_LABELS:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
             self._free(slots := slots[self._slots["frame"][slots] >= change.seq])

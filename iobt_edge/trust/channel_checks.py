@@ -21,7 +21,7 @@ from iobt_edge.kernels.trust.channel_checks import (
     check_channels,
     mask_invalid,
 )
-from iobt_edge.protocol import ERROR_CODES, FaultKind
+from iobt_edge.protocol import ERROR_CODES, FaultKind, split_state
 from iobt_edge.settings import Range
 from iobt_edge.trust.detector import Diagnosis, Renaming
 
@@ -127,4 +127,4 @@ class ChannelChecks:
 
     def _range_of(self, feature: str) -> Range:
         matches = (bounds for pattern, bounds in self._ranges if pattern.fullmatch(feature))
-        return next(matches, (-np.inf, np.inf))
+        return (0, 1) if split_state(feature) else next(matches, (-np.inf, np.inf))

@@ -105,9 +105,10 @@ def test_under_a_filter_of_everything_only_live_readings_are_input(online, probe
     probe.publish("tank", {"level": 1})
     probe.publish(f"{ROOT}/label/default", "full")
     health = after(probe, "health")
-    assert health["taken"] == {"readings": 1, "labels": 1}
+    assert health["taken"] == {"readings": 2, "labels": 1}  # the context's word is a state too
     assert list(health["refused"]["contexts"]) == ["unknown_context"]
-    assert [topic for topic in probe.heard if "/sensor/" in topic] == [f"{ROOT}/sensor/tank"]
+    sensors = {topic.partition("/sensor/")[2] for topic in probe.heard if "/sensor/" in topic}
+    assert sensors == {"tank", "site/mode"}
 
 
 def presets(folder, *names):

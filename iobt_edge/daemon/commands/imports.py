@@ -2,6 +2,7 @@
 
 import binascii
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -128,7 +129,11 @@ def _checked(task: Task, batch: Examples) -> Examples:
         if not all(isinstance(label, str) for label in batch.examples["label"]):
             message = f"the labels for {task.name} are numbers, but it predicts a class"
             raise Refusal("bad_label", message)
-        encoder.encode_all(list(frames_by_class(task)))
+        encoder.encode_valid(frames_by_class(task))
+        names = dict.fromkeys(batch.examples["label"].tolist())
+        spellings = Counter(name.casefold() for name in names)
+        for name in names:  # a backup's classes that differ only in case stay apart
+            encoder.encode(name, stored=spellings[name.casefold()] > 1)
     rows = batch.examples.copy()
     rows["label"] = encoder.decode(encoder.encode_all(rows["label"].tolist()))
     return replace(batch, examples=rows)

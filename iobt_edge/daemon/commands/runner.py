@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 
 from iobt_edge.control.nonces import Nonces
-from iobt_edge.control.schema import Arguments, Command
+from iobt_edge.control.schema import Arguments, ClassArgs, Command, RenameArgs
 from iobt_edge.daemon.alarms.events import AlarmChange
 from iobt_edge.daemon.bus import CommandCompleted, EventBus
 from iobt_edge.daemon.commands.uploads import Uploads
@@ -21,7 +21,7 @@ from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.engine import Engine
 from iobt_edge.events import SiteChange
-from iobt_edge.protocol import Label
+from iobt_edge.protocol import Label, known_spelling
 from iobt_edge.settings import Settings
 
 Json = dict[str, Any]
@@ -57,7 +57,7 @@ class CommandRunner:
 
     async def run(self, command: Command, arguments: Arguments, via: str = "command") -> Any:
         async with self.turn:
-            self.via = via
+            self.via, arguments = via, self._with_known_spellings(arguments)
             result = await HANDLERS[command.name](self, arguments)
         if command.changes and arguments.take_effect:
             self.bus.publish(CommandCompleted(command.name, arguments, result))
@@ -65,3 +65,14 @@ class CommandRunner:
                 given = arguments.model_dump(exclude_unset=True)
                 log.info("command run", command=command.name, arguments=given)
         return result
+
+    def _with_known_spellings(self, args: Arguments) -> Arguments:
+        """Like a label, an argument stands for the class that differs from it only in case."""
+        if isinstance(args, ClassArgs):
+            name = known_spelling(args.name, self.engine.task(args.task).classes)
+            return args.model_copy(update={"name": name})
+        if isinstance(args, RenameArgs):
+            old = known_spelling(args.old, classes := self.engine.task(args.task).classes)
+            new = known_spelling(args.new, [name for name in classes if name != old])
+            return args.model_copy(update={"old": old, "new": new if args.new != old else old})
+        return args

@@ -11,13 +11,20 @@ import structlog
 
 from iobt_edge.control.auth import Authorizer, Priority
 from iobt_edge.control.keys import make_key, read_key
-from iobt_edge.control.requests import RequestId, decode_request, salvage_id, size_limit
+from iobt_edge.control.requests import (
+    MAX_REQUEST_BYTES,
+    RequestId,
+    decode_request,
+    salvage_id,
+    size_limit,
+)
 from iobt_edge.control.schema import COMMANDS, Arguments, LabelArgs, find_command
 from iobt_edge.daemon.bus import ControlMessage, EventBus
 from iobt_edge.daemon.commands.runner import CommandRunner, Json
 from iobt_edge.daemon.counters import ErrorCounter, RateLimiter
 from iobt_edge.daemon.ingest.handler import WAITED
-from iobt_edge.daemon.topics import Topics
+from iobt_edge.daemon.topics import RELEASE_BUTTON, Topics
+from iobt_edge.formats.payloads import check_size, parse
 from iobt_edge.protocol import MAX_NAME_LENGTH, Refusal
 
 MAX_WAITING = {Priority.CHANGE: 256, Priority.SIGNED: 256, Priority.OPEN: 1024}
@@ -38,12 +45,24 @@ class _QueuedRequest(NamedTuple):
     work: Arguments | Refusal
 
 
+def _pressed_release(message: ControlMessage) -> _QueuedRequest:
+    """It has no nonce, so it must have come straight from its sender."""
+    if message.retained or message.waited:
+        cause = "retained" if message.retained else "waited"
+        raise Refusal(cause, "the press was kept by the broker, and has no known age")
+    check_size(message.payload, MAX_REQUEST_BYTES)
+    if not isinstance(fields := parse(message.payload), dict):
+        raise Refusal("malformed", 'a press is a JSON map, as in {"sensor": "door"}')
+    return _QueuedRequest("release", None, COMMANDS["release"].validate(fields))
+
+
 class RequestServer:
     def __init__(
         self, commands: CommandRunner, key_file: Path, topics: Topics, bus: EventBus, send: Send
     ) -> None:
         self._commands, self._key_file, self._topics, self._send = commands, key_file, topics, send
         needs_signature = commands.settings.commands == "signed"
+        self._has_buttons = commands.settings.home_assistant and not needs_signature
         self._authorizer = Authorizer(topics.node, key_file, commands.nonces, needs_signature)
         self._queues = {priority: deque[_QueuedRequest]() for priority in Priority}
         self._arrived = asyncio.Event()
@@ -105,6 +124,8 @@ class RequestServer:
             self._refuse(request, refusal)
 
     def _admit(self, name: str, message: ControlMessage) -> tuple[Priority, _QueuedRequest]:
+        if name == RELEASE_BUTTON and self._has_buttons:
+            return Priority.CHANGE, _pressed_release(message)
         command = find_command(name)
         request = decode_request(message.payload, size_limit(command))
         # This spends the nonce first, so that a request refused below can never be replayed.

@@ -2,7 +2,8 @@
 
 A feature costs memory in every frame, so a site has a fixed number, which its channels share
 equally. If that would leave each too few, only the channels on a shortlist have any. A channel is
-on it for as long as it has a feature, so the registry holds all the state.
+on it for as long as it has a feature, so the registry holds all the state. The words of a text
+state divide one share between them.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from iobt_edge.features.registry import MAX_OPTIONAL, NONE, FeatureRegistry
+from iobt_edge.features.states import StateChannels
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import split_feature
 
@@ -42,12 +44,12 @@ class Shortlist:
 
     def surplus(self, in_use: Indices) -> Indices:
         """The columns to release if `fill` would lack room: those beyond a channel's share."""
-        share, wanted = self._wanted()
+        shares, wanted = self._wanted()
         if sum(wanted.values()) <= self._room(self._registry.optional_limit):
             return np.empty(0, np.int64)
         names, spare = self._registry.features, np.setdiff1d(self._registry.from_past(), in_use)
         ranks = [self._ranks[names[column].rpartition(".")[2]] for column in spare.tolist()]
-        return spare[np.array(ranks, np.int64) >= share]
+        return spare[np.array(ranks, np.int64) >= shares[self._registry.parents[spare]]]
 
     def fill(self) -> None:
         """Give each channel the rest of its share, as far as there is room."""
@@ -61,7 +63,7 @@ class Shortlist:
         columns = registry.from_past()
         registry.dormant[columns] = registry.dormant[registry.parents[columns]]
         counts = self._counts()
-        self.is_full = int(self._channels(counts).sum()) > self._places()
+        self.is_full = int(np.count_nonzero(self._shares(counts))) > self._places()
         self._promoted.array[:], self._filled_at = False, registry.revision
 
     def rotate(self, evidence: Reals, in_use: Indices) -> Indices:
@@ -71,7 +73,7 @@ class Shortlist:
         least evidence, other than those with a feature that is `in_use`.
         """
         registry, counts = self._registry, self._counts()
-        evidence = evidence * self._channels(counts)
+        evidence = evidence * (self._shares(counts) > 0)
         best = np.zeros(len(counts), np.bool_)
         for scores in evidence:
             order = np.argsort(-scores, kind="stable")[: max(int(PROMOTED * self._places()), 1)]
@@ -86,21 +88,31 @@ class Shortlist:
         leaving = idle[np.argsort(evidence.max(axis=0)[idle], kind="stable")[:excess]]
         return columns[np.isin(registry.parents[columns], leaving)]
 
-    def _wanted(self) -> tuple[int, dict[int, int]]:
-        """Each channel's share; and by column, how many features the channel is to be given."""
+    def _wanted(self) -> tuple[Indices, dict[int, int]]:
+        """By column, the channel's share, and how many features it is to be given."""
         registry, counts = self._registry, self._counts()
-        channels = self._channels(counts)
-        share = max(self._shared() // max(int(channels.sum()), 1), MIN_EACH)
-        share, places = min(share, len(self._ranks)), self._places() - np.count_nonzero(counts)
-        short = np.flatnonzero(channels & (counts < share) & ((counts > 0) | (places > 0)))
+        shares, places = self._shares(counts), self._places() - np.count_nonzero(counts)
+        short = np.flatnonzero((counts < shares) & ((counts > 0) | (places > 0)))
         wanted = {}
         for column in short[np.argsort(~self._promoted.array[short], kind="stable")].tolist():
             sensor, channel = split_feature(registry.features[column])
             # A stored name may turn out to be a waveform's feature, so it has to be reported first.
             if (counts[column] or places > 0) and channel in registry.entries[sensor].channels:
-                wanted[column] = int(share - counts[column])
+                wanted[column] = int(shares[column] - counts[column])
                 places -= not counts[column]
-        return share, wanted
+        return shares, wanted
+
+    def _shares(self, counts: Indices) -> Indices:
+        channels, states = self._channels(counts), StateChannels.of(self._registry).by_feature
+        words = [
+            its for each in states.values() if len(its := each.columns[channels[each.columns]])
+        ]
+        claims = int(channels.sum()) - sum(len(its) - 1 for its in words)
+        share = max(self._shared() // max(claims, 1), MIN_EACH)
+        shares = share * channels.astype(np.int64)
+        for its in words:
+            shares[its] = share // len(its) + (np.arange(len(its)) < share % len(its))
+        return np.minimum(shares, len(self._ranks))
 
     def _counts(self) -> Indices:
         """By column, the features from its past."""

@@ -23,7 +23,7 @@ class Scaling:
         counts = np.count_nonzero(~np.isnan(values), axis=0)
         varies = np.fmin.reduce(values, initial=np.inf) < np.fmax.reduce(values, initial=-np.inf)
         raw = (registry.parents == NONE) & (registry.owners < self.sensors) & ~registry.dormant
-        columns = np.flatnonzero(varies & (counts >= MIN_FRAMES) & raw)
+        columns = np.flatnonzero(varies & (counts >= MIN_FRAMES) & raw & ~registry.is_state)
         columns = columns[np.argsort(registry.owners[columns], kind="stable")]
         _, firsts, sizes = np.unique(
             registry.owners[columns], return_index=True, return_counts=True

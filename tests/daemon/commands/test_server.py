@@ -14,11 +14,11 @@ from tests.support.gateway import strict_bus
 
 
 class Node:
-    def __init__(self, folder):
+    def __init__(self, folder, **settings):
         self.responses, self.taught = [], []
         self._key_file, self._bus = folder / "control.key", strict_bus()
         commands = CommandRunner(
-            Settings(node="hall"),
+            Settings(node="hall", **settings),
             load_settings=None,
             engine=None,
             bus=self._bus,
@@ -61,6 +61,18 @@ class Node:
         for number in range(count):
             self.request("nonce", self.signed("nonce", id=number))
         return [response["result"]["nonce"] for response in self.next_responses(count)]
+
+
+def test_a_button_releases_only_without_signatures_and_when_its_press_is_fresh(tmp_path):
+    press = b'{"sensor": "door"}'
+    signed = Node(tmp_path, home_assistant=True)
+    signed.request("release-button", press)
+    assert signed.next_responses(1)[0]["cause"] == "unknown_command"
+    node = Node(tmp_path, home_assistant=True, commands="acl")
+    node.request("release-button", press, retained=True)
+    node.request("release-button", press, waited=True)
+    node.request("release-button", b"door")
+    assert [each["cause"] for each in node.next_responses(3)] == ["retained", "waited", "malformed"]
 
 
 def test_a_flood_is_refused_within_bounds_and_signed_requests_go_first(tmp_path):

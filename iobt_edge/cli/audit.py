@@ -6,7 +6,6 @@ from pathlib import Path
 
 from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.protocol import Refusal, printable
 
 
@@ -20,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
-    recording = Recording(args.file, args.label, kind=None, period=settings.period)
     recordings.check_outputs(args, {"--html": args.html})
     if args.html:
         try:
@@ -28,13 +26,15 @@ def execute(args: argparse.Namespace) -> None:
         except ModuleNotFoundError as missing:
             advice = "in the checkout, pip install '.[plan]'. Text and --json work without it"
             raise Refusal("missing_extra", f"--html needs {missing.name}; {advice}") from None
+    recording = recordings.open_recording(args, None, settings.period)
+
     from iobt_edge.audit import document, text
     from iobt_edge.audit.run import Audit  # imports Numba
     from iobt_edge.audit.wording import Wording
 
     audit = Audit(settings, recording.features)
     with recordings.progress_bar("Auditing") as show_progress:
-        for block in recording.blocks():
+        for block in recording.blocks(with_error_codes=True):
             audit.feed(block)
             show_progress(recording.progress, audit.rows)
     findings, title = audit.finish(), printable(args.file.name)

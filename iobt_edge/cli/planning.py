@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.planning.names import DEFAULT_METHOD, STRATEGIES
 from iobt_edge.protocol import printable
 from iobt_edge.settings import Settings
@@ -41,13 +42,16 @@ def add_subsets(parser: argparse.ArgumentParser) -> None:
 
 def load_dataset(args: argparse.Namespace) -> tuple["Dataset", Settings]:
     settings = load_settings(args)
-    recording = recordings.open_labelled(args, settings)
+    return dataset_of(recordings.open_labelled(args, settings), settings)
 
+
+def dataset_of(recording: Recording, settings: Settings) -> tuple["Dataset", Settings]:
+    """The settings that are returned have the recording's period."""
     from iobt_edge.planning.loading import load  # these import Numba
     from iobt_edge.replay.period import with_usual_period
 
     settings = with_usual_period(settings, recording)
-    with recordings.progress_bar("Reading") as progress:
+    with recordings.progress_bar("Loading") as progress:
         data = load(recording, settings, recordings.labelled_task(settings), progress)
     if idle := list(compress(data.features, ~data.usable & ~data.is_from_time)):
         names = recordings.name_list(idle, MAX_NAMES_SHOWN)

@@ -11,11 +11,17 @@ from urllib.parse import unquote
 import numpy as np
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.cli.recordings import add_recording, labelled_task, progress_bar, row_count
+from iobt_edge.cli.recordings import (
+    add_recording,
+    labelled_task,
+    open_recording,
+    progress_bar,
+    row_count,
+)
 from iobt_edge.formats.recording.messages import RowEncoder
 from iobt_edge.formats.recording.reader import Block, Recording
 from iobt_edge.mqtt.connection import Broker, connect
-from iobt_edge.protocol import LabelValue
+from iobt_edge.protocol import Kind, LabelValue
 
 BLOCK_ROWS = 32  # reading more at once would show as a pause in the messages
 GAP_STEPS = 10  # a step this many times the usual one is a gap in the recording...
@@ -40,7 +46,7 @@ def execute(args: argparse.Namespace) -> None:
     broker = Broker.of(settings)
     task = labelled_task(settings)
     # Labels go as text: only the daemon knows whether they are classes or numbers.
-    recording = Recording(args.file, args.label, period=settings.period)
+    recording = open_recording(args, Kind.CLASSIFICATION, settings.period)
     label_topic = f"iobt/{settings.node}/label/{task}"
     encoder = RowEncoder(
         recording.features, settings.sensor_root, label_topic, args.stop_labels, dict(args.silence)

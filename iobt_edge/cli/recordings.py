@@ -1,22 +1,26 @@
 """Arguments and helpers shared by the commands that read or write a recording."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
+from iobt_edge.cli.read_options import FORMATS, add_read_options, read_options
 from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
-from iobt_edge.protocol import DEFAULT_TASK, Refusal
+from iobt_edge.protocol import DEFAULT_TASK, Kind, Refusal
 from iobt_edge.settings import EngineSettings
 
 
 def add_recording(parser: argparse.ArgumentParser, label: str = "the label column") -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="a CSV file, plain or gzipped")
+    parser.add_argument("file", type=Path, metavar="FILE", help=FORMATS)
     parser.add_argument("--label", metavar="COLUMN", help=f"{label} (default: label)")
+    add_read_options(parser)
 
 
 def row_count(text: str) -> int:
@@ -37,10 +41,29 @@ def labelled_task(settings: EngineSettings) -> str:
     return DEFAULT_TASK if DEFAULT_TASK in tasks else tasks[0]
 
 
+def open_recording(
+    args: argparse.Namespace, kind: Kind | None, period: float, needs_label: bool = False
+) -> Recording:
+    """Read the recording that the arguments name, and print what was made of it."""
+    label = args.label or (LABEL_COLUMN if needs_label and not args.label_file else None)
+    with progress_bar("Reading") as progress:
+        recording = Recording(args.file, label, kind, period, read_options(args), progress)
+    has_data = getattr(args, "json", False) or any(
+        _is_stdout(getattr(args, output, None)) for output in ("out", "summary", "html")
+    )
+    print_lines(recording.summary.lines(), sys.stderr if has_data else sys.stdout)
+    return recording
+
+
 def open_labelled(args: argparse.Namespace, settings: EngineSettings) -> Recording:
-    """Open the recording that the arguments name. It must have a label column."""
     kind = settings.kind_of(labelled_task(settings))
-    return Recording(args.file, args.label or LABEL_COLUMN, kind, settings.period)
+    return open_recording(args, kind, settings.period, needs_label=True)
+
+
+def _is_stdout(path: Path | None) -> bool:
+    with suppress(OSError):
+        return bool(path and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())))
+    return False
 
 
 def is_same_file(one: Path, other: Path) -> bool:
@@ -52,7 +75,7 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 def check_outputs(args: argparse.Namespace, outputs: Mapping[str, Path | None]) -> None:
     """Before the work starts, refuse an output, named by its flag, that cannot be written."""
-    taken = {"the recording": args.file, "--config": args.config}
+    taken = {"the recording": args.file, "--config": args.config, "the labels": args.label_file}
     for flag, path in outputs.items():
         if path is None:
             continue
@@ -64,10 +87,12 @@ def check_outputs(args: argparse.Namespace, outputs: Mapping[str, Path | None]) 
         taken[flag] = path
 
 
-def print_lines(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
     """Characters that the terminal's encoding lacks are escaped."""
+    stream = stream or sys.stdout
     for line in lines:
-        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+    stream.flush()
 
 
 def name_list(names: Sequence[str], limit: int) -> str:

@@ -39,8 +39,8 @@ def execute(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     if args.label_delay > MAX_LABEL_DELAY:
         raise Refusal("bad_usage", f"--label-delay must be at most {MAX_LABEL_DELAY}")
-    task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
     recordings.check_outputs(args, {"--out": args.out, "--summary": args.summary})
+    task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
 
     from iobt_edge.replay.clock import local_time_of  # these import Numba
     from iobt_edge.replay.period import with_usual_period

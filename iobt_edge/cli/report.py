@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from iobt_edge.cli.planning import add_dataset, add_method, load_dataset
+from iobt_edge.cli.config import load_settings
+from iobt_edge.cli.planning import add_dataset, add_method, dataset_of
 from iobt_edge.cli.recordings import is_same_file, labelled_task, open_labelled, progress_bar
 from iobt_edge.planning.names import CRITERIA, method_named
 from iobt_edge.planning.report import VIEWS
@@ -21,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> None:
     method = _daemon_method(args.method) if args.method else None
-    _check_out(args.out, {"the recording": args.file, "the config": args.config})
+    inputs = {"the recording": args.file, "the config": args.config, "the labels": args.label_file}
+    _check_out(args.out, inputs)
     try:
         from iobt_edge.planning.report.page import page
     except ModuleNotFoundError as missing:
@@ -30,8 +32,10 @@ def execute(args: argparse.Namespace) -> None:
     from iobt_edge.planning.report.study import study
     from iobt_edge.planning.report.traffic import traffic
 
-    data, settings = load_dataset(args)
-    task, sent = labelled_task(settings), traffic(open_labelled(args, settings), settings.period)
+    settings = load_settings(args)
+    recording = open_labelled(args, settings)
+    data, settings = dataset_of(recording, settings)
+    task, sent = labelled_task(settings), traffic(recording, settings.period)
     if method:
         with_method = settings.tasks[task].model_copy(update={"method": method})
         settings = settings.model_copy(update={"tasks": {task: with_method}})

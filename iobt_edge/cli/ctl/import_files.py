@@ -3,11 +3,12 @@
 import hashlib
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from iobt_edge.cli.recordings import progress_bar
 from iobt_edge.control.upload import (
     MIN_UNIX_TIME,
     Clock,
@@ -25,6 +27,7 @@ from iobt_edge.control.upload import (
     full_name,
 )
 from iobt_edge.features.temporal.names import CLOCK
+from iobt_edge.formats.recording.options import DEFAULT_OPTIONS, ReadOptions
 from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.journal import Examples
 from iobt_edge.protocol import Kind, Refusal
@@ -89,18 +92,21 @@ class Renames:
 @dataclass(frozen=True, slots=True)
 class ImportFile:
     path: Path
-    label: str | None  # the column
+    recording: Recording | None  # None for a backup. Its labels were read as classes
+    read: Callable[[Kind | None, float], Recording]  # again, for another kind or period
     renames: Renames
-    is_backup: bool
     import_id: str  # a hash of its bytes, by which a repeated import replaces the earlier one
 
     def blocks(self, offer: Offer, task: str | None) -> Iterator[tuple[Rows, float]]:
         """Each block, with the share of the file that has then been read."""
-        return self._backup(offer, task) if self.is_backup else self._recording(offer)
-
-    def _recording(self, offer: Offer) -> Iterator[tuple[Rows, float]]:
+        if not (recording := self.recording):
+            return self._backup(offer, task)
         kind = offer.tasks[offer.label_task].kind if offer.label_task else None
-        recording = Recording(self.path, self.label, kind, offer.period)
+        if kind is not Kind.CLASSIFICATION or not recording.has_times:
+            recording = self.read(kind, offer.period)
+        return self._recorded(recording)
+
+    def _recorded(self, recording: Recording) -> Iterator[tuple[Rows, float]]:
         features, clock = list(map(self.renames, recording.features)), None
         for times, values, labels in recording.blocks():
             clock = clock or _clock_of(recording, float(times[0]))
@@ -157,7 +163,9 @@ class ImportFile:
         )
 
 
-def open_file(path: Path, label: str | None, renames: Sequence[str]) -> ImportFile:
+def open_file(
+    path: Path, label: str | None, renames: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
+) -> ImportFile:
     """Check as much of a file and of the arguments as can be without the daemon."""
     if not path.is_file():
         raise Refusal(
@@ -166,15 +174,21 @@ def open_file(path: Path, label: str | None, renames: Sequence[str]) -> ImportFi
     with path.open("rb") as file:
         is_backup = file.peek().startswith(SQLITE_MAGIC)
         import_id = hashlib.file_digest(file, "sha256").hexdigest()[:ID_DIGITS]
-    if is_backup and label:
-        raise Refusal("bad_usage", f"--label is for a recording, but {path} is a backup")
+    if is_backup and (label or options != DEFAULT_OPTIONS):
+        flags = "--label is" if label else "the flags for reading a file are"
+        raise Refusal("bad_usage", f"{flags} for a recording, but {path} is a backup")
+    read, recording = partial(Recording, path, label, options=options), None
     if is_backup:
         with closing(_open_backup(path)) as store:
             features: Sequence[str] = store.journal.features.names()
     else:
-        features = Recording(path, label, kind=None).features
+        with progress_bar("Reading") as progress:
+            features = (recording := read(Kind.CLASSIFICATION, progress=progress)).features
+        if recording.has_unknown_clock_change:  # its later rows would be an hour off
+            problem = "the clocks go back in it, so its zone must be known"
+            raise Refusal("bad_recording", f"{path}: {problem}; give --time-zone")
     (names := Renames(renames)).check(features)
-    return ImportFile(path, label, names, is_backup, import_id)
+    return ImportFile(path, recording, read, names, import_id)
 
 
 def _open_backup(path: Path) -> Store:

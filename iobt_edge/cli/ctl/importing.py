@@ -1,5 +1,6 @@
 """`ctl import`: uploads a file in signed parts, has the daemon apply it, and reports."""
 
+import asyncio
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -18,8 +19,9 @@ async def send(file: ImportFile, task: str | None, client: NodeClient) -> Any:
     async with client.connected(*IMPORT_STEPS) as ask:
         offer = Offer(**await ask(IMPORT_BEGIN, {"import_id": file.import_id, "task": task}))
         parts = rows = 0
+        blocks = await asyncio.to_thread(file.blocks, offer, task)  # it may read the file again
         with progress_bar("Importing") as show_progress:
-            for block, share in file.blocks(offer, task):
+            for block, share in blocks:
                 parts = await _send_block(ask, offer.upload, parts, encode_block(block))
                 show_progress(share, rows := rows + len(block.times))
             return await ask(IMPORT, {"upload": offer.upload, "parts": parts})

@@ -1,69 +1,66 @@
-"""Parsing of a recording's cells. Text that cannot be parsed raises a ValueError."""
+"""What a cell's text looks like, and the quoting of text that we write ourselves."""
 
-import math
 import re
-import unicodedata
-from collections.abc import Iterable
 
-from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
-
+SPREADSHEET_ERRORS = frozenset(
+    {
+        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+        *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!"),
+    }
+)
 # Spelled exactly as R, NumPy, spreadsheets and databases write a missing value. Words that a
-# person would choose for a class, such as "None" and "Na", are not among them.
-NO_LABEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"})
+# person would choose for a class, such as "None", "Na" and "unknown", are not among them.
+NO_LABEL = SPREADSHEET_ERRORS | {
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "nan",
+    "NaN",
+    "NULL",
+    "null",
+    "unavailable",
+}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
-_NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-_SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
-_NUMBER = re.compile(r"[-+]?(\d+|\d*(?P<mark>[.,])\d+)([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NO_READING = frozenset(
+    {
+        *map(str.lower, NO_LABEL),
+        *("none", "nil", "unknown", "undefined", "missing", "n.a.", "<na>", "nat", "\\n"),
+        *("inf", "+inf", "-inf", "infinity", "-infinity", "-nan", "ovf"),
+    }
+)
+_PLACEHOLDER = re.compile(r"[-\N{EN DASH}\N{EM DASH}?*#._]+")
+_NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(?:[a-z]{3,9},? |\d\d?:\d\d(?::\d\d)?,? )?"  # a weekday or a clock may come first
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|(?!00)\d\d?([-/.])(?!00)\d\d?\2(?:\d{4}|\d\d)|\d{8}[T_ ]\d+"
+    rf"|\d\d?\.?[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_MONTH} +\d\d?,? (?:[\d:]+ (?:\w+ )?)?\d{{4}})"
+    r"(?:$|[ ,T_Z+-]|:\d)",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(r"\d\d?(:\d\d(:\d\d([.,:]\d+)?)?|\.\d\d\.\d\d)(\s?[AP]M)?", re.IGNORECASE)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether the cell is empty, or is a mark that programs and people put for no value."""
+    text = cell.strip().lower()
+    return text in _NO_READING or _PLACEHOLDER.fullmatch(text) is not None
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def is_word(cell: str) -> bool:
-    """Whether the cell looks more like a column's name than like a reading."""
-    word = cell.lower()
-    return word[:1].isalpha() and word not in _NO_NUMBER and word not in _SWITCHES
+def is_date(cell: str) -> bool:
+    """Whether the cell starts like a date. A time of day may follow."""
+    return _DATE.match(cell.strip()) is not None
 
 
-def has_decimal_commas(cells: Iterable[str], separator: str) -> bool:
-    """Decide by the first unambiguous number. 1,234 and 1.234 are ambiguous."""
-    points = False
-    for cell in map(str.strip, cells):
-        if ("." in cell or "," in cell) and (number := _NUMBER.fullmatch(cell)):
-            if not _MAYBE_THOUSANDS.fullmatch(cell):
-                return number["mark"] == ","
-            points |= number["mark"] == "."
-    return separator == ";" and not points  # spreadsheets use ";" where "," is the decimal mark
-
-
-def read_number(cell: str, decimal_commas: bool) -> float:
-    """The cell's number, or NaN if it marks a missing value."""
-    text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
-    if text in _NO_NUMBER:
-        return math.nan
-    if text in _SWITCHES:
-        return _SWITCHES[text]
-    mark, other = ",." if decimal_commas else ".,"
-    if other in text and text[-1].isdigit():
-        advice = "use one decimal mark throughout, and no thousands separator"
-        raise ValueError(f"{cell[:40]!r} is not a number like 1234{mark}5; {advice}")
-    try:
-        return float(text.replace(mark, "."))
-    except ValueError:
-        advice = "correct it, empty the cell or remove the column"
-        raise ValueError(f"{cell[:40]!r} is not a number; {advice}") from None
-
-
-def read_numbers(cells: list[str], decimal_commas: bool) -> list[float]:
-    """Parse a row of plain numbers and empty cells, several times faster than `read_number`."""
-    if decimal_commas:
-        if "." in "".join(cells):
-            raise ValueError("a point among decimal commas")
-        return [float(cell.replace(",", ".")) if cell else math.nan for cell in cells]
-    return [float(cell) if cell else math.nan for cell in cells]
+def is_clock(cell: str) -> bool:
+    """Whether the cell is a time of day alone."""
+    return _CLOCK.fullmatch(cell.strip()) is not None
 
 
 def as_text(name: str) -> str:
@@ -77,17 +74,3 @@ def as_heading(feature: str) -> str:
     """Percent-encode a first character that a spreadsheet would run or a reader would strip."""
     first = feature[0]
     return f"%{ord(first):02X}{feature[1:]}" if first in (*FORMULA_STARTS, " ") else feature
-
-
-def read_label(cell: str, kind: Kind, decimal_commas: bool) -> LabelValue | None:
-    text = unicodedata.normalize("NFC", cell.strip())
-    if text.startswith("'") and as_text(text[1:]) == text:
-        return class_name(text[1:]) if kind is Kind.CLASSIFICATION else label_number(text)
-    if text in NO_LABEL:
-        return None
-    if decimal_commas and is_number(text):
-        read_number(text, decimal_commas)  # refuses 1.234, which here may be a thousand
-        text = text.replace(",", ".")
-    if kind is Kind.CLASSIFICATION:
-        return class_name(text)
-    return None if text.lower() in _NO_NUMBER else label_number(text.replace("\N{MINUS SIGN}", "-"))

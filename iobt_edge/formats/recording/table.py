@@ -1,113 +1,162 @@
-"""A CSV file, plain or gzipped, as a header and a stream of rows of text."""
+"""A file as a header and a stream of data rows, without what loggers and people put around them."""
 
-import csv
-import gzip
-import io
-import zlib
-from collections.abc import Collection, Generator, Iterator
-from contextlib import closing
+import re
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from iobt_edge.formats.recording.cells import is_number, is_word
+from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
+from iobt_edge.formats.recording.grids import TOP_LINES, grids_of
+from iobt_edge.formats.recording.header import filled_width, find_header
+from iobt_edge.formats.recording.numbers import split_quantity
+from iobt_edge.formats.recording.options import ReadOptions
+from iobt_edge.formats.recording.records import CUT
+from iobt_edge.formats.recording.rows import Progress, Row, bad_recording
 from iobt_edge.protocol import Refusal
 
-SEPARATORS = ",;\t|"
-HEADER_SEARCH_LINES = 50  # lines at the top of the file among which the header must be
-MAX_LINE_LENGTH = 4_000_000  # characters: room for the most features that a site can have
+SAMPLE_ROWS, SAMPLE_CELLS = 500, 20_000  # the most from which the layout is worked out
+MAX_UNIT_ROWS = 4
+MAX_FOOTER_ROWS = 12
+MIN_SHORT_ROWS = 3  # in the sample, from which it is the file's habit to omit empty last cells
 
-_GZIP_MAGIC = b"\x1f\x8b"
+_TOTALS = re.compile(
+    r"(grand )?(totals?|sum|summe|somme|gesamt|average|avg|mean|mittelwert|moyenne|median|count"
+    r"|min(imum)?|max(imum)?|std|stdev)\b",
+    re.IGNORECASE,
+)
 
 
-class Row(NamedTuple):
-    line: int  # counted from 1, as an editor does
-    cells: list[str]
+class Table:
+    """`mentioned` has the names of columns that the user has given, which mark the header."""
 
-
-class CsvRows:
-    """The header is the row that holds one of the lower-case `known` names, if any row does."""
-
-    def __init__(self, path: Path, known: Collection[str]) -> None:
+    def __init__(
+        self, path: Path, mentioned: Collection[str], options: ReadOptions, progress: Progress
+    ) -> None:
         self.path = path
-        self.progress = 0.0  # the share of the file's bytes that the latest pass has read
-        if not path.is_file():
-            raise self.refusal("not a regular file" if path.exists() else "no such file")
-        self.separator, self.header = self._find_header(known)
+        self.skipped: dict[str, int] = {}  # kinds of row that are not data, and the first's line
+        grids = grids_of(path, options, progress)
+        if not (found := find_header(grids, mentioned)):
+            if not any(filled_width(row.cells) for grid in grids for row in grid.top):
+                raise self.refusal("the file is empty")
+            advice = "name the columns, as in time,s1.temp,label"
+            raise self.refusal(f"no header in the first {TOP_LINES} lines; {advice}")
+        self._grid, header = found
+        self.separator, self.origin = self._grid.separator, self._grid.origin
+        self.header_line = self._last_heading_line = header.line
+        self.names = [_tidy(cell) for cell in header.cells]
+        self.names[0] = self.names[0].removeprefix("# ")  # as NumPy writes a header
+        self.units: list[str] = []  # by column, from the row below the header
+        above = [row for row in self._grid.top if row.line <= header.line and any(row.cells)]
+        if len(above) > 1:
+            self.skipped["text above the header"] = above[0].line
+        self._headings = [row.cells for row in above]  # rows that recur where files were joined
+        self._skip_unit_rows()
+        first = [row.cells for row in islice(self._below_header(), SAMPLE_ROWS // 10)]
+        if _has_row_names(self.names, first):
+            self.names.insert(0, "")
+            self.units.insert(0, "")
+        self.units += [""] * (len(self.names) - len(self.units))
+        self._min_width = min(filled_width(self.names), _habitual_width(first, len(self.names)))
+        self._first = first[0] if first else []
+        size = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(self.names)), MAX_FOOTER_ROWS)
+        self.sample = list(islice(self.rows(), size))
+        if not self.sample:
+            raise self.refusal("there are no rows below the header", header.line)
 
     def rows(self) -> Iterator[Row]:
-        """A fresh pass over the rows below the header, without the empty ones."""
-        with closing(self._lines()) as lines:
-            below = islice(lines, self.header.line, None)
-            reader = csv.reader(below, delimiter=self.separator, skipinitialspace=True, strict=True)
-            line = self.header.line + 1
-            try:
-                for cells in reader:
-                    if any(map(str.strip, cells)):
-                        yield Row(line, cells)
-                    line = self.header.line + reader.line_num + 1
-            except csv.Error as error:
-                raise self.refusal(f"not valid CSV ({error}); check its quotes", line) from None
+        """A fresh pass over the data rows, each with exactly one cell for each name."""
+        width, waiting = len(self.names), deque[Row]()
+        for row in self._below_header():
+            waiting.append(row)
+            if len(waiting) > MAX_FOOTER_ROWS:
+                row = waiting.popleft()
+                yield row if len(row.cells) == width else self._fitted(row)
+        footer: dict[str, int] = {}
+        while len(waiting) > 1 and (kind := self._footer_kind(waiting[-1].cells)):
+            footer[kind] = waiting.pop().line
+        self.skipped |= footer
+        yield from map(self._fitted, waiting)
+
+    def column(self, column: int) -> list[str]:
+        """Its cells in the sample that hold something."""
+        cells = (row.cells[column].strip() for row in self.sample)
+        return [cell for cell in cells if not is_missing(cell)]
 
     def refusal(self, problem: str, line: int | None = None, column: int | None = None) -> Refusal:
-        place = str(self.path)
-        if line is not None:
-            place += f", line {line}"
-        if column is not None:
-            place += f", column {column + 1}"
-            if column < len(self.header.cells) and (name := self.header.cells[column]):
-                place += f" ({name[:40]!r})"
-        return Refusal("bad_recording", f"{place}: {problem}")
+        return bad_recording(self.path, problem, line, "" if column is None else self.place(column))
 
-    def _find_header(self, known: Collection[str]) -> tuple[str, Row]:
-        """Choose the line and separator that give the most names; titles may come first."""
+    def place(self, column: int) -> str:
+        name = self.names[column]
+        return f"column {column + 1}" + (f" ({name[:40]!r})" if name else "")
 
-        def header_score(row: Row) -> tuple[bool, int]:
-            names = [cell for cell in row.cells if cell]
-            is_known = len(names) > 1 and any(name.lower() in known for name in names)
-            return is_known, sum(map(is_word, names))
+    def _below_header(self) -> Iterator[Row]:
+        starts = {cells[0] for cells in self._headings}
+        for row in self._grid.rows_after(self._last_heading_line):
+            cells = row.cells
+            if not cells or (not cells[0].strip() and not filled_width(cells)):
+                continue
+            if cells[0] in starts and cells in self._headings:
+                self.skipped.setdefault("a repeated header", row.line)
+            elif cells[0].startswith("# "):
+                self.skipped.setdefault("comments", row.line)
+            else:
+                yield row
 
-        with closing(self._lines()) as lines:
-            splits = (
-                (separator, Row(line, _split(text, separator)))
-                for line, text in enumerate(islice(lines, HEADER_SEARCH_LINES), start=1)
-                for separator in SEPARATORS
-                if text.strip()
-            )
-            best = max(splits, key=lambda split: header_score(split[1]), default=None)
-        if best is None:
-            raise self.refusal("the file is empty")
-        header = best[1]
-        is_known, words = header_score(header)
-        if not is_known and (not words or any(map(is_number, header.cells))):
-            advice = "name the columns, as in time,s1.temp,label"
-            raise self.refusal(f"no header in the first {HEADER_SEARCH_LINES} lines; {advice}")
-        return best
+    def _skip_unit_rows(self) -> None:
+        """Such rows have no number, but have text above a column of numbers or dates."""
+        rows = list(islice(self._below_header(), MAX_UNIT_ROWS + 1))
+        data = next((row for row in rows if any(map(_is_data, row.cells))), None)
+        for row in rows[: rows.index(data)] if data and not self._grid.names else ():
+            pairs = zip(row.cells, data.cells if data else (), strict=False)
+            if not any(_is_data(below) and not is_missing(cell) for cell, below in pairs):
+                return
+            self.skipped.setdefault("units", row.line)
+            self.units = self.units or [cell.strip(" []()") for cell in row.cells]
+            self._headings.append(row.cells)
+            self._last_heading_line = row.line
 
-    def _lines(self) -> Generator[str, None, None]:
-        try:
-            with self.path.open("rb") as file:
-                size = self.path.stat().st_size
-                stream = gzip.open(file) if file.peek().startswith(_GZIP_MAGIC) else file  # noqa: SIM115
-                with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
-                    lines = iter(lambda: text.readline(MAX_LINE_LENGTH), "")
-                    for line, content in enumerate(lines, start=1):
-                        if len(content) == MAX_LINE_LENGTH:
-                            raise self.refusal(f"longer than {MAX_LINE_LENGTH:,} characters", line)
-                        if line % 64 == 0:  # `tell` costs a system call
-                            self.progress = file.tell() / size
-                        yield content
-        except UnicodeDecodeError:
-            raise self.refusal("not UTF-8 text; save it as CSV in UTF-8") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise self.refusal(f"the gzip data is damaged or cut short ({error})") from None
-        except OSError as error:
-            raise self.refusal(f"cannot read it: {error.strerror}") from None
+    def _footer_kind(self, cells: list[str]) -> str | None:
+        if len(cells) < self._min_width or cells == [CUT]:
+            is_totals = _TOTALS.match(cells[0].strip())
+            return "totals" if is_totals else "an incomplete last row"
+        for cell, first in zip(cells, self._first, strict=False):
+            if is_date(first) and not any(map(str.isdigit, cell)):
+                return "totals"
+            if cell.strip():
+                is_totals = _TOTALS.match(cell.strip())
+                return "totals" if is_totals and (_is_data(first) or not first) else None
+        return None
+
+    def _fitted(self, row: Row) -> Row:
+        width, count = len(self.names), len(row.cells)
+        if count < self._min_width or filled_width(row.cells) > width:
+            problem = f"the header has {filled_width(self.names)} columns but this row has {count}"
+            between = f", with {self.separator!r} between them" if self.separator else ""
+            raise self.refusal(f"{problem}; give every row a cell for each{between}", row.line)
+        return Row(row.line, row.cells[:width] + [""] * (width - count))
 
 
-def _split(text: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # the wrong separator leaves a wide line as one enormous cell
-        return []
-    return [cell.strip() for cell in cells]
+def _tidy(name: str) -> str:
+    """Spreadsheets allow line breaks and no-break spaces in a heading."""
+    return unicodedata.normalize("NFC", re.sub(r"\s*[^\S ]\s*", " ", name).strip())
+
+
+def _is_data(cell: str) -> bool:
+    return split_quantity(cell) is not None or is_date(cell) or is_clock(cell)
+
+
+def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:
+    """R writes a name before each row, and nothing above them in the header."""
+    if len(rows) < 2 or any(len(cells) != len(names) + 1 for cells in rows[:-1]):
+        return False
+    firsts = [cells[0] for cells in rows]
+    if len(set(firsts)) < len(firsts) or not any(cells[-1].strip() for cells in rows):
+        return False
+    return not any(map(is_number, firsts)) or all(map(str.isdecimal, firsts))
+
+
+def _habitual_width(rows: Sequence[list[str]], otherwise: int) -> int:
+    counts = Counter(len(cells) for cells in rows if len(cells) > 1)
+    return min((width for width, n in counts.items() if n >= MIN_SHORT_ROWS), default=otherwise)

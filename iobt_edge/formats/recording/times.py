@@ -2,133 +2,204 @@
 
 import math
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from datetime import UTC, date, datetime, time, tzinfo
-from functools import cached_property, lru_cache
+from bisect import bisect_right, insort
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta, tzinfo
+from itertools import islice
 
-from iobt_edge.formats.recording.cells import read_number
+from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
+from iobt_edge.formats.recording.dates import DateParser, zone_named
+from iobt_edge.formats.recording.options import SECONDS_IN, SPREADSHEET_DAYS, ReadOptions
 
+HOUR, DAY = 3600, 86_400
 MAX_SECONDS = 1e11  # beyond the year 5000, so a larger number is in another unit
+UNIX_TIMES = (1e9, 4.1e9)  # seconds in this century
 MAX_OFFSET_CHANGES = 1000  # that are remembered; summer time makes two a year
-_THIS_CENTURY = (1e9, 4.1e9)  # Unix seconds
+MIN_CLOCK_CHANGE = 1200  # seconds backwards. A smaller step is a row that came late
+DAY_NUMBERS = (42_000, 51_000)  # a spreadsheet's unformatted dates from 2015 to 2039
 
-_DAY_AND_CLOCK = re.compile(r"(.+?)(?:[ ,T_]+(\d{1,2}:\d\d.*))?", re.DOTALL)
-_EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)(?:[/-]\d{4}|/\d\d)\b")
-_DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
-_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d %Y", "%B %d %Y"),
-)
-_CLOCKS = ("%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p")
+_EPOCH = datetime(1970, 1, 1)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d) ?([0-2]\d[0-5]\d(?:[0-5]\d)?)?")
+_UNIT_NAMES = {
+    **{unit: unit for unit in SECONDS_IN},
+    **{"sec": "s", "secs": "s", "second": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms"},
+    **{"µs": "us", "μs": "us", "minutes": "min", "hr": "h", "hours": "h", "days": "d"},
+}
+
+
+def unix_unit(number: float) -> str | None:
+    """The unit in which a number is a Unix time in this century, if there is one."""
+    units = ("s", "ms", "us", "ns")
+    return next((u for u in units if UNIX_TIMES[0] <= number * SECONDS_IN[u] < UNIX_TIMES[1]), None)
 
 
 class TimeReader:
-    """Parses a time column from top to bottom. `column()` iterates over all its cells again."""
+    """Parses a time column from top to bottom. `column()` iterates over all its cells again.
 
-    def __init__(self, column: Callable[[], Iterable[str]], decimal_commas: bool) -> None:
-        self._column = column
-        self._decimal_commas = decimal_commas
-        self._latest = -math.inf
-        self._latest_text = ""
-        self._has_dates: bool | None = None
-        self._per_second = 1  # units of a numeric time
-        self._zones: list[tuple[float, tzinfo | None]] = []  # each with the time of its first row
+    Dates without a zone are counted as UTC, so that a recording reads the same on every machine.
+    """
+
+    def __init__(
+        self, name: str, unit: str, column: Callable[[], Iterable[str]], options: ReadOptions
+    ) -> None:
+        """`unit` is what the header says about the column, which may be a zone."""
+        self._column, self._given_zone = column, options.time_zone
+        self.zone = options.time_zone or zone_named(unit)
+        self._dates = DateParser(column, options.date_order, options.time_zone)
+        self._unit = options.time_unit or _UNIT_NAMES.get(unit.lower())
+        self._is_called_date = names.stem(name).startswith(("date", "datum"))
+        self._kind = ""  # "dates", "numbers" or "times of day", as the first row has
+        self._per_second: float = 1  # units of a numeric time
+        self._offsets: list[tuple[float, tzinfo | None]] = []  # each with its first row's time
+        self.repeated_hours: list[float] = []  # their starts, on a clock whose zone is not known
+        self.is_absolute = False  # the times are dates or Unix times
+        self.is_local = False  # they are dates whose zone is not known
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin another pass. The repeated hours that earlier passes found are remembered."""
+        self._previous = self._second_time_until = -math.inf  # on the wall clock
+        self._days = 0
 
     def read(self, text: str) -> float:
-        try:
-            number = read_number(text, self._decimal_commas)
-        except ValueError:
-            seconds, is_date = self._date(text), True
-        else:
-            self._per_second = _units_per_second(number, text)
-            seconds, is_date = number / self._per_second, False
-        if self._has_dates not in (None, is_date):
-            advice = "use dates or seconds, not both"
-            raise ValueError(f"{text!r:.40} follows {self._latest_text!r:.40}; {advice}")
-        if seconds < self._latest:
-            raise ValueError(
-                f"time goes backwards, from {self._latest_text!r:.40} to {text!r:.40}; sort the "
-                "rows, oldest first, and if the clocks changed, give times in UTC or with an offset"
-            )
-        self._latest, self._latest_text, self._has_dates = seconds, text, is_date
-        return seconds
+        if is_number(text):
+            return self._number(text)
+        if is_clock(text) and (self._kind == "times of day" or not is_date(text)):
+            return self._time_of_day(text)
+        if len(text) < 12 and is_missing(text):
+            raise ValueError("the time is missing; fill it in, or remove the row")
+        return self._date(self._dates.read(text), text)
+
+    def read_alone(self, text: str) -> float:
+        """Read a time that need not follow the one before."""
+        self.restart()
+        return self.read(text)
+
+    def for_other_file(
+        self, column: Callable[[], Iterable[str]], options: ReadOptions
+    ) -> "TimeReader":
+        """A reader of times that were noted from the same clock."""
+        other = TimeReader("", "", column, options)
+        other.zone, other.repeated_hours = self.zone, self.repeated_hours
+        other._unit = None if self.is_absolute else self._unit
+        return other
+
+    @property
+    def date_order(self) -> str | None:
+        return self._dates.order or None
 
     def as_written(self, seconds: float) -> datetime | float:
-        """A time among those read so far, in the column's own unit or with its own offset."""
-        if not self._has_dates:
+        """A time that has been read, in the column's own unit or with its own offset."""
+        if self._given_zone and self.is_absolute:
+            return datetime.fromtimestamp(seconds, self._given_zone)
+        if self._kind != "dates":
             number = round(seconds * 1_000_000) * self._per_second
-            return number / 1_000_000 if number % 1_000_000 else number // 1_000_000
-        _, zone = self._zones[max(bisect_right(self._zones, seconds, key=lambda z: z[0]) - 1, 0)]
-        return datetime.fromtimestamp(seconds, zone or UTC).replace(tzinfo=zone)
+            return number / 1_000_000 if number % 1_000_000 else int(number // 1_000_000)
+        place = bisect_right(self._offsets, seconds, key=lambda offset: offset[0])
+        if zone := self._offsets[max(place - 1, 0)][1]:
+            return datetime.fromtimestamp(seconds, zone)
+        for start in self.repeated_hours:
+            seconds -= HOUR * (seconds >= start + HOUR)
+        return _EPOCH + timedelta(seconds=seconds)
 
-    def _date(self, text: str) -> float:
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            moment = self._spelled_date(text)
-        # Not the local zone: a recording must read the same on every machine.
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        is_new_zone = not self._zones or self._zones[-1][1] != moment.tzinfo
-        if is_new_zone and len(self._zones) < MAX_OFFSET_CHANGES:
-            self._zones.append((seconds, moment.tzinfo))
+    def remarks(self) -> Iterator[str]:
+        """How the times were taken, where there was a choice."""
+        if self._kind == "numbers":
+            unit = next(
+                u for u, size in SECONDS_IN.items() if math.isclose(size * self._per_second, 1)
+            )
+            yield f"Unix time in {unit}" if self.is_absolute else f"in {unit}"
+        elif self._kind != "dates":
+            yield self._kind
+        if order := self._dates.order:
+            yield {"dmy": "day first", "mdy": "month first", "ymd": "year first"}[order]
+        yield from (f"{name} as {zone}" for name, zone in self._dates.zone_names.items())
+        if self.zone and self.is_absolute:
+            yield f"in {self.zone}"
+        for start in self.repeated_hours:
+            yield f"the clocks went back on {_EPOCH + timedelta(seconds=start):%Y-%m-%d}"
+
+    def _expect(self, kind: str, text: str) -> None:
+        if self._kind != kind:
+            if self._kind:
+                raise ValueError(
+                    f"{text!r:.40} follows {self._kind}; use one kind of time, not both"
+                )
+            self._kind = kind
+
+    def _number(self, text: str) -> float:
+        number = float(text.replace(",", "."))
+        compact = (len(text) > 11 or self._is_called_date) and _COMPACT.fullmatch(text)
+        if compact and not self._unit:
+            return self._date(datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}"), text)
+        if not self._kind and not self._unit and DAY_NUMBERS[0] <= number < DAY_NUMBERS[1]:
+            self._suspect_day_numbers()
+        if self._unit == SPREADSHEET_DAYS and abs(number) < MAX_SECONDS / DAY:
+            return self._date(_SPREADSHEET_EPOCH + timedelta(seconds=round(number * DAY)), text)
+        self._expect("numbers", text)
+        unit = unix_unit(number) if abs(number) >= MAX_SECONDS else None
+        unit = (self._unit != "s" and self._unit) or unit or "s"
+        size = SECONDS_IN.get(unit, DAY)
+        self._per_second = round(1 / size) if size <= 1 else 1 / size
+        if not abs(seconds := number / self._per_second) < MAX_SECONDS:
+            raise ValueError(f"{text!r:.40} is too large for a time in seconds; see --time-unit")
+        self.is_absolute = seconds >= UNIX_TIMES[0]
         return seconds
 
-    def _spelled_date(self, text: str) -> datetime:
-        formats: tuple[str, ...] | None = _DAYS
-        if either := _EITHER_ORDER.match(text):
-            formats = _DAY_FIRST if int(either[1]) == int(either[2]) else self._order
-        if formats is None:
-            raise ValueError(
-                f"{text!r:.40} is ambiguous: no date in the file shows whether the day or the "
-                "month comes first; write dates like 2024-01-31"
-            )
-        with suppress(ValueError):
-            if parts := _DAY_AND_CLOCK.fullmatch(text):
-                return datetime.combine(_day(parts[1], formats), _clock(parts[2] or "00:00"))
-        raise ValueError(
-            f"{text!r:.40} is not a time; write seconds, or a date like 2024-01-31 14:30:00, "
-            "in one spelling throughout and with any zone as an offset like +01:00"
-        )
+    def _suspect_day_numbers(self) -> None:
+        if self._is_called_date:
+            self._unit = SPREADSHEET_DAYS
+        elif any(is_number(cell) and not cell.isdecimal() for cell in islice(self._column(), 10)):
+            problem = "these times look like a spreadsheet's day numbers"
+            raise ValueError(f"{problem}; give --time-unit {SPREADSHEET_DAYS} or --time-unit s")
 
-    @cached_property
-    def _order(self) -> tuple[str, ...] | None:
-        """The date formats to use. The first day after the 12th shows which field is the day."""
-        for either in filter(None, map(_EITHER_ORDER.match, self._column())):
-            if int(either[1]) > 12:
-                return _DAY_FIRST
-            if int(either[2]) > 12:
-                return _MONTH_FIRST
-        return None
+    def _time_of_day(self, text: str) -> float:
+        """Seconds since the first midnight. A step back of over half a day passes another."""
+        self._expect("times of day", text)
+        seconds = (self._dates.read(f"1970-01-01 {_with_colons(text)}") - _EPOCH).total_seconds()
+        self._days += seconds < self._previous - DAY / 2
+        self._previous = seconds
+        return seconds + DAY * self._days
 
+    def _date(self, moment: datetime, text: str) -> float:
+        self._expect("dates", text)
+        self.is_absolute = True
+        zone = moment.tzinfo or self.zone
+        if moment.tzinfo and moment.tzinfo.utcoffset(None) is not None:  # a fixed offset
+            seconds = moment.timestamp()
+        else:
+            wall = ((moment.replace(tzinfo=None) if zone else moment) - _EPOCH).total_seconds()
+            fold = self._is_second_time(wall, moment, zone)
+            if zone:
+                seconds = moment.replace(tzinfo=zone, fold=fold or moment.fold).timestamp()
+            else:
+                self.is_local = True
+                seconds = wall + HOUR * (bisect_right(self.repeated_hours, wall - HOUR) + fold)
+        is_new = not self._offsets or self._offsets[-1][1] != zone
+        if is_new and len(self._offsets) < MAX_OFFSET_CHANGES:
+            insort(self._offsets, (seconds, zone), key=lambda offset: offset[0])
+        return seconds
 
-def _units_per_second(number: float, text: str) -> int:
-    if math.isnan(number):
-        raise ValueError("the time is missing; fill it in, or remove the row")
-    if abs(number) < MAX_SECONDS:
-        return 1
-    for per_second in (10**3, 10**6, 10**9):
-        if _THIS_CENTURY[0] <= number / per_second < _THIS_CENTURY[1]:
-            return per_second
-    raise ValueError(f"{text!r:.40} is too large for a time in seconds")
-
-
-@lru_cache(maxsize=16)  # many rows have the same date
-def _day(text: str, formats: tuple[str, ...]) -> date:
-    return _parse(text.replace(",", ""), formats).date()
-
-
-def _clock(text: str) -> time:
-    text = re.sub(r"\s", "", text).upper().removesuffix("UTC").removesuffix("GMT")
-    if text.endswith(("AM", "PM")):
-        return _parse(text, _CLOCKS).time()
-    return time.fromisoformat("0" + text if text[1] == ":" else text)
+    def _is_second_time(self, wall: float, moment: datetime, zone: tzinfo | None) -> bool:
+        """Whether the clocks have gone back, and this hour is being repeated."""
+        previous, self._previous = self._previous, wall
+        went_back = previous - wall >= MIN_CLOCK_CHANGE and wall // HOUR == previous // HOUR
+        if went_back and (zone or _is_night_of_change(moment)):
+            start = wall // HOUR * HOUR
+            self._second_time_until = start + HOUR
+            if not zone and start not in self.repeated_hours:
+                insort(self.repeated_hours, start)
+        if not self._second_time_until - HOUR <= wall < self._second_time_until:
+            self._second_time_until = -math.inf
+        return wall < self._second_time_until
 
 
-def _parse(text: str, formats: Iterable[str]) -> datetime:
-    for spelling in formats:
-        with suppress(ValueError):
-            return datetime.strptime(text, spelling)
-    raise ValueError(text)
+def _is_night_of_change(moment: datetime) -> bool:
+    """Summer time ends early on a Sunday in autumn, which in the south is March or April."""
+    return moment.weekday() == 6 and moment.hour <= 3 and moment.month in (3, 4, 9, 10, 11)
+
+
+def _with_colons(clock: str) -> str:
+    return clock if ":" in clock else clock.replace(".", ":")

@@ -1,0 +1,48 @@
+"""A recording's labels. Text that cannot be one raises a ValueError."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+
+from iobt_edge.formats.recording.cells import NO_LABEL, as_text, is_missing
+from iobt_edge.formats.recording.numbers import read_digits, split_quantity, with_point
+from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
+
+MAX_SPELLINGS = 10_000  # that are remembered, which is far more classes than a task can have
+
+
+class LabelReader:
+    """`marks` are further texts that mean no label, and `decimal_mark()` gives the file's."""
+
+    def __init__(self, kind: Kind, marks: frozenset[str], decimal_mark: Callable[[], str]) -> None:
+        self._kind, self._marks, self._decimal_mark = kind, marks, decimal_mark
+        self._spellings: dict[str, str] = {}  # each class as it was first written
+        self.read = lru_cache(maxsize=1024)(self._read)
+
+    def _read(self, cell: str) -> tuple[LabelValue | None, float | None]:
+        """The label, and the number that it is written as, if any."""
+        text = unicodedata.normalize("NFC", re.sub(r"\s*[^\S ]\s*", " ", cell).strip())
+        if is_quoted := text.startswith("'") and as_text(text[1:]) == text:
+            text = text[1:]
+        elif text in NO_LABEL or text.casefold() in self._marks:
+            return None, None
+        digits, unit = split_quantity(text) or ("", "")
+        has_mark = "." in digits or "," in digits
+        number = read_digits(digits, self._decimal_mark() if has_mark else ".")
+        if self._kind is Kind.REGRESSION:
+            if is_missing(text) and not is_quoted:
+                return None, None
+            return (number := label_number(text if number is None else number)), number
+        if number is None or unit:
+            return self._class(text), None
+        is_plain = "," not in digits and (not has_mark or self._decimal_mark() == ".")
+        return class_name(text if is_plain else with_point(digits, self._decimal_mark())), number
+
+    def _class(self, text: str) -> str:
+        """Spellings that differ in letter case, in spaces or by a full stop are one class."""
+        name = class_name(text)
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())
+        if len(self._spellings) < MAX_SPELLINGS:
+            self._spellings.setdefault(key, name)
+        return self._spellings.get(key, name)

@@ -1,0 +1,161 @@
+"""Works out from a table's names and first rows what each column is for."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.cells import is_clock, is_date, is_number
+from iobt_edge.formats.recording.options import NO_COLUMN, ReadOptions
+from iobt_edge.formats.recording.series_keys import find_keys
+from iobt_edge.formats.recording.table import Table
+from iobt_edge.formats.recording.times import unix_unit
+from iobt_edge.protocol import Refusal
+
+MIN_UNIX_ROWS = 10  # that must rise, for a column of any name to be taken for Unix times
+SECOND_CLOCK = "a second clock"
+
+_MIDNIGHT = re.compile(r"[ T]00:00(:00(\.0+)?)?$")
+_HOUR = re.compile(r"\d\d?:\d\d|\d\d[.h][0-5]\d$")
+_DAY_ALONE = re.compile(r"\S+|[^:]*[a-z]{3}[^:]*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    time: Sequence[int]  # none, one, a date and a time of day, or a year, a month, a day and so on
+    label: int | None
+    keys: Sequence[int]  # in long form, the columns that say whose reading a row holds
+    readings: Sequence[int]
+    left_out: dict[int, str]  # with the reason
+
+    def time_text(self, cells: list[str]) -> str:
+        if len(self.time) == 1:
+            return cells[self.time[0]].strip()
+        parts = [cells[column].strip() for column in self.time]
+        if len(parts) == 2:
+            return f"{_MIDNIGHT.sub('', parts[0])} {parts[1]}".strip()
+        return "{}-{:0>2}-{:0>2} {:0>2}:{:0>2}:{:0>2}".format(*parts, 0, 0, 0)
+
+
+def find_layout(table: Table, label: str, options: ReadOptions) -> Layout:
+    labels = [c for c, name in enumerate(table.names) if name.casefold() == label.casefold()]
+    if len(labels) > 1:
+        problem = f"duplicate column: column {labels[0] + 1} is the label too; rename or remove one"
+        raise table.refusal(problem, table.header_line, labels[1])
+    left_out = {
+        column: "--ignore"
+        for column in range(len(table.names))
+        if column not in labels and names.matches(heading(table, column), options.ignore)
+    }
+    free = [c for c in range(len(table.names)) if c not in labels and c not in left_out]
+    kept = {column for column in free if names.matches(heading(table, column), options.keep)}
+    clocks = _clocks(table, [column for column in free if column not in kept])
+    time = (
+        _given(table, options.time, "--time") if options.time else _best_time(table, clocks, free)
+    )
+    left_out |= {column: SECOND_CLOCK for column in clocks if column not in time}
+    free = [column for column in free if column not in time and column not in left_out]
+    if options.series:
+        keys = _given(table, options.series, "--series")
+    else:
+        keys = find_keys(table, [column for column in free if column not in kept], time)
+    readings = [column for column in free if column not in keys]
+    return Layout(time, labels[0] if labels else None, keys, readings, left_out)
+
+
+def heading(table: Table, column: int) -> str:
+    """The name by which the user and the summary refer to a column."""
+    return table.names[column] or f"column {column + 1}"
+
+
+def no_such_column(table: Table, name: str, flag: str, among: Sequence[str]) -> Refusal:
+    some = ", ".join(repr(each[:40]) for each in among[-8:])
+    advice = f"choose one with {flag} (the header ends with {some})"
+    return table.refusal(f"no column is called {name!r}; {advice}", table.header_line)
+
+
+def _given(table: Table, wanted: Sequence[str], flag: str) -> list[int]:
+    headings = [heading(table, column).casefold() for column in range(len(table.names))]
+    if list(wanted) == [NO_COLUMN] and NO_COLUMN not in headings:
+        return []
+    for name in wanted:
+        if name.casefold() not in headings:
+            raise no_such_column(table, name, flag, table.names)
+    return [headings.index(name.casefold()) for name in wanted]
+
+
+def _clocks(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
+    """The columns that could be the time, each with its cells in the sample."""
+    found = {}
+    for column in columns:
+        name, cells = table.names[column], table.column(column)
+        if names.stem(name) in names.STANDARD_TIMES or _mostly(_is_moment, cells):
+            found[column] = cells
+        elif "." not in name and cells and (numbers := _ordered_numbers(cells)):
+            is_unix = len(set(numbers)) >= MIN_UNIX_ROWS and all(map(unix_unit, numbers))
+            if is_unix or (names.is_time(name) and len(cells) == len(table.sample)):
+                found[column] = cells
+    return found
+
+
+def _best_time(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) -> list[int]:
+    """The finest time wins: a date alone is better joined to a time of day, or passed over."""
+    days = [column for column, cells in clocks.items() if _mostly(_is_day, cells)]
+    hours = [c for c, cells in clocks.items() if c not in days[:1] and _mostly(_is_hour, cells)]
+    stems = {names.stem(table.names[column]): column for column in reversed(free)}
+    parts = [stems[part] for part in names.DATE_PARTS if part in stems]
+
+    def merit(time: list[int]) -> tuple[bool, ...]:
+        cells, name = clocks[time[0]], table.names[time[0]]
+        is_part = len(time) == 1 and (time[0] in days or _mostly(is_clock, cells))
+        is_valid = _mostly(lambda cell: _is_moment(cell) or is_number(cell), cells)
+        is_complete = 2 * len(cells) > len(table.sample)
+        is_absolute = is_valid and not (is_number(cells[0]) and not unix_unit(_number(cells[0])))
+        is_standard = names.stem(name) in names.STANDARD_TIMES
+        varies = len(time) > 1 or len(set(cells)) > 1
+        return is_valid, is_complete, not is_part, len(time) > 1, is_standard, varies, is_absolute
+
+    pairs = [[day, hour] for day in days[:1] for hour in hours[:1]]
+    singles = [
+        [column]
+        for column, cells in clocks.items()
+        if 2 * len(cells) > len(table.sample) or names.is_time(table.names[column])
+    ]
+    if not pairs + singles and [stems.get(part) for part in names.DATE_PARTS[:3]] == parts[:3]:
+        return parts
+    return max(pairs + singles, key=merit, default=[])
+
+
+def _mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
+    first = cells[:9]
+    return 2 * sum(map(test, first)) > len(first)
+
+
+def _is_moment(cell: str) -> bool:
+    return is_date(cell) or is_clock(cell)
+
+
+def _is_day(cell: str) -> bool:
+    day = _MIDNIGHT.sub("", cell)
+    is_compact = len(day) == 8 and day.isdecimal() and day.startswith("20")
+    return is_compact or (is_date(day) and ":" not in day and bool(_DAY_ALONE.fullmatch(day)))
+
+
+def _is_hour(cell: str) -> bool:
+    """Beside a date, a clock may also have a zone, or be written as 08.30."""
+    return is_clock(cell) or (not is_date(cell) and bool(_HOUR.match(cell)))
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def _ordered_numbers(cells: Sequence[str]) -> list[float] | None:
+    """The cells' numbers, if nearly all their steps go the same way."""
+    if not all(map(is_number, cells)):
+        return None
+    numbers = list(map(_number, cells))
+    rises = [after > before for before, after in pairwise(numbers) if after != before]
+    is_ordered = max(sum(rises), len(rises) - sum(rises)) >= 0.9 * len(rises)
+    return numbers if is_ordered and (rises or len(cells) == 1) else None

@@ -1,0 +1,19 @@
+"""A row of text cells, and the refusal that points at one."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from iobt_edge.protocol import Refusal
+
+Progress = Callable[[float, int], None]  # takes the share of the file and the lines read so far
+
+
+class Row(NamedTuple):
+    line: int  # counted from 1, as an editor does
+    cells: list[str]
+
+
+def bad_recording(path: Path, problem: str, line: int | None = None, column: str = "") -> Refusal:
+    place = [str(path), f"line {line}" if line else "", column]
+    return Refusal("bad_recording", f"{', '.join(filter(None, place))}: {problem}")

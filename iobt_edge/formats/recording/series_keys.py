@@ -1,0 +1,66 @@
+"""Recognises long form, in which a row holds one sensor's readings and some columns say whose."""
+
+from collections.abc import Sequence
+
+from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.cells import is_number
+from iobt_edge.formats.recording.table import Table
+
+MIN_ROWS = 12  # in which a column of any name must tell apart the rows that share a time
+
+
+def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[int]:
+    """The key columns among the `free` ones. There are none if the table is wide."""
+    stems = {column: names.stem(table.names[column]) for column in free}
+    values = [column for column in free if stems[column] in names.VALUES]
+    if values and {"_field", "_measurement"} <= set(table.names):  # all else is InfluxDB's tags
+        return [column for column in free if column != values[0]]
+    possible = [
+        c for c in free if c not in values and "." not in stems[c] and _could_be_key(table, c)
+    ]
+    if values or any(stem.startswith("payload.") for stem in stems.values()):
+        known = names.SENSOR_KEYS
+        if any(stems[column] != "state" for column in values):
+            known = known | names.CHANNEL_KEYS | names.POSSIBLE_KEYS
+        keys = [column for column in possible if stems[column] in known]
+    else:
+        named = (column for column in possible if stems[column] in names.SENSOR_KEYS)
+        keys = [c for c in named if _names_several_sensors(table, c)] if time else []
+    if time and len(free) > len(keys) + 1:
+        keys += _tiebreaker(table, [*time, *keys], [c for c in possible if c not in keys])
+    return keys if len(keys) < len(free) else []
+
+
+def _could_be_key(table: Table, column: int) -> bool:
+    """It holds names, or whole numbers that recur."""
+    cells = table.column(column)
+    if len(cells) < 0.9 * len(table.sample):
+        return False
+    if not all(map(is_number, cells)):
+        return True
+    recurs = len(set(cells)) < len(cells) or names.stem(table.names[column]) not in names.COUNTERS
+    return recurs and all(map(str.isdecimal, cells))
+
+
+def _names_several_sensors(table: Table, column: int) -> bool:
+    """Whole numbers under a name like `sensor` are more likely its readings."""
+    first = table.column(column)[0]
+    if is_number(first) and not names.stem(table.names[column]).endswith("id"):
+        return False
+    return any(row.cells[column].strip() not in (first, "") for row in table.rows())
+
+
+def _tiebreaker(table: Table, taken: Sequence[int], possible: Sequence[int]) -> list[int]:
+    """If rows often agree in the `taken` columns, one that tells them apart with few values."""
+
+    def distinct(*columns: int) -> int:
+        return len({tuple(row.cells[column] for column in columns) for row in table.sample})
+
+    rows, moments = len(table.sample), distinct(*taken)
+    if rows < MIN_ROWS or moments > 0.75 * rows:
+        return []
+    for column in possible:
+        has_few_values = distinct(column) <= min(2 * rows / moments, rows / 2)
+        if has_few_values and distinct(column, *taken) == rows:
+            return [column]
+    return []

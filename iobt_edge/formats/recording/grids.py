@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -68,18 +68,20 @@ def _text_grids(text: TextFile) -> Iterator[Grid]:
 
 
 def _csv_rows(text: TextFile, separator: str, after: int) -> Iterator[Row]:
-    lines = islice(text.lines(), after, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = after + 1
-    try:
-        for cells in reader:
-            yield Row(line, cells)
-            line = after + reader.line_num + 1
-    except csv.Error as error:
-        if after + reader.line_num > line or next(lines, None):
-            problem = f"not valid CSV ({error}); check its quotes"
-            raise bad_recording(text.path, problem, line) from None
-        yield Row(line, [records.CUT])
+    lines = islice(enumerate(text.lines(), 1), after, None)
+    for line, content in lines:
+        if '"' not in content:  # twice as fast as the csv module
+            yield line, content.rstrip("\r\n").split(separator)
+            continue
+        record = chain([content], (more for _, more in lines))  # a quoted cell may span lines
+        reader = csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            yield line, next(reader)
+        except csv.Error as error:
+            if reader.line_num > 1 or next(lines, None):
+                problem = f"not valid CSV ({error}); check its quotes"
+                raise bad_recording(text.path, problem, line) from None
+            yield line, [records.CUT]
 
 
 def _spaced_rows(text: TextFile, split: Callable[[str], list[str]], after: int) -> Iterator[Row]:
@@ -89,7 +91,7 @@ def _spaced_rows(text: TextFile, split: Callable[[str], list[str]], after: int) 
 def _split_lines(
     lines: Iterable[str], split: Callable[[str], list[str]], after: int
 ) -> Iterator[Row]:
-    return (Row(line, split(text)) for line, text in islice(enumerate(lines, 1), after, None))
+    return ((line, split(text)) for line, text in islice(enumerate(lines, 1), after, None))
 
 
 def _split_leniently(line: str, separator: str) -> list[str]:
@@ -119,7 +121,7 @@ def _sheets(path: Path, wanted: str | None) -> list[Grid]:
 
     def rows_after(name: str, after: int) -> Iterator[Row]:
         for line, values in enumerate(sheets[name][after:], after + 1):
-            yield Row(line, list(map(records.as_cell, values)))
+            yield line, list(map(records.as_cell, values))
 
     return [
         Grid(list(islice(rows_after(name, 0), TOP_LINES)), partial(rows_after, name), "", origin)
@@ -143,7 +145,7 @@ def _parquet(path: Path) -> Grid:
             raise bad_recording(path, f"not a Parquet table that can be read ({error})") from None
 
     def rows_after(_: int) -> Iterator[Row]:
-        return (Row(*numbered) for numbered in enumerate(islice(rows(), 1, None), 1))
+        return enumerate(islice(rows(), 1, None), 1)
 
     return Grid([], rows_after, names=next(rows()))
 

@@ -30,11 +30,11 @@ def find_header(grids: Sequence[Grid], known: Collection[str]) -> tuple[Grid, Ro
     best: tuple[_Merit, Grid, Row] | None = None
     for grid in grids:
         if grid.names:
-            return grid, Row(0, list(grid.names))
-        rows = [row for row in grid.top if filled_width(row.cells)]
+            return grid, (0, list(grid.names))
+        rows = [(line, cells) for line, cells in grid.top if filled_width(cells)]
         for place, row in enumerate(rows):
             data = rows[place + 1 :][-DATA_ROWS:] or rows[place:]
-            merit = _merit(row.cells, data, grid.separator, known)
+            merit = _merit(row[1], data, grid.separator, known)
             is_last = 0 < place == len(rows) - 1  # then it is a footer, or the only row of data
             if merit and (not best or (merit > best[0] and not is_last)):
                 best = merit, grid, row
@@ -62,8 +62,8 @@ def _merit(
     )
     if not is_known and any(map(is_number, judged)):
         return None
-    width, length = filled_width(cells), median_low(len(row.cells) for row in data)
-    data_width = median_low(filled_width(row.cells) for row in data)
+    width, length = filled_width(cells), median_low(len(below) for _, below in data)
+    data_width = median_low(filled_width(below) for _, below in data)
     is_split = min(width, length) > 1
     covers = is_split and width >= data_width - 1
     by_separator = is_split and separator != " "

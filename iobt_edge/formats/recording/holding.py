@@ -38,7 +38,7 @@ def reports_on_change(sample: Chunk, column: int) -> bool | None:
 def lists_changes(labels: Sequence[LabelValue | None]) -> bool:
     """Whether a label is given only when it differs from the one before."""
     given = np.array([label for label in labels if label is not None], object)
-    return 1 < len(given) < len(labels) and (given[1:] == given[:-1]).mean() <= MAX_REPEATS
+    return len(given) > 1 and bool((given[1:] == given[:-1]).mean() <= MAX_REPEATS)
 
 
 class Holder:

@@ -64,7 +64,8 @@ class Interpretation:
         held = [n for n, verdict in verdicts.items() if verdict or (verdict is None and is_log)]
         if self._label in self._series and is_log and None in sample.labels:
             is_class = kind is Kind.CLASSIFICATION and holding.lists_changes(sample.labels)
-            held += [self._label] * (is_class or self._series[self._label].is_entity)
+            if is_class or self._series[self._label].is_entity:
+                held.append(self._label)
         return held
 
     def _summarise(self, encodings: dict[int, columns.Encoding]) -> None:

@@ -57,7 +57,7 @@ class LabelFile:
         mark = DecimalMark(table.rows, [named], table.separator, options.decimal)
         labels = LabelReader(kind, frozenset(), lambda: mark.value)
         clock = theirs.for_other_file(
-            lambda: (row.cells[c].strip() for row in table.rows() for c in (first, last)), options
+            lambda: (cells[c].strip() for _, cells in table.rows() for c in (first, last)), options
         )
         for line, cells in table.rows():
             try:

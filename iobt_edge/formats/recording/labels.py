@@ -11,6 +11,8 @@ from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
 
 MAX_SPELLINGS = 10_000  # that are remembered, which is far more classes than a task can have
 
+_BARE_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")  # the usual case, so it is tried first
+
 
 class LabelReader:
     """`marks` are further texts that mean no label, and `decimal_mark()` gives the file's."""
@@ -22,6 +24,9 @@ class LabelReader:
 
     def _read(self, cell: str) -> tuple[LabelValue | None, float | None]:
         """The label, and the number that it is written as, if any."""
+        is_bare = self._kind is Kind.REGRESSION and _BARE_NUMBER.fullmatch(cell)
+        if is_bare and cell not in self._marks and ("." not in cell or self._decimal_mark() == "."):
+            return (bare := float(cell)), bare
         text = unicodedata.normalize("NFC", re.sub(r"\s*[^\S ]\s*", " ", cell).strip())
         if is_quoted := text.startswith("'") and as_text(text[1:]) == text:
             text = text[1:]

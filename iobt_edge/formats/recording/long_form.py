@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.layout import Layout, heading
-from iobt_edge.formats.recording.rows import Row
 from iobt_edge.formats.recording.table import Table
 from iobt_edge.formats.recording.timeline import Series, TimedRow, Timeline, Wide
 from iobt_edge.protocol import DEFAULT_CHANNEL, sensor_name
@@ -35,7 +34,7 @@ class LongForm:
         if (label := self._layout.label) is not None:
             name = self._table.names[label]
             series.append(Series(len(series), name, name, self._table.place(label)))
-        return Wide(series, self._wide_rows(), lambda: (Row(*r[1:]) for r in self._wide_rows()))
+        return Wide(series, self._wide_rows(), lambda: (row[1:] for row in self._wide_rows()))
 
     def _key(self, cells: list[str]) -> Key:
         return tuple([cells[column].strip() for column in self._layout.keys])

@@ -1,7 +1,7 @@
 """What a column's name says about it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from iobt_edge.protocol import sensor_name
@@ -85,8 +85,10 @@ def time_unit(name: str) -> str:
     return unit or (suffix[1] if suffix else {"millis": "ms", "micros": "us"}.get(base, ""))
 
 
-def matches(name: str, patterns: Iterable[str]) -> bool:
+def matches(name: str, patterns: Collection[str]) -> bool:
     """Whether a user's name or pattern with * means this column, in any letter case."""
+    if not patterns:
+        return False
     literal = (re.sub(r"([\[?])", r"[\1]", pattern.strip().casefold()) for pattern in patterns)
     return any(fnmatchcase(name.casefold(), pattern) for pattern in literal)
 

@@ -1,9 +1,15 @@
 """Numbers as people write them: with either decimal mark, with thousands, and with units."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 from iobt_edge.formats.recording.rows import Row
 
@@ -55,6 +61,18 @@ def split_quantity(cell: str) -> tuple[str, str] | None:
 def read_digits(digits: str, mark: str) -> float | None:
     """None if they are not a number with this decimal mark. The other may separate thousands."""
     return float(with_point(digits, mark)) if _PLAIN[mark].fullmatch(digits) else None
+
+
+def read_plain(cells: str, mark: str) -> NDArray[np.float64] | None:
+    """Parse many cells at once, with | between them. None unless all are bare numbers or empty."""
+    if any(sign in cells for sign in 'tfnN"[{_' + ("," if mark == "." else ".")):
+        return None  # the parsers below would accept true, null, nan and 1_000
+    text = cells.replace(",", ".").replace("|", ",")
+    with suppress(ValueError):  # a JSON parser is the fastest, but takes no 007, +1 or empty cell
+        return np.array(orjson.loads(f"[{text}]") or [None], float)
+    with suppress(ValueError):
+        return np.array([float(cell) if cell else math.nan for cell in text.split(",")])
+    return None
 
 
 def with_point(digits: str, mark: str) -> str:

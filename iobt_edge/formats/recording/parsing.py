@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -143,40 +143,28 @@ class ChunkParser:
     ) -> None:
         """Nearly all cells are plain numbers or empty, so that is tried first, on all at once."""
         plain = [n for n, column in enumerate(self._columns) if not (column.counts or column.unit)]
-        places = [self._columns[n].series.cell for n in plain]
-        done = set(plain)
-        if (found := self._plain([row[place] for row in rows for place in places])) is not None:
-            chunk.values[:, plain] = found.reshape(len(rows), -1)
-        else:
-            done.clear()
+        done = set(plain) if self._parse_plain(chunk, plain, rows) else set()
         for n, column in enumerate(self._columns):
-            if n in done:
-                continue
-            cells = [row[column.series.cell] for row in rows]
-            if not column.unit and (found := self._plain(cells)) is not None:
-                chunk.values[:, n] = found
-            else:
-                chunk.values[:, n], chunk.codes[:, n] = column.parse(
-                    cells, lines, self._decimal_mark
-                )
+            if n not in done and (column.unit or not self._parse_plain(chunk, [n], rows)):
+                cells = [row[column.series.cell] for row in rows]
+                parsed = column.parse(cells, lines, self._decimal_mark)
+                chunk.values[:, n], chunk.codes[:, n] = parsed
         counts = np.count_nonzero(~np.isnan(chunk.values), axis=0).tolist()
         for column, count in zip(self._columns, counts, strict=False):
             column.numbers += count
 
-    def _plain(self, cells: list[str]) -> NDArray[np.float64] | None:
-        text = "".join(cells)
-        if "_" in text:  # which `float` would skip
-            return None
-        if ("." in text or "," in text) and self._decimal_mark() == ",":
-            if "." in text:
-                return None
-            cells = [cell.replace(",", ".") for cell in cells]
-        with suppress(ValueError):
-            values = np.array([float(cell) if cell else math.nan for cell in cells])
-            unusable = np.count_nonzero(~(np.abs(values) <= MAX_MAGNITUDE))
-            if not unusable or unusable == cells.count(""):
-                return values
-        return None
+    def _parse_plain(self, chunk: Chunk, columns: list[int], rows: Sequence[list[str]]) -> bool:
+        """Fill in these columns, and say so, if they hold only plain numbers and empty cells."""
+        if not columns:
+            return True
+        cells = map(itemgetter(*[self._columns[n].series.cell for n in columns]), rows)
+        text = "|".join(map("|".join, cells) if len(columns) > 1 else cells)
+        has_commas = ("." in text or "," in text) and self._decimal_mark() == ","
+        values = numbers.read_plain(text, "," if has_commas else ".")
+        if values is None or len(values) != len(rows) * len(columns):
+            return False
+        chunk.values[:, columns] = values.reshape(len(rows), -1)
+        return not (np.abs(values) > MAX_MAGNITUDE).any()
 
     def _parse_labels(self, chunk: Chunk, lines: Sequence[int], rows: Sequence[list[str]]) -> None:
         if not self._label:

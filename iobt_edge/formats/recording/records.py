@@ -40,7 +40,7 @@ def as_columns(
 
     def rows() -> Iterator[Row]:
         for line, fields in records():
-            yield Row(line, [CUT] if fields is None else [as_cell(fields.get(n)) for n in names])
+            yield line, [CUT] if fields is None else [as_cell(fields.get(n)) for n in names]
 
     return list(names), rows
 

@@ -2,16 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from iobt_edge.protocol import Refusal
 
 Progress = Callable[[float, int], None]  # takes the share of the file and the lines read so far
-
-
-class Row(NamedTuple):
-    line: int  # counted from 1, as an editor does
-    cells: list[str]
+Row = tuple[int, list[str]]  # its line, counted from 1 as an editor does, and its cells
 
 
 def bad_recording(path: Path, problem: str, line: int | None = None, column: str = "") -> Refusal:

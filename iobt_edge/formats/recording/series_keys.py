@@ -47,14 +47,14 @@ def _names_several_sensors(table: Table, column: int) -> bool:
     first = table.column(column)[0]
     if is_number(first) and not names.stem(table.names[column]).endswith("id"):
         return False
-    return any(row.cells[column].strip() not in (first, "") for row in table.rows())
+    return any(cells[column].strip() not in (first, "") for _, cells in table.rows())
 
 
 def _tiebreaker(table: Table, taken: Sequence[int], possible: Sequence[int]) -> list[int]:
     """If rows often agree in the `taken` columns, one that tells them apart with few values."""
 
     def distinct(*columns: int) -> int:
-        return len({tuple(row.cells[column] for column in columns) for row in table.sample})
+        return len({tuple(cells[column] for column in columns) for cells in table.sample})
 
     rows, moments = len(table.sample), distinct(*taken)
     if rows < MIN_ROWS or moments > 0.75 * rows:

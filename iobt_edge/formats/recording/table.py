@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 
 from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
@@ -14,7 +14,7 @@ from iobt_edge.formats.recording.numbers import split_quantity
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.records import CUT
 from iobt_edge.formats.recording.rows import Progress, Row, bad_recording
-from iobt_edge.protocol import Refusal
+from iobt_edge.protocol import SWITCH_WORDS, Refusal
 
 SAMPLE_ROWS, SAMPLE_CELLS = 500, 20_000  # the most from which the layout is worked out
 MAX_UNIT_ROWS = 4
@@ -38,22 +38,22 @@ class Table:
         self.skipped: dict[str, int] = {}  # kinds of row that are not data, and the first's line
         grids = grids_of(path, options, progress)
         if not (found := find_header(grids, mentioned)):
-            if not any(filled_width(row.cells) for grid in grids for row in grid.top):
+            if not any(filled_width(cells) for grid in grids for _, cells in grid.top):
                 raise self.refusal("the file is empty")
             advice = "name the columns, as in time,s1.temp,label"
             raise self.refusal(f"no header in the first {TOP_LINES} lines; {advice}")
-        self._grid, header = found
+        self._grid, (self.header_line, header) = found
         self.separator, self.origin = self._grid.separator, self._grid.origin
-        self.header_line = self._last_heading_line = header.line
-        self.names = [_tidy(cell) for cell in header.cells]
+        self._last_heading_line = self.header_line
+        self.names = [_tidy(cell) for cell in header]
         self.names[0] = self.names[0].removeprefix("# ")  # as NumPy writes a header
         self.units: list[str] = []  # by column, from the row below the header
-        above = [row for row in self._grid.top if row.line <= header.line and any(row.cells)]
+        above = {n: cells for n, cells in self._grid.top if n <= self.header_line and any(cells)}
         if len(above) > 1:
-            self.skipped["text above the header"] = above[0].line
-        self._headings = [row.cells for row in above]  # rows that recur where files were joined
+            self.skipped["text above the header"] = min(above)
+        self._headings = [*above.values()]  # rows that recur where files were joined
         self._skip_unit_rows()
-        first = [row.cells for row in islice(self._below_header(), SAMPLE_ROWS // 10)]
+        first = [cells for _, cells in islice(self._below_header(), SAMPLE_ROWS // 10)]
         if _has_row_names(self.names, first):
             self.names.insert(0, "")
             self.units.insert(0, "")
@@ -61,9 +61,9 @@ class Table:
         self._min_width = min(filled_width(self.names), _habitual_width(first, len(self.names)))
         self._first = first[0] if first else []
         size = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(self.names)), MAX_FOOTER_ROWS)
-        self.sample = list(islice(self.rows(), size))
+        self.sample = [cells for _, cells in islice(self.rows(), size)]
         if not self.sample:
-            raise self.refusal("there are no rows below the header", header.line)
+            raise self.refusal("there are no rows below the header", self.header_line)
 
     def rows(self) -> Iterator[Row]:
         """A fresh pass over the data rows, each with exactly one cell for each name."""
@@ -72,16 +72,16 @@ class Table:
             waiting.append(row)
             if len(waiting) > MAX_FOOTER_ROWS:
                 row = waiting.popleft()
-                yield row if len(row.cells) == width else self._fitted(row)
+                yield row if len(row[1]) == width else self._fitted(*row)
         footer: dict[str, int] = {}
-        while len(waiting) > 1 and (kind := self._footer_kind(waiting[-1].cells)):
-            footer[kind] = waiting.pop().line
+        while len(waiting) > 1 and (kind := self._footer_kind(waiting[-1][1])):
+            footer[kind] = waiting.pop()[0]
         self.skipped |= footer
-        yield from map(self._fitted, waiting)
+        yield from starmap(self._fitted, waiting)
 
     def column(self, column: int) -> list[str]:
         """Its cells in the sample that hold something."""
-        cells = (row.cells[column].strip() for row in self.sample)
+        cells = (row[column].strip() for row in self.sample)
         return [cell for cell in cells if not is_missing(cell)]
 
     def refusal(self, problem: str, line: int | None = None, column: int | None = None) -> Refusal:
@@ -92,30 +92,34 @@ class Table:
         return f"column {column + 1}" + (f" ({name[:40]!r})" if name else "")
 
     def _below_header(self) -> Iterator[Row]:
-        starts = {cells[0] for cells in self._headings}
+        headings = [[cell.strip() for cell in cells] for cells in self._headings]
+        starts = {"", *(cells[0] for cells in headings)}
         for row in self._grid.rows_after(self._last_heading_line):
-            cells = row.cells
-            if not cells or (not cells[0].strip() and not filled_width(cells)):
+            line, cells = row
+            first = cells[0].strip() if cells else ""
+            if first[:2] == "# ":
+                self.skipped.setdefault("comments", line)
+            elif first not in starts:
+                yield row
+            elif not filled_width(cells):
                 continue
-            if cells[0] in starts and cells in self._headings:
-                self.skipped.setdefault("a repeated header", row.line)
-            elif cells[0].startswith("# "):
-                self.skipped.setdefault("comments", row.line)
+            elif [cell.strip() for cell in cells] in headings:
+                self.skipped.setdefault("a repeated header", line)
             else:
                 yield row
 
     def _skip_unit_rows(self) -> None:
         """Such rows have no number, but have text above a column of numbers or dates."""
         rows = list(islice(self._below_header(), MAX_UNIT_ROWS + 1))
-        data = next((row for row in rows if any(map(_is_data, row.cells))), None)
-        for row in rows[: rows.index(data)] if data and not self._grid.names else ():
-            pairs = zip(row.cells, data.cells if data else (), strict=False)
-            if not any(_is_data(below) and not is_missing(cell) for cell, below in pairs):
+        place = next((n for n, (_, cells) in enumerate(rows) if any(map(_is_data, cells))), 0)
+        for line, cells in () if self._grid.names else rows[:place]:
+            pairs = zip(cells, rows[place][1], strict=False)
+            if not any(_is_data(below) and _is_unit(cell) for cell, below in pairs):
                 return
-            self.skipped.setdefault("units", row.line)
-            self.units = self.units or [cell.strip(" []()") for cell in row.cells]
-            self._headings.append(row.cells)
-            self._last_heading_line = row.line
+            self.skipped.setdefault("units", line)
+            self.units = self.units or [cell.strip(" []()") for cell in cells]
+            self._headings.append(cells)
+            self._last_heading_line = line
 
     def _footer_kind(self, cells: list[str]) -> str | None:
         if len(cells) < self._min_width or cells == [CUT]:
@@ -129,13 +133,13 @@ class Table:
                 return "totals" if is_totals and (_is_data(first) or not first) else None
         return None
 
-    def _fitted(self, row: Row) -> Row:
-        width, count = len(self.names), len(row.cells)
-        if count < self._min_width or filled_width(row.cells) > width:
+    def _fitted(self, line: int, cells: list[str]) -> Row:
+        width, count = len(self.names), len(cells)
+        if count < self._min_width or filled_width(cells) > width:
             problem = f"the header has {filled_width(self.names)} columns but this row has {count}"
             between = f", with {self.separator!r} between them" if self.separator else ""
-            raise self.refusal(f"{problem}; give every row a cell for each{between}", row.line)
-        return Row(row.line, row.cells[:width] + [""] * (width - count))
+            raise self.refusal(f"{problem}; give every row a cell for each{between}", line)
+        return line, cells[:width] + [""] * (width - count)
 
 
 def _tidy(name: str) -> str:
@@ -145,6 +149,10 @@ def _tidy(name: str) -> str:
 
 def _is_data(cell: str) -> bool:
     return split_quantity(cell) is not None or is_date(cell) or is_clock(cell)
+
+
+def _is_unit(cell: str) -> bool:
+    return not is_missing(cell) and cell.strip().lower() not in SWITCH_WORDS
 
 
 def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:

@@ -5,6 +5,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -35,7 +36,7 @@ class TextFile:
         size = self.path.stat().st_size
         with self._open() as (file, stream):
             text = io.TextIOWrapper(stream, encoding=self.encoding, newline="")
-            for line, content in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
+            for line, content in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH), ""), 1):
                 if len(content) == MAX_LINE_LENGTH:
                     problem = f"longer than {MAX_LINE_LENGTH:,} characters"
                     raise bad_recording(self.path, problem, line)

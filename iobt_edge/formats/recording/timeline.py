@@ -58,7 +58,7 @@ class Timeline:
         self.steps_back = 0  # in the file, if it was sorted
         self._rows: Callable[[], Iterable[Row]] = table.rows
         if self.is_reversed:
-            self._rows = Spool((-row.line, row) for row in table.rows()).__iter__
+            self._rows = Spool((-row[0], row) for row in table.rows()).__iter__
 
     def streamed(self) -> Iterator[TimedRow]:
         """Raises OutOfOrder if sorting would help, which it does not if a clock was restarted."""
@@ -96,7 +96,9 @@ class Timeline:
 
     def _timed(self) -> Iterator[TimedRow]:
         if not self.clock:
-            yield from ((n * self._period, *row) for n, row in enumerate(self._rows()))
+            yield from (
+                (n * self._period, line, cells) for n, (line, cells) in enumerate(self._rows())
+            )
             return
         self.clock.restart()
         read, text = self.clock.read, self._layout.time_text
@@ -114,15 +116,15 @@ class Timeline:
         unit = names.time_unit(name) or table.units[time[-1]]
 
         def column() -> Iterator[str]:
-            return (self._layout.time_text(row.cells) for row in table.rows())
+            return (self._layout.time_text(cells) for _, cells in table.rows())
 
         return TimeReader(name, unit, column, self._options)
 
     def _starts_newest_first(self) -> bool:
         clock, times = self._new_clock(), []
         with suppress(ValueError):  # which the first full pass reports
-            for row in self._table.sample:
-                times.append(clock.read(self._layout.time_text(row.cells)))
+            for cells in self._table.sample:
+                times.append(clock.read(self._layout.time_text(cells)))
         steps = [after > before for before, after in pairwise(times) if after != before]
         return 4 * sum(steps) < len(steps)
 

@@ -64,6 +64,8 @@ class TimeReader:
         self._days = 0
 
     def read(self, text: str) -> float:
+        if text[4:5] == "-" == text[7:8]:  # the usual case, in ISO 8601
+            return self._date(self._dates.read(text), text)
         if is_number(text):
             return self._number(text)
         if is_clock(text) and (self._kind == "times of day" or not is_date(text)):
@@ -164,8 +166,9 @@ class TimeReader:
         return seconds + DAY * self._days
 
     def _date(self, moment: datetime, text: str) -> float:
-        self._expect("dates", text)
-        self.is_absolute = True
+        if self._kind != "dates":
+            self._expect("dates", text)
+            self.is_absolute = True
         zone = moment.tzinfo or self.zone
         if moment.tzinfo and moment.tzinfo.utcoffset(None) is not None:  # a fixed offset
             seconds = moment.timestamp()

@@ -6,25 +6,13 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from iobt_edge.formats.recording.reader import Block, Recording
-from iobt_edge.formats.recording.table import MAX_LINE_LENGTH
+from iobt_edge.formats.recording.reader import Recording
+from iobt_edge.formats.recording.text import MAX_LINE_LENGTH
 from iobt_edge.protocol import Kind, Refusal
 
 NAN = np.nan
 CLEAN = "time,s1.temp,door,label\n0.5,21.5,0,empty\n1.5,,1,\n2.5,-3.25,1,busy\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".5", ",5").replace(".25", ",25")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "site [1] *'.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        read.recording = Recording(path, **options)
-        times, values, labels = zip(*read.recording.blocks(max_rows=2), strict=True)
-        return Block(np.concatenate(times), np.vstack(values), [x for xs in labels for x in xs])
-
-    return read
 
 
 SAVED = {
@@ -105,9 +93,12 @@ def test_offsets_split_columns_and_unix_units_give_the_same_time(read, text):
 
 
 def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(read):
-    for content in "time,x\n45352,1\n45352.25,2\n", "Date,x\n45352,1\n45353,2\n":
-        with pytest.raises(Refusal, match="day numbers"):
-            read(content)
+    in_doubt, march_1 = "time,x\n45352,1\n45352.25,2\n", 1709251200
+    with pytest.raises(Refusal, match=r"day numbers.*--time-unit"):
+        read(in_doubt)
+    assert read(in_doubt, time_unit="excel").times.tolist() == [march_1, march_1 + 21_600]
+    assert read(in_doubt, time_unit="s").times.tolist() == [45352, 45352.25]
+    assert read("Date,x\n45352,1\n45353,2\n").times.tolist() == [march_1, march_1 + 86_400]
     assert read("time,x\n45352,1\n45353,2\n").times.tolist() == [45352, 45353]
 
 
@@ -145,32 +136,35 @@ def test_three_decimals_are_read_by_the_rest_of_the_file(read, text, first):
 
 
 MISTAKES = {
-    "Title\n\nx,y\n\n1,2\n3,oops\n": r"line 6, column 2 \('y'\): 'oops' is not a number",
-    "x;y\n1.234;2,5\n": r"line 2, column 1 .*thousands",
+    "Title\n\nx,y\n\n1,2\n3,about 5\n": r"line 6, column 2 \('y'\): 'about 5' is not a number",
+    "x;y\n1.5;2.5\n1.5;2,5\n": r"line 3, column 2 .*'2,5' is not a number",
+    "x\n1 kW\n2 bar\n": r"line 3, column 1 .*another unit",
+    "x\n950\n1.2 K\n": r"line 3, column 1 .*another unit",
     "x\ty\n1,234\t2\n": r"line 2, column 1 .*thousands",
-    "x,y,x\n1,2,3\n": r"line 1, column 3 \('x'\): duplicate column: column 1",
-    "door,door.value\n1,2\n": r"line 1, column 2 .*duplicate",
     "x,label,Label\n1,a,b\n": r"line 1, column 3 .*duplicate",
-    "time,timestamp,x\n1,1,1\n": r"line 1, column 2 .*duplicate",
-    "x,time\n1,01/02/2024\n2,01/03/2024\n": r"line 2, column 2 .*ambiguous",
+    "x,time\n1,01/02/2024\n2,01/03/2024\n": r"line 2, column 2 .*ambiguous.*--date-order",
     "time,x\n13/01/2024,1\n01/14/2024,1\n": r"line 3, column 1 .*not a time",
-    "time,x\n2024-03-01 10:00 CET,1\n": r"line 2, column 1 .*offset",
-    "time,x\n10:49:41,1\n": r"line 2, column 1 .*not a time",
+    "time,x\n2024-03-01 10:00 XYZT,1\n": r"line 2, column 1 .*XYZT .*--time-zone",
+    "time,x\nsoon,1\n": r"line 2, column 1 .*not a time",
     "time,x\n1,1\n2,1\n1.5,1\n": r"line 4, column 1 .*backwards, from '2' to '1.5'",
     "time,x\n1,1\n,1\n": r"line 3, column 1 .*missing",
-    "time,x\ninf,1\n": r"line 2, column 1 .*too large",
+    "time,x\n1e30,1\n": r"line 2, column 1 .*too large",
     "time,x\n5,1\n2024-03-01,1\n": r"line 3, column 1 .*not both",
-    "x,y,label\n1,2,a\n1,2\n": r"line 3: the header has 3 columns but this row has 2",
+    "x,y,label\n1,2,a\n1,2\n1,2,a\n": r"line 3: the header has 3 columns but this row has 2",
     "x,y,label\n1,5,2,a\n": r"line 2: the header has 3 columns but this row has 4",
-    ",x,label\n0,1,a\n": r"line 2, column 1: .*no name",
+    ",x,label\n0,1,a\n": r"column 1: .*no name",
     'x,label\n1,"a\n2,b\n': r"line 2: not valid CSV",
-    "x,label\n1,\x1b[2J\n": r"line 2, column 2 .*printable",
-    ".x,label\n1,a\n": r"line 1, column 1 .*sensor",
+    "x,label\n" + "1,a\n" * 200 + "1,\x1b[2J\n": r"line 202, column 2 .*printable",
+    ".x,label\n1,a\n": r"column 1 .*sensor",
     "1,2,a\n3,4,b\n": "no header",
     "time,label\n1,a\n": "no feature columns",
     "x,label\n": "no rows",
     "\n": "empty",
-    "x,label\n1,caf\xe9\n".encode("latin-1"): "not UTF-8",
+    b"x,label\n" + b"1,a\n" * 60_000 + b"1,caf\xe9\n": "not utf-8 text.*--encoding",
+    bytes(range(32)) * 9: "not text",
+    b"PK\x03\x04 and no more": "not a workbook",
+    b"PAR1 and no more": "not a Parquet table",
+    '{"x": 1}\n{"x": \n{"x": 3}\n': "line 2: not a JSON object",
     gzip.compress(CLEAN.encode(), mtime=0)[:-12]: "cut short",
 }
 
@@ -196,22 +190,23 @@ def test_a_missing_file_is_refused(tmp_path):
         Recording(tmp_path / "*.csv")
 
 
-def test_memory_does_not_grow_with_the_file(tmp_path):
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("iobt_edge.formats.recording.survey.SAMPLE_CELLS", 2000)
     path = tmp_path / "long.csv"
-    path.write_text("x,label\n" + f"0.5,{'a' * 150}\n" * 20_000)
+    path.write_text("x,label\n" + f"0.5,{'a' * 190}\n" * 40_000)
+    Recording(path)  # loads what the libraries load once
     tracemalloc.start()
     rows = sum(len(block.times) for block in Recording(path).blocks(max_rows=100))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert rows == 20_000
+    assert rows == 40_000
     assert peak < path.stat().st_size / 5
 
 
 def test_a_time_with_a_unit_is_never_a_feature(read):
     assert read(CLEAN.replace("time", "Time (s)")).times.tolist() == [0.5, 1.5, 2.5]
     assert read.recording.features == ("s1.temp", "door")
-    with pytest.raises(Refusal, match="not in 'ms'"):
-        read(CLEAN.replace("time", "Time [ms]"))
+    assert read(CLEAN.replace("time", "Time [ms]")).times.tolist() == [0.0005, 0.0015, 0.0025]
 
 
 def test_a_date_with_no_separators_is_a_date(read):

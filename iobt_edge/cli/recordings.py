@@ -90,8 +90,9 @@ def check_outputs(args: argparse.Namespace, outputs: Mapping[str, Path | None]) 
 def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
     """Characters that the terminal's encoding lacks are escaped."""
     stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
     for line in lines:
-        print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+        print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream)
     stream.flush()
 
 

@@ -31,12 +31,13 @@ def load(
     task: str,
     progress: Callable[[float, int], None] = lambda *_: None,
 ) -> Dataset:
-    """With times or a window, the rows are the engine's frames, with the features it derives."""
+    """The rows are the engine's frames, unless each is complete as it stands in the file."""
     off = settings.switched_off()
     if all(split_feature(feature)[0] in off for feature in recording.features):
         raise Refusal("bad_config", "every sensor of the recording is switched off")
     windowed = bool(windows(settings, recording.features))
-    framed = _EngineRows(recording, settings, task) if windowed or recording.has_times else None
+    needs_engine = windowed or recording.has_times or settings.ranges or _has_lone_labels(recording)
+    framed = _EngineRows(recording, settings, task) if needs_engine else None
     features: Sequence[str] = recording.features
     values, labels = list[Readings](), list[LabelValue]()
     seen, stride = 0, 1
@@ -62,12 +63,20 @@ def load(
     return data.only(np.flatnonzero([split_feature(name)[0] not in off for name in features]))
 
 
+def _has_lone_labels(recording: Recording) -> bool:
+    """A label on a row of its own is for the readings that the engine holds from earlier rows."""
+    return any(
+        label is not None
+        for block in recording.blocks()
+        for label in compress(block.labels, blank(block.values.astype("f4")))
+    )
+
+
 def _rows(recording: Recording) -> Iterator[Rows]:
     for block in recording.blocks():
-        values = block.values.astype("f4")
-        held = ~blank(values) & np.array([label is not None for label in block.labels], np.bool_)
-        labels = [label for label in compress(block.labels, held) if label is not None]
-        yield recording.features, values[held], labels
+        labelled = [label is not None for label in block.labels]
+        labels = [label for label in block.labels if label is not None]
+        yield recording.features, block.values[labelled].astype("f4"), labels
 
 
 class _EngineRows:

@@ -89,7 +89,8 @@ def test_faults_and_absences_are_listed_by_row_when_there_are_no_times(audit):
 
 def test_the_text_leads_with_what_is_still_wrong(printed):
     lines = printed(broken_site()).splitlines()
-    assert lines[1:3] == ["3 faults, in 3 of 6 sensors.", "Still faulty at the end: d."]
+    assert lines[4] == "  Missing cells: 254 (200 of -9999 in a, 54 of 'nan' in c)"
+    assert lines[6:8] == ["3 faults, in 3 of 6 sensors.", "Still faulty at the end: d."]
     assert "  row 2200, ongoing (199 rows): stuck" in lines
     assert "  row 2045 to row 2100 (55 rows): absent" in lines
     assert "e: no faults found" in lines

@@ -99,8 +99,11 @@ def test_lines_tell_a_quarantined_sensor_from_an_absent_one(replay):
         f"{x},{x + 1 if row < 100 else -9999},{x - 1 if row < 100 else ''},{y}\n"
         for row, (x, y) in enumerate(zip(LEVEL[:150], CLASSES, strict=False))
     )
-    last = replay("sound,broken,gone,label\n" + "".join(rows)).lines[-1]
+    text = "sound,broken,gone,label\n" + "".join(rows)
+    last = replay(text, "--keep", "broken").lines[-1]
     assert (last["distrusted"], last["quarantined"]) == (["broken", "gone"], ["broken"])
+    last = replay(text).lines[-1]  # its error code is then a missing reading
+    assert (last["distrusted"], last["quarantined"]) == (["broken", "gone"], [])
 
 
 def test_without_labels_the_scores_are_null(replay):

@@ -74,7 +74,7 @@ def test_no_name_in_an_export_is_a_formula(gateway, tmp_path):
 
 def test_a_recording_that_fails_half_way_teaches_nothing(tmp_path):
     rows = "".join(f"{row % 2},{row % 2}\n" for row in range(5000))
-    (tmp_path / "bad.csv").write_text(f"a.x,label\n{rows}broken,1\n")
+    (tmp_path / "bad.csv").write_text(f"a.x,label\n{rows}about 1,1\n")
     assert run("replay", tmp_path / "bad.csv", "--state-dir", tmp_path / "new") == 2
     assert Gateway(tmp_path / "new").sql("SELECT count(*) FROM examples") == [(0,)]
 

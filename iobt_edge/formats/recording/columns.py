@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.parsing import MISSING, NO_TEXT, OTHER_WORD, BadCell, Chunk, Column
-from iobt_edge.formats.states import NO_WORD
+from iobt_edge.formats.states import NO_WORD, is_no_word
 from iobt_edge.protocol import SWITCH_WORDS, Refusal, check_name, split_feature
 
 MIN_REMARKS = 3  # from which text that never recurs is taken for remarks
@@ -60,7 +60,7 @@ def encoding_of(column: Column, feature: str) -> Encoding:
     unreadable = [
         code
         for code in range(MISSING, len(rows))
-        if column.is_missing(code) and column.words[code].lower() != "none"
+        if column.is_missing(code) and (code == MISSING or not is_no_word(column.words[code]))
     ]
     by_code = np.array(rows)
     by_code[unreadable] = np.nan

@@ -112,7 +112,10 @@ def _sheets(path: Path, wanted: str | None) -> list[Grid]:
         with path.open("rb") as file:
             book = calamine.load_workbook(file)
         names = [name for name in book.sheet_names if wanted in (None, name)]
-        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+            for name in names
+        }
     except calamine.CalamineError as error:
         raise bad_recording(path, f"not a workbook that can be read ({error})") from None
     if not sheets:

@@ -1,8 +1,6 @@
 """What each column of a surveyed file means. Columns are numbered as in a `Chunk`."""
 
-import math
-
-from iobt_edge.formats.recording import columns, holding
+from iobt_edge.formats.recording import columns, entities, holding
 from iobt_edge.formats.recording.counters import kind_of_counter
 from iobt_edge.formats.recording.masking import missing_numbers
 from iobt_edge.formats.recording.options import ReadOptions
@@ -28,6 +26,7 @@ class Interpretation:
 
         features = columns.unique_features(list(self._taken.values()))
         encodings = {n: columns.encoding_of(c, next(features)) for n, c in self._taken.items()}
+        self.respellings = parsed.respellings
         self.encoder = columns.Encoder(encodings)
         self.masked = missing_numbers(self._series, parsed.chunks, sample, options)
         # The engine knows an error code by its distance from the readings before it.
@@ -35,7 +34,7 @@ class Interpretation:
         self.reportable = {(n, code) for n, code in known if sample.values[0, n] != code}
         self._is_history = any(series.is_entity for series in self._series.values())
         self.held = self._find_held(sample, kind)
-        self.max_silence = math.inf if self._is_history else MAX_SILENCE
+        self.max_silence = entities.MAX_SILENCE if self._is_history else MAX_SILENCE
         self._summarise(encodings)
 
     def _takes(self, n: int, column: Column, sample: Chunk) -> bool:
@@ -45,8 +44,13 @@ class Interpretation:
         if series.is_named(self._options.keep):
             return True
         times = sample.times if self._survey.clock else None
-        why = kind_of_counter(series.feature, times, sample.values[:, n])
-        if why := why or columns.why_unusable(column):
+        is_alone = len(self._survey.parsed.columns) == 1 and series.feature
+        why = (
+            (None if is_alone else kind_of_counter(series.feature, times, sample.values[:, n]))
+            or (entities.why_not_taken(series.feature) if series.is_entity else None)
+            or columns.why_unusable(column)
+        )
+        if why:
             self._survey.summary.left_out[series.heading] = why
         return not why
 

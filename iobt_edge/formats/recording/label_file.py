@@ -1,5 +1,6 @@
 """Labels from a second file, each of whose rows gives a start, an end and a class."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.formats.recording import names
-from iobt_edge.formats.recording.labels import LabelReader
+from iobt_edge.formats.recording.labels import LabelReader, usual_spellings
 from iobt_edge.formats.recording.numbers import AmbiguousNumber, DecimalMark
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.table import Table
@@ -39,7 +40,9 @@ class LabelFile:
         options = replace(options, sheet=None, date_order=options.date_order or clock.date_order)
         mentioned = [name for alike in _HEADINGS for name in alike]
         self._table = Table(path, mentioned, options, lambda *_: None)
-        spans = sorted(self._spans(kind, clock, options))
+        spans = list(self._spans(kind, clock, options))
+        usual = usual_spellings(Counter(span.label for span in spans))
+        spans = sorted(span._replace(label=usual.get(span.label, span.label)) for span in spans)
         for earlier, later in pairwise(spans):
             if later.start < earlier.end and later.label != earlier.label:
                 problem = f"its span overlaps that of line {earlier.line}, which has another class"

@@ -2,14 +2,13 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 
 from iobt_edge.formats.recording.cells import NO_LABEL, as_text, is_missing
 from iobt_edge.formats.recording.numbers import read_digits, split_quantity, with_point
 from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
-
-MAX_SPELLINGS = 10_000  # that are remembered, which is far more classes than a task can have
 
 _BARE_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")  # the usual case, so it is tried first
 
@@ -19,7 +18,6 @@ class LabelReader:
 
     def __init__(self, kind: Kind, marks: frozenset[str], decimal_mark: Callable[[], str]) -> None:
         self._kind, self._marks, self._decimal_mark = kind, marks, decimal_mark
-        self._spellings: dict[str, str] = {}  # each class as it was first written
         self.read = lru_cache(maxsize=1024)(self._read)
 
     def _read(self, cell: str) -> tuple[LabelValue | None, float | None]:
@@ -40,14 +38,22 @@ class LabelReader:
                 return None, None
             return (number := label_number(text if number is None else number)), number
         if number is None or unit:
-            return self._class(text), None
+            return class_name(text), None
         is_plain = "," not in digits and (not has_mark or self._decimal_mark() == ".")
         return class_name(text if is_plain else with_point(digits, self._decimal_mark())), number
 
-    def _class(self, text: str) -> str:
-        """Spellings that differ in letter case, in spaces or by a full stop are one class."""
-        name = class_name(text)
-        key = " ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())
-        if len(self._spellings) < MAX_SPELLINGS:
-            self._spellings.setdefault(key, name)
-        return self._spellings.get(key, name)
+
+def usual_spellings(counts: Counter[LabelValue | None]) -> dict[LabelValue | None, LabelValue]:
+    """Spellings that differ in letter case, in spaces or by a full stop are one class.
+
+    >>> usual_spellings(Counter(["Idle", "idle", "idle", "busy"]))
+    {'Idle': 'idle'}
+    """
+    usual: dict[str, str] = {}
+    respellings: dict[LabelValue | None, LabelValue] = {}
+    for name, _ in counts.most_common():
+        if isinstance(name, str):
+            key = " ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())
+            if usual.setdefault(key, name) != name:
+                respellings[name] = usual[key]
+    return respellings

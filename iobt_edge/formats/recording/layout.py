@@ -54,6 +54,8 @@ def find_layout(table: Table, label: str, options: ReadOptions) -> Layout:
     time = (
         _given(table, options.time, "--time") if options.time else _best_time(table, clocks, free)
     )
+    if not options.time:
+        _check_one_clock(table, clocks, free)
     left_out |= {column: SECOND_CLOCK for column in clocks if column not in time}
     free = [column for column in free if column not in time and column not in left_out]
     if options.series:
@@ -125,6 +127,16 @@ def _best_time(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) 
     if not pairs + singles and [stems.get(part) for part in names.DATE_PARTS[:3]] == parts[:3]:
         return parts
     return max(pairs + singles, key=merit, default=[])
+
+
+def _check_one_clock(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) -> None:
+    """Historians can put each tag beside times of its own. A row is then not one moment."""
+    columns = [column for column in free if len(clocks) > 1 and table.column(column)]
+    are_pairs = len(clocks) > 1 and list(clocks) == columns[::2] and len(columns) % 2 == 0
+    if are_pairs and len({tuple(cells) for cells in clocks.values()}) > 1:
+        problem = "each column has times of its own, and they differ"
+        advice = "export in long form or at common times, or to use one for all, give --time"
+        raise table.refusal(f"{problem}; {advice}", table.header_line)
 
 
 def _mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:

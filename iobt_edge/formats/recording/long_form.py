@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.entities import entities_among
 from iobt_edge.formats.recording.layout import Layout, heading
 from iobt_edge.formats.recording.table import Table
 from iobt_edge.formats.recording.timeline import Series, TimedRow, Timeline, Wide
@@ -80,7 +81,7 @@ class LongForm:
         sensor_parts = _fewest(sorted(sensor_parts, key=lambda p: _rank(stems[p])), keys)
         owners = {key: _joined(key, sensor_parts) for key in keys}
         is_history = stems == ["entity_id"] and all("." in name for name in owners.values())
-        features = names.entities_among(list(owners.values()), certain=is_history)
+        features = entities_among(list(owners.values()), certain=is_history)
         are_paths = len({name.partition(".")[0] for name in owners.values()}) == 1
         series = []
         for (key, column), place in self._places.items():

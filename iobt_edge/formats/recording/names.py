@@ -1,10 +1,8 @@
 """What a column's name says about it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from fnmatch import fnmatchcase
-
-from iobt_edge.protocol import sensor_name
 
 LABEL = "label"
 STANDARD_TIMES = frozenset({"time", "timestamp", "datetime", "date"})
@@ -43,15 +41,6 @@ ANNOTATIONS = frozenset(
     {"unit", "units", "uom", "unit_of_measurement", "qos", "retain", "flags", "marker", "millitm"}
 )
 
-# Home Assistant's domains. The first kind is never the name of a real sensor; the second may be.
-_ENTITY_DOMAINS = frozenset(
-    {"sensor", "binary_sensor", "input_boolean", "input_number", "input_select", "input_text"}
-    | {"media_player", "device_tracker", "alarm_control_panel"}
-)
-_COMMON_DOMAINS = frozenset(
-    {"switch", "light", "climate", "cover", "fan", "lock", "person", "select", "number", "sun"}
-    | {"weather", "vacuum", "humidifier", "water_heater", "valve", "zone", "counter", "group"}
-)
 _UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]\s*$|,\s*(.+)$")
 _TIME_SUFFIX = re.compile(r"_(ns|us|ms|s|sec|min|h|utc)$")
 
@@ -91,21 +80,3 @@ def matches(name: str, patterns: Collection[str]) -> bool:
         return False
     literal = (re.sub(r"([\[?])", r"[\1]", pattern.strip().casefold()) for pattern in patterns)
     return any(fnmatchcase(name.casefold(), pattern) for pattern in literal)
-
-
-def entities_among(names: Sequence[str], certain: bool = False) -> dict[str, str]:
-    """The feature for each name that is a Home Assistant entity, which is a sensor of its own.
-
-    >>> entities_among(["sensor.hall", "light.hall", "light.loft"])
-    {'sensor.hall': 'hall', 'light.hall': 'light_hall', 'light.loft': 'loft'}
-    """
-    split = {name: name.split(".", 1) for name in names if "." in name}
-    if not certain and not any(domain in _ENTITY_DOMAINS for domain, _ in split.values()):
-        return {}
-    features: dict[str, str] = {}
-    owners: dict[str, str] = {}  # by object id, the first domain that has it
-    for name, (domain, rest) in split.items():
-        if certain or domain in _ENTITY_DOMAINS | _COMMON_DOMAINS:
-            is_first = owners.setdefault(rest.partition(".")[0], domain) == domain
-            features[name] = rest if is_first else f"{sensor_name(domain)}_{rest}"
-    return features

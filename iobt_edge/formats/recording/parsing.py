@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.formats.recording import numbers
+from iobt_edge.formats.recording import entities, numbers
 from iobt_edge.formats.recording.cells import is_missing
 from iobt_edge.formats.recording.labels import LabelReader
 from iobt_edge.formats.recording.timeline import Series, TimedRow
@@ -19,6 +19,7 @@ from iobt_edge.protocol import MAX_MAGNITUDE, LabelValue, Refusal, sensor_name, 
 
 CHUNK_ROWS, CHUNK_CELLS = 512, 32_000  # the most that are held as text at once
 MAX_WORDS = 250  # that are told apart in one column. A code is one byte
+MAX_SPELLINGS = 2000  # of classes that are counted, which is far more than a task can have
 NO_TEXT, MISSING, OTHER_WORD = range(3)  # the codes that every column has
 
 _MULTIPLES = ("K", "k", "Mil", "Bil")  # beside bare numbers, these are no units
@@ -50,7 +51,7 @@ class Column:
         self.first_lines: dict[int, int] = {}  # by code
         self.unit: str | None = None  # of its numbers, which are converted to the first one met
         sensor, channel = split_feature(series.feature)
-        is_choice = series.heading.startswith(("input_select.", "select."))
+        is_choice = entities.is_dropdown(series.heading)
         self.is_event = is_event(series.feature)
         self.states = ChannelStates(f"{sensor_name(sensor)}.{channel}", is_choice or self.is_event)
         self._codes: dict[str, int] = {}
@@ -125,6 +126,7 @@ class ChunkParser:
     ) -> None:
         self._columns, self._label, self._decimal_mark = columns, label, decimal_mark
         self.rows = 0
+        self.classes = Counter[LabelValue | None]()
         self.unlabelled = Counter[str]()  # cells of the label that hold a mark for none
 
     def chunks(self, rows: Iterable[TimedRow]) -> Iterator[Chunk]:
@@ -183,3 +185,5 @@ class ChunkParser:
             chunk.labels.append(label)
             found.append(number)
         chunk.values[:, -1] = found
+        if len(self.classes) < MAX_SPELLINGS:
+            self.classes.update(chunk.labels)

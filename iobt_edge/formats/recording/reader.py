@@ -89,6 +89,8 @@ class Recording:
             blank(chunk, masked)
             holder.fill(chunk)
             labels = self._label_file.labels_at(chunk.times) if self._label_file else chunk.labels
+            if meaning.respellings:
+                labels = [meaning.respellings.get(label, label) for label in labels]
             yield Block(chunk.times, meaning.encoder.encode(chunk), labels)
 
     def _open_label_file(self, path: Path, kind: Kind | None) -> LabelFile | None:

@@ -64,7 +64,7 @@ def _json_lines(text: TextFile) -> Iterator[Record]:
         try:
             fields = _fields(from_json(content))
         except ValueError as error:
-            if next(lines, None):
+            if content.endswith("}") or next(lines, None):
                 problem = f"not a JSON object on one line ({error})"
                 raise bad_recording(text.path, problem, line) from None
             fields = None

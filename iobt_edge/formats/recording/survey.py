@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from iobt_edge.formats.recording import names
-from iobt_edge.formats.recording.labels import LabelReader
+from iobt_edge.formats.recording.labels import LabelReader, usual_spellings
 from iobt_edge.formats.recording.layout import find_layout, heading, no_such_column
 from iobt_edge.formats.recording.long_form import LongForm
 from iobt_edge.formats.recording.numbers import AmbiguousNumber, DecimalMark
@@ -27,7 +27,7 @@ from iobt_edge.formats.recording.timeline import (
     wide_table,
 )
 from iobt_edge.formats.states import UNAVAILABLE
-from iobt_edge.protocol import Kind, split_feature
+from iobt_edge.protocol import Kind, LabelValue, split_feature
 
 SAMPLE_CELLS = 1_000_000  # from which the columns are judged
 
@@ -38,6 +38,7 @@ class Parsed:
     label: Series | None
     chunks: Spool[Chunk]
     unlabelled: Counter[str]  # the label's marks for none
+    respellings: dict[LabelValue | None, LabelValue]
 
     def sample(self, rows: int) -> Chunk:
         """Runs of consecutive rows from all over the file, or the whole of a small one."""
@@ -115,7 +116,7 @@ class Survey:
         if mark.thousands:
             self.summary.form.append(f"{mark.thousands} has a thousands separator")
         self.summary.rows = parser.rows
-        return Parsed(columns, label, chunks, parser.unlabelled)
+        return Parsed(columns, label, chunks, parser.unlabelled, usual_spellings(parser.classes))
 
     def _find_label(self, wide: Wide) -> Series | None:
         """In long form it may be a series, which can be named with or without its sensor."""

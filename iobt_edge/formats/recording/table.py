@@ -114,7 +114,7 @@ class Table:
         place = next((n for n, (_, cells) in enumerate(rows) if any(map(_is_data, cells))), 0)
         for line, cells in () if self._grid.names else rows[:place]:
             pairs = zip(cells, rows[place][1], strict=False)
-            if not any(_is_data(below) and _is_unit(cell) for cell, below in pairs):
+            if not any(_is_unit(cell, below) for cell, below in pairs):
                 return
             self.skipped.setdefault("units", line)
             self.units = self.units or [cell.strip(" []()") for cell in cells]
@@ -151,8 +151,10 @@ def _is_data(cell: str) -> bool:
     return split_quantity(cell) is not None or is_date(cell) or is_clock(cell)
 
 
-def _is_unit(cell: str) -> bool:
-    return not is_missing(cell) and cell.strip().lower() not in SWITCH_WORDS
+def _is_unit(cell: str, below: str) -> bool:
+    """Whether the cell cannot belong to the same column of data as the one below it."""
+    is_reading = is_missing(cell) or cell.strip().lower() in SWITCH_WORDS
+    return is_date(below) or (_is_data(below) and not is_reading)
 
 
 def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:

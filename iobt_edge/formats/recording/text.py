@@ -27,9 +27,7 @@ class TextFile:
         with self._open() as (_, stream):
             sample = stream.read(ENCODING_SAMPLE)
         found = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
-        if found is None:
-            raise bad_recording(path, "not text, a workbook or Parquet; export it as CSV")
-        self.encoding = "utf-8" if found == "ascii" else found  # which is its superset
+        self.encoding = found if found and found != "ascii" else "utf-8"
 
     def lines(self) -> Iterator[str]:
         """A fresh pass over the file."""

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.entities import entities_among
 from iobt_edge.formats.recording.layout import Layout, heading
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.rows import Row
@@ -131,7 +132,7 @@ class Timeline:
 
 def wide_table(table: Table, layout: Layout, rows: Iterable[TimedRow]) -> Wide:
     columns = [*layout.readings, *([] if layout.label is None else [layout.label])]
-    entities = names.entities_among([table.names[column] for column in layout.readings])
+    entities = entities_among([table.names[column] for column in layout.readings])
     series = [
         Series(column, heading(table, column), entities.get(name, name), table.place(column))
         for column in columns

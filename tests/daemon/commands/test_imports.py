@@ -156,7 +156,7 @@ def test_a_refusal_part_way_changes_nothing(gateway, tmp_path, monkeypatch):
         assert refusal(changing(data=data)) == "bad_upload"
     assert refusal(changing(number=1)) == "bad_upload"
     with path.open("a") as file:
-        file.write("1,2,3\n")
+        file.write("1,2,3,4,5,6,7,8\n")
     assert refusal() == "bad_recording"
     write_recording(path, prefix="x")
     gateway.engine.limit_features(5, "RAM is short")

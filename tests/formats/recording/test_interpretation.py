@@ -93,8 +93,8 @@ def test_units_with_prefixes_are_converted(read):
 
 
 def test_spellings_of_a_class_are_one_class(read):
-    cells = ["In use", "in use", "IN\N{NO-BREAK SPACE} USE", "in use."]
-    assert set(read(table(x=[1] * 4, label=cells)).labels) == {"In use"}
+    cells = ["in use", "In use", "In use", "IN\N{NO-BREAK SPACE} USE", "in use."]
+    assert set(read(table(x=[1] * 5, label=cells)).labels) == {"In use"}
 
 
 def test_text_states_give_the_features_that_they_give_live(read):
@@ -149,6 +149,9 @@ def test_a_held_value_ends_after_the_daemons_longest_silence(read):
 def test_a_dropdown_labels_until_it_changes(read):
     changes = "input_select.mode,away,0\ninput_select.mode,unknown,25\ninput_select.mode,home,35\n"
     readings = "".join(f"sensor.x,{time},{time}\n" for time in (10, 20, 30, 40))
-    block = read(f"entity_id,state,last_changed\n{changes}{readings}", "input_select.mode")
+    block = read(
+        f"entity_id,state,time\n{changes}{readings}sensor.x_battery,9,0\n", "input_select.mode"
+    )
     assert block.labels == ["away", "away", "away", None, None, "home", "home"]
     np.testing.assert_array_equal(block.values[:, 0], [NAN, 10, 20, 20, 30, 30, 40])
+    assert "Left out: sensor.x_battery (battery)" in read.said

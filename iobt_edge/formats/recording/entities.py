@@ -1,0 +1,51 @@
+"""Home Assistant's entities, which are named and chosen as the live preset does it."""
+
+from collections.abc import Sequence
+
+from iobt_edge.formats.devices.field_filter import FieldFilter
+from iobt_edge.formats.devices.home_assistant import EntityNames, HomeAssistantDecoder
+from iobt_edge.formats.devices.messages import Report
+from iobt_edge.protocol import DEFAULT_CHANNEL, split_feature
+from iobt_edge.sources import Source
+
+MAX_SILENCE = HomeAssistantDecoder.max_silence
+
+# Home Assistant's domains. The first kind is never the name of a real sensor; the second may be.
+_ENTITY_DOMAINS = frozenset(
+    {"sensor", "binary_sensor", "input_boolean", "input_number", "input_select", "input_text"}
+    | {"media_player", "device_tracker", "alarm_control_panel"}
+)
+_COMMON_DOMAINS = frozenset(
+    {"switch", "light", "climate", "cover", "fan", "lock", "person", "select", "number", "sun"}
+    | {"weather", "vacuum", "humidifier", "water_heater", "valve", "zone", "counter", "group"}
+)
+_FILTER = FieldFilter(Source(preset="home-assistant"), HomeAssistantDecoder.rules)
+
+
+def entities_among(names: Sequence[str], certain: bool = False) -> dict[str, str]:
+    """The feature for each name that is an entity, which is a sensor of its own.
+
+    >>> entities_among(["light.hall", "sensor.hall", "light.loft"])
+    {'light.hall': 'light_hall', 'sensor.hall': 'hall', 'light.loft': 'loft'}
+    """
+    split = {name: name.split(".", 1) for name in names if "." in name}
+    if not certain and not any(domain in _ENTITY_DOMAINS for domain, _ in split.values()):
+        return {}
+    domains = _ENTITY_DOMAINS | _COMMON_DOMAINS
+    found = {name: parts for name, parts in split.items() if certain or parts[0] in domains}
+    sensors = EntityNames()
+    for parts in found.values():  # a name is final once every entity has been seen
+        sensors.name(*parts)
+    return {name: sensors.name(*parts) for name, parts in found.items()}
+
+
+def is_dropdown(name: str) -> bool:
+    return name.startswith(("input_select.", "select."))
+
+
+def why_not_taken(feature: str) -> str | None:
+    """Why the daemon would leave the entity out, as it does a battery or an energy meter."""
+    sensor, channel = split_feature(feature)
+    if channel != DEFAULT_CHANNEL:
+        return None
+    return _FILTER.apply(Report(sensor, {}), {channel: 0}).skipped.get(channel)

@@ -20,6 +20,7 @@ class _Merit(NamedTuple):
     covers_data: bool  # it has a name for each cell of the data, but perhaps for row names
     is_split: bool  # it and the data have several cells
     by_separator: bool  # and not by spaces, which any title and many names have
+    continues: bool  # the next row has several cells too, unlike the end of a preamble
     has_known_name: bool
     fits_data: bool  # the data's rows have as many cells
     words: int
@@ -34,7 +35,8 @@ def find_header(grids: Sequence[Grid], known: Collection[str]) -> tuple[Grid, Ro
         rows = [(line, cells) for line, cells in grid.top if filled_width(cells)]
         for place, row in enumerate(rows):
             data = rows[place + 1 :][-DATA_ROWS:] or rows[place:]
-            merit = _merit(row[1], data, grid.separator, known)
+            continues = all(len(cells) > 1 for _, cells in rows[place + 1 : place + 2])
+            merit = _merit(row[1], data, grid.separator, known, continues)
             is_last = 0 < place == len(rows) - 1  # then it is a footer, or the only row of data
             if merit and (not best or (merit > best[0] and not is_last)):
                 best = merit, grid, row
@@ -50,7 +52,7 @@ def filled_width(cells: Sequence[str]) -> int:
 
 
 def _merit(
-    cells: list[str], data: Sequence[Row], separator: str, known: Collection[str]
+    cells: list[str], data: Sequence[Row], separator: str, known: Collection[str], continues: bool
 ) -> _Merit | None:
     judged = [cell.strip() for cell in cells[:MAX_CELLS_JUDGED]]
     words = {cell for cell in judged if _is_word(cell)}
@@ -68,7 +70,8 @@ def _merit(
     covers = is_split and width >= data_width - 1
     by_separator = is_split and separator != " "
     fits = data_width <= width <= length
-    return _Merit(covers, is_split, by_separator, is_split and is_known, fits, len(words))
+    continues, is_known = is_split and continues, is_split and is_known
+    return _Merit(covers, is_split, by_separator, continues, is_known, fits, len(words))
 
 
 def _is_word(cell: str) -> bool:

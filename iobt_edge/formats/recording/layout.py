@@ -94,6 +94,8 @@ def _clocks(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
         name, cells = table.names[column], table.column(column)
         if names.stem(name) in names.STANDARD_TIMES or _mostly(_is_moment, cells):
             found[column] = cells
+        elif names.is_time(name) and _mostly(lambda cell: ":" in cell, cells):
+            found[column] = cells  # in a spelling that we do not know, which is then refused
         elif "." not in name and cells and (numbers := _ordered_numbers(cells)):
             is_unix = len(set(numbers)) >= MIN_UNIX_ROWS and all(map(unix_unit, numbers))
             if is_unix or (names.is_time(name) and len(cells) == len(table.sample)):

@@ -10,7 +10,18 @@ TIMES = STANDARD_TIMES | {
     *("date_time", "time_stamp", "ts", "epoch", "unix", "unixtime", "unix_time", "epoch_time"),
     *("unix_timestamp", "utc", "created_at", "last_changed", "last_updated", "elapsed"),
     *("elapsed_time", "time_elapsed", "seconds_elapsed", "elapsed_seconds", "seconds", "secs"),
-    *("millis", "micros", "uptime", "zeit", "zeitstempel", "uhrzeit", "datum", "temps", "heure"),
+    *(
+        "x_value",
+        "millis",
+        "micros",
+        "uptime",
+        "zeit",
+        "zeitstempel",
+        "uhrzeit",
+        "datum",
+        "temps",
+        "heure",
+    ),
     *("horodatage", "fecha", "hora", "tiempo", "tijd"),
 }
 DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -35,10 +46,32 @@ CHANNEL_KEYS = frozenset(
     {"field", "channel", "metric", "variable", "parameter", "quantity", "signal", "key", "type"}
 )
 POSSIBLE_KEYS = frozenset({"name", "id", "host", "location", "source", "mac", "site"})
-VALUES = ("value", "varvalue", "val", "wert", "valeur", "valor", "reading", "payload", "state")
+VALUES = (
+    "value",
+    "varvalue",
+    "floatvalue",
+    "val",
+    "wert",
+    "valeur",
+    "valor",
+    "reading",
+    "payload",
+    "state",
+)
 QUALITIES = frozenset({"quality", "dataquality", "data_quality", "status", "validity"})
 ANNOTATIONS = frozenset(
-    {"unit", "units", "uom", "unit_of_measurement", "qos", "retain", "flags", "marker", "millitm"}
+    {
+        "unit",
+        "units",
+        "uom",
+        "unit_of_measurement",
+        "qos",
+        "retain",
+        "flags",
+        "dataintegrity",
+        "marker",
+        "millitm",
+    }
 )
 
 _UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]\s*$|,\s*(.+)$")

@@ -1,12 +1,16 @@
 """Recognises long form, in which a row holds one sensor's readings and some columns say whose."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.cells import is_number
 from iobt_edge.formats.recording.table import Table
 
 MIN_ROWS = 12  # in which a column of any name must tell apart the rows that share a time
+
+_ID = re.compile(r"([ _]id|[ _]ID|[a-z]Id|[a-z]ID|moteid)$")  # but not "humid"
 
 
 def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[int]:
@@ -25,7 +29,11 @@ def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[in
         keys = [column for column in possible if stems[column] in known]
     else:
         named = (column for column in possible if stems[column] in names.SENSOR_KEYS)
-        keys = [c for c in named if _names_several_sensors(table, c)] if time else []
+        keys = [c for c in named if _names_several_sensors(table, c)]
+        keys = keys or [
+            c for c in possible if _ID.search(table.names[c]) and _takes_turns(table, c)
+        ]
+        keys = keys if time else []
     if time and len(free) > len(keys) + 1:
         keys += _tiebreaker(table, [*time, *keys], [c for c in possible if c not in keys])
     return keys if len(keys) < len(free) else []
@@ -48,6 +56,13 @@ def _names_several_sensors(table: Table, column: int) -> bool:
     if is_number(first) and not names.stem(table.names[column]).endswith("id"):
         return False
     return any(cells[column].strip() not in (first, "") for _, cells in table.rows())
+
+
+def _takes_turns(table: Table, column: int) -> bool:
+    """A few ids that alternate are sensors, while the id of a batch stays for many rows."""
+    cells = table.column(column)
+    changes = sum(before != after for before, after in pairwise(cells))
+    return len(cells) >= MIN_ROWS and 3 * changes >= len(cells) >= 3 * len(set(cells))
 
 
 def _tiebreaker(table: Table, taken: Sequence[int], possible: Sequence[int]) -> list[int]:

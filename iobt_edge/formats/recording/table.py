@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice, starmap
+from itertools import chain, islice, starmap
 from pathlib import Path
 
 from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
@@ -111,7 +111,9 @@ class Table:
     def _skip_unit_rows(self) -> None:
         """Such rows have no number, but have text above a column of numbers or dates."""
         rows = list(islice(self._below_header(), MAX_UNIT_ROWS + 1))
-        place = next((n for n, (_, cells) in enumerate(rows) if any(map(_is_data, cells))), 0)
+        dated = (n for n, (_, cells) in enumerate(rows) if any(map(_is_number_or_date, cells)))
+        valued = (n for n, (_, cells) in enumerate(rows) if any(map(_is_data, cells)))
+        place = next(chain(dated, valued), 0)
         for line, cells in () if self._grid.names else rows[:place]:
             pairs = zip(cells, rows[place][1], strict=False)
             if not any(_is_unit(cell, below) for cell, below in pairs):
@@ -148,7 +150,11 @@ def _tidy(name: str) -> str:
 
 
 def _is_data(cell: str) -> bool:
-    return split_quantity(cell) is not None or is_date(cell) or is_clock(cell)
+    return split_quantity(cell) is not None or _is_number_or_date(cell)
+
+
+def _is_number_or_date(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or is_clock(cell)
 
 
 def _is_unit(cell: str, below: str) -> bool:

@@ -21,7 +21,7 @@ DAY_NUMBERS = (42_000, 51_000)  # a spreadsheet's unformatted dates from 2015 to
 
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
-_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d) ?([0-2]\d[0-5]\d(?:[0-5]\d)?)?")
+_COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d) ?([0-2]\d(?:[0-5]\d){0,2})?")
 _UNIT_NAMES = {
     **{unit: unit for unit in SECONDS_IN},
     **{"sec": "s", "secs": "s", "second": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms"},
@@ -49,7 +49,7 @@ class TimeReader:
         self.zone = options.time_zone or zone_named(unit)
         self._dates = DateParser(column, options.date_order, options.time_zone)
         self._unit = options.time_unit or _UNIT_NAMES.get(unit.lower())
-        self._is_called_date = names.stem(name).startswith(("date", "datum"))
+        self._is_called_date = bool({"date", "datum"} & {*names.stem(name).split("_")})
         self._kind = ""  # "dates", "numbers" or "times of day", as the first row has
         self._per_second: float = 1  # units of a numeric time
         self._offsets: list[tuple[float, tzinfo | None]] = []  # each with its first row's time

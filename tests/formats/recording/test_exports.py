@@ -118,6 +118,13 @@ EXPORTS = {
     "numbered tags": "time,nr,x,label\n" + lines("{iso},1,{a},{label}\n{iso},2,{b},{label}"),
     "a row for each device": "ts,device,x,label\n"
     + lines("{unix},d1,{a},{label}", "{unix},d2,{b},"),
+    "machines in turn": "time,machine_id,x,label\n" + lines("{iso},m1,{a},{label}\n{iso},m2,{b},"),
+    "LabVIEW": "LabVIEW Measurement\t\nX_Dimension\tTime\tTime\t\n***End_of_Header***\n"
+    + "X_Value\ta\tb\tlabel\n"
+    + lines("{unix}\t{a}\t{b}\t{label}"),
+    "USGS": "# Provisional data, subject to revision\nsite_no\tdatetime\ta\tb\tlabel\n"
+    + "15s\t20d\t14n\t14n\t10s\n"
+    + lines("0164\t{iso}\t{a}\t{b}\t{label}"),
     "Node-RED": lines(
         '{{"topic":"a","payload":{a},"_msgid":"f{n}e","timestamp":{unix}000}}\n'
         '{{"topic":"b","payload":{b},"_msgid":"e{n}f","timestamp":{unix}000}}\n'

@@ -59,10 +59,11 @@ def _text_grids(text: TextFile) -> Iterator[Grid]:
         names, rows = records.as_columns(partial(read, text))
         yield Grid([], lambda _: rows(), names=names)
         return
-    for separator in SEPARATORS:
+    start = "".join(top)
+    for separator in [each for each in SEPARATORS if each in start] or SEPARATORS[0]:
         rows_at_top = _split_lines(top, partial(_split_leniently, separator=separator), 0)
         yield Grid(list(rows_at_top), partial(_csv_rows, text, separator), separator)
-    for cell in _CELLS_BETWEEN_SPACES:
+    for cell in _CELLS_BETWEEN_SPACES if " " in start else ():
         split = partial(_split_at_spaces, cell)
         yield Grid(list(_split_lines(top, split, 0)), partial(_spaced_rows, text, split), " ")
 

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from iobt_edge.formats.recording.cells import NO_LABEL, as_text, is_missing
-from iobt_edge.formats.recording.numbers import read_digits, split_quantity, with_point
-from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
+import numpy as np
+from numpy.typing import NDArray
 
-_BARE_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")  # the usual case, so it is tried first
+from iobt_edge.formats.recording.cells import NO_LABEL, as_text, is_missing
+from iobt_edge.formats.recording.numbers import read_digits, read_plain, split_quantity, with_point
+from iobt_edge.protocol import Kind, LabelValue, class_name, label_number
 
 
 class LabelReader:
@@ -20,11 +21,14 @@ class LabelReader:
         self._kind, self._marks, self._decimal_mark = kind, marks, decimal_mark
         self.read = lru_cache(maxsize=1024)(self._read)
 
+    def read_bare(self, cells: Sequence[str]) -> NDArray[np.float64] | None:
+        """A regression's labels all at once, if each is a bare number or is empty, as is usual."""
+        if self._kind is not Kind.REGRESSION:
+            return None
+        return read_plain("|".join(cells), len(cells), self._decimal_mark)
+
     def _read(self, cell: str) -> tuple[LabelValue | None, float | None]:
         """The label, and the number that it is written as, if any."""
-        is_bare = self._kind is Kind.REGRESSION and _BARE_NUMBER.fullmatch(cell)
-        if is_bare and cell not in self._marks and ("." not in cell or self._decimal_mark() == "."):
-            return (bare := float(cell)), bare
         text = unicodedata.normalize("NFC", re.sub(r"\s*[^\S ]\s*", " ", cell).strip())
         if is_quoted := text.startswith("'") and as_text(text[1:]) == text:
             text = text[1:]

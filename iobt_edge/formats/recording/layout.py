@@ -49,19 +49,20 @@ def find_layout(table: Table, label: str, options: ReadOptions) -> Layout:
         if column not in labels and names.matches(heading(table, column), options.ignore)
     }
     free = [c for c in range(len(table.names)) if c not in labels and c not in left_out]
-    kept = {column for column in free if names.matches(heading(table, column), options.keep)}
-    clocks = _clocks(table, [column for column in free if column not in kept])
+    clocks = _clocks(table, free)
     time = (
         _given(table, options.time, "--time") if options.time else _best_time(table, clocks, free)
     )
     if not options.time:
         _check_one_clock(table, clocks, free)
-    left_out |= {column: SECOND_CLOCK for column in clocks if column not in time}
+    for column in clocks:
+        if column not in time and not names.matches(heading(table, column), options.keep):
+            left_out[column] = SECOND_CLOCK
     free = [column for column in free if column not in time and column not in left_out]
     if options.series:
         keys = _given(table, options.series, "--series")
     else:
-        keys = find_keys(table, [column for column in free if column not in kept], time)
+        keys = find_keys(table, free, time)
     readings = [column for column in free if column not in keys]
     return Layout(time, labels[0] if labels else None, keys, readings, left_out)
 
@@ -91,7 +92,10 @@ def _clocks(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
     """The columns that could be the time, each with its cells in the sample."""
     found = {}
     for column in columns:
-        name, cells = table.names[column], table.column(column)
+        name = table.names[column]
+        if "." in names.stem(name) and is_number(table.sample[0][column]):
+            continue  # a sensor's channel
+        cells = table.column(column)
         if names.stem(name) in names.STANDARD_TIMES or _mostly(_is_moment, cells):
             found[column] = cells
         elif names.is_time(name) and _mostly(lambda cell: ":" in cell, cells):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 LABEL = "label"
 STANDARD_TIMES = frozenset({"time", "timestamp", "datetime", "date"})
@@ -29,7 +30,9 @@ COUNTERS = frozenset(
     {"", "record", "rec", "recno", "row", "rownames", "index", "idx", "index_level_0", "unnamed_0"}
     | {"no", "nr", "id", "entry_id", "seq", "sequence", "sample", "scan", "line", "counter", "fcnt"}
 )
-IDENTIFIERS = frozenset({"serial", "serial_number", "serial_no", "sn", "s_n", "uuid", "msgid"})
+IDENTIFIERS = frozenset(
+    {"serial", "serial_number", "serial_no", "site_no", "sn", "s_n", "uuid", "msgid"}
+)
 REMARKS = frozenset(
     {"remark", "remarks", "comment", "comments", "note", "notes", "description", "annotation"}
     | {"bemerkung", "bemerkungen", "kommentar", "commentaire", "commentaires", "remarque"}
@@ -78,6 +81,7 @@ _UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]\s*$|,\s*(.+)$")
 _TIME_SUFFIX = re.compile(r"_(ns|us|ms|s|sec|min|h|utc)$")
 
 
+@lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
     """The name in lower case with underscores, and its unit as it is written.
 

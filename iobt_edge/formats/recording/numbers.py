@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from iobt_edge.formats.recording.rows import Row
+from iobt_edge.protocol import MAX_MAGNITUDE
 
 DECISIVE_VOTES = 50  # numbers that show the decimal mark, after which no more are looked at
 PREFIXES = {
@@ -63,16 +63,22 @@ def read_digits(digits: str, mark: str) -> float | None:
     return float(with_point(digits, mark)) if _PLAIN[mark].fullmatch(digits) else None
 
 
-def read_plain(cells: str, mark: str) -> NDArray[np.float64] | None:
-    """Parse many cells at once, with | between them. None unless all are bare numbers or empty."""
+def read_plain(
+    cells: str, count: int, decimal_mark: Callable[[], str]
+) -> NDArray[np.float64] | None:
+    """Parse `count` cells with | between them. None unless all are bare numbers or empty."""
+    mark = decimal_mark() if "." in cells or "," in cells else "."
     if any(sign in cells for sign in 'tfnN"[{_' + ("," if mark == "." else ".")):
         return None  # the parsers below would accept true, null, nan and 1_000
     text = cells.replace(",", ".").replace("|", ",")
-    with suppress(ValueError):  # a JSON parser is the fastest, but takes no 007, +1 or empty cell
-        return np.array(orjson.loads(f"[{text}]") or [None], float)
-    with suppress(ValueError):
-        return np.array([float(cell) if cell else math.nan for cell in text.split(",")])
-    return None
+    try:  # a JSON parser is the fastest, but it takes no 007, +1 or empty cell
+        values = np.array(orjson.loads(f"[{text}]") or [None], float)
+    except ValueError:
+        try:
+            values = np.array([float(cell) if cell else math.nan for cell in text.split(",")])
+        except ValueError:
+            return None
+    return None if len(values) != count or (np.abs(values) > MAX_MAGNITUDE).any() else values
 
 
 def with_point(digits: str, mark: str) -> str:

@@ -161,18 +161,20 @@ class ChunkParser:
             return True
         cells = map(itemgetter(*[self._columns[n].series.cell for n in columns]), rows)
         text = "|".join(map("|".join, cells) if len(columns) > 1 else cells)
-        has_commas = ("." in text or "," in text) and self._decimal_mark() == ","
-        values = numbers.read_plain(text, "," if has_commas else ".")
-        if values is None or len(values) != len(rows) * len(columns):
-            return False
-        chunk.values[:, columns] = values.reshape(len(rows), -1)
-        return not (np.abs(values) > MAX_MAGNITUDE).any()
+        values = numbers.read_plain(text, len(rows) * len(columns), self._decimal_mark)
+        if values is not None:
+            chunk.values[:, columns] = values.reshape(len(rows), -1)
+        return values is not None
 
     def _parse_labels(self, chunk: Chunk, lines: Sequence[int], rows: Sequence[list[str]]) -> None:
         if not self._label:
             chunk.labels.extend([None] * len(rows))
             return
         series, reader = self._label
+        if (bare := reader.read_bare([row[series.cell] for row in rows])) is not None:
+            chunk.values[:, -1] = bare
+            chunk.labels.extend(None if math.isnan(label) else label for label in bare.tolist())
+            return
         found: list[float | None] = []
         for line, row in zip(lines, rows, strict=True):
             try:

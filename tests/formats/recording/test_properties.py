@@ -5,6 +5,7 @@ import io
 import random
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,7 +41,7 @@ def test_the_fast_parser_of_numbers_never_differs_from_the_careful_one():
     rng, parsed = random.Random(2), 0
     for _ in range(5000):
         cell, mark = "".join(rng.choices("01234.,-+e_ nt", k=rng.randint(1, 5))), rng.choice(".,")
-        if cell.strip() and (fast := numbers.read_plain(cell, mark)) is not None:
+        if cell.strip() and (fast := numbers.read_plain(cell, 1, partial(str, mark))) is not None:
             assert fast.tolist() == [numbers.read_digits(numbers.split_quantity(cell)[0], mark)]
             parsed += 1
     assert parsed > 300

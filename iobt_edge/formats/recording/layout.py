@@ -110,6 +110,7 @@ def _clocks(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
 def _best_time(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) -> list[int]:
     """The finest time wins: a date alone is better joined to a time of day, or passed over."""
     days = [column for column, cells in clocks.items() if _mostly(_is_day, cells)]
+    days.sort(key=lambda column: _mostly(is_clock, clocks[column]))  # 08.05.10 could be either
     hours = [c for c, cells in clocks.items() if c not in days[:1] and _mostly(_is_hour, cells)]
     stems = {names.stem(table.names[column]): column for column in reversed(free)}
     parts = [stems[part] for part in names.DATE_PARTS if part in stems]

@@ -1,5 +1,6 @@
 """Turns long form into a wide table: a column for each series, and a row for each time."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from iobt_edge.formats.recording import names
@@ -13,6 +14,8 @@ MAX_SERIES = 20_000
 BAD_QUALITY = "bad quality"  # replaces a value that the historian does not vouch for
 
 Key = tuple[str, ...]
+
+_WHOLE = re.compile(r"^(\d+)\.0$")
 
 
 class LongForm:
@@ -38,7 +41,8 @@ class LongForm:
         return Wide(series, self._wide_rows(), lambda: (row[1:] for row in self._wide_rows()))
 
     def _key(self, cells: list[str]) -> Key:
-        return tuple([cells[column].strip() for column in self._layout.keys])
+        """A spreadsheet may have turned the tag 1 into 1.0."""
+        return tuple([_WHOLE.sub(r"\1", cells[column].strip()) for column in self._layout.keys])
 
     def _note_series(self, cells: list[str]) -> None:
         key = self._key(cells)

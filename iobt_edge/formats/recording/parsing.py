@@ -1,6 +1,7 @@
 """Parses rows of cells into arrays. What a word means is left until the whole column is known."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
@@ -15,7 +16,14 @@ from iobt_edge.formats.recording.cells import is_missing
 from iobt_edge.formats.recording.labels import LabelReader
 from iobt_edge.formats.recording.timeline import Series, TimedRow
 from iobt_edge.formats.states import ChannelStates, is_event
-from iobt_edge.protocol import MAX_MAGNITUDE, LabelValue, Refusal, sensor_name, split_feature
+from iobt_edge.protocol import (
+    MAX_MAGNITUDE,
+    SWITCH_WORDS,
+    LabelValue,
+    Refusal,
+    sensor_name,
+    split_feature,
+)
 
 CHUNK_ROWS, CHUNK_CELLS = 512, 32_000  # the most that are held as text at once
 MAX_WORDS = 250  # that are told apart in one column. A code is one byte
@@ -81,14 +89,17 @@ class Column:
         values, codes = zip(*map(parsed.__getitem__, cells), strict=True)
         self.counts.update(filter(None, codes))
         for cell, _ in groupby(cell for cell in cells if parsed[cell][1]):
-            if not self.is_missing(parsed[cell][1]):
-                self.states.learn(cell.strip())
+            if not self.is_missing(code := parsed[cell][1]):
+                self.states.learn(self.words[code] or cell.strip())
         return values, codes
 
     def _parse(self, cell: str, line: int, decimal_mark: Callable[[], str]) -> tuple[float, int]:
         if not (text := cell.strip()):
             return math.nan, NO_TEXT
-        if text not in self._codes and (quantity := numbers.split_quantity(text)):
+        typed = unicodedata.normalize("NFKC", text)  # without full-width digits and letters
+        if (word := typed.removesuffix(".")).casefold() in SWITCH_WORDS:
+            text = word
+        if text not in self._codes and (quantity := numbers.split_quantity(typed)):
             digits, unit = quantity
             mark = decimal_mark() if "." in digits or "," in digits else "."
             if (number := numbers.read_digits(digits, mark)) is not None:

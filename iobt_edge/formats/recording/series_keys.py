@@ -47,7 +47,7 @@ def _could_be_key(table: Table, column: int) -> bool:
     if not all(map(is_number, cells)):
         return True
     recurs = len(set(cells)) < len(cells) or names.stem(table.names[column]) not in names.COUNTERS
-    return recurs and all(map(str.isdecimal, cells))
+    return recurs and all(cell.removesuffix(".0").isdecimal() for cell in cells)
 
 
 def _names_several_sensors(table: Table, column: int) -> bool:

@@ -156,6 +156,8 @@ EXPORTS = {
     ).encode("cp1252"),
     "Unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "dotted clock": "Date;Time;a;b;label;;\n" + lines("{t:%d/%m/%Y;%H.%M.%S};{ac};{bc};{label};;"),
+    "dotted clock first": "Time;Date;a;b;label\n" + lines("{t:%H.%M.%S;%d.%m.%Y};{a};{b};{label}"),
+    "tags as decimals": "time,tag,value,label\n" + lines("{iso},1.0,{a},{label}", "{iso},2.0,{b},"),
     "date in parts": "No,year,month,day,hour,minute,a,b,label\n"
     + lines("{n},{t.year},{t.month},{t.day},{t.hour},{t.minute},{a},{b},{label}"),
     "compact time": HEADER + lines("{t:%Y%m%d%H%M},{a},{b},{label}"),

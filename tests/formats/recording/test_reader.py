@@ -37,6 +37,8 @@ SAVED = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "letter case": CLEAN.replace("time", "Timestamp").replace("label", "LABEL"),
     "true and false": CLEAN.replace(",0,", ",False,").replace(",1,", ",TRUE,"),
+    "full-width digits": CLEAN.replace("21", "\uff12\uff11"),
+    "switches as typed": CLEAN.replace(",0,", ",Closed.,").replace(",1,", ",open,"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     **{
         f"{word} reading": CLEAN.replace(",,1", f",{word},1")

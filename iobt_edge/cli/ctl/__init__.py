@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -16,6 +17,7 @@ from iobt_edge.cli.ctl.client import TIMEOUT, NodeClient, RequestDeclined
 from iobt_edge.cli.ctl.keys import KEY_SETTINGS, export_key, find_key, rotate_key
 from iobt_edge.cli.ctl.nodes import list_nodes
 from iobt_edge.cli.ctl.render import readable
+from iobt_edge.cli.read_options import FORMATS, add_read_options, read_options
 from iobt_edge.control.keys import page_link
 from iobt_edge.control.schema import AS_TIME, COMMANDS, IMPORT, IMPORT_STEPS, Command, LimitsArgs
 from iobt_edge.control.times import read_age, read_duration, read_time
@@ -79,11 +81,12 @@ def _add_command(
 
 def _add_import_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a CSV file, plain or gzipped, or a backup")
+    add("file", type=Path, metavar="FILE", help=f"{FORMATS}, or a backup")
     rename = "a sensor, or SENSOR.CHANNEL, that the file calls OLD is NEW here; may be repeated"
     add("--rename", action="append", default=[], metavar="OLD=NEW", help=rename)
     add("--label", default=None, metavar="COLUMN", help="the label column (default: label)")
     add("--task", default=None, metavar="NAME", help="teach only this task")
+    add_read_options(parser)
 
 
 def _add_field(parser: argparse.ArgumentParser, key: str, field: FieldInfo) -> None:
@@ -143,8 +146,11 @@ def _request(args: argparse.Namespace) -> None:
 
 def _import(args: argparse.Namespace) -> None:
     from iobt_edge.cli.ctl import import_files, importing  # no other command needs NumPy
+    from iobt_edge.cli.recordings import print_lines
 
-    file = import_files.open_file(args.file, args.label, args.rename)
+    file = import_files.open_file(args.file, args.label, args.rename, read_options(args))
+    if file.recording:
+        print_lines(file.recording.summary.lines(), sys.stderr if args.json else sys.stdout)
     result = _run(args, IMPORT, partial(importing.send, file, args.task), LONG_TIMEOUT)
     print(json.dumps(result) if args.json else "\n".join(map(printable, importing.summary(result))))
 

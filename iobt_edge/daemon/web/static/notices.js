@@ -86,7 +86,7 @@ function running({ task, running: { value, until } }, clock) {
   return notice(
     "note",
     ["A label is running on ", name(task)],
-    ["It holds ", h("b", name(answer(value))), ` until ${timeOf(until, clock)}.`],
+    ["It holds ", h("b", name(answer(value))), ` until ${until === null ? "it is stopped" : timeOf(until, clock)}.`],
     h("button", { "data-command": "stop", value: task, "aria-label": `Stop ${task}` }, "Stop"),
   );
 }

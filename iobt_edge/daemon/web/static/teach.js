@@ -66,7 +66,10 @@ function whyNotStored(state) {
 
 function runningLabel(state) {
   const { task, running } = currentTask(state);
-  const end = `ends at ${timeOf(running.until, state.clock)}, in ${span(running.until - state.clock.now)}`;
+  const end =
+    running.until === null // JSON has no infinity
+      ? "until it is stopped"
+      : `ends at ${timeOf(running.until, state.clock)}, in ${span(running.until - state.clock.now)}`;
   return [
     h(
       "p",

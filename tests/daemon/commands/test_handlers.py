@@ -129,7 +129,7 @@ def test_a_reload_applies_what_it_can_and_then_labels_must_be_signed(online, pro
         site.show("open")
     ctl("label", "null")
     site.show_until(lambda prediction: prediction["prediction"] == "shut")
-    assert site.accuracy() >= 0.85
+    assert site.accuracy(of="vote") >= 0.85
     assert set(task(ctl)["classes"]) == {"open", "shut"}
 
     config.write_text("seed = 5\n[tasks.default]\nmembers = 4")

@@ -13,20 +13,20 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # A worker takes one file at a time. These take longest, so they start first and none is left to run
 # alone at the end. Files that mostly wait alternate with files that compute.
-SLOW_FILES = (
-    "tests/cli/test_demo.py",
+LONGEST_FILES = (
+    "tests/daemon/web/test_browser.py",
     "tests/trust/test_faults.py",
-    "tests/trust/test_real_change.py",
+    "tests/cli/test_demo.py",
     "tests/daemon/test_faults.py",
     "tests/store/test_migrations.py",
-    "tests/daemon/commands/test_amending.py",
-    "tests/demo/test_detection.py",
+    "tests/ensemble/test_refit.py",
     "tests/test_engine.py",
+    "tests/trust/test_real_change.py",
 )
 
 
 def pytest_collection_modifyitems(items):
-    ranks = {path: rank for rank, path in enumerate(SLOW_FILES)}
+    ranks = {path: rank for rank, path in enumerate(LONGEST_FILES)}
     items.sort(key=lambda item: ranks.get(item.nodeid.partition("::")[0], len(ranks)))
 
 

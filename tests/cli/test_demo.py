@@ -33,6 +33,7 @@ def test_the_demo_learns_loses_a_sensor_heals_takes_it_back_and_catches_it_lying
         assert int(re.search(r"Right: (\d+)%", section)[1]) >= 70  # guessing gets 25
 
 
+@pytest.mark.slow
 def test_a_visitor_takes_over_breaks_a_sensor_and_watches_the_ensemble_heal():
     with chromium() as browser, subprocess.Popen(DEMO, stdout=subprocess.PIPE, text=True) as run:
         from playwright.sync_api import expect

@@ -5,6 +5,8 @@ import json
 import random
 import time
 
+import pytest
+
 from iobt_edge.features.temporal.names import parent_among
 from iobt_edge.formats.devices.sparkplug_schema import Payload
 from tests.support.daemon import ROOT
@@ -70,6 +72,7 @@ def wait_until_absent(probe, sensor):
     probe.wait(f"{ROOT}/sensor/{sensor}", lambda change: change["state"] == "absent")
 
 
+@pytest.mark.slow
 def test_a_virtual_sensor_on_three_presets_takes_over_from_its_reference(online, probe, tmp_path):
     online(*configured(tmp_path, COLD_ROOM))
     room = ColdRoom(probe)

@@ -66,6 +66,7 @@ def test_the_liar_is_always_caught_and_seldom_with_another_sensor():
 
 @pytest.mark.parametrize("fault", FaultKind)
 @pytest.mark.usefixtures("no_features_from_time")
+@pytest.mark.slow
 def test_a_fault_on_offer_is_caught_once_the_panel_opens(fault):
     sensors, caught = [sensor for sensor in SENSORS if fault in faults_on_offer(sensor)], 0
     for seed in SEEDS:

@@ -29,6 +29,7 @@ def predictions(node):
     return f"iobt/{node}/prediction/default"
 
 
+@pytest.mark.slow
 def test_no_prediction_is_missing_after_an_outage_and_a_signed_command_goes_down(fleet, launch):
     nodes = ("north", "south")
     fleet.start(*nodes)

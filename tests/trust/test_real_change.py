@@ -82,6 +82,7 @@ def test_switches_and_lights_that_are_constant_by_right():
 
 
 @pytest.mark.usefixtures("no_features_from_time")
+@pytest.mark.slow
 def test_sensors_with_no_peers_are_free_to_wander():
     def calm(rng):
         truth = classes_in_runs(rng, 3000)
@@ -116,6 +117,7 @@ def a_year(rng):
     return 1 * busy, columns
 
 
+@pytest.mark.slow
 def test_seasons_quarantine_nobody():
     def calm(rng):
         busy, columns = a_year(rng)

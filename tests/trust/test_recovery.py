@@ -21,6 +21,7 @@ def labelled_again(truth, until):
 
 @pytest.mark.parametrize("lasted", [200, 500])
 @pytest.mark.usefixtures("no_features_from_time")
+@pytest.mark.slow
 def test_a_mended_sensor_is_trusted_within_100_frames_however_long_it_was_out(lasted):
     def back(rng):
         truth, columns = site(rng, ONSET + lasted + 100)
@@ -73,6 +74,7 @@ def test_a_sensor_that_keeps_dropping_out_does_not_make_the_ensemble_thrash():
 
 
 @pytest.mark.parametrize("change", [lambda x: x + 4, lambda x: 1.8 * x + 32])
+@pytest.mark.slow
 def test_a_sensor_recalibrated_for_good_is_relearned_from_new_labels(change):
     def relearned(rng):
         truth, columns = site(rng, 2300)
@@ -87,6 +89,7 @@ def test_a_sensor_recalibrated_for_good_is_relearned_from_new_labels(change):
     assert rate(relearned) >= 0.9
 
 
+@pytest.mark.slow
 def test_labels_that_were_taken_back_do_not_count_towards_relearning():
     def starts_again(rng):
         truth, columns = site(rng, 2250)

@@ -120,6 +120,7 @@ def test_the_same_labels_teach_again_after_a_reset(gateway):
 
 
 @pytest.mark.parametrize("remedy", ["restore", "take-back", "take-back --sent"])
+@pytest.mark.slow
 def test_a_relearning_that_forged_messages_caused_is_undone(tmp_path, remedy):
     gateway = Gateway(tmp_path, tasks={"default": TaskSettings(), "other": TaskSettings()})
     gateway.teach("other", Label("day", duration=20))

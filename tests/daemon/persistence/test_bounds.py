@@ -101,6 +101,7 @@ def test_passing_names_in_the_journal_do_not_crowd_out_real_ones(tmp_path):
     assert Gateway(tmp_path, max_sensors=5).engine.raw_features("real") == ["real.x"]
 
 
+@pytest.mark.slow
 def test_a_longer_journal_takes_no_more_memory_to_rebuild_or_export(tmp_path):
     def peak(examples):
         names = [f"wide.{number}" for number in range(1020)]
@@ -191,6 +192,7 @@ def test_a_flood_cannot_destroy_what_was_taught(tmp_path):
     assert gateway.accuracy() == 1
 
 
+@pytest.mark.slow
 def test_a_flood_spares_what_was_taught_since_the_last_snapshot(tmp_path):
     gateway = Gateway(tmp_path, tasks=SMALL)
     for _ in range(6):  # the journal overflows, which takes the day's snapshot
@@ -220,6 +222,7 @@ def test_an_idle_daemon_writes_nothing_though_sensors_come_and_go(tmp_path):
     assert files(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_labels_from_a_sensor_are_saved_in_batches_within_the_budget(tmp_path):
     tasks = {"default": TaskSettings(label_from="best.level", memory=256)}
     gateway = Gateway(tmp_path, tasks=tasks, write_budget=2)

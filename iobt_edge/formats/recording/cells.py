@@ -40,7 +40,7 @@ _DATE = re.compile(
     r"(?:$|[ ,T_Z+-]|:\d)",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(r"\d\d?(:\d\d(:\d\d([.,:]\d+)?)?|\.\d\d\.\d\d)(\s?[AP]M)?", re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d?(:\d\d(:\d\d([.,:]\d+)?)?|\.\d\d\.\d\d|h\d\d)(\s?[AP]M)?", re.IGNORECASE)
 
 
 def is_missing(cell: str) -> bool:

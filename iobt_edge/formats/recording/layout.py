@@ -33,9 +33,12 @@ class Layout:
         if len(self.time) == 1:
             return cells[self.time[0]].strip()
         parts = [cells[column].strip() for column in self.time]
-        if len(parts) == 2:
-            return f"{_MIDNIGHT.sub('', parts[0])} {parts[1]}".strip()
-        return "{}-{:0>2}-{:0>2} {:0>2}:{:0>2}:{:0>2}".format(*parts, 0, 0, 0)
+        if len(parts) > 2 and len(parts[0]) <= len("yyyy"):
+            parts[:3] = ["{}-{:0>2}-{:0>2}".format(*parts)]
+        day, *clock = parts
+        if len(clock) != 1 or clock[0].isdecimal():
+            clock = ["{:0>2}:{:0>2}:{:0>2}".format(*clock, 0, 0, 0)]
+        return f"{_MIDNIGHT.sub('', day)} {clock[0]}".strip()
 
 
 def find_layout(table: Table, label: str, options: ReadOptions) -> Layout:
@@ -112,8 +115,6 @@ def _best_time(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) 
     days = [column for column, cells in clocks.items() if _mostly(_is_day, cells)]
     days.sort(key=lambda column: _mostly(is_clock, clocks[column]))  # 08.05.10 could be either
     hours = [c for c, cells in clocks.items() if c not in days[:1] and _mostly(_is_hour, cells)]
-    stems = {names.stem(table.names[column]): column for column in reversed(free)}
-    parts = [stems[part] for part in names.DATE_PARTS if part in stems]
 
     def merit(time: list[int]) -> tuple[bool, ...]:
         cells, name = clocks[time[0]], table.names[time[0]]
@@ -131,9 +132,31 @@ def _best_time(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) 
         for column, cells in clocks.items()
         if 2 * len(cells) > len(table.sample) or names.is_time(table.names[column])
     ]
-    if not pairs + singles and [stems.get(part) for part in names.DATE_PARTS[:3]] == parts[:3]:
-        return parts
-    return max(pairs + singles, key=merit, default=[])
+    if not pairs + singles:
+        parts = _date_parts(table, free, names.DATE_PARTS)
+        return parts if len(parts) >= 3 and len(table.column(parts[0])[0]) == len("yyyy") else []
+    best = max(pairs + singles, key=merit)
+    if best == days[:1]:
+        best += _date_parts(table, free, names.DATE_PARTS[3:], after=best[0])
+    return best
+
+
+def _date_parts(
+    table: Table, free: Sequence[int], parts: Sequence[Sequence[str]], after: int | None = None
+) -> list[int]:
+    """The columns of whole numbers that hold these parts, up to the first part that is lacking."""
+    found: list[int] = []
+    for spellings in parts:
+        for column in free:
+            is_next = after is None or column == after + 1
+            if names.stem(table.names[column]) in (spellings if is_next else spellings[:1]):
+                cells = table.column(column)
+                if cells and all(map(str.isdecimal, cells)):
+                    found.append(after := column)
+                    break
+        else:
+            break
+    return found
 
 
 def _check_one_clock(table: Table, clocks: dict[int, list[str]], free: Sequence[int]) -> None:

@@ -23,9 +23,17 @@ TIMES = STANDARD_TIMES | {
         "temps",
         "heure",
     ),
-    *("horodatage", "fecha", "hora", "tiempo", "tijd"),
+    *("horodatage", "fecha", "hora", "tiempo", "tijd", "yyyymmdd"),
 }
-DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+# Each part's name, and then the spellings that count only beside the part before it.
+DATE_PARTS = (
+    ("year", "yyyy", "yy", "yr", "jahr"),
+    ("month", "mm", "mo", "mon", "monat"),
+    ("day", "dd", "dy", "tag"),
+    ("hour", "hh", "hr", "stunde"),
+    ("minute", "mm", "mn", "min"),
+    ("second", "ss", "sec", "sekunde"),
+)
 COUNTERS = frozenset(
     {"", "record", "rec", "recno", "row", "rownames", "index", "idx", "index_level_0", "unnamed_0"}
     | {"no", "nr", "id", "entry_id", "seq", "sequence", "sample", "scan", "line", "counter", "fcnt"}

@@ -205,4 +205,4 @@ def _is_night_of_change(moment: datetime) -> bool:
 
 
 def _with_colons(clock: str) -> str:
-    return clock if ":" in clock else clock.replace(".", ":")
+    return clock if ":" in clock else re.sub("[.hH]", ":", clock)

@@ -180,6 +180,10 @@ EXPORTS = {
     + lines(ROW, rows=ROWS[:27])
     + lines(ROW + ",changed filter {n}", rows=ROWS[27:]),
     "workbook": workbook(Notes="Exported by Kim\nSee the next sheet", Data=PLAIN),
+    "date, hour and minute": "Date,Hour,Min,a,b,label\n"
+    + lines("{t:%d/%m/%Y},{t.hour},{t.minute},{a},{b},{label}"),
+    "NDBC": "#YY MM DD hh mm a b label\n" + lines("{t:%Y %m %d %H %M} {a} {b} {label}"),
+    "French clock": "Date;Heure;a;b;label\n" + lines("{t:%d/%m/%Y;%Hh%M};{ac};{bc};{label}"),
     "Parquet": as_parquet(),
 }
 

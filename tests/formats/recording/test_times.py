@@ -72,3 +72,9 @@ def test_a_mistake_in_the_spans_is_refused(read, tmp_path, spans, problem):
     (path := tmp_path / "spans.csv").write_text(spans)
     with pytest.raises(Refusal, match=problem):
         read("time,x\n0,1\n1,2\n", label_file=path)
+
+
+def test_an_hour_is_joined_to_its_date_but_a_minimum_is_no_minute(read):
+    times = read("YYYYMMDD,HH,x,min\n20250314,23,5,1\n20250314,24,7,2\n20250315,1,6,2\n").times
+    assert np.diff(times).tolist() == [3600, 3600]
+    assert read.recording.features == ("x", "min")

@@ -22,6 +22,7 @@ DAY_NUMBERS = (42_000, 51_000)  # a spreadsheet's unformatted dates from 2015 to
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d) ?([0-2]\d(?:[0-5]\d){0,2})?")
+_ELAPSED = re.compile(r"(\d{1,6})(:\d\d:[\d.,]+)")  # its hours may go past a day
 _UNIT_NAMES = {
     **{unit: unit for unit in SECONDS_IN},
     **{"sec": "s", "secs": "s", "second": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms"},
@@ -69,6 +70,8 @@ class TimeReader:
         if is_number(text):
             return self._number(text)
         if is_clock(text) and (self._kind == "times of day" or not is_date(text)):
+            return self._time_of_day(text)
+        if self._kind == "times of day" and _ELAPSED.fullmatch(text):
             return self._time_of_day(text)
         if len(text) < 12 and is_missing(text):
             raise ValueError("the time is missing; fill it in, or remove the row")
@@ -160,7 +163,11 @@ class TimeReader:
     def _time_of_day(self, text: str) -> float:
         """Seconds since the first midnight. A step back of over half a day passes another."""
         self._expect("times of day", text)
-        seconds = (self._dates.read(f"1970-01-01 {_with_colons(text)}") - _EPOCH).total_seconds()
+        days, clock = 0, _with_colons(text)
+        if elapsed := _ELAPSED.fullmatch(clock):
+            days, hours = divmod(int(elapsed[1]), 24)
+            clock = f"{hours:02}{elapsed[2]}"
+        seconds = DAY * days + (self._dates.read(f"1970-01-01 {clock}") - _EPOCH).total_seconds()
         self._days += seconds < self._previous - DAY / 2
         self._previous = seconds
         return seconds + DAY * self._days

@@ -78,3 +78,8 @@ def test_an_hour_is_joined_to_its_date_but_a_minimum_is_no_minute(read):
     times = read("YYYYMMDD,HH,x,min\n20250314,23,5,1\n20250314,24,7,2\n20250315,1,6,2\n").times
     assert np.diff(times).tolist() == [3600, 3600]
     assert read.recording.features == ("x", "min")
+
+
+def test_elapsed_hours_run_on_past_a_day(read):
+    times = read("Elapsed,x\n23:00:00,1\n25:00:00,1\n100:00:00.5,1\n").times
+    assert times.tolist() == [82_800, 90_000, 360_000.5]

@@ -63,6 +63,7 @@ VALUES = (
     "floatvalue",
     "val",
     "wert",
+    "messwert",
     "valeur",
     "valor",
     "reading",

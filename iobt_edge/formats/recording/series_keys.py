@@ -7,6 +7,7 @@ from itertools import pairwise
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.cells import is_number
 from iobt_edge.formats.recording.table import Table
+from iobt_edge.protocol import SWITCH_WORDS
 
 MIN_ROWS = 12  # in which a column of any name must tell apart the rows that share a time
 
@@ -20,13 +21,15 @@ def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[in
     if values and {"_field", "_measurement"} <= set(table.names):  # all else is InfluxDB's tags
         return [column for column in free if column != values[0]]
     possible = [
-        c for c in free if c not in values and "." not in stems[c] and _could_be_key(table, c)
+        c for c in free if c not in values and "." not in stems[c] and _could_be_key(table, c, time)
     ]
     if values or any(stem.startswith("payload.") for stem in stems.values()):
         known = names.SENSOR_KEYS
         if any(stems[column] != "state" for column in values):
             known = known | names.CHANNEL_KEYS | names.POSSIBLE_KEYS
         keys = [column for column in possible if stems[column] in known]
+        if not keys and time and any(stems[column] != "state" for column in values):
+            keys = [column for column in possible if _names_each_value(table, column)][:1]
     else:
         named = (column for column in possible if stems[column] in names.SENSOR_KEYS)
         keys = [c for c in named if _names_several_sensors(table, c)]
@@ -39,15 +42,30 @@ def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[in
     return keys if len(keys) < len(free) else []
 
 
-def _could_be_key(table: Table, column: int) -> bool:
-    """It holds names, or whole numbers that recur."""
-    cells = table.column(column)
+def _could_be_key(table: Table, column: int, time: Sequence[int]) -> bool:
+    """It holds names or whole numbers, and they are neither each row's own id nor readings."""
+    cells, stem = table.column(column), names.stem(table.names[column])
     if len(cells) < 0.9 * len(table.sample):
         return False
+    is_row_id = stem in names.COUNTERS and len(set(cells)) == len(cells)
     if not all(map(is_number, cells)):
-        return True
-    recurs = len(set(cells)) < len(cells) or names.stem(table.names[column]) not in names.COUNTERS
-    return recurs and all(cell.removesuffix(".0").isdecimal() for cell in cells)
+        return not is_row_id or len(cells) < MIN_ROWS
+    if is_row_id or not all(cell.removesuffix(".0").isdecimal() for cell in cells):
+        return False
+    seldom_recurs = len(cells) >= MIN_ROWS and 3 * len(set(cells)) > len(cells)
+    moments = {tuple(row[part] for part in time) for row in table.sample}
+    shares_times = bool(time) and len(moments) < len(table.sample)
+    return not seldom_recurs or shares_times or "tag" in stem or stem.endswith("id")
+
+
+def _names_each_value(table: Table, column: int) -> bool:
+    """Beside a column of values, a few names that change with nearly every row are series."""
+    cells = table.column(column)
+    if is_number(cells[0]) and not _ID.search(table.names[column]):
+        return False
+    changes = sum(before != after for before, after in pairwise(cells))
+    is_switch = cells[0].casefold() in SWITCH_WORDS
+    return not is_switch and changes >= 0.9 * len(cells) and _takes_turns(table, column)
 
 
 def _names_several_sensors(table: Table, column: int) -> bool:

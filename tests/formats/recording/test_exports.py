@@ -184,6 +184,8 @@ EXPORTS = {
     + lines("{t:%d/%m/%Y},{t.hour},{t.minute},{a},{b},{label}"),
     "NDBC": "#YY MM DD hh mm a b label\n" + lines("{t:%Y %m %d %H %M} {a} {b} {label}"),
     "French clock": "Date;Heure;a;b;label\n" + lines("{t:%d/%m/%Y;%Hh%M};{ac};{bc};{label}"),
+    "Adafruit IO": "id,value,feed_id,created_at,label\n"
+    + lines("0F{n}A,{a},11,{iso} UTC,{label}\n0F{n}B,{b},12,{iso} UTC,"),
     "Parquet": as_parquet(),
 }
 
@@ -256,3 +258,13 @@ def test_a_missing_library_is_named_with_its_extra(read, monkeypatch, shape, lib
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(Refusal, match=rf"needs {library}.*\[files\]"):
         read(EXPORTS[shape])
+
+
+def test_names_that_take_turns_beside_a_value_are_series(read):
+    read("time,probe,value\n" + lines("{unix},inlet,{a}\n{unix}.5,outlet,{b}"))
+    assert read.recording.features == ("inlet", "outlet")
+
+
+def test_readings_under_the_name_of_a_key_are_not_series(read):
+    read("time,sensor,state\n" + lines("{iso},{b:.0f},1"))
+    assert read.recording.features == ("sensor", "state")

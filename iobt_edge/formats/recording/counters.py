@@ -15,7 +15,9 @@ STEADY = 0.95  # the share of steps that must agree. Counters restart, and rows 
 PACE_TOLERANCE = 0.01  # within which a clock keeps pace with the time
 
 _CLOCK_WORDS = re.compile(r"time|elapsed|epoch|millis|micros|(^|_)(ts|ticks?|date|utc)($|_)")
-_COUNTER_WORDS = re.compile(r"(^|[_.])(id|index|seq|record|row|no|nr|num|number|counter|fcnt)$")
+_COUNTER_WORDS = re.compile(
+    r"(^|[_.])(id|index|seq|record|row|no|nr|num|number|counter|fcnt|frame|packet)$"
+)
 
 
 def kind_of_counter(
@@ -33,6 +35,8 @@ def kind_of_counter(
     known = ~np.isnan(values)
     steps = np.diff(values[known])
     moves = steps[steps != 0]
+    if len(steps) >= MIN_STEPS and _counts_and_wraps(values[known]):
+        return ROW_COUNTER
     if not len(moves) or STEADY > (moves > 0).mean() > 1 - STEADY:
         return None
     if is_called_counter and (moves == moves.round()).all():
@@ -48,7 +52,21 @@ def kind_of_counter(
     return None
 
 
+def _counts_and_wraps(values: NDArray[np.float64]) -> bool:
+    """A packet's number of four bits or more starts again too often to count as rising."""
+    size = values.max() + 1
+    is_whole_bits = size >= 16 and values.min() == 0 and np.log2(size).is_integer()
+    return bool(is_whole_bits and (np.diff(values) % size == 1).mean() >= STEADY)
+
+
 def _keeps_pace(seconds: NDArray[np.float64], steps: NDArray[np.float64]) -> bool:
-    expected = (seconds / size for size in SECONDS_IN.values())
-    close = (np.isclose(steps, each, PACE_TOLERANCE, 0) for each in expected)
-    return any(each.mean() >= STEADY for each in close)
+    """Step by step, or for a clock that was rounded, without ever drifting by a whole step."""
+    smallest = np.abs(steps[steps != 0]).min()
+    for size in SECONDS_IN.values():
+        expected = seconds / size
+        if np.isclose(steps, expected, PACE_TOLERANCE, 0).mean() >= STEADY:
+            return True
+        drift = np.ptp(np.cumsum(steps - expected))
+        if drift < 1.5 * smallest and expected.sum() >= MIN_STEPS * smallest:
+            return True
+    return False

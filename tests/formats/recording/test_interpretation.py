@@ -155,3 +155,10 @@ def test_a_dropdown_labels_until_it_changes(read):
     assert block.labels == ["away", "away", "away", None, None, "home", "home"]
     np.testing.assert_array_equal(block.values[:, 0], [NAN, 10, 20, 20, 30, 30, 40])
     assert "Left out: sensor.x_battery (battery)" in read.said
+
+
+def test_a_rounded_clock_and_a_counter_that_wraps_are_left_out(read):
+    time = range(0, 18_000, 300)
+    hours, days = ([round(t / size, 3) for t in time] for size in (3600, 86_400))
+    read(table(time=time, x=NOISE, hrs=hours, doy=days, pkt=[n % 16 for n in range(60)]))
+    assert read.recording.features == ("x",)

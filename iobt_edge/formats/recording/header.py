@@ -69,7 +69,8 @@ def _merit(
     is_split = min(width, length) > 1
     covers = is_split and width >= data_width - 1
     by_separator = is_split and separator != " "
-    fits = data_width <= width <= length
+    remarks = width > length and names.stem(cells[width - 1]) in names.REMARKS  # rows may omit it
+    fits = data_width <= width <= length + remarks
     continues, is_known = is_split and continues, is_split and is_known
     return _Merit(covers, is_split, by_separator, continues, is_known, fits, len(words))
 

@@ -21,6 +21,7 @@ MAX_UNIT_ROWS = 4
 MAX_FOOTER_ROWS = 12
 MIN_SHORT_ROWS = 3  # in the sample, from which it is the file's habit to omit empty last cells
 
+_SENTENCE = re.compile(r"[^\W\d]{4,}:? [^\W\d]+")
 _TOTALS = re.compile(
     r"(grand )?(totals?|sum|summe|somme|gesamt|average|avg|mean|mittelwert|moyenne|median|count"
     r"|min(imum)?|max(imum)?|std|stdev)\b",
@@ -99,6 +100,8 @@ class Table:
             first = cells[0].strip() if cells else ""
             if first[:2] == "# ":
                 self.skipped.setdefault("comments", line)
+            elif first[:4] == "$RT_":  # WinCC notes so that it stopped, or lost its connection
+                self.skipped.setdefault("the logger's own events", line)
             elif first not in starts:
                 yield row
             elif not filled_width(cells):
@@ -113,7 +116,7 @@ class Table:
         rows = list(islice(self._below_header(), MAX_UNIT_ROWS + 1))
         dated = (n for n, (_, cells) in enumerate(rows) if any(map(_is_number_or_date, cells)))
         valued = (n for n, (_, cells) in enumerate(rows) if any(map(_is_data, cells)))
-        place = next(chain(dated, valued), 0)
+        place = _captioned_rows([cells for _, cells in rows]) or next(chain(dated, valued), 0)
         for line, cells in () if self._grid.names else rows[:place]:
             pairs = zip(cells, rows[place][1], strict=False)
             if not any(_is_unit(cell, below) for cell, below in pairs):
@@ -128,7 +131,8 @@ class Table:
             is_totals = _TOTALS.match(cells[0].strip())
             return "totals" if is_totals else "an incomplete last row"
         for cell, first in zip(cells, self._first, strict=False):
-            if is_date(first) and not any(map(str.isdigit, cell)):
+            is_sentence = _SENTENCE.match(cell) and not is_date(cell)
+            if is_date(first) and (is_sentence or not any(map(str.isdigit, cell))):
                 return "totals"
             if cell.strip():
                 is_totals = _TOTALS.match(cell.strip())
@@ -161,6 +165,13 @@ def _is_unit(cell: str, below: str) -> bool:
     """Whether the cell cannot belong to the same column of data as the one below it."""
     is_reading = is_missing(cell) or cell.strip().lower() in SWITCH_WORDS
     return is_date(below) or (_is_data(below) and not is_reading)
+
+
+def _captioned_rows(rows: Sequence[list[str]]) -> int:
+    """How many come first that have a caption, such as S/N, above row numbers, and no date."""
+    place = next((n for n, cells in enumerate(rows) if any(map(is_date, cells))), 0)
+    has_captions = all(cells[0].strip()[:1].isalpha() for cells in rows[:place])
+    return place if place and has_captions and is_number(rows[place][0]) else 0
 
 
 def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:

@@ -186,6 +186,15 @@ EXPORTS = {
     "French clock": "Date;Heure;a;b;label\n" + lines("{t:%d/%m/%Y;%Hh%M};{ac};{bc};{label}"),
     "Adafruit IO": "id,value,feed_id,created_at,label\n"
     + lines("0F{n}A,{a},11,{iso} UTC,{label}\n0F{n}B,{b},12,{iso} UTC,"),
+    "LabVIEW, with comments": "X_Dimension\tTime\tTime\tTime\t\n***End_of_Header***\t\t\t\t\n"
+    + "X_Value\ta\tb\tlabel\tComment\n"
+    + lines("{unix}\t{a}\t{b}\t{label}"),
+    "Tinytag": ",Time,1,2,label\nS/N,,712345,712345,\nProperty,,Temperature,Pressure,\n"
+    + lines("{n},{iso},{a} °C,{b} hPa,{label}"),
+    "WinCC, stopped": '"VarName";"TimeString";"VarValue"\n'
+    + lines('"a";"{iso}";{ac}\n"b";"{iso}";{bc}\n"label";"{iso}";{label}')
+    + '"$RT_OFF$";"2025-03-15 01:00:00";0\n"$RT_COUNT$";92;\n',
+    "a closing line": PLAIN + "Exported by Logger 2.1 on 2025-03-16,,,\n",
     "Parquet": as_parquet(),
 }
 

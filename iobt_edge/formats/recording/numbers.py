@@ -124,6 +124,7 @@ class DecimalMark:
         votes = Counter[str]()
         doubtful: dict[int, tuple[int, str]] = {}  # by column: the first such line and number
         whole: dict[int, int] = {}  # by column: the most digits of a number without a mark
+        least: dict[int, int] = {}  # by column: the fewest digits before a doubtful mark
         for line, cells in self._rows():
             for column in self._columns:
                 if not (quantity := split_quantity(cells[column])):
@@ -133,24 +134,31 @@ class DecimalMark:
                     votes[marks[0]] += 1
                 elif "." in digits or "," in digits:
                     doubtful.setdefault(column, (line, digits))
+                    least[column] = min(least.get(column, 3), len(digits.lstrip("+-")) - 4)
                 else:
                     whole[column] = max(whole.get(column, 0), len(digits.lstrip("+-0")))
             if votes.total() >= DECISIVE_VOTES:
                 break
-        return votes.most_common(1)[0][0] if votes else self._by_custom(doubtful, whole)
+        return votes.most_common(1)[0][0] if votes else self._by_custom(doubtful, whole, least)
 
-    def _by_custom(self, doubtful: dict[int, tuple[int, str]], whole: dict[int, int]) -> str:
+    def _by_custom(
+        self, doubtful: dict[int, tuple[int, str]], whole: dict[int, int], least: dict[int, int]
+    ) -> str:
         """Every mark is followed by three digits. Beside 851, the mark in 4,121 is for thousands.
 
+        That does not follow for 95,121 beside 100, which are close if the mark is a decimal one.
         Spreadsheets put semicolons between cells where the comma is the decimal mark.
         """
         commas = {column: place for column, place in doubtful.items() if "," in place[1]}
         if not commas and self._separator != ";":
             return "."
         for column, (_, digits) in doubtful.items():
-            if whole.get(column) == 3:
+            if whole.get(column) == 3 and least[column] == 1:
                 self.thousands = digits
                 return "." if "," in digits else ","
+        for column, (line, digits) in doubtful.items():
+            if whole.get(column) == 3:
+                raise AmbiguousNumber(line, column, digits)
         for column, (line, digits) in commas.items():
             if self._separator != ";" or whole.get(column, 0) in (1, 2) or commas != doubtful:
                 raise AmbiguousNumber(line, column, digits)

@@ -36,7 +36,7 @@ def test_a_meter_and_a_constant_are_sensors_but_counters_are_not(read):
         read(content, ignore=["kw"])
 
 
-@pytest.mark.parametrize("code", [-999, -9999, -200, -127, 65535, 6553.5])
+@pytest.mark.parametrize("code", [-999, -9999, -200, -127, 65535, 6553.5, 655.35, -327.68])
 def test_an_error_code_far_from_its_column_is_missing(read, code):
     _, values, labels = read(table(x=with_code(code), label=with_code(code)), kind=Kind.REGRESSION)
     np.testing.assert_array_equal(values[:, 0], with_code(NAN))

@@ -66,7 +66,7 @@ class DateParser:
     def _spelled(self, text: str, order: str | None) -> datetime:
         hour, into_hour = text, timedelta()
         if clock := _CLOCKS[0].search(text) or _CLOCKS[1].search(text):
-            day = text[: clock.start()].rstrip("_")
+            day = text[: clock.start()].rstrip("_ ")
             is_midnight = clock[1] == "24"  # at the end of the day
             hour = f"{day} {0 if is_midnight else clock[1]}:00{text[clock.end() :]}"
             minutes, seconds = int(clock[2]), float(f"{clock[3] or 0}.{clock[4] or 0}")

@@ -123,8 +123,8 @@ class DecimalMark:
             return self._given
         votes = Counter[str]()
         doubtful: dict[int, tuple[int, str]] = {}  # by column: the first such line and number
-        whole: dict[int, int] = {}  # by column: the most digits of a number without a mark
-        least: dict[int, int] = {}  # by column: the fewest digits before a doubtful mark
+        whole: dict[int, float] = {}  # by column: the largest number without a mark
+        least: dict[int, int] = {}  # by column: the least number before a doubtful mark
         for line, cells in self._rows():
             for column in self._columns:
                 if not (quantity := split_quantity(cells[column])):
@@ -134,15 +134,17 @@ class DecimalMark:
                     votes[marks[0]] += 1
                 elif "." in digits or "," in digits:
                     doubtful.setdefault(column, (line, digits))
-                    least[column] = min(least.get(column, 3), len(digits.lstrip("+-")) - 4)
+                    least[column] = min(
+                        least.get(column, 999), abs(int(re.split("[.,]", digits)[0]))
+                    )
                 else:
-                    whole[column] = max(whole.get(column, 0), len(digits.lstrip("+-0")))
+                    whole[column] = max(whole.get(column, 0), abs(float(digits)))
             if votes.total() >= DECISIVE_VOTES:
                 break
         return votes.most_common(1)[0][0] if votes else self._by_custom(doubtful, whole, least)
 
     def _by_custom(
-        self, doubtful: dict[int, tuple[int, str]], whole: dict[int, int], least: dict[int, int]
+        self, doubtful: dict[int, tuple[int, str]], whole: dict[int, float], least: dict[int, int]
     ) -> str:
         """Every mark is followed by three digits. Beside 851, the mark in 4,121 is for thousands.
 
@@ -153,13 +155,10 @@ class DecimalMark:
         if not commas and self._separator != ";":
             return "."
         for column, (_, digits) in doubtful.items():
-            if whole.get(column) == 3 and least[column] == 1:
+            if max(100, 10 * least[column]) < whole.get(column, 0) < 1000:
                 self.thousands = digits
                 return "." if "," in digits else ","
-        for column, (line, digits) in doubtful.items():
-            if whole.get(column) == 3:
-                raise AmbiguousNumber(line, column, digits)
         for column, (line, digits) in commas.items():
-            if self._separator != ";" or whole.get(column, 0) in (1, 2) or commas != doubtful:
+            if self._separator != ";" or 0 < whole.get(column, 0) < 100 or commas != doubtful:
                 raise AmbiguousNumber(line, column, digits)
         return "," if commas else "."

@@ -167,6 +167,4 @@ def test_a_rounded_clock_and_a_counter_that_wraps_are_left_out(read):
 @pytest.mark.parametrize("mark", ".,")
 def test_three_decimals_beside_a_round_hundred_are_not_taken_for_thousands(read, mark):
     content = f"time;hum\n0;95{mark}121\n1;100\n2;99{mark}875\n"
-    with pytest.raises(Refusal, match="--decimal"):
-        read(content)
-    assert read(content, decimal=mark).values.tolist() == [[95.121], [100], [99.875]]
+    assert read(content).values.tolist() == [[95.121], [100], [99.875]]

@@ -39,6 +39,8 @@ def why_unusable(column: Column) -> str | None:
         return "no name"
     if not words or _is_numeric(column):
         return None
+    if stem.rpartition(".")[2].rpartition("_")[2] == "id":  # as live, its text is no state
+        return IDENTIFIER
     if column.states.is_identifier or not column.states.features:
         return REMARK if any(" " in column.words[code] for code in words) else IDENTIFIER
     if column.is_event or not column.states.words:

@@ -168,3 +168,8 @@ def test_a_rounded_clock_and_a_counter_that_wraps_are_left_out(read):
 def test_three_decimals_beside_a_round_hundred_are_not_taken_for_thousands(read, mark):
     content = f"time;hum\n0;95{mark}121\n1;100\n2;99{mark}875\n"
     assert read(content).values.tolist() == [[95.121], [100], [99.875]]
+
+
+def test_text_under_the_name_id_is_no_state(read):
+    read(table(**{"s.x": NOISE, "s.id": ["ab", "cd"] * 30}))
+    assert read.recording.features == ("s.x",)

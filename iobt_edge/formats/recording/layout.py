@@ -37,7 +37,13 @@ class Layout:
             parts[:3] = ["{}-{:0>2}-{:0>2}".format(*parts)]
         day, *clock = parts
         if len(clock) != 1 or clock[0].isdecimal():
-            clock = ["{:0>2}:{:0>2}:{:0>2}".format(*clock, 0, 0, 0)]
+            clock = [
+                "{:0>2}:{:0>2}:{:0>2}".format(
+                    *clock,
+                    0,
+                    0,
+                )
+            ]
         return f"{_MIDNIGHT.sub('', day)} {clock[0]}".strip()
 
 

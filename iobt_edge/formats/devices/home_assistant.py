@@ -25,7 +25,7 @@ MAX_STATE_LENGTH = 255  # characters, which is Home Assistant's own limit
 
 _DROPDOWNS = ("input_select", "select")
 # Their states are times of last use, or describe Home Assistant itself.
-_NOT_SENSORS = frozenset(
+NOT_SENSORS = frozenset(
     {"automation", "button", "conversation", "event", "image", "input_button", "notify", "scene"}
     | {"stt", "tag", "tts", "update"}
 )
@@ -72,7 +72,7 @@ class HomeAssistantDecoder(Decoder):
         if topic == HOME_ASSISTANT_STATUS:
             return self._status(is_online(as_text(payload)), retain) if payload else [CLEARED]
         match topic.startswith(self._prefix) and topic.removeprefix(self._prefix).split("/"):
-            case [domain, _, "state"] if domain in _NOT_SENSORS:
+            case [domain, _, "state"] if domain in NOT_SENSORS:
                 return [Ignored(f"entities of the domain {domain} are not sensors")]
             case [domain, object_id, "state"]:
                 check_name("the entity", f"{domain}.{object_id}")

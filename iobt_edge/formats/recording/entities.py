@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from iobt_edge.formats.devices.field_filter import FieldFilter
-from iobt_edge.formats.devices.home_assistant import EntityNames, HomeAssistantDecoder
+from iobt_edge.formats.devices.home_assistant import NOT_SENSORS, EntityNames, HomeAssistantDecoder
 from iobt_edge.formats.devices.messages import Report
 from iobt_edge.protocol import DEFAULT_CHANNEL, split_feature
 from iobt_edge.sources import Source
@@ -43,8 +43,10 @@ def is_dropdown(name: str) -> bool:
     return name.startswith(("input_select.", "select."))
 
 
-def why_not_taken(feature: str) -> str | None:
+def why_not_taken(entity: str, feature: str) -> str | None:
     """Why the daemon would leave the entity out, as it does a battery or an energy meter."""
+    if entity.partition(".")[0] in NOT_SENSORS:
+        return "not a sensor"
     sensor, channel = split_feature(feature)
     if channel != DEFAULT_CHANNEL:
         return None

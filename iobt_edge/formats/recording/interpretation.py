@@ -47,7 +47,9 @@ class Interpretation:
         is_alone = len(self._survey.parsed.columns) == 1 and series.feature
         why = (
             (None if is_alone else kind_of_counter(series.feature, times, sample.values[:, n]))
-            or (entities.why_not_taken(series.feature) if series.is_entity else None)
+            or (
+                entities.why_not_taken(series.heading, series.feature) if series.is_entity else None
+            )
             or columns.why_unusable(column)
         )
         if why:

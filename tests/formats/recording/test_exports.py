@@ -277,3 +277,8 @@ def test_names_that_take_turns_beside_a_value_are_series(read):
 def test_readings_under_the_name_of_a_key_are_not_series(read):
     read("time,sensor,state\n" + lines("{iso},{b:.0f},1"))
     assert read.recording.features == ("sensor", "state")
+
+
+def test_an_automation_in_the_history_is_no_sensor(read):
+    read(EXPORTS["Home Assistant"] + lines("automation.fan,on,{z}"))
+    assert read.recording.features == ("a", "b")

@@ -37,13 +37,7 @@ class Layout:
             parts[:3] = ["{}-{:0>2}-{:0>2}".format(*parts)]
         day, *clock = parts
         if len(clock) != 1 or clock[0].isdecimal():
-            clock = [
-                "{:0>2}:{:0>2}:{:0>2}".format(
-                    *clock,
-                    0,
-                    0,
-                )
-            ]
+            clock = [":".join(part.zfill(2) for part in [*clock, "", "", ""][:3])]
         return f"{_MIDNIGHT.sub('', day)} {clock[0]}".strip()
 
 

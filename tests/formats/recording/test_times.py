@@ -83,3 +83,7 @@ def test_an_hour_is_joined_to_its_date_but_a_minimum_is_no_minute(read):
 def test_elapsed_hours_run_on_past_a_day(read):
     times = read("Elapsed,x\n23:00:00,1\n25:00:00,1\n100:00:00.5,1\n").times
     assert times.tolist() == [82_800, 90_000, 360_000.5]
+
+
+def test_a_year_a_month_and_a_day_need_no_hour(read):
+    assert np.diff(read("year,month,day,x\n2025,3,9,1\n2025,3,10,2\n").times).tolist() == [86_400]

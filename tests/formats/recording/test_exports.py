@@ -180,6 +180,21 @@ EXPORTS = {
     + lines(ROW, rows=ROWS[:27])
     + lines(ROW + ",changed filter {n}", rows=ROWS[27:]),
     "workbook": workbook(Notes="Exported by Kim\nSee the next sheet", Data=PLAIN),
+    "date, hour and minute": "Date,Hour,Min,a,b,label\n"
+    + lines("{t:%d/%m/%Y},{t.hour},{t.minute},{a},{b},{label}"),
+    "NDBC": "#YY MM DD hh mm a b label\n" + lines("{t:%Y %m %d %H %M} {a} {b} {label}"),
+    "French clock": "Date;Heure;a;b;label\n" + lines("{t:%d/%m/%Y;%Hh%M};{ac};{bc};{label}"),
+    "Adafruit IO": "id,value,feed_id,created_at,label\n"
+    + lines("0F{n}A,{a},11,{iso} UTC,{label}\n0F{n}B,{b},12,{iso} UTC,"),
+    "LabVIEW, with comments": "X_Dimension\tTime\tTime\tTime\t\n***End_of_Header***\t\t\t\t\n"
+    + "X_Value\ta\tb\tlabel\tComment\n"
+    + lines("{unix}\t{a}\t{b}\t{label}"),
+    "Tinytag": ",Time,1,2,label\nS/N,,712345,712345,\nProperty,,Temperature,Pressure,\n"
+    + lines("{n},{iso},{a} °C,{b} hPa,{label}"),
+    "WinCC, stopped": '"VarName";"TimeString";"VarValue"\n'
+    + lines('"a";"{iso}";{ac}\n"b";"{iso}";{bc}\n"label";"{iso}";{label}')
+    + '"$RT_OFF$";"2025-03-15 01:00:00";0\n"$RT_COUNT$";92;\n',
+    "a closing line": PLAIN + "Exported by Logger 2.1 on 2025-03-16,,,\n",
     "Parquet": as_parquet(),
 }
 
@@ -252,3 +267,18 @@ def test_a_missing_library_is_named_with_its_extra(read, monkeypatch, shape, lib
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(Refusal, match=rf"needs {library}.*\[files\]"):
         read(EXPORTS[shape])
+
+
+def test_names_that_take_turns_beside_a_value_are_series(read):
+    read("time,probe,value\n" + lines("{unix},inlet,{a}\n{unix}.5,outlet,{b}"))
+    assert read.recording.features == ("inlet", "outlet")
+
+
+def test_readings_under_the_name_of_a_key_are_not_series(read):
+    read("time,sensor,state\n" + lines("{iso},{b:.0f},1"))
+    assert read.recording.features == ("sensor", "state")
+
+
+def test_an_automation_in_the_history_is_no_sensor(read):
+    read(EXPORTS["Home Assistant"] + lines("automation.fan,on,{z}"))
+    assert read.recording.features == ("a", "b")

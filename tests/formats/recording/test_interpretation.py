@@ -36,7 +36,7 @@ def test_a_meter_and_a_constant_are_sensors_but_counters_are_not(read):
         read(content, ignore=["kw"])
 
 
-@pytest.mark.parametrize("code", [-999, -9999, -200, -127, 65535, 6553.5])
+@pytest.mark.parametrize("code", [-999, -9999, -200, -127, 65535, 6553.5, 655.35, -327.68])
 def test_an_error_code_far_from_its_column_is_missing(read, code):
     _, values, labels = read(table(x=with_code(code), label=with_code(code)), kind=Kind.REGRESSION)
     np.testing.assert_array_equal(values[:, 0], with_code(NAN))
@@ -155,3 +155,21 @@ def test_a_dropdown_labels_until_it_changes(read):
     assert block.labels == ["away", "away", "away", None, None, "home", "home"]
     np.testing.assert_array_equal(block.values[:, 0], [NAN, 10, 20, 20, 30, 30, 40])
     assert "Left out: sensor.x_battery (battery)" in read.said
+
+
+def test_a_rounded_clock_and_a_counter_that_wraps_are_left_out(read):
+    time = range(0, 18_000, 300)
+    hours, days = ([round(t / size, 3) for t in time] for size in (3600, 86_400))
+    read(table(time=time, x=NOISE, hrs=hours, doy=days, pkt=[n % 16 for n in range(60)]))
+    assert read.recording.features == ("x",)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_three_decimals_beside_a_round_hundred_are_not_taken_for_thousands(read, mark):
+    content = f"time;hum\n0;95{mark}121\n1;100\n2;99{mark}875\n"
+    assert read(content).values.tolist() == [[95.121], [100], [99.875]]
+
+
+def test_text_under_the_name_id_is_no_state(read):
+    read(table(**{"s.x": NOISE, "s.id": ["ab", "cd"] * 30}))
+    assert read.recording.features == ("s.x",)

@@ -1,6 +1,6 @@
 """All that the tasks share: a site's sensors, the frames that they give, and trust in them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
@@ -19,7 +19,7 @@ from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.journal import Checkpoint, Entry
 from iobt_edge.kernels import Indices
-from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name
+from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name, split_feature
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
 
@@ -30,8 +30,11 @@ class Site:
         settings: EngineSettings,
         journal: Callable[[Entry], None] | None,
         local_time: LocalTime | None,
+        held: Collection[str],
     ) -> None:
-        self.registry = registry = FeatureRegistry(settings.max_sensors, settings.max_features)
+        on_change = {split_feature(feature)[0] for feature in held}
+        registry = FeatureRegistry(settings.max_sensors, settings.max_features, on_change)
+        self.registry = registry
         self.history = History(settings.history, registry)
         self.derived = DerivedFeatures(settings, registry, self.history, local_time)
         self.temporal = self.derived.transform(TemporalTransform)

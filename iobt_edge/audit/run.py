@@ -1,7 +1,7 @@
 """Runs a recording through the engine without labels, and collects what trust reports."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from iobt_edge.settings import EngineSettings, TaskSettings
 class Audit:
     """Call `feed` with each block of a recording whose labels are skipped, then `finish`."""
 
-    def __init__(self, settings: EngineSettings, headings: Sequence[str]) -> None:
+    def __init__(
+        self, settings: EngineSettings, headings: Sequence[str], held: Collection[str]
+    ) -> None:
         self.rows = 0
         self._headings = headings
-        self._engine = Engine(_for_audit(settings, headings))
+        self._engine = Engine(_for_audit(settings, headings), held=held)
         has_windows = bool(windows(settings, headings))
         self._framer = SampleFramer(settings, DEFAULT_TASK, headings, 0) if has_windows else None
         self._envelope = Envelope(len(headings))

@@ -32,7 +32,7 @@ def execute(args: argparse.Namespace) -> None:
     from iobt_edge.audit.run import Audit  # imports Numba
     from iobt_edge.audit.wording import Wording
 
-    audit = Audit(settings, recording.features)
+    audit = Audit(settings, recording.features, recording.held)
     with recordings.progress_bar("Auditing") as show_progress:
         for block in recording.blocks(with_error_codes=True):
             audit.feed(block)

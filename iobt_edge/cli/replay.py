@@ -51,7 +51,9 @@ def execute(args: argparse.Namespace) -> None:
     if not for_daemon:  # which can use only the features that its own period gives
         settings = with_usual_period(settings, recording)
     local_time = local_time_of(recording, system_zone=for_daemon)
-    replay = Replay(settings, task, recording.features, args.label_delay, for_daemon, local_time)
+    replay = Replay(
+        settings, task, recording.features, args.label_delay, for_daemon, local_time, recording.held
+    )
     with ExitStack() as stack:
         store_examples = args.import_dir and stack.enter_context(
             import_examples(args.import_dir.expanduser(), settings, replay.engine)

@@ -82,6 +82,7 @@ class RecordedRows(_Block):
 
     clock: Clock
     labels: list[Target | None]
+    held: tuple[Feature, ...] = ()  # the features that report on change
 
 
 class StoredRows(_Block):

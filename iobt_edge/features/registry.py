@@ -82,7 +82,8 @@ class RegisteredSensor:
 
 
 class FeatureRegistry:
-    def __init__(self, max_sensors: int, max_features: int) -> None:
+    def __init__(self, max_sensors: int, max_features: int, held: Container[str] = ()) -> None:
+        """`held` names the sensors that report on change, and whose values a recording repeats."""
         self.sensors: list[str] = []  # by number, as outputs name them; empty for a free number
         self.features: list[str] = []  # by column; empty for a free column
         self.entries: dict[str, RegisteredSensor] = {}  # by the name that the sensor sends
@@ -102,6 +103,7 @@ class FeatureRegistry:
         self._is_state = self.by_column(False)
         self._max_silence, self._intervals = self.by_sensor(0.0), self.by_sensor(0.0)
         self._separate_channels = self.by_sensor(False)
+        self._held_names, self._is_held = held, self.by_sensor(False)
 
     def limit_features(self, limit: int, reason: str) -> None:
         """It holds for new features, but not for stored ones."""
@@ -133,6 +135,11 @@ class FeatureRegistry:
     def max_silence(self) -> Reals:
         """By sensor, the seconds that it may be silent, or 0 if it reports periodically."""
         return self._max_silence.array
+
+    @property
+    def on_change(self) -> Mask:
+        """By sensor, whether it reports on change, either live or in a recording."""
+        return np.asarray((self.max_silence > 0) | self._is_held.array)
 
     @property
     def intervals(self) -> Reals:
@@ -210,6 +217,7 @@ class FeatureRegistry:
             sensor, names := dict.fromkeys([*channels, *derived]), *self._feature_limit
         )
         self.dormant[[entry.columns[name] for name in names]] = False
+        self._is_held.array[entry.number] = sensor in self._held_names
         for channel in channels:
             column = entry.channels[channel] = entry.columns[channel]
             self.parents[column], self.optional[column] = NONE, False

@@ -99,7 +99,9 @@ class _EngineRows:
         }
         settings = settings.model_copy(update={"tasks": tasks, **limits})
         clock = local_time_of(recording)
-        self._replay = Replay(settings, task, recording.features, journal=True, local_time=clock)
+        self._replay = Replay(
+            settings, task, recording.features, journal=True, local_time=clock, held=recording.held
+        )
 
     def __iter__(self) -> Iterator[Rows]:
         for block in self._recording.blocks():

@@ -52,7 +52,7 @@ class RecordingImport:
         }
         settings = settings.model_copy(update={"history": HISTORY, "tasks": tasks})
         local_time = None if first.clock is Clock.ELAPSED else self._local
-        self._engine = Engine(settings, local_time=local_time)
+        self._engine = Engine(settings, local_time=local_time, held=first.held)
         for name in tasks.keys() - sizes.keys():
             self._engine.task(name).pause(True)
         self._framer = None

@@ -1,7 +1,7 @@
 """Run a recording through the engine, and score what it predicts."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -26,11 +26,12 @@ class Replay:
         label_delay: int = 0,
         journal: bool = False,
         local_time: LocalTime | None = None,
+        held: Collection[str] = (),
     ) -> None:
         history = max(settings.history, label_delay + 1)
         period = frame_period(settings, features)
         engine_settings = settings.model_copy(update={"history": history, "period": period})
-        self.engine = Engine(engine_settings, journal=journal, local_time=local_time)
+        self.engine = Engine(engine_settings, journal=journal, local_time=local_time, held=held)
         has_windows = bool(windows(settings, features))
         self._framer = SampleFramer(settings, task, features, label_delay) if has_windows else None
         self._latest: list[Prediction] = []  # the last frame's, repeated until the next closes

@@ -59,7 +59,7 @@ class ChannelChecks:
             for column in np.flatnonzero(np.isnan(table["floor"])).tolist():
                 if feature := registry.features[column]:
                     table["floor"][column], table["ceiling"][column] = self._range_of(feature)
-            table["on_change"] = registry.max_silence[registry.owners] > 0
+            table["on_change"] = registry.on_change[registry.owners]
         return table
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:

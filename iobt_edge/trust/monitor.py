@@ -157,7 +157,7 @@ class TrustMonitor:
     def proven(self) -> Mask:
         """By sensor: it is reporting and has served probation, or it is flagged or overruled."""
         table = self.states.table
-        steady = (table["state"] == TRUSTED) & (self._registry.max_silence == 0)
+        steady = (table["state"] == TRUSTED) & ~self._registry.on_change
         return np.asarray(steady | (table["fault"] > 0) | table["overruled"])
 
     def confirmed_faulty(self) -> Indices:

@@ -130,7 +130,7 @@ class SensorStateMachine:
         Returns how many, and the sensors to `settle`, each with whether its fault has changed.
         """
         table, events, new = self.table, self._events.array, np.empty(len(levels), np.bool_)
-        sensors = self._registry.max_silence > 0, self.never_dropped(), levels
+        sensors = self._registry.on_change, self.never_dropped(), levels
         count = advance(table, TRANSITIONS, *sensors, reported, alive, channel_faults, events, new)
         changed = np.flatnonzero(new | (TRANSITIONS[table["state"], events] != table["state"]))
         return count, {sensor: bool(new[sensor]) for sensor in changed.tolist()}
@@ -302,7 +302,7 @@ class SensorStateMachine:
         state, onset, feature, kind = PUBLISHED[record["state"]][0], None, None, None
         if state is State.ABSENT:
             reason = "silent for well past its usual interval"
-            if self._registry.max_silence[sensor]:
+            if self._registry.on_change[sensor]:
                 reason = "it withdrew its last value, or did not renew it in time"
             reason = "reported offline" if lost else reason
         elif fault and not record["overruled"]:

@@ -108,10 +108,12 @@ class ImportFile:
 
     def _recorded(self, recording: Recording) -> Iterator[tuple[Rows, float]]:
         features, clock = list(map(self.renames, recording.features)), None
+        held = tuple(map(self.renames, recording.held))
         for times, values, labels in recording.blocks():
             clock = clock or _clock_of(recording, float(times[0]))
             fields = {"times": times.tolist(), "readings": as_readings(values), "labels": labels}
-            yield RecordedRows(features=features, clock=clock, **fields), recording.progress
+            rows = RecordedRows(features=features, clock=clock, held=held, **fields)
+            yield rows, recording.progress
 
     def _backup(self, offer: Offer, only: str | None) -> Iterator[tuple[Rows, float]]:
         with closing(_open_backup(self.path)) as store:

@@ -150,7 +150,7 @@ class Reference:
 
     def _find_rounds(self, window: Window) -> tuple[Indices, Mask]:
         """The frames that are rounds, and for each the sensors whose readings are current."""
-        on_change, pending = self._registry.max_silence > 0, self._pending.array
+        on_change, pending = self._registry.on_change, self._pending.array
         present = np.zeros(len(pending) + 1, np.bool_)  # a free column's owner is the extra one
         present[self._registry.owners[~np.isnan(window.values[-1])]] = True
         enough = max(np.count_nonzero(present[:-1] & ~on_change) / 2, 1)

@@ -67,7 +67,8 @@ class Engine:
     `background`, slow work is left to the caller: see `take_jobs`. With `journal`, so is
     keeping what was taught: see `take_entries`. With `local_time`, which maps the engine's times to
     the local wall clock, the time of day and the weekday are features. `held` names the features
-    of a recording whose rows repeat their last report. Their sensors report on change.
+    of a recording whose rows repeat their last report. Their sensors report on change. With
+    `skips_frames`, features from time take each row to last, period by period, until the next.
     """
 
     def __init__(
@@ -77,12 +78,14 @@ class Engine:
         journal: bool = False,
         local_time: LocalTime | None = None,
         held: Collection[str] = (),
+        skips_frames: bool = False,
     ) -> None:
         settings = settings or EngineSettings()
         self._entries: list[Entry] = []
         self._labelled = False  # since the last frame
         self._write = write = self._entries.append if journal else None
         self._site = site = Site(settings, write, local_time, held)
+        site.temporal.skips_frames = skips_frames
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
         self._tasks = {
             name: Task(name, settings, site.registry, site.derived, site.history, background, write)

@@ -43,6 +43,7 @@ class RecordingImport:
         """`sizes` has the most examples for each task that is to be taught."""
         self._features, self._clock, self._label_task = first.features, first.clock, label_task
         self._period, self._tasks = settings.period, list(sizes)
+        self._is_log = bool(first.held)  # then each row lasts until the next
         steps = np.diff(np.unique(first.times))
         self._step = float(np.median(steps)) if len(steps) else settings.period
         self._is_faster = self._step * SAME_STEP < settings.period
@@ -52,7 +53,9 @@ class RecordingImport:
         }
         settings = settings.model_copy(update={"history": HISTORY, "tasks": tasks})
         local_time = None if first.clock is Clock.ELAPSED else self._local
-        self._engine = Engine(settings, local_time=local_time, held=first.held)
+        self._engine = Engine(
+            settings, local_time=local_time, held=first.held, skips_frames=self._is_log
+        )
         for name in tasks.keys() - sizes.keys():
             self._engine.task(name).pause(True)
         self._framer = None
@@ -102,7 +105,7 @@ class RecordingImport:
     def _usable(self, features: Sequence[str]) -> list[str]:
         """With no name for each feature from time that would not mean what a live one does."""
         spans, unlike = spans_for(self._period), set()
-        is_slower = self._step > SAME_STEP * self._period
+        is_slower = not self._is_log and self._step > SAME_STEP * self._period
         for name, statistic, place in offers_for(self._period, lags=True):
             if statistic == LAG:  # it counts frames
                 differs = is_slower

@@ -9,6 +9,7 @@ import pytest
 from iobt_edge.cli.main import main
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorChange
+from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.protocol import State
 from iobt_edge.store.store import Store
@@ -69,3 +70,48 @@ def test_a_held_sensor_skips_its_first_probation_with_any_block_size(tmp_path):
 
     assert changes(7) == (whole := changes(ROWS))
     assert [change.state for change in whole if change.sensor == "loft"] == [State.TRUSTED]
+
+
+def examples(gateway):
+    """By seconds from the start: the label, and the features."""
+    return {
+        round(row["time"] - START): (row["label"], dict(zip(block.features, values, strict=True)))
+        for block in stored_blocks(gateway)
+        for row, values in zip(block.examples, block.values.tolist(), strict=True)
+    }
+
+
+def import_text(folder, text, **options):
+    folder.mkdir()
+    (path := folder / "log.csv").write_text(text)
+    run_import(gateway := Gateway(folder / "state"), path, options=ReadOptions(**options))
+    return examples(gateway)
+
+
+def test_an_import_learns_at_each_doubling_of_a_quiet_spell_what_every_period_would_give(tmp_path):
+    changes = {0: "5,1,a", 3: "9,,", 40: ",0,b", 41: "2,,", 300: "7,1,a", 310: "1,,"}
+    dense, held = [], ["", "", ""]
+    for second in range(311):
+        cells = changes.get(second, ",,").split(",")
+        held = [new or old for new, old in zip(cells, held, strict=True)]
+        dense.append(f"{START + second},{','.join(held)}")
+    sparse, header = [f"{START + t},{row}" for t, row in changes.items()], "time,hob.w,door,label"
+
+    log = import_text(tmp_path / "log", "\n".join([header, *sparse, ""]), empty="unchanged")
+    every_period = import_text(tmp_path / "dense", "\n".join([header, *dense, ""]))
+
+    quiet = [2, 5, 7, 11, 19, 35, 43, 45, 49, 57, 73, 105, 169, 297, 302, 304, 308]
+    assert sorted(log) == sorted([*changes, *quiet])
+    assert log[297][1]["hob.w.since_change"] == 256
+    for second, (label, features) in log.items():
+        assert label == every_period[second][0]
+        assert features == pytest.approx(every_period[second][1], 1e-4, 1e-4, nan_ok=True)
+
+
+def test_a_labelled_span_with_no_change_in_it_teaches(tmp_path):
+    spans = tmp_path / "labels.csv"
+    spans.write_text(f"start,end,class\n{START},{START + 1},a\n{START + 70},{START + 80},b\n")
+    text = f"time,hob.w,door\n{START},5,1\n{START + 20},6,\n{START + 500},,0\n"
+    learned = import_text(tmp_path / "log", text, empty="unchanged", label_file=spans)
+    labels = {second: label for second, (label, _) in learned.items()}
+    assert labels == {0: "a", 70: "b", 72: "b", 74: "b", 78: "b"}

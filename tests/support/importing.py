@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from iobt_edge.cli.ctl.import_files import open_file
 from iobt_edge.cli.ctl.importing import send
+from iobt_edge.formats.recording.options import DEFAULT_OPTIONS
 from tests.support.gateway import LEVELS, NOISE
 
 
@@ -35,5 +36,9 @@ class DirectClient:
         yield ask
 
 
-def run_import(gateway, path, *renames, task=None, before=lambda name, arguments: None):
-    return gateway.do(send(open_file(path, None, renames), task, DirectClient(gateway, before)))
+def run_import(
+    gateway, path, *renames, task=None, before=lambda name, arguments: None, options=DEFAULT_OPTIONS
+):
+    return gateway.do(
+        send(open_file(path, None, renames, options), task, DirectClient(gateway, before))
+    )

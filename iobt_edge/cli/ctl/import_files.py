@@ -104,12 +104,12 @@ class ImportFile:
         kind = offer.tasks[offer.label_task].kind if offer.label_task else None
         if kind is not Kind.CLASSIFICATION or not recording.has_times:
             recording = self.read(kind, offer.period)
-        return self._recorded(recording)
+        return self._recorded(recording, offer.period)
 
-    def _recorded(self, recording: Recording) -> Iterator[tuple[Rows, float]]:
+    def _recorded(self, recording: Recording, period: float) -> Iterator[tuple[Rows, float]]:
         features, clock = list(map(self.renames, recording.features)), None
         held = tuple(map(self.renames, recording.held))
-        for times, values, labels in recording.blocks():
+        for times, values, labels in recording.blocks(live_period=period):
             clock = clock or _clock_of(recording, float(times[0]))
             fields = {"times": times.tolist(), "readings": as_readings(values), "labels": labels}
             rows = RecordedRows(features=features, clock=clock, held=held, **fields)

@@ -1,6 +1,7 @@
 """Derives features from each channel's own past."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.temporal.ladder import offers_for, spans_for
 from iobt_edge.features.temporal.pulses import Pulses
 from iobt_edge.features.temporal.shortlist import Shortlist
+from iobt_edge.features.temporal.skipping import repeat_last
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.temporal import BY_SPAN, PAST, advance_pasts
@@ -42,6 +44,8 @@ class TemporalTransform(FeatureTransform):
         self._offers = {offer.name: offer for offer in offers}
         self.shortlist = Shortlist(registry, list(self._offers))
         self.pulses, self._closed_pulses = Pulses(), Pulses()  # the first are of the open frame
+        self.skips_frames = False  # whether gaps between frames stand for frames of held readings
+        self._last_time = np.nan  # of a frame, if so
         new = np.zeros((), PAST)
         new["time"] = np.nan
         self._pasts = registry.by_column(new)
@@ -57,7 +61,11 @@ class TemporalTransform(FeatureTransform):
         layout, pulses, self._closed_pulses = self._current_layout(), self._closed_pulses, Pulses()
         if len(layout.columns):
             pasts = self._pasts.array[layout.channels]
-            self.history.write(frames.seqs, layout.columns, self._advance(pasts, frames, pulses))
+            if self.skips_frames:
+                features = self._advance_over_gaps(pasts, frames)
+            else:
+                features = self._advance(pasts, frames, pulses)
+            self.history.write(frames.seqs, layout.columns, features)
             self._pasts.array[layout.channels] = pasts
 
     def restart(self, sensor: int) -> None:
@@ -111,6 +119,18 @@ class TemporalTransform(FeatureTransform):
         readings = frames.times, values, unseen
         advance_pasts(pasts, *readings, spans, np.empty_like(spans), layout.features, out)
         return out
+
+    def _advance_over_gaps(self, pasts: NDArray[Any], frames: Frames) -> Readings:
+        """As if each value of a frame had been held in every period until the next frame."""
+        period, parts = self.settings.period, []
+        skipped = np.rint(np.diff(frames.times, prepend=self._last_time) / period) - 1
+        for start, end in pairwise(sorted({0, *np.flatnonzero(skipped > 0), len(frames)})):
+            if skipped[start] > 0:
+                had_value = pasts["time"] == self._last_time
+                repeat_last(pasts, had_value, int(skipped[start]), period, self._spans)
+            parts.append(self._advance(pasts, frames[start:end], Pulses()))
+            self._last_time = frames.times[end - 1]
+        return np.concatenate(parts)
 
     def _current_layout(self) -> Layout:
         registry = self.registry

@@ -34,6 +34,7 @@ class Interpretation:
         self.reportable = {(n, code) for n, code in known if sample.values[0, n] != code}
         self._is_history = any(series.is_entity for series in self._series.values())
         self.held = self._find_held(sample, kind)
+        self.held_features = [f for n in self.held if n in encodings for f in encodings[n].features]
         self.max_silence = entities.MAX_SILENCE if self._is_history else MAX_SILENCE
         self._summarise(encodings)
 

@@ -47,12 +47,12 @@ class LabelFile:
             if later.start < earlier.end and later.label != earlier.label:
                 problem = f"its span overlaps that of line {earlier.line}, which has another class"
                 raise self._table.refusal(problem, later.line)
-        self._starts = np.array([-np.inf, *(span.start for span in spans)])
+        self.starts = np.array([-np.inf, *(span.start for span in spans)])
         self._ends = np.maximum.accumulate([-np.inf, *(span.end for span in spans)])
         self._labels = np.array([None, *(span.label for span in spans)], object)
 
     def labels_at(self, times: NDArray[np.float64]) -> list[LabelValue | None]:
-        places = np.searchsorted(self._starts, times, side="right") - 1
+        places = np.searchsorted(self.starts, times, side="right") - 1
         return list(self._labels[places * (times <= self._ends[places])])
 
     def _spans(self, kind: Kind, theirs: TimeReader, options: ReadOptions) -> Iterator[_Span]:

@@ -15,7 +15,8 @@ from iobt_edge.formats.recording.interpretation import Interpretation
 from iobt_edge.formats.recording.label_file import LabelFile
 from iobt_edge.formats.recording.masking import blank
 from iobt_edge.formats.recording.options import DEFAULT_OPTIONS, ReadOptions
-from iobt_edge.formats.recording.parsing import BadCell
+from iobt_edge.formats.recording.parsing import BadCell, Chunk
+from iobt_edge.formats.recording.quiet_spells import with_quiet_rows
 from iobt_edge.formats.recording.rows import Progress, bad_recording
 from iobt_edge.formats.recording.survey import Survey
 from iobt_edge.protocol import Kind, LabelValue
@@ -59,6 +60,7 @@ class Recording:
             raise bad_recording(path, str(error), error.line, error.series.place) from None
         self.summary, self._clock, self._chunks = survey.summary, survey.clock, survey.parsed.chunks
         self.features = self._meaning.encoder.features
+        self.held = self._meaning.held_features  # those whose last report is repeated in each row
         if not self.features:
             why = ", ".join(f"{name} ({why})" for name, why in self.summary.left_out.items())
             raise bad_recording(path, f"there are no feature columns; left out: {why[:300]}")
@@ -70,22 +72,41 @@ class Recording:
         """Whether its times skip an hour that was repeated, in a zone that is not known."""
         return bool(self._clock and self._clock.repeated_hours)
 
-    def blocks(self, max_rows: int = BLOCK_ROWS, with_error_codes: bool = False) -> Iterator[Block]:
-        """`with_error_codes` leaves in those that the engine will report as a sensor's fault."""
-        size, done = max(1, min(max_rows, BLOCK_CELLS // len(self.features))), 0
-        for block in _resized(self._blocks(with_error_codes), size):
-            self.progress = (done := done + len(block.times)) / self.summary.rows
+    def blocks(
+        self,
+        max_rows: int = BLOCK_ROWS,
+        with_error_codes: bool = False,
+        live_period: float | None = None,
+    ) -> Iterator[Block]:
+        """`with_error_codes` leaves in those that the engine will report as a sensor's fault.
+
+        Given a daemon's `live_period`, an event log gains rows in its quiet spells.
+        """
+        size, done, read = max(1, min(max_rows, BLOCK_CELLS // len(self.features))), 0, 0
+
+        def counted() -> Iterator[Chunk]:
+            nonlocal read
+            for chunk in self._chunks:
+                read += len(chunk.times)
+                yield chunk
+
+        chunks = counted()
+        if live_period and self.held:
+            starts = self._label_file.starts if self._label_file else np.empty(0)
+            chunks = with_quiet_rows(chunks, live_period, starts)
+        for block in _resized(self._blocks(chunks, with_error_codes), size):
+            self.progress = min(done := done + len(block.times), read) / self.summary.rows
             yield block
 
     def as_written(self, time: float) -> datetime | float:
         """A time from `blocks` as the file gives it. Without a time column, its row's number."""
         return self._clock.as_written(time) if self._clock else round(time / self._period)
 
-    def _blocks(self, with_error_codes: bool) -> Iterator[Block]:
+    def _blocks(self, chunks: Iterable[Chunk], with_error_codes: bool) -> Iterator[Block]:
         meaning = self._meaning
         masked = meaning.masked.keys() - (meaning.reportable if with_error_codes else ())
         holder = Holder(meaning.held, meaning.max_silence)
-        for chunk in self._chunks:
+        for chunk in chunks:
             blank(chunk, masked)
             holder.fill(chunk)
             labels = self._label_file.labels_at(chunk.times) if self._label_file else chunk.labels

@@ -13,6 +13,7 @@ from iobt_edge.formats.states import NO_WORD, is_no_word
 from iobt_edge.protocol import SWITCH_WORDS, Refusal, check_name, split_feature
 
 MIN_REMARKS = 3  # from which text that never recurs is taken for remarks
+MIN_LONG_ID = 100_000  # beyond any 16-bit reading
 REMARK, IDENTIFIER = "remarks", "an identifier"
 
 
@@ -26,14 +27,14 @@ class Encoding(NamedTuple):
     has_states: bool = False
 
 
-def why_unusable(column: Column) -> str | None:
-    """The reason to leave a column out, going by its name and its words."""
+def why_unusable(column: Column, sample: NDArray[np.float64]) -> str | None:
+    """The reason to leave a column out, going by its name, its words and some of its numbers."""
     stem, words = names.stem(column.series.heading), _words(column)
     if not column.cells and "." not in stem:  # a sensor.channel was meant to be there
         return "empty"
     if stem in names.REMARKS and not column.numbers:
         return REMARK
-    if stem.rpartition(".")[2] in names.IDENTIFIERS or ("." not in stem and stem.endswith("_id")):
+    if _is_identifier(stem, sample[~np.isnan(sample)]):
         return IDENTIFIER
     if not column.series.feature and words:
         return "no name"
@@ -114,6 +115,16 @@ class Encoder:
             its[numeric, 0] = chunk.values[numeric, place]
             values[:, start : start + its.shape[1]] = its
         return values
+
+
+def _is_identifier(stem: str, numbers: NDArray[np.float64]) -> bool:
+    """The name is not enough: `motor_id` may be a current, and `sn` a signal-to-noise ratio."""
+    if (numbers != numbers.round()).any():
+        return False
+    if stem.rpartition(".")[2] in names.IDENTIFIERS:
+        return True
+    is_called_id = "." not in stem and stem.endswith("_id")
+    return is_called_id and (len(np.unique(numbers)) <= 1 or bool(numbers.min() >= MIN_LONG_ID))
 
 
 def _words(column: Column) -> list[int]:

@@ -12,12 +12,15 @@ from iobt_edge.formats.recording.options import SECONDS_IN
 ROW_COUNTER = "a row counter"
 MIN_STEPS = 20  # from which its values alone can show what a column is
 STEADY = 0.95  # the share of steps that must agree. Counters restart, and rows get lost
+EVEN = 0.75  # the share that must agree where the name may be a counter's or a reading's
 PACE_TOLERANCE = 0.01  # within which a clock keeps pace with the time
 
 _CLOCK_WORDS = re.compile(r"time|elapsed|epoch|millis|micros|(^|_)(ts|ticks?|date|utc)($|_)")
 _COUNTER_WORDS = re.compile(
     r"(^|[_.])(id|index|seq|record|row|no|nr|num|number|counter|fcnt|frame|packet)$"
 )
+# Of those and of the other names for counters, these also name readings, as NO does nitric oxide.
+_READING_WORDS = re.compile(r"(^|[_.])(no|line|sample)$|_index$")
 
 
 def kind_of_counter(
@@ -40,7 +43,9 @@ def kind_of_counter(
     if not len(moves) or STEADY > (moves > 0).mean() > 1 - STEADY:
         return None
     if is_called_counter and (moves == moves.round()).all():
-        return ROW_COUNTER
+        is_even = np.unique(moves, return_counts=True)[1].max() >= EVEN * len(steps)
+        if is_even or not _READING_WORDS.search(stem):
+            return ROW_COUNTER
     if is_called_clock and (steps > 0).mean() >= STEADY:
         return SECOND_CLOCK
     if len(steps) < MIN_STEPS:

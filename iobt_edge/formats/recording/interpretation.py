@@ -2,6 +2,7 @@
 
 from iobt_edge.formats.recording import columns, entities, holding
 from iobt_edge.formats.recording.counters import kind_of_counter
+from iobt_edge.formats.recording.holding import Reporting
 from iobt_edge.formats.recording.masking import missing_numbers
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.parsing import Chunk, Column
@@ -50,29 +51,38 @@ class Interpretation:
             or (
                 entities.why_not_taken(series.heading, series.feature) if series.is_entity else None
             )
-            or columns.why_unusable(column)
+            or columns.why_unusable(column, sample.values[:, n])
         )
         if why:
             self._survey.summary.left_out[series.heading] = why
         return not why
 
     def _find_held(self, sample: Chunk, kind: Kind | None) -> list[int]:
-        """A column with few reports is held if the others show that the file is an event log."""
         if self._options.empty == "missing":
             return []
-        holds_all = self._options.empty == "unchanged" or self._is_history
-        verdicts = {
-            n: holds_all or holding.reports_on_change(sample, n)
-            for n, column in self._taken.items()
-            if not column.is_event and 0 < column.cells < self._survey.summary.rows
-        }
-        is_log = holds_all or self._survey.is_long or any(verdicts.values())
-        held = [n for n, verdict in verdicts.items() if verdict or (verdict is None and is_log)]
-        if self._label in self._series and is_log and None in sample.labels:
+        rows = self._survey.summary.rows
+        held = [n for n, c in self._taken.items() if not c.is_event and 0 < c.cells < rows]
+        is_event_log = self._options.empty == "unchanged" or self._is_history
+        if held and not is_event_log:
+            held, is_event_log = self._reported_on_change(sample, held)
+        if self._label in self._series and is_event_log and None in sample.labels:
             is_class = kind is Kind.CLASSIFICATION and holding.lists_changes(sample.labels)
             if is_class or self._series[self._label].is_entity:
                 held.append(self._label)
         return held
+
+    def _reported_on_change(self, sample: Chunk, with_gaps: list[int]) -> tuple[list[int], bool]:
+        """Those columns, and whether the file as a whole is an event log.
+
+        Scattered readings may have been lost at random, so they need another sign in the file.
+        """
+        found = {n: holding.reporting_of(sample, n) for n in with_gaps}
+        has_events = holding.rows_are_events(sample, list(self._taken))
+        if not (has_events or self._survey.is_long or Reporting.ON_CHANGE in found.values()):
+            return [], False
+        held = [n for n in found if found[n] is not Reporting.PERIODIC]
+        clear = sum(found[n] is not Reporting.RARE for n in held)
+        return held, has_events and 2 * clear > len(self._taken)
 
     def _summarise(self, encodings: dict[int, columns.Encoding]) -> None:
         summary, parsed = self._survey.summary, self._survey.parsed

@@ -1,15 +1,20 @@
 """Recognises long form, in which a row holds one sensor's readings and some columns say whose."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
+from operator import itemgetter
 
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.cells import is_number
+from iobt_edge.formats.recording.options import NO_COLUMN
 from iobt_edge.formats.recording.table import Table
 from iobt_edge.protocol import SWITCH_WORDS
 
 MIN_ROWS = 12  # in which a column of any name must tell apart the rows that share a time
+IN_ORDER = 0.8  # the share of keys that follow their usual predecessor. Some rows get lost
+DISTINCT = 0.95  # the share of rows that must differ. Some rows get written twice
 
 _ID = re.compile(r"([ _]id|[ _]ID|[a-z]Id|[a-z]ID|moteid)$")  # but not "humid"
 
@@ -37,6 +42,8 @@ def find_keys(table: Table, free: Sequence[int], time: Sequence[int]) -> list[in
             c for c in possible if _ID.search(table.names[c]) and _takes_turns(table, c)
         ]
         keys = keys if time else []
+    if all(_may_be_readings(table, column) for column in keys):
+        keys = keys if keys and _numbers_are_keys(table, keys, time, values) else []
     if time and len(free) > len(keys) + 1:
         keys += _tiebreaker(table, [*time, *keys], [c for c in possible if c not in keys])
     return keys if len(keys) < len(free) else []
@@ -56,6 +63,60 @@ def _could_be_key(table: Table, column: int, time: Sequence[int]) -> bool:
     moments = {tuple(row[part] for part in time) for row in table.sample}
     shares_times = bool(time) and len(moments) < len(table.sample)
     return not seldom_recurs or shares_times or "tag" in stem or stem.endswith("id")
+
+
+def _may_be_readings(table: Table, column: int) -> bool:
+    """It holds numbers, and its name is not one that only a key has, such as `tag` or `node_id`."""
+    stem = names.stem(table.names[column])
+    is_only_key = stem in names.SENSOR_KEYS and ("tag" in stem or stem.endswith("id"))
+    return not is_only_key and all(map(is_number, table.column(column)))
+
+
+def _numbers_are_keys(
+    table: Table, columns: Sequence[int], time: Sequence[int], values: Sequence[int]
+) -> bool:
+    """The order of the rows must show it, as `channel` or `signal` may as well be a reading."""
+    keys = list(map(itemgetter(*columns), table.sample))
+    if _go_round(keys) or (time and _share_times(table, columns, time)):
+        return True
+    name = table.names[columns[0]]
+    is_called_key = bool(_ID.search(name)) or names.stem(name) in names.SENSOR_KEYS
+    has_own_ranges = any(_have_own_ranges(keys, [row[c] for row in table.sample]) for c in values)
+    if _takes_turns(table, columns[0]) and (is_called_key or has_own_ranges):
+        problem = "its numbers may be readings, or may say whose reading a row holds"
+        advice = f"give --series {NO_COLUMN} or --series {name!r}"
+        raise table.refusal(f"{problem}; {advice}", table.header_line, columns[0])
+    return False
+
+
+def _go_round(keys: Sequence[Hashable]) -> bool:
+    """Whether they recur in a fixed order, as when a logger polls its channels."""
+    successors = dict(reversed([pair for pair, _ in Counter(pairwise(keys)).most_common()]))
+    in_order = sum(successors[key] == after != key for key, after in pairwise(keys))
+    return len(keys) >= 2 * len(set(keys)) and in_order >= IN_ORDER * (len(keys) - 1)
+
+
+def _share_times(table: Table, columns: Sequence[int], time: Sequence[int]) -> bool:
+    """Whether the sample's times recur with other keys, and hardly ever with the same."""
+    moment_of, key_of = itemgetter(*time), itemgetter(*columns)
+    pairs = {(moment_of(cells), key_of(cells)) for cells in table.sample}
+    if len(pairs) < DISTINCT * len(table.sample):
+        return False
+    keys = dict(pairs)
+    if len(set(keys.values())) > 1 or len(keys) < len(pairs):
+        return len(keys) < DISTINCT * len(pairs)
+    rows = (cells for _, cells in table.rows())  # the first series may fill the sample
+    return any(keys.get(moment_of(cells), key_of(cells)) != key_of(cells) for cells in rows)
+
+
+def _have_own_ranges(keys: Sequence[Hashable], cells: Sequence[str]) -> bool:
+    """Whether the values of one key all lie below those of another."""
+    groups = defaultdict[Hashable, list[float]](list)
+    for key, cell in zip(keys, cells, strict=True):
+        if is_number(cell):
+            groups[key].append(float(cell.replace(",", ".")))
+    large = [group for group in groups.values() if len(group) >= MIN_ROWS]
+    return bool(large) and min(map(max, large)) < max(map(min, large))
 
 
 def _names_each_value(table: Table, column: int) -> bool:

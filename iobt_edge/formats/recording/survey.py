@@ -63,7 +63,7 @@ class Survey:
         self._label, self._kind, self._options = label, kind, options
         self.summary = Summary()
         mentioned = [*filter(None, [label]), *options.time, *options.series]
-        self._table = table = Table(path, mentioned, options, progress)
+        self._table = table = Table(path, mentioned, options, progress, label or names.LABEL)
         self._layout = layout = find_layout(table, label or names.LABEL, options)
         timeline = Timeline(table, layout, options, period)
         self.clock, self.is_long = timeline.clock, bool(layout.keys)

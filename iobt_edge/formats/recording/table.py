@@ -10,6 +10,7 @@ from pathlib import Path
 from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
 from iobt_edge.formats.recording.grids import TOP_LINES, grids_of
 from iobt_edge.formats.recording.header import filled_width, find_header
+from iobt_edge.formats.recording.names import LABEL
 from iobt_edge.formats.recording.numbers import split_quantity
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.records import CUT
@@ -33,7 +34,12 @@ class Table:
     """`mentioned` has the names of columns that the user has given, which mark the header."""
 
     def __init__(
-        self, path: Path, mentioned: Collection[str], options: ReadOptions, progress: Progress
+        self,
+        path: Path,
+        mentioned: Collection[str],
+        options: ReadOptions,
+        progress: Progress,
+        label: str = LABEL,
     ) -> None:
         self.path = path
         self.skipped: dict[str, int] = {}  # kinds of row that are not data, and the first's line
@@ -48,6 +54,7 @@ class Table:
         self._last_heading_line = self.header_line
         self.names = [_tidy(cell) for cell in header]
         self.names[0] = self.names[0].removeprefix("# ")  # as NumPy writes a header
+        self._starts_with_label = self.names[0].casefold() == label.casefold()
         self.units: list[str] = []  # by column, from the row below the header
         above = {n: cells for n, cells in self._grid.top if n <= self.header_line and any(cells)}
         if len(above) > 1:
@@ -98,7 +105,7 @@ class Table:
         for row in self._grid.rows_after(self._last_heading_line):
             line, cells = row
             first = cells[0].strip() if cells else ""
-            if first[:2] == "# ":
+            if first[:2] == "# " and not self._is_labelled_row(cells):
                 self.skipped.setdefault("comments", line)
             elif first[:4] == "$RT_":  # WinCC notes so that it stopped, or lost its connection
                 self.skipped.setdefault("the logger's own events", line)
@@ -110,6 +117,11 @@ class Table:
                 self.skipped.setdefault("a repeated header", line)
             else:
                 yield row
+
+    def _is_labelled_row(self, cells: list[str]) -> bool:
+        """A class such as "# 1" starts like a comment, but has readings beside it."""
+        is_whole = self._starts_with_label and len(cells) >= filled_width(self.names)
+        return is_whole and any(is_missing(cell) or _is_reading(cell) for cell in cells[1:])
 
     def _skip_unit_rows(self) -> None:
         """Such rows have no number, but have text above a column of numbers or dates."""
@@ -155,6 +167,10 @@ def _tidy(name: str) -> str:
 
 def _is_data(cell: str) -> bool:
     return split_quantity(cell) is not None or _is_number_or_date(cell)
+
+
+def _is_reading(cell: str) -> bool:
+    return _is_data(cell) or cell.strip().lower() in SWITCH_WORDS
 
 
 def _is_number_or_date(cell: str) -> bool:

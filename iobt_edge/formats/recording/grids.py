@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from iobt_edge.formats.recording import records
+from iobt_edge.formats.recording import arduino, records
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.rows import Progress, Row, bad_recording
 from iobt_edge.formats.recording.text import TextFile
@@ -58,7 +58,20 @@ def _text_grids(text: TextFile) -> Iterator[Grid]:
     if read := records.reader_for(top):
         names, rows = records.as_columns(partial(read, text))
         yield Grid([], lambda _: rows(), names=names)
-        return
+    elif arduino.has_stamps(top):
+        yield from map(_with_time_column, _split_grids(text, top))
+    else:
+        yield from _split_grids(text, top)
+
+
+def _with_time_column(grid: Grid) -> Grid:
+    return grid._replace(
+        top=list(arduino.with_time_column(grid.top)),
+        rows_after=lambda after: arduino.with_time_column(grid.rows_after(after)),
+    )
+
+
+def _split_grids(text: TextFile, top: Sequence[str]) -> Iterator[Grid]:
     start = "".join(top)
     for separator in [each for each in SEPARATORS if each in start] or SEPARATORS[0]:
         rows_at_top = _split_lines(top, partial(_split_leniently, separator=separator), 0)
@@ -77,7 +90,7 @@ def _csv_rows(text: TextFile, separator: str, after: int) -> Iterator[Row]:
         record = chain([content], (more for _, more in lines))  # a quoted cell may span lines
         reader = csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            yield line, next(reader)
+            yield line, _without_formulas(next(reader))
         except csv.Error as error:
             if reader.line_num > 1 or next(lines, None):
                 problem = f"not valid CSV ({error}); check its quotes"
@@ -98,9 +111,15 @@ def _split_lines(
 def _split_leniently(line: str, separator: str) -> list[str]:
     """Split a line on its own, so that a stray quote in a title does no harm."""
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # the wrong separator leaves a wide line as one enormous cell
         return []
+    return _without_formulas(cells)
+
+
+def _without_formulas(cells: list[str]) -> list[str]:
+    """An export writes ="007" so that Excel leaves the text as it is."""
+    return [c[2:-1] if c[:2] == '="' and c[-1] == '"' and c.count('"') == 2 else c for c in cells]
 
 
 def _split_at_spaces(cell: re.Pattern[str], line: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Formats whose records name their own fields: JSON, and InfluxDB's annotated CSV."""
+"""Formats whose records name their own fields: JSON, InfluxDB's annotated CSV, Arduino's plotter."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pydantic_core import from_json
 
 from iobt_edge.formats.payloads import flatten
+from iobt_edge.formats.recording import arduino
 from iobt_edge.formats.recording.rows import Row, bad_recording
 from iobt_edge.formats.recording.text import TextFile
 
@@ -26,6 +27,8 @@ def reader_for(top: Sequence[str]) -> Callable[[TextFile], Iterator[Record]] | N
         return _json_lines
     if start.startswith("[{"):
         return _json_array
+    if arduino.has_pairs(top):
+        return arduino.plotter_records
     return _flux if start.startswith((*_FLUX_ANNOTATIONS, ",result,table,")) else None
 
 

@@ -23,6 +23,7 @@ _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _COMPACT = re.compile(r"(20\d\d[01]\d[0-3]\d) ?([0-2]\d(?:[0-5]\d){0,2})?")
 _ELAPSED = re.compile(r"(\d{1,6})(:\d\d:[\d.,]+)")  # its hours may go past a day
+_MINUTES = re.compile(r"(\d{1,4}):([0-5]\d[.,]\d+)")  # Excel's mm:ss.0
 _UNIT_NAMES = {
     **{unit: unit for unit in SECONDS_IN},
     **{"sec": "s", "secs": "s", "second": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms"},
@@ -51,7 +52,7 @@ class TimeReader:
         self._dates = DateParser(column, options.date_order, options.time_zone)
         self._unit = options.time_unit or _UNIT_NAMES.get(unit.lower())
         self._is_called_date = bool({"date", "datum"} & {*names.stem(name).split("_")})
-        self._kind = ""  # "dates", "numbers" or "times of day", as the first row has
+        self._kind = ""  # such as "dates" or "numbers", as the first row has
         self._per_second: float = 1  # units of a numeric time
         self._offsets: list[tuple[float, tzinfo | None]] = []  # each with its first row's time
         self.repeated_hours: list[float] = []  # their starts, on a clock whose zone is not known
@@ -62,7 +63,7 @@ class TimeReader:
     def restart(self) -> None:
         """Begin another pass. The repeated hours that earlier passes found are remembered."""
         self._previous = self._second_time_until = -math.inf  # on the wall clock
-        self._days = 0
+        self._turns = 0  # of a clock that starts again each day or each hour
 
     def read(self, text: str) -> float:
         if text[4:5] == "-" == text[7:8]:  # the usual case, in ISO 8601
@@ -73,6 +74,9 @@ class TimeReader:
             return self._time_of_day(text)
         if self._kind == "times of day" and _ELAPSED.fullmatch(text):
             return self._time_of_day(text)
+        if minutes := _MINUTES.fullmatch(text):
+            self._expect("minutes and seconds", text)
+            return self._unwrapped(60 * int(minutes[1]) + float(minutes[2].replace(",", ".")), HOUR)
         if len(text) < 12 and is_missing(text):
             raise ValueError("the time is missing; fill it in, or remove the row")
         return self._date(self._dates.read(text), text)
@@ -161,16 +165,20 @@ class TimeReader:
             raise ValueError(f"{problem}; give --time-unit {SPREADSHEET_DAYS} or --time-unit s")
 
     def _time_of_day(self, text: str) -> float:
-        """Seconds since the first midnight. A step back of over half a day passes another."""
+        """Seconds since the first midnight."""
         self._expect("times of day", text)
         days, clock = 0, _with_colons(text)
         if elapsed := _ELAPSED.fullmatch(clock):
             days, hours = divmod(int(elapsed[1]), 24)
             clock = f"{hours:02}{elapsed[2]}"
         seconds = DAY * days + (self._dates.read(f"1970-01-01 {clock}") - _EPOCH).total_seconds()
-        self._days += seconds < self._previous - DAY / 2
+        return self._unwrapped(seconds, DAY)
+
+    def _unwrapped(self, seconds: float, turn: int) -> float:
+        """For a clock that starts again after `turn` seconds: a step back of over half is that."""
+        self._turns += seconds < self._previous - turn / 2
         self._previous = seconds
-        return seconds + DAY * self._days
+        return seconds + turn * self._turns
 
     def _date(self, moment: datetime, text: str) -> float:
         if self._kind != "dates":

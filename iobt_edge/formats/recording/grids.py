@@ -59,7 +59,8 @@ def _text_grids(text: TextFile) -> Iterator[Grid]:
         names, rows = records.as_columns(partial(read, text))
         yield Grid([], lambda _: rows(), names=names)
     elif arduino.has_stamps(top):
-        yield from map(_with_time_column, _split_grids(text, top))
+        grids = (grid for grid in _split_grids(text, top) if grid.separator in "".join(top))
+        yield from map(_with_time_column, grids)
     else:
         yield from _split_grids(text, top)
 

@@ -1,4 +1,4 @@
-"""Formats whose records name their own fields: JSON, InfluxDB's annotated CSV, Arduino's plotter."""
+"""Formats whose records name their fields: JSON, InfluxDB's annotated CSV, Arduino's plotter."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence

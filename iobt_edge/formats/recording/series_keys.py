@@ -122,8 +122,8 @@ def _have_own_ranges(keys: Sequence[Hashable], cells: Sequence[str]) -> bool:
 def _names_each_value(table: Table, column: int) -> bool:
     """Beside a column of values, a few names that change with nearly every row are series."""
     cells = table.column(column)
-    if is_number(cells[0]) and not _ID.search(table.names[column]):
-        return False
+    if is_number(cells[0]):
+        return bool(_ID.search(table.names[column])) and _takes_turns(table, column)
     changes = sum(before != after for before, after in pairwise(cells))
     is_switch = cells[0].casefold() in SWITCH_WORDS
     return not is_switch and changes >= 0.9 * len(cells) and _takes_turns(table, column)

@@ -46,7 +46,7 @@ def execute(args: argparse.Namespace) -> None:
     broker = Broker.of(settings)
     task = labelled_task(settings)
     # Labels go as text: only the daemon knows whether they are classes or numbers.
-    recording = open_recording(args, Kind.CLASSIFICATION, settings.period)
+    recording = open_recording(args, Kind.CLASSIFICATION, settings)
     label_topic = f"iobt/{settings.node}/label/{task}"
     encoder = RowEncoder(
         recording.features, settings.sensor_root, label_topic, args.stop_labels, dict(args.silence)

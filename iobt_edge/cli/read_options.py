@@ -6,6 +6,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
+from iobt_edge.daemon.ingest.own_entities import own_entity_topics
 from iobt_edge.formats.recording.options import (
     DATE_ORDERS,
     NO_COLUMN,
@@ -13,6 +14,7 @@ from iobt_edge.formats.recording.options import (
     SPREADSHEET_DAYS,
     ReadOptions,
 )
+from iobt_edge.settings import Settings
 
 FORMATS = "CSV, JSON lines, a workbook or Parquet"
 
@@ -45,8 +47,11 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     add("--label-file", "labels as rows of start, end and class", type=Path, metavar="FILE")
 
 
-def read_options(args: argparse.Namespace) -> ReadOptions:
-    given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
+def read_options(args: argparse.Namespace, settings: Settings) -> ReadOptions:
+    given: dict[str, Any] = {
+        field.name: getattr(args, field.name, None) for field in fields(ReadOptions)
+    }
+    given["own_entity_topics"] = own_entity_topics(settings)
     return ReadOptions(**{name: value for name, value in given.items() if value})
 
 

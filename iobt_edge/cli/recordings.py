@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemaining
 from iobt_edge.cli.read_options import FORMATS, add_read_options, read_options
 from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 from iobt_edge.protocol import DEFAULT_TASK, Kind, Refusal
-from iobt_edge.settings import EngineSettings
+from iobt_edge.settings import EngineSettings, Settings
 
 
 def add_recording(parser: argparse.ArgumentParser, label: str = "the label column") -> None:
@@ -42,12 +42,13 @@ def labelled_task(settings: EngineSettings) -> str:
 
 
 def open_recording(
-    args: argparse.Namespace, kind: Kind | None, period: float, needs_label: bool = False
+    args: argparse.Namespace, kind: Kind | None, settings: Settings, needs_label: bool = False
 ) -> Recording:
     """Read the recording that the arguments name, and print what was made of it."""
     label = args.label or (LABEL_COLUMN if needs_label and not args.label_file else None)
+    options = read_options(args, settings)
     with progress_bar("Reading") as progress:
-        recording = Recording(args.file, label, kind, period, read_options(args), progress)
+        recording = Recording(args.file, label, kind, settings.period, options, progress)
     has_data = getattr(args, "json", False) or any(
         _is_stdout(getattr(args, output, None)) for output in ("out", "summary", "html")
     )
@@ -55,9 +56,9 @@ def open_recording(
     return recording
 
 
-def open_labelled(args: argparse.Namespace, settings: EngineSettings) -> Recording:
+def open_labelled(args: argparse.Namespace, settings: Settings) -> Recording:
     kind = settings.kind_of(labelled_task(settings))
-    return open_recording(args, kind, settings.period, needs_label=True)
+    return open_recording(args, kind, settings, needs_label=True)
 
 
 def _is_stdout(path: Path | None) -> bool:

@@ -1,5 +1,6 @@
 """Home Assistant's entities, which are named and chosen as the live preset does it."""
 
+import re
 from collections.abc import Sequence
 
 from iobt_edge.formats.devices.field_filter import FieldFilter
@@ -9,6 +10,8 @@ from iobt_edge.protocol import DEFAULT_CHANNEL, split_feature
 from iobt_edge.sources import Source
 
 MAX_SILENCE = HomeAssistantDecoder.max_silence
+OWN_ENTITY = "the daemon's own entity"
+MAX_ID_LENGTH = 300  # characters. An id has at most 255, and the pattern is slow on long text
 
 # Home Assistant's domains. The first kind is never the name of a real sensor; the second may be.
 _ENTITY_DOMAINS = frozenset(
@@ -41,6 +44,14 @@ def entities_among(names: Sequence[str], certain: bool = False) -> dict[str, str
 
 def is_dropdown(name: str) -> bool:
     return name.startswith(("input_select.", "select."))
+
+
+def is_own(name: str, own_topics: re.Pattern[str] | None) -> bool:
+    """Whether the name is one of the daemon's own entities, an attribute of one, or its topic."""
+    if not own_topics or len(name) > MAX_ID_LENGTH:
+        return False
+    topic = "/".join([*name.split(".", 2), "state"][:3])
+    return bool(own_topics.fullmatch(topic) or own_topics.fullmatch(name))
 
 
 def why_not_taken(entity: str, feature: str) -> str | None:

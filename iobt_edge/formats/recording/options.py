@@ -1,7 +1,8 @@
 """What a user can say about a recording, to overrule what the reader would work out."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 
@@ -13,7 +14,7 @@ NO_COLUMN = "none"  # for `time` and `series`
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
-    """Each field is the flag of the same name."""
+    """Each field but the last is the flag of the same name."""
 
     time: Sequence[str] = ()  # one column, or a date and a time of day
     time_unit: str | None = None
@@ -28,6 +29,8 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     label_file: Path | None = None
+    # Matches the Statestream topics of the daemon's own entities. It comes from the settings.
+    own_entity_topics: re.Pattern[str] | None = field(default=None, compare=False)
 
 
 DEFAULT_OPTIONS = ReadOptions()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording import entities, names
 from iobt_edge.formats.recording.labels import LabelReader, usual_spellings
 from iobt_edge.formats.recording.layout import find_layout, heading, no_such_column
 from iobt_edge.formats.recording.long_form import LongForm
@@ -138,10 +138,13 @@ class Survey:
         """A column called "label" is never a feature, even when another column is predicted."""
         if series is label:
             return False
+        is_own = entities.is_own(series.heading, self._options.own_entity_topics)
         if series.heading.casefold() == names.LABEL:
             self.summary.left_out[series.heading] = "another label"
         elif series.is_named(self._options.ignore):
             self.summary.left_out[series.heading] = "--ignore"
+        elif is_own and not series.is_named(self._options.keep):
+            self.summary.left_out[series.heading] = entities.OWN_ENTITY
         else:
             return True
         return False

@@ -26,7 +26,7 @@ def execute(args: argparse.Namespace) -> None:
         except ModuleNotFoundError as missing:
             advice = "in the checkout, pip install '.[plan]'. Text and --json work without it"
             raise Refusal("missing_extra", f"--html needs {missing.name}; {advice}") from None
-    recording = recordings.open_recording(args, None, settings.period)
+    recording = recordings.open_recording(args, None, settings)
 
     from iobt_edge.audit import document, text
     from iobt_edge.audit.run import Audit  # imports Numba

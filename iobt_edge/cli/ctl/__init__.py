@@ -23,12 +23,13 @@ from iobt_edge.control.schema import AS_TIME, COMMANDS, IMPORT, IMPORT_STEPS, Co
 from iobt_edge.control.times import read_age, read_duration, read_time
 from iobt_edge.mqtt.connection import Broker
 from iobt_edge.protocol import Refusal, printable
-from iobt_edge.settings import http_address
+from iobt_edge.settings import Settings, http_address
 
 # Causes for which the same command may succeed later. Any other is a mistake in the input.
 TEMPORARY_CAUSES = ("busy", "expired", "unknown_nonce", "not_saved", "internal_error")
 METAVARS = dict.fromkeys(LimitsArgs.model_fields, "N")
 METAVARS |= {"for": "DURATION", "label_id": "ID", "task": "NAME"}
+NEEDED = (*BROKER_FLAGS, *KEY_SETTINGS)  # the settings in which a mistake stops a command
 LONG_TIMEOUT = 300.0  # seconds for a step of an import, or a label of hours, on a slow card
 
 
@@ -141,28 +142,31 @@ def _request(args: argparse.Namespace) -> None:
     arguments = {key: vars(args).pop(key) for key in command.fields if key in args}
     command.validate(arguments)
     timeout = LONG_TIMEOUT if command.name == "label" and "start" in arguments else TIMEOUT
-    _show(_run(args, command, lambda client: client.ask(command, arguments), timeout), args.json)
+    settings = load_needed_settings(args, NEEDED)
+    result = _run(args, settings, command, lambda client: client.ask(command, arguments), timeout)
+    _show(result, args.json)
 
 
 def _import(args: argparse.Namespace) -> None:
     from iobt_edge.cli.ctl import import_files, importing  # no other command needs NumPy
     from iobt_edge.cli.recordings import print_lines
 
-    file = import_files.open_file(args.file, args.label, args.rename, read_options(args))
+    settings = load_needed_settings(args, [*NEEDED, "tasks", "alarms", "home_assistant"])
+    file = import_files.open_file(args.file, args.label, args.rename, read_options(args, settings))
     if file.recording:
         print_lines(file.recording.summary.lines(), sys.stderr if args.json else sys.stdout)
-    result = _run(args, IMPORT, partial(importing.send, file, args.task), LONG_TIMEOUT)
+    result = _run(args, settings, IMPORT, partial(importing.send, file, args.task), LONG_TIMEOUT)
     print(json.dumps(result) if args.json else "\n".join(map(printable, importing.summary(result))))
 
 
 def _run(
     args: argparse.Namespace,
+    settings: Settings,
     command: Command,
     talk: Callable[[NodeClient], Coroutine[Any, Any, Any]],
     timeout_if_online: float = TIMEOUT,
 ) -> Any:
     """Talk to the node, and turn its refusal into an error with the right exit status."""
-    settings = load_needed_settings(args, [*BROKER_FLAGS, *KEY_SETTINGS])
     broker = Broker.of(settings)
     key, why_no_key = find_key(args.key_file, settings)
     client = NodeClient(broker, settings.node, key, args.timeout, timeout_if_online)

@@ -1,4 +1,5 @@
 import doctest
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -357,3 +358,19 @@ def test_the_documented_example_runs():
     failed, tried = doctest.testfile(str(ROOT / "docs/engine.md"), module_relative=False)
     assert tried
     assert not failed
+
+
+def test_old_models_are_freed_without_the_garbage_collector(rng):
+    """A daemon may go for many minutes between full collections."""
+    truth = classes_in_runs(rng, 1200)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        outcome = play(site(rng, truth), taught_until(truth, 600))
+        gc.collect()
+        in_cycles = {type(each).__module__ for each in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert outcome.selection.members
+    assert not [module for module in in_cycles if module.startswith("iobt_edge")]

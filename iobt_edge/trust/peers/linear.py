@@ -1,6 +1,5 @@
 """Predicts each channel from the other sensors' channels, by ridge regression."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ MAX_CHANNELS = 256  # a fit costs the cube of this
 RIDGE = 0.01  # of a channel's variance
 FOLDS = 4  # blocks of time
 IMPUTATIONS = 6  # rounds of filling each missing reading with its prediction
+# `lru_cache` would make a reference cycle, and old models would wait for the garbage collector.
+MAX_CACHED_FITS = 4
 
 
 class LinearFit(NamedTuple):
@@ -35,11 +36,15 @@ class LinearModel:
             past = np.where(self._known, past, past - past @ weights)
         self._folds = np.array_split(past, FOLDS)
         self._products = np.array([fold.T @ fold for fold in self._folds])
-        self._cached_fit = lru_cache(4)(self._fit)
+        self._fits: dict[bytes, LinearFit] = {}  # by peers, least recently used first
 
     def fit(self, peers: Mask) -> LinearFit:
         """With only these channels as predictors."""
-        return self._cached_fit(peers.tobytes())
+        key = peers.tobytes()
+        self._fits[key] = fit = self._fits.pop(key, None) or self._fit(peers)
+        if len(self._fits) > MAX_CACHED_FITS:
+            del self._fits[next(iter(self._fits))]
+        return fit
 
     def residuals(self, values: Readings, peers: Mask) -> Reals:
         """By frame and channel, in deviations. NaN if the channel or any of `peers` is missing."""
@@ -48,9 +53,8 @@ class LinearModel:
         residuals = np.where(missing, 0, scores) @ self.fit(peers).weights
         return np.where(missing | missing[:, peers].any(axis=1, keepdims=True), np.nan, residuals)
 
-    def _fit(self, packed_peers: bytes) -> LinearFit:
-        peers, total = np.frombuffer(packed_peers, np.bool_), self._products.sum(axis=0)
-        size = len(self._known)
+    def _fit(self, peers: Mask) -> LinearFit:
+        total, size = self._products.sum(axis=0), len(self._known)
         held_out = [
             fold @ self._weights((total - products) / (size - len(fold)), peers)
             for fold, products in zip(self._folds, self._products, strict=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from bench.plant import Plant
 from bench.run import BenchmarkError
-from iobt_edge.formats.recording.reader import LABEL_COLUMN, Block, Recording
+from iobt_edge.formats.recording.block import Block
+from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 
 SHAPES = {  # rows, sensors and channels of the plant that stands in for each
     "wall_robot": (5456, 24, 1),

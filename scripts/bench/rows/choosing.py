@@ -31,7 +31,9 @@ def choose(run: Run) -> Iterator[Row]:
     def ours() -> Indices:
         """This includes the binning, which the peer is spared."""
         shortlister, columns = Shortlister(memory, np.random.default_rng(0)), np.arange(width)
-        candidates = shortlister.candidates(np.ones(width, bool), owners=columns, keep=columns[:0])
+        candidates = shortlister.candidates(
+            np.ones(width, bool), columns, columns[:0], np.zeros(width, bool)
+        )
         return candidates.columns[candidates.choose(np.ones(len(candidates.columns)), SETTINGS)]
 
     def theirs() -> Indices:
@@ -45,7 +47,7 @@ def choose(run: Run) -> Iterator[Row]:
         *run.in_turns(lambda: _milliseconds(ours), lambda: _milliseconds(theirs)),
         Faster(3),
         f"{len(chosen & other)} of the {len(chosen)} chosen are the peer's too",
-        sound=len(chosen) == SIZE,
+        valid=len(chosen) == SIZE,
     )
 
 

@@ -10,7 +10,7 @@ from iobt_edge.audit.findings import Channel, Findings, Sensor
 from iobt_edge.audit.periods import SensorLog, SiteLog
 from iobt_edge.engine import Engine
 from iobt_edge.events import Checkability, Event, SensorChange, SiteChange
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.protocol import DEFAULT_TASK, sensor_name, split_feature
 from iobt_edge.replay.windows import SampleFramer, frame_period, windows
 from iobt_edge.settings import EngineSettings, TaskSettings

@@ -18,8 +18,9 @@ from iobt_edge.cli.recordings import (
     progress_bar,
     row_count,
 )
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.formats.recording.messages import RowEncoder
-from iobt_edge.formats.recording.reader import Block, Recording
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.mqtt.connection import Broker, connect
 from iobt_edge.protocol import Kind, LabelValue
 

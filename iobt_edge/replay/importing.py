@@ -14,7 +14,7 @@ from iobt_edge.control.upload import Clock, RecordedRows
 from iobt_edge.engine import Engine
 from iobt_edge.features.temporal.ladder import offers_for, spans_for
 from iobt_edge.features.temporal.names import is_from_time, parent_among
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.journal import EXAMPLE, Examples
 from iobt_edge.kernels import Reals
 from iobt_edge.kernels.temporal import CHANGES, LAG, SINCE_CHANGE

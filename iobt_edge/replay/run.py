@@ -8,7 +8,7 @@ import numpy as np
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event, Prediction
 from iobt_edge.features.temporal.clock import LocalTime
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.protocol import Kind, LabelValue
 from iobt_edge.replay.metrics import BalancedAccuracy, RSquared
 from iobt_edge.replay.windows import SampleFramer, frame_period, windows

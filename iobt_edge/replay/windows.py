@@ -9,7 +9,7 @@ import numpy as np
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import Event
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.kernels import Mask, Reals
 from iobt_edge.protocol import LabelValue, ReportingMode, split_feature
 from iobt_edge.settings import EngineSettings

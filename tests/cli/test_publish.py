@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.cli.publish import schedule
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from tests.support.broker import free_port
 
 LABELS = "iobt/gw/label/default"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from iobt_edge.formats.recording.reader import Block
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.replay.run import Replay
 from iobt_edge.replay.windows import SampleFramer
 from iobt_edge.settings import EngineSettings, SensorSettings

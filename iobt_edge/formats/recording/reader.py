@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iobt_edge.formats.recording import names
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.formats.recording.holding import Holder
 from iobt_edge.formats.recording.interpretation import Interpretation
 from iobt_edge.formats.recording.label_file import LabelFile
@@ -19,19 +18,11 @@ from iobt_edge.formats.recording.parsing import BadCell, Chunk
 from iobt_edge.formats.recording.quiet_spells import with_quiet_rows
 from iobt_edge.formats.recording.rows import Progress, bad_recording
 from iobt_edge.formats.recording.survey import Survey
-from iobt_edge.protocol import Kind, LabelValue
+from iobt_edge.protocol import Kind
 
 LABEL_COLUMN = names.LABEL
 BLOCK_ROWS = 2048
 BLOCK_CELLS = 1_000_000  # a wide file gets shorter blocks, so that memory does not grow with it
-
-
-class Block(NamedTuple):
-    """Consecutive rows."""
-
-    times: NDArray[np.float64]  # seconds, never decreasing
-    values: NDArray[np.float64]  # rows by features, NaN where missing
-    labels: list[LabelValue | None]
 
 
 class Recording:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from iobt_edge.formats.recording.block import Block
 from iobt_edge.formats.recording.options import ReadOptions
-from iobt_edge.formats.recording.reader import Block, Recording
+from iobt_edge.formats.recording.reader import Recording
 from iobt_edge.protocol import Kind
 
 

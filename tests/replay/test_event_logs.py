@@ -18,6 +18,7 @@ from tests.support.importing import run_import
 
 START = 1.7e9
 ROWS, LAST_CHANGE = 500, 200
+STEPS = np.array([19.4, 19.6, 19.8, 20.2, 20.4, 20.6])  # values recur, as in a real log of changes
 
 
 def write_thermometer(path, repeats):
@@ -26,7 +27,7 @@ def write_thermometer(path, repeats):
     changes = {0, *np.cumsum(rng.choice([2, 3, 5], 100)).tolist()} & {*range(LAST_CHANGE)}
     for row in range(ROWS):
         if row in changes:
-            temp = 20.0 if row == max(changes) else rng.normal(20, 0.5)
+            temp = 20.0 if row == max(changes) else rng.choice(STEPS[temp != STEPS])
         cell = f"{temp:.3f}" if repeats or row in changes else ""
         lines.append(f"{START + row},{rng.normal(500, 20):.1f},{cell},{'ab'[row // 10 % 2]}")
     path.write_text("\n".join(lines) + "\n")

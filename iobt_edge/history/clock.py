@@ -33,7 +33,8 @@ class HistoryClock:
         self._ends[-1], self._offsets = FAR, _consistent(self._starts, offsets)
 
     def to_unix(self, times: ArrayLike) -> Reals:
-        return np.asarray(times + self._offsets[self._starts[1:].searchsorted(times, "right")])
+        bounds = self._starts[1:] - RUN_GAP / 4  # a run's first instant may be rounded down
+        return np.asarray(times + self._offsets[bounds.searchsorted(times)])
 
     def from_unix(self, times: ArrayLike) -> Reals:
         """A time at which the daemon was not running falls between two runs."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from iobt_edge.history.clock import HistoryClock, Run
+from iobt_edge.history.clock import RUN_GAP, HistoryClock, Run
 
 NOW, HOUR, YEAR = 1.8e9, 3600, 3e7
 
@@ -29,3 +29,9 @@ def test_a_run_whose_clock_was_never_set_right_follows_the_one_before(wrong):
 @pytest.mark.parametrize("present", [0, NOW - HOUR])
 def test_while_the_clock_is_behind_the_past_is_still_before_the_present(present):
     assert starts_of(NOW, NOW + 50, present) == [present] * 3
+
+
+def test_rounding_moves_no_instant_into_another_run():
+    clock = HistoryClock([Run(0, 30, NOW), Run(30 + RUN_GAP, 60, NOW + HOUR)])
+    times = np.array([30 + 1e-6, 30 + RUN_GAP - 1e-6])
+    assert (clock.to_unix(times) - times).round().tolist() == [NOW, NOW + HOUR]

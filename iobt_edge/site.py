@@ -47,23 +47,33 @@ class Site:
 
     def make_frames(self, raw: RawFrames) -> tuple[HeldFrames, CheckedFrames]:
         """Bridge short gaps, check each reading, and add the frames to history."""
-        held = self._hold.apply(raw)
-        seqs = self.history.next_seq + np.arange(len(raw.times))
+        held, first = self._hold.apply(raw), self.history.next_seq
+        seqs = np.arange(first, first + len(raw.times))
         frames = Frames(seqs, raw.reading_versions, raw.times, held.values)
         checked = self.trust.channel_checks.apply(frames, held.fresh, raw.teaching)
         self.history.append(checked.to_learn)
-        self.derived.mark_present(checked.to_predict)
+        self.derived.add_clock(checked.to_predict)
         self.expiry.note(raw, held.fresh)
         return held, checked
 
     def present_frame(self, time: float) -> Frames:
-        """The latest frame, with the readings that have come since."""
-        fresh = self.trust.channel_checks.only_valid(self.builder.pending())
-        return self.history.present_frame(fresh, self.builder.reading_version, time)
+        """The latest frame, with the readings that have come since.
+
+        This is what a label with no times is about, since its sender has just seen those readings.
+        """
+        latest, version = self.history.latest() if self.history else None, self.builder.reading_version
+        if latest and latest.reading_versions[0] == version:
+            return latest
+        fresh = self.trust.channel_checks.only_valid(self.builder.open_frame.readings())
+        if latest:
+            overlap = fresh[:, : latest.values.shape[1]]
+            np.copyto(overlap, latest.values, where=np.isnan(overlap))
+        seqs = np.array([self.history.next_seq])
+        return Frames(seqs, np.array([version]), np.array([time], float), fresh)
 
     def announce_off(self, time: float) -> list[SensorChange]:
         """The first time that it is called, the sensors that the settings switch off."""
-        if self._off_changes:
+        if self._off_changes or not self._off:
             return []
         self._off_changes = [
             SensorChange(time, sensor_name(name), State.OFF, 0.0, "switched off")

@@ -73,7 +73,7 @@ class Learner(OnlineEnsemble):
         active: bool,
     ) -> list[Event]:
         """Only the `active` learner makes predictions."""
-        return self._events(self.run(frames, stretches, examples, self._derived.compute), active)
+        return self._events(self.run(frames, stretches, examples, self._derived.complete), active)
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
         return self._events(self.learn_between_frames(examples))

@@ -15,6 +15,7 @@ from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices
+from iobt_edge.kernels.framing import mask_orphans
 from iobt_edge.settings import EngineSettings
 
 TRANSFORMS: list[type[FeatureTransform]] = [WaveformTransform, TemporalTransform]
@@ -34,7 +35,8 @@ class DerivedFeatures:
         self._transforms = [transform(settings, registry, history) for transform in TRANSFORMS]
         self._transform_of = registry.by_column(NONE)
         self._clock = ClockFeatures(local_time, registry, history) if local_time else None
-        self._cached: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a registry revision
+        self._by_transform: list[tuple[FeatureTransform, Indices]] = []
+        self._revision = 0  # of the registry, when that was made
 
     def transform(self, kind: type[_Transform]) -> _Transform:
         return next(transform for transform in self._transforms if isinstance(transform, kind))
@@ -60,44 +62,54 @@ class DerivedFeatures:
                 columns[place] = shortlist.adopt(features[place], column)
         return columns
 
-    def update(self, frames: Frames, stretches: Sequence[Stretch]) -> None:
-        for transform in self._transforms:
-            start = stop = 0
-            for count, _, mask_ops in stretches:
-                for op in mask_ops:
-                    if op.kind in (MaskKind.DISCARD, MaskKind.RENEW):
-                        transform.update(frames[start:stop])
-                        transform.restart(op.sensor)
-                        start = stop
-                stop += count
-            transform.update(frames[start:] if start else frames)
-
-    def mark_present(self, frames: Frames) -> None:
-        """Write a value for each feature that could be computed, so that it is not missing."""
-        if len(derived := self._columns()):
-            frames.values[:, derived] = 0 * frames.values[:, self._registry.parents[derived]]
+    def add_clock(self, frames: Frames) -> None:
+        """Write the clock's features into frames that have just been added to history."""
         if self._clock:
             self._clock.update(frames)
 
-    def compute(self, frames: Frames, columns: Indices | None = None) -> None:
-        """Compute, in place, the derived features among `columns`, or all of them."""
-        if not len(wanted := self._columns()) or not len(frames):
-            return
-        registry, parents, values = self._registry, self._registry.parents, frames.values
-        if columns is not None:
-            wanted = columns[parents[columns] != NONE]
-        wanted = wanted[wanted < values.shape[1]]
-        for place, transform in enumerate(self._transforms):
-            if len(its_columns := wanted[self._transform_of.array[wanted] == place]):
-                transform.compute(frames, its_columns)
-        if self._clock and (registry.owners[wanted] == registry.built_in).any():
-            self._clock.compute(frames)
-        parent_missing = np.isnan(values[:, parents[wanted]])
-        values[:, wanted] = np.where(parent_missing, np.nan, values[:, wanted])
+    def update(self, frames: Frames, stretches: Sequence[Stretch]) -> None:
+        """Give the transforms the next frames. The eager ones write their features into them."""
+        start = stop = 0
+        for count, _, mask_ops in stretches:
+            for op in mask_ops:
+                if op.kind in (MaskKind.DISCARD, MaskKind.RENEW):
+                    for transform in self._transforms:
+                        transform.update(frames[start:stop])
+                        transform.restart(op.sensor)
+                    start = stop
+            stop += count
+        for transform in self._transforms:
+            transform.update(frames.part(start, stop))
 
-    def _columns(self) -> Indices:
-        if self._cached[0] != (registry := self._registry).revision:
-            self._cached = registry.revision, np.flatnonzero(registry.parents != NONE)
-            temporal = self._transforms.index(self.transform(TemporalTransform))
-            self._transform_of.array[registry.from_past()] = temporal
-        return self._cached[1]
+    def complete(self, frames: Frames, columns: Indices) -> None:
+        """Compute, in place, the features among `columns` that `update` did not write."""
+        for transform, its_columns in self._columns_by_transform():
+            if not transform.is_eager:
+                self._compute(transform, frames, np.intersect1d(its_columns, columns, True))
+
+    def compute(self, frames: Frames) -> None:
+        """Compute, in place, every derived feature of frames that are from history, or open."""
+        if not len(frames):
+            return
+        for transform, columns in self._columns_by_transform():
+            if columns[-1] >= (width := frames.values.shape[1]):
+                columns = columns[columns < width]
+            self._compute(transform, frames, columns)
+        if self._clock:
+            self._clock.compute(frames)
+
+    def _compute(self, transform: FeatureTransform, frames: Frames, columns: Indices) -> None:
+        if len(columns):
+            transform.compute(frames, columns)
+            mask_orphans(frames.values, columns, self._registry.parents)
+
+    def _columns_by_transform(self) -> list[tuple[FeatureTransform, Indices]]:
+        """Of the transforms that have any."""
+        if self._revision != (registry := self._registry).revision:
+            places, derived = self._transform_of.array, registry.parents != NONE
+            places[registry.from_past()] = self._transforms.index(self.transform(TemporalTransform))
+            self._revision, self._by_transform = registry.revision, []
+            for place, transform in enumerate(self._transforms):
+                if len(columns := np.flatnonzero(derived & (places == place))):
+                    self._by_transform.append((transform, columns))
+        return self._by_transform

@@ -25,7 +25,8 @@ class Expiry:
         self._heard = registry.by_column([np.nan, np.nan])  # when first and last
 
     def note(self, raw: RawFrames, fresh: Mask) -> None:
-        note_first_and_last(raw.listened * self._period, fresh, self._heard.array)
+        channels, heard = self._registry.channels, self._heard.array
+        note_first_and_last(raw.listened, self._period, fresh, channels, heard)
 
     def adopt(self, columns: Indices, established: bool) -> None:
         """Start counting the silence of features that were in use before a restart."""
@@ -39,7 +40,7 @@ class Expiry:
 
     def is_due(self, raw: RawFrames) -> bool:
         """Whether to look for expired columns after the last of these frames."""
-        return not raw.outage[-1] and not raw.listened[-1] % self._interval
+        return not raw.listened.item(-1) % self._interval and not raw.outage[-1]
 
     def frames_until_any(self, listened: int) -> int:
         """How many frames can run as one block without passing over an expiry."""

@@ -10,9 +10,9 @@ import numpy as np
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Frames:
-    """A block of frames."""
+    """A block of frames. Like the other types that each frame makes, it is not frozen, for speed."""
 
     seqs: Indices  # frames are numbered in order, across restarts
     reading_versions: Indices  # frames with the same version only repeat the same held readings
@@ -26,6 +26,9 @@ class Frames:
         return type(self)(
             self.seqs[which], self.reading_versions[which], self.times[which], self.values[which]
         )
+
+    def part(self, start: int, stop: int) -> Self:
+        return self if stop - start == len(self.seqs) else self[start:stop]
 
 
 @dataclass(frozen=True, slots=True)

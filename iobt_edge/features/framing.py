@@ -3,16 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from iobt_edge.features.derived import DerivedFeatures
-from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry, Released
+from iobt_edge.features.open_frame import MessageLayout
+from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.staleness import scatter
+from iobt_edge.kernels.framing import scatter
 from iobt_edge.numeric import blank
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature, split_state
 from iobt_edge.settings import EngineSettings
@@ -22,7 +26,7 @@ from iobt_edge.settings import EngineSettings
 FIRST_REPEAT = 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RawFrames:
     """What arrived for each frame of a block."""
 
@@ -36,6 +40,15 @@ class RawFrames:
     lost: Sequence[int] = ()  # sensors that were reported offline
     voided: Sequence[int] = ()  # columns that were reported to have no reading
     retained: Mapping[int, float] = field(default_factory=dict)  # values of unknown age, by column
+
+
+class _Route(NamedTuple):
+    """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
+
+    channels: tuple[str, ...]
+    mode: ReportingMode
+    entry: RegisteredSensor
+    layout: MessageLayout
 
 
 class FrameBuilder:
@@ -52,12 +65,12 @@ class FrameBuilder:
         self._off = settings.switched_off()
         self._any_window = bool(settings.sensors or settings.window)
         self.last_time = -math.inf
-        self._pending = [math.nan] * (settings.max_features + MAX_OPTIONAL)  # since the last frame
+        self.open_frame = self._temporal.open_frame
+        self._routes: dict[str, _Route] = {}  # by sensor
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
-        self._voided: set[int] = set()
         self._retained: dict[int, float] = {}
-        self._last_asked: tuple[int, list[str]] | None = None  # of `columns_for`, and when
+        self._last_asked: list[str] | None = None  # of `columns_for`
         self._last_columns: Indices = np.empty(0, np.int64)
         registry.on_release(self._release)
 
@@ -69,37 +82,12 @@ class FrameBuilder:
         mode: ReportingMode,
         size: int,
     ) -> None:
-        if sensor in self._off:
-            return
-        entry = self._registry.entries.get(sensor)
-        columns = entry.channels if entry else {}
-        if any_new := not readings.keys() <= columns.keys():
-            known = entry.columns if entry else {}  # a missing reading brings no new channel
-            readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
-        window = (self._any_window or mode.window) and self._settings.window_of(sensor, mode)
-        if not readings:
-            if entry:
-                self._renewed.add(entry.number)
-        elif window:
-            if time is None:
-                raise ValueError(f"{sensor!r} has a window, so its readings need a time")
-            samples = {name: ([time], [value]) for name, value in readings.items()}
-            self._add_samples(sensor, samples, window)
-        else:
-            if any_new and (new := [name for name in readings if name not in columns]):
-                columns = self._derived.add_channels(sensor, new).channels
-            pending = self._pending
-            for channel, value in readings.items():
-                if abs(value) <= MAX_MAGNITUDE:
-                    column = columns[channel]
-                    before, pending[column] = pending[column], value
-                    if before == before and before != value:  # the first test rules out NaN
-                        self._temporal.pulses.add(column, before, value)
-                    if self._voided:
-                        self._voided.discard(column)
-                elif mode.max_silence:  # otherwise its last value would be held until it changed
-                    self._voided.add(columns[channel])
-        self._count_message(sensor, mode, size)
+        route = self._routes.get(sensor)
+        if route and route.entry.mode is mode is route.mode and route.channels == tuple(readings):
+            self.open_frame.add(route.layout, readings.values())
+            self._count_message(route.entry, mode, size)
+        elif sensor not in self._off:
+            self._observe_unrouted(sensor, readings, time, mode, size)
 
     def observe_retained(self, sensor: str, readings: Mapping[str, float]) -> None:
         entry = self._registry.entries.get(sensor)
@@ -112,8 +100,8 @@ class FrameBuilder:
             column = entry.channels[channel]
             if abs(readings[channel]) <= MAX_MAGNITUDE:
                 self._retained[column] = readings[channel]
-            elif math.isnan(self._pending[column]):
-                self._voided.add(column)
+            else:
+                self.open_frame.void(column)
         self.reading_version += 1
 
     def observe_samples(
@@ -134,7 +122,7 @@ class FrameBuilder:
                 for name, block in blocks.items()
             }
             self._add_samples(sensor, samples, window or longest / rate)
-            self._count_message(sensor, mode, size)
+            self._count_message(self._registry.entries.get(sensor), mode, size)
 
     def add_sample_rows(self, features: Sequence[str], times: Reals, values: Reals) -> None:
         """Take rows of a recording as samples, for sensors that have a window."""
@@ -152,10 +140,6 @@ class FrameBuilder:
         if entry := self._registry.entries.get(sensor):
             self._lost.add(entry.number)
 
-    def pending(self) -> Readings:
-        """The readings since the last frame, as one row."""
-        return np.array([self._pending[: len(self._registry.features)]], np.float32)
-
     def check_times(self, times: Sequence[float]) -> None:
         """Refuse times for the next frames that are not finite, or that go backwards."""
         before = self.last_time
@@ -168,33 +152,39 @@ class FrameBuilder:
 
     def close_frame(self, time: float, outage: bool, teaching: bool) -> RawFrames:
         """Make a frame of the readings since the last one."""
-        times, readings = np.array([time], float), self.pending()
-        self._pending[: readings.size] = [math.nan] * readings.size
+        times, readings = np.array([time], float), self.open_frame.readings()
         self._waveforms.close_frames(times, readings)
         self._temporal.close_frame()
         self._count_repeat(outage)
-        notices = list(self._renewed), list(self._lost), list(self._voided), self._retained
-        self._renewed, self._lost, self._voided, self._retained = set(), set(), set(), {}
-        versions, outages = np.array([self.reading_version]), np.array([outage])
-        listened = self._advance(times, outages)
-        return RawFrames(
-            times, readings, versions, outages, np.array([teaching]), listened, *notices
+        self._advance(self.listened + (not outage), time)
+        raw = RawFrames(
+            times,
+            readings,
+            np.array([self.reading_version]),
+            np.array([outage]),
+            np.array([teaching]),
+            np.array([self.listened], float),
+            voided=self.open_frame.start_next(),
         )
+        if self._renewed or self._lost or self._retained:
+            raw.renewed, raw.lost, raw.retained = [*self._renewed], [*self._lost], self._retained
+            self._renewed, self._lost, self._retained = set(), set(), {}
+        return raw
 
     def columns_for(self, features: Sequence[str]) -> Indices:
         """The column of each of a recording's features, or -1 if its sensor is switched off."""
-        if self._last_asked == (self._registry.revision, list(features)):
+        if self._last_asked == list(features):
             return self._last_columns
         columns = []
-        for sensor, channel in map(split_feature, features):
-            entry = self._registry.entries.get(sensor)
-            if sensor not in self._off and not (entry and channel in entry.channels):
-                entry = self._derived.add_channels(sensor, [channel])
-            columns.append(entry.channels[channel] if entry else -1)
+        for sensor, group in groupby(map(split_feature, features), itemgetter(0)):
+            channels, entry = [name for _, name in group], self._registry.entries.get(sensor)
+            new = [name for name in channels if not (entry and name in entry.channels)]
+            if new and sensor not in self._off:
+                entry = self._derived.add_channels(sensor, new)
+            columns += [entry.channels[name] if entry else -1 for name in channels]
         if len({*columns} - {-1}) < len(columns) - columns.count(-1):
             raise Refusal("bad_name", "two columns name the same feature")
-        self._last_asked = self._registry.revision, list(features)
-        self._last_columns = np.array(columns, np.int64)
+        self._last_asked, self._last_columns = list(features), np.array(columns, np.int64)
         return self._last_columns
 
     def close_rows(
@@ -207,9 +197,40 @@ class FrameBuilder:
         outages = blank(readings)
         versions = self.reading_version + np.cumsum(~outages)
         self.reading_version = int(versions[-1])
-        return RawFrames(
-            times, readings, versions, outages, teaching, self._advance(times, outages)
-        )
+        listened = self.listened + np.cumsum(~outages, dtype=np.float64)
+        self._advance(int(listened[-1]), times[-1])
+        return RawFrames(times, readings, versions, outages, teaching, listened)
+
+    def _observe_unrouted(
+        self,
+        sensor: str,
+        readings: Mapping[str, float],
+        time: float | None,
+        mode: ReportingMode,
+        size: int,
+    ) -> None:
+        entry = self._registry.entries.get(sensor)
+        columns = entry.channels if entry else {}
+        if not readings.keys() <= columns.keys():
+            known = entry.columns if entry else {}  # a missing reading brings no new channel
+            readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
+        if not readings:
+            if entry:
+                self._renewed.add(entry.number)
+            self._count_message(entry, mode, size)
+        elif window := (self._any_window or mode.window) and self._settings.window_of(sensor, mode):
+            if time is None:
+                raise ValueError(f"{sensor!r} has a window, so its readings need a time")
+            samples = {name: ([time], [value]) for name, value in readings.items()}
+            self._add_samples(sensor, samples, window)
+            self._count_message(self._registry.entries.get(sensor), mode, size)
+        else:
+            if (new := [name for name in readings if name not in columns]) or not entry:
+                entry = self._derived.add_channels(sensor, new)
+            layout = MessageLayout.of(map(entry.channels.__getitem__, readings))
+            self._routes[sensor] = _Route(tuple(readings), mode, entry, layout)
+            self._count_message(entry, mode, size)
+            self.open_frame.add(layout, readings.values())
 
     def _count_repeat(self, outage: bool) -> None:
         if self.reading_version != self._last_version:
@@ -221,17 +242,16 @@ class FrameBuilder:
                 self.repeats += 1
         self._last_version = self.reading_version
 
-    def _advance(self, times: Reals, outages: Mask) -> Reals:
-        listened = self.listened + np.cumsum(~outages, dtype=np.float64)
-        self.listened, self.last_time = int(listened[-1]), float(times[-1])
-        self._registry.clock = self.listened * self._settings.period
-        return listened
+    def _advance(self, listened: int, time: float) -> None:
+        self.listened, self.last_time = listened, float(time)
+        self._registry.clock = listened * self._settings.period
 
-    def _count_message(self, sensor: str, mode: ReportingMode, size: int) -> None:
+    def _count_message(self, entry: RegisteredSensor | None, mode: ReportingMode, size: int) -> None:
         self.reading_version += 1
-        if entry := self._registry.entries.get(sensor):
+        if entry:
             entry.bytes += size
             if entry.mode is not mode:
+                self.open_frame.take_queued()
                 self._registry.set_mode(entry, mode)
             if self._lost:
                 self._lost.discard(entry.number)
@@ -250,9 +270,10 @@ class FrameBuilder:
             self._waveforms.add_samples(sensor, channels, window, self._derived.add_channels)
 
     def _release(self, released: Released) -> None:
+        self._routes.clear()
+        if np.isin(released.columns, self._last_columns).any():
+            self._last_asked = None
         for column in released.columns.tolist():
-            self._pending[column] = math.nan
-            self._voided.discard(column)
             self._retained.pop(column, None)
         self._renewed.difference_update(released.sensors.tolist())
         self._lost.difference_update(released.sensors.tolist())

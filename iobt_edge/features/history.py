@@ -8,6 +8,7 @@ import numpy as np
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels.history import copy_columns, load_frames, store_frames
 from iobt_edge.numeric import ensure_width
 
 
@@ -25,45 +26,31 @@ class History:
         return min(self.next_seq - self.first_seq, self.size)
 
     def append(self, frames: Frames) -> None:
-        self._width = frames.values.shape[1]
-        self._values = ensure_width(self._values, self._width, len(self))
+        if self._width != frames.values.shape[1]:
+            self._width = frames.values.shape[1]
+            self._values = ensure_width(self._values, self._width, len(self))
         self.next_seq += len(frames)
-        frames = frames[-self.size :]
-        rows = self._rows(frames.seqs)
-        self._reading_versions[rows], self._times[rows] = frames.reading_versions, frames.times
-        self._values[rows, : self._width] = frames.values
-        self._values[rows, self._width :] = np.nan
+        ring = self._reading_versions, self._times, self._values, self.first_seq
+        store_frames(*ring, frames.seqs, frames.reading_versions, frames.times, frames.values)
 
     def at(self, seqs: Indices) -> Frames:
-        """Like every derived feature, those from time are NaN. Their transforms `read` them."""
-        rows = self._rows(seqs)
-        values = self._values[rows, : self._width]
-        values[:, self._registry.optional[: self._width]] = np.nan
-        return Frames(seqs, self._reading_versions[rows], self._times[rows], values)
+        """Like every derived feature, those from time are NaN. Their transform `read`s them."""
+        versions, times = np.empty(len(seqs), np.int64), np.empty(len(seqs))
+        values = np.empty((len(seqs), self._width), np.float32)
+        ring = self._reading_versions, self._times, self._values, self.first_seq
+        load_frames(*ring, self._registry.optional, seqs, versions, times, values)
+        return Frames(seqs, versions, times, values)
 
-    def read(self, seqs: Indices, columns: Indices) -> Readings:
-        return self._values[self._rows(seqs)[:, None], columns]
+    def read(self, frames: Frames, columns: Indices) -> None:
+        """Fill in these columns of frames that history holds."""
+        copy_columns(self._values, self.first_seq, frames.seqs, frames.values, columns, False)
 
-    def write(self, seqs: Indices, columns: Indices, values: Readings) -> None:
-        self._values[self._rows(seqs)[:, None], columns] = values
+    def write(self, frames: Frames, columns: Indices) -> None:
+        """Keep these columns of them."""
+        copy_columns(self._values, self.first_seq, frames.seqs, frames.values, columns, True)
 
     def latest(self) -> Frames:
         return self.at(np.array([self.next_seq - 1]))
-
-    def present_frame(self, fresh: Readings, reading_version: int, time: float) -> Frames:
-        """The latest frame, updated with the `fresh` readings that have come since.
-
-        This is what a label with no times is about, since its sender has just seen those readings.
-        """
-        if len(self):
-            latest = self.latest()
-            if latest.reading_versions[0] == reading_version:
-                return latest
-            overlap = fresh[:, : latest.values.shape[1]]
-            np.copyto(overlap, latest.values, where=np.isnan(overlap))
-        return Frames(
-            np.array([self.next_seq]), np.array([reading_version]), np.array([time], float), fresh
-        )
 
     def horizon(self) -> float:
         """The time before which frames have been overwritten."""
@@ -84,6 +71,3 @@ class History:
 
     def _release(self, released: Released) -> None:
         self._values[: len(self), released.columns[released.columns < self._width]] = np.nan
-
-    def _rows(self, seqs: Indices) -> Indices:
-        return (seqs - self.first_seq) % self.size

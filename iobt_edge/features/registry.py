@@ -15,6 +15,7 @@ their own. The clock's belong to a *built-in* sensor, which has a number but no 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -43,20 +44,22 @@ class NoRoom(Refusal):
 class Table:
     """An array with an entry for each column, or for each sensor. New entries are `blank`."""
 
-    def __init__(self, names: Sequence[str], blank: ArrayLike) -> None:
-        self._names, self._blank = names, np.asarray(blank)
-        self._array = self._storage = np.empty((0, *self._blank.shape), self._blank.dtype)
+    def __init__(self, names: Sequence[str], blank: ArrayLike, sized: list["Table"]) -> None:
+        """`sized` lists the tables whose `array` is cached. The registry empties it as it grows."""
+        self._names, self._blank, self._sized = names, np.asarray(blank), sized
+        self._storage, self._size = np.empty((0, *self._blank.shape), self._blank.dtype), 0
 
-    @property
+    @cached_property
     def array(self) -> NDArray[Any]:
         """Ask again after the registry has grown, since the array may have moved."""
-        if (size := len(self._names)) > (old := len(self._array)):
-            if size > len(self._storage):
-                self._storage = np.empty((size + old // 4, *self._blank.shape), self._blank.dtype)
-                self._storage[:old] = self._array
-            self._array = self._storage[:size]
-            self._array[old:] = self._blank
-        return self._array
+        old, self._size = self._size, len(self._names)
+        if self._size > len(self._storage):
+            kept, shape = self._storage[:old], (self._size + old // 4, *self._blank.shape)
+            self._storage = np.empty(shape, self._blank.dtype)
+            self._storage[:old] = kept
+        self._storage[old : self._size] = self._blank
+        self._sized.append(self)
+        return self._storage[: self._size]
 
     def reset(self, places: Indices | int) -> None:
         self.array[places] = self._blank
@@ -97,24 +100,26 @@ class FeatureRegistry:
         self._free_columns: list[int] = []
         self._column_tables: list[Table] = []
         self._sensor_tables: list[Table] = []
+        self._sized_tables: list[Table] = []
+        self._channels = -1, np.empty(0, np.int64)  # as of a revision
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
         self._dormant, self._optional = self.by_column(False), self.by_column(False)
         self._is_state = self.by_column(False)
         self._max_silence, self._intervals = self.by_sensor(0.0), self.by_sensor(0.0)
-        self._separate_channels = self.by_sensor(False)
-        self._held_names, self._is_held = held, self.by_sensor(False)
+        self._separate_channels, self._on_change = self.by_sensor(False), self.by_sensor(False)
+        self._held_names = held
 
     def limit_features(self, limit: int, reason: str) -> None:
         """It holds for new features, but not for stored ones."""
         self._feature_limit = (limit, reason) if limit < self._max_features else self._configured
 
     def by_column(self, blank: ArrayLike) -> Table:
-        self._column_tables.append(table := Table(self.features, blank))
+        self._column_tables.append(table := Table(self.features, blank, self._sized_tables))
         return table
 
     def by_sensor(self, blank: ArrayLike) -> Table:
-        self._sensor_tables.append(table := Table(self.sensors, blank))
+        self._sensor_tables.append(table := Table(self.sensors, blank, self._sized_tables))
         return table
 
     def on_release(self, subscriber: Callable[[Released], None]) -> None:
@@ -139,7 +144,7 @@ class FeatureRegistry:
     @property
     def on_change(self) -> Mask:
         """By sensor, whether it reports on change, either live or in a recording."""
-        return np.asarray((self.max_silence > 0) | self._is_held.array)
+        return self._on_change.array
 
     @property
     def intervals(self) -> Reals:
@@ -163,6 +168,14 @@ class FeatureRegistry:
     def is_state(self) -> Mask:
         """By column, whether it is the 0/1 feature of a word."""
         return self._is_state.array
+
+    @property
+    def channels(self) -> Indices:
+        """The columns that can hold a reading: those that are neither free nor derived."""
+        if self._channels[0] != self.revision:
+            raw = (self.owners != NONE) & (self.parents == NONE)
+            self._channels = self.revision, np.flatnonzero(raw)
+        return self._channels[1]
 
     def from_past(self) -> Indices:
         """The optional columns that are derived from a channel."""
@@ -208,6 +221,8 @@ class FeatureRegistry:
         entry.mode, self.max_silence[entry.number] = mode, mode.max_silence or 0
         self.intervals[entry.number] = max(self.intervals[entry.number], mode.interval or 0)
         self.separate_channels[entry.number] = bool(mode.max_silence and mode.separate_channels)
+        is_held = unquote(self.sensors[entry.number]) in self._held_names
+        self.on_change[entry.number] = bool(mode.max_silence) or is_held
 
     def add(
         self, sensor: str, channels: Collection[str], derived: Mapping[str, str]
@@ -217,7 +232,7 @@ class FeatureRegistry:
             sensor, names := dict.fromkeys([*channels, *derived]), *self._feature_limit
         )
         self.dormant[[entry.columns[name] for name in names]] = False
-        self._is_held.array[entry.number] = sensor in self._held_names
+        self.on_change[entry.number] |= sensor in self._held_names
         for channel in channels:
             column = entry.channels[channel] = entry.columns[channel]
             self.parents[column], self.optional[column] = NONE, False
@@ -238,8 +253,8 @@ class FeatureRegistry:
 
     def add_built_in(self, sensor: str, names: Sequence[str]) -> Indices:
         """Its columns are never released. They are not channels, so each is its own parent."""
-        self.built_in = _place(sensor, self.sensors, self._free_numbers)
-        columns = [_place(f"{sensor}.{name}", self.features, self._free_columns) for name in names]
+        self.built_in = self._place(sensor, self.sensors, self._free_numbers)
+        columns = [self._place(f"{sensor}.{name}", self.features, self._free_columns) for name in names]
         self.owners[columns], self.parents[columns] = self.built_in, columns
         self.optional[columns] = True
         self.revision += 1
@@ -320,18 +335,19 @@ class FeatureRegistry:
                 f"no room for new channels of {sensor!r}: {reason}",
             )
         if not entry:
-            number = _place(sensor_name(sensor), self.sensors, self._free_numbers)
+            number = self._place(sensor_name(sensor), self.sensors, self._free_numbers)
             entry = self.entries[sensor] = RegisteredSensor(number, self.clock)
         for name in new:
             feature = f"{self.sensors[entry.number]}.{name}"
-            column = entry.columns[name] = _place(feature, self.features, self._free_columns)
+            column = entry.columns[name] = self._place(feature, self.features, self._free_columns)
             self.owners[column], self.is_state[column] = entry.number, bool(split_state(name))
         self.revision += 1
         return entry
 
-
-def _place(name: str, names: list[str], free: list[int]) -> int:
-    """Put a name in a free place, or else at the end."""
-    place = free.pop() if free else len(names)
-    names[place : place + 1] = [name]
-    return place
+    def _place(self, name: str, names: list[str], free: list[int]) -> int:
+        """Put a name in a free place, or else at the end."""
+        place = free.pop() if free else len(names)
+        names[place : place + 1] = [name]
+        while self._sized_tables:
+            del self._sized_tables.pop().array
+        return place

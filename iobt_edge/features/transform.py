@@ -20,6 +20,8 @@ class FeatureTransform(ABC):
     registry's tables, so that a reused column starts afresh.
     """
 
+    is_eager = False  # `update` writes its features, so predicting needs no `compute`
+
     def __init__(
         self, settings: EngineSettings, registry: FeatureRegistry, history: History
     ) -> None:

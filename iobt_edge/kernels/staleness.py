@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
 
 SILENCE = np.dtype(  # of one periodic sensor or channel
     [
@@ -20,6 +20,24 @@ SILENCE = np.dtype(  # of one periodic sensor or channel
 REGULARITY = np.dtype(  # of one channel that may report regularly or on change
     [("last", np.float64), ("value", np.float64), ("interval", np.float64), ("score", np.int64)]
 )
+HELD_SENSOR = np.dtype(
+    [
+        ("awaited_until", np.float64),  # the frame, if it was present before a restart
+        ("too_old_at", np.float64),  # the time from which its saved values may not be held
+        ("lost", np.bool_),  # it was reported offline. This and the next are of the coming frame
+        ("renewed", np.bool_),  # it showed life without sending a reading
+        ("is_recent", np.bool_),  # it has not been silent for too long
+    ],
+    align=True,
+)
+HELD_CHANNEL = np.dtype(
+    [
+        ("value", np.float32),
+        ("retained", np.float32),  # a value of unknown age, or NaN. This and the next are as above
+        ("voided", np.bool_),  # it was reported to have no reading
+    ],
+    align=True,
+)
 
 MAX_INTERVALS = 4.0  # usual intervals of silence after which a source has gone
 WINDOW = 16  # readings
@@ -27,108 +45,147 @@ BURST = 4  # readings that may be one report, sent in parts or repeated
 JITTER = 0.25  # of an interval, within which a report is on time
 REGULAR = 16  # the score from which a channel is regular. A report that is on time adds 1
 REPEAT_SCORE = 4  # for one that also repeats its value, as a report on change never would
+FIRST_WAIT = 60  # frames to wait for a sensor whose interval is not known
+MIN_WAIT = 0.5  # seconds: a network may stall this long, however fast the sensor is
 
 
-@lean_kernel
-def track_silence(
-    clock: Reals,
-    heard: Mask,
-    limits: Reals,
-    expected: Reals,
-    silences: NDArray[Any],
-    first_wait: float,
-    min_wait: float,
-    recent: Mask,
-) -> None:
-    """Set `recent` by frame and source, wherever the source has not been silent for too long.
+@inner_kernel
+def _is_recent(
+    past: Any, now: float, heard: bool, limit: float, expected: float, period: float, unit: float
+) -> bool:
+    """Whether a source has not been silent for too long. Its times are in `unit` seconds.
 
     The usual interval is the longest of the last 16 to 32, which suits jittery sources. At first it
     is at least the `expected` one. A longer silence is an outage and teaches nothing, unless two
-    come in a row. A source's entry in `limits` replaces the learned wait, unless it is 0.
+    come in a row. A `limit` replaces the learned wait, unless it is 0.
     """
-    for frame in range(len(clock)):
-        for source, past in enumerate(silences):
-            silence, young = clock[frame] - past["last"], past["readings"] <= BURST
-            usual = max(past["longest"], past["longest_before"], expected[source] * young)
-            learned = max(MAX_INTERVALS * usual, min_wait) if usual > 0 else first_wait
-            wait = limits[source] or learned
-            recent[frame, source] = heard[frame, source] or silence <= wait
-            if not heard[frame, source]:
-                continue
-            if silence > wait and not young:
-                slowed = min(silence, past["outage"]) * (past["since_outage"] <= BURST)
-                past["longest"] = max(past["longest"], slowed)
-                past["outage"], past["since_outage"] = silence, 0
-            elif silence > past["longest"]:
-                past["longest"] = silence
-            past["last"] = clock[frame]
-            past["readings"] += 1
-            past["since_outage"] += 1
-            if past["readings"] % WINDOW == 0:
-                past["longest_before"], past["longest"] = past["longest"], 0
+    silence, young = now - past["last"], past["readings"] <= BURST
+    usual = max(past["longest"], past["longest_before"], expected * young)
+    if limit:
+        wait = limit
+    elif usual > 0:
+        wait = max(MAX_INTERVALS * usual, MIN_WAIT / unit)
+    else:
+        wait = max(FIRST_WAIT, MIN_WAIT / period) * (period / unit)
+    if not heard:
+        return bool(silence <= wait)
+    if silence > wait and not young:
+        slowed = min(silence, past["outage"]) * (past["since_outage"] <= BURST)
+        past["longest"] = max(past["longest"], slowed)
+        past["outage"], past["since_outage"] = silence, 0
+    elif silence > past["longest"]:
+        past["longest"] = silence
+    past["last"] = now
+    past["readings"] += 1
+    past["since_outage"] += 1
+    if past["readings"] % WINDOW == 0:
+        past["longest_before"], past["longest"] = past["longest"], 0
+    return True
+
+
+@inner_kernel
+def _has_stopped(past: Any, now: float, value: float) -> bool:
+    """Whether a channel that used to report regularly no longer does. `now` is in frames."""
+    silence, interval = now - past["last"], past["interval"]
+    overdue = silence > MAX_INTERVALS * interval
+    if np.isnan(value):
+        return bool(overdue and past["score"] >= REGULAR)
+    if interval > 0 and abs(silence - interval) <= JITTER * interval + 1:
+        # A switch that flips is a report on change, however steady its pace.
+        flipped = min(value, past["value"]) == 0 and max(value, past["value"]) == 1
+        gain = REPEAT_SCORE if value == past["value"] else int(not flipped)
+        past["score"] = min(past["score"] + gain, 2 * REGULAR)
+    elif overdue or past["score"] < REPEAT_SCORE:
+        past["interval"], past["score"] = silence if silence > 0 else 0, 0
+    else:  # a message was lost, or we were cut off
+        past["score"] -= REPEAT_SCORE
+    past["last"], past["value"] = now, value
+    return False
 
 
 @lean_kernel
-def track_regularity(
-    now: float, readings: Readings, columns: Indices, channels: NDArray[Any], stopped: Mask
+def hold_last(
+    times: Reals,
+    listened: Reals,
+    readings: Readings,
+    period: float,
+    channels: Indices,
+    owners: Indices,
+    is_state: Mask,
+    max_silence: Reals,
+    intervals: Reals,
+    separate_channels: Mask,
+    held_sensors: NDArray[Any],
+    sensor_silences: NDArray[Any],
+    held_channels: NDArray[Any],
+    channel_silences: NDArray[Any],
+    regularities: NDArray[Any],
+    values: Readings,
+    fresh: Mask,
+    reported: Mask,
+    alive: Mask,
 ) -> None:
-    """Set `stopped` for each of `columns` that used to report regularly. `now` is in frames."""
-    for column in columns:
-        past, value = channels[column], readings[column]
-        silence, interval = now - past["last"], past["interval"]
-        overdue = silence > MAX_INTERVALS * interval
-        stopped[column] = overdue and past["score"] >= REGULAR and np.isnan(value)
-        if np.isnan(value):
-            continue
-        if interval > 0 and abs(silence - interval) <= JITTER * interval + 1:
-            # A switch that flips is a report on change, however steady its pace.
-            flipped = min(value, past["value"]) == 0 and max(value, past["value"]) == 1
-            gain = REPEAT_SCORE if value == past["value"] else int(not flipped)
-            past["score"] = min(past["score"] + gain, 2 * REGULAR)
-        elif overdue or past["score"] < REPEAT_SCORE:
-            past["interval"], past["score"] = silence if silence > 0 else 0, 0
-        else:  # a message was lost, or we were cut off
-            past["score"] -= REPEAT_SCORE
-        past["last"], past["value"] = now, value
+    """From `RawFrames`, the registry's tables and those of `HoldLast`, write `HeldFrames`.
+
+    The masks come in false. A sensor's silence is in frames of listening, a channel's in seconds.
+    """
+    for frame, time in enumerate(times):
+        for column in channels:
+            if not np.isnan(readings[frame, column]) and not held_sensors[owners[column]]["lost"]:
+                fresh[frame, column] = reported[frame, owners[column]] = True
+
+        for number, sensor in enumerate(held_sensors):
+            # From a periodic sensor, a message without readings counts for nothing.
+            heard = reported[frame, number] or (sensor["renewed"] and max_silence[number] > 0)
+            silence, now = sensor_silences[number], listened[frame]
+            limit, expected = max_silence[number] / period, intervals[number] / period
+            sensor["is_recent"] = _is_recent(silence, now, heard, limit, expected, period, period)
+            if sensor["lost"]:
+                sensor["is_recent"], silence["last"] = False, np.nan
+            if heard or sensor["lost"]:
+                sensor["awaited_until"] = -np.inf
+            # One that reports on change is alive only if it has a value, which is found below.
+            periodic = sensor["is_recent"] and not max_silence[number]
+            alive[frame, number] = periodic or now <= sensor["awaited_until"]
+
+        for column in range(values.shape[1]):
+            values[frame, column] = np.nan
+        for column in channels:
+            number, channel, reading = owners[column], held_channels[column], readings[frame, column]
+            sensor, silence = held_sensors[number], channel_silences[column]
+            heard, limit = fresh[frame, column], np.inf if max_silence[number] else 0.0
+            current = _is_recent(silence, time, heard, limit, intervals[number], period, 1.0)
+            current &= sensor["is_recent"]
+            if separate_channels[number] and not is_state[column]:
+                current &= not _has_stopped(regularities[column], listened[frame], reading)
+            if (limit or sensor["lost"]) and (channel["voided"] or not current):
+                current, silence["last"] = False, np.nan
+            if time > sensor["too_old_at"]:
+                channel["value"] = np.nan
+
+            retained = channel["retained"]
+            if not np.isnan(reading):
+                channel["value"] = reading
+            elif current and not np.isnan(retained) and retained != channel["value"]:
+                channel["value"], fresh[frame, column] = retained, True
+            if current and not np.isnan(channel["value"]):
+                values[frame, column], alive[frame, number] = channel["value"], True
+            channel["retained"], channel["voided"] = np.nan, False
+        for sensor in held_sensors:
+            sensor["lost"], sensor["renewed"], sensor["too_old_at"] = False, False, np.inf
 
 
 @lean_kernel
-def hold_last(readings: Readings, current: Mask, held: Readings, values: Readings) -> None:
-    """Write each column's latest reading into the frames where it is `current`, and else NaN."""
-    for frame in range(len(readings)):
-        for column in range(len(held)):
-            if not np.isnan(readings[frame, column]):
-                held[column] = readings[frame, column]
-            values[frame, column] = held[column] if current[frame, column] else np.nan
-
-
-@lean_kernel
-def note_first_and_last(clock: Reals, fresh: Mask, times: Reals) -> None:
+def note_first_and_last(
+    listened: Reals, period: float, fresh: Mask, channels: Indices, times: Reals
+) -> None:
     """Update `times`, which has when each column was first and last fresh, or NaN."""
-    for column in range(len(times)):
-        first, last = 0, len(clock) - 1
+    for column in channels:
+        first, last = 0, len(listened) - 1
         while last >= 0 and not fresh[last, column]:
             last -= 1
         if last >= 0:
             while np.isnan(times[column, 0]):
-                times[column, 0] = clock[first] if fresh[first, column] else np.nan
+                times[column, 0] = listened[first] * period if fresh[first, column] else np.nan
                 first += 1
-            times[column, 1] = clock[last]
-
-
-@lean_kernel
-def any_by_sensor(mask: Mask, owners: Indices, result: Mask) -> None:
-    """Set `result` for each frame and sensor where `mask` is set in any of its columns."""
-    for frame in range(len(mask)):
-        for column, sensor in enumerate(owners):
-            if mask[frame, column]:
-                result[frame, np.uint64(sensor)] = True
-
-
-@lean_kernel
-def scatter(values: Reals, columns: Indices, limit: float, readings: Readings) -> None:
-    """Put the `values` that are within the limit into their `columns`, skipping any that is -1."""
-    for frame in range(len(values)):
-        for place, column in enumerate(columns):
-            if column >= 0 and abs(values[frame, place]) <= limit:
-                readings[frame, np.uint64(column)] = values[frame, place]
+            times[column, 1] = listened[last] * period

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Readings, Reals, inlined_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, Reals, inlined_kernel, inner_kernel, lean_kernel
 
 MEAN, SPREAD, TREND, CHANGES, SINCE_CHANGE, LAG = range(6)
 MAX_SPANS, MAX_LAG = 12, 19
 MAX_SINCE_CHANGE = 12 * 3600.0  # seconds; also its value until a change has been seen
+HOUR, DAY = 3600, 86_400
+FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday, and Monday is 0
 
 PAST = np.dtype(  # of one channel
     [
@@ -48,7 +50,7 @@ def _take(past: Any, time: float, value: float, unseen: int, decays: Reals) -> N
 
 
 @inlined_kernel
-def _statistic(past: Any, statistic: int, place: int) -> float:
+def _statistic(past: Any, statistic: int, place: Any) -> float:
     if statistic == MEAN:
         return float(past.mean[place])
     if statistic == SPREAD:
@@ -62,26 +64,42 @@ def _statistic(past: Any, statistic: int, place: int) -> float:
     return float(past.readings[place])
 
 
+@inner_kernel
+def _unseen_changes(past: Any, pulses: Any, value: float) -> int:
+    """The changes within a frame that comparing it with the one before does not show.
+
+    None count if the last reading is not the frame's, since that one has failed its checks.
+    """
+    if not pulses["count"] or pulses["last"] != value:
+        return 0
+    if np.isnan(past["time"]):
+        return int(pulses["count"])
+    before = past.readings[0]
+    return int(pulses["count"] + (pulses["first"] != before) - (value != before))
+
+
 @lean_kernel
 def advance_pasts(
     pasts: NDArray[Any],
-    times: Reals,
-    values: Readings,
-    unseen: Indices,
+    channels: Indices,
+    features: Indices,
     spans: Reals,
     decays: Reals,
-    features: Indices,
-    out: Readings,
+    times: Reals,
+    pulses: NDArray[Any],
+    values: Readings,
 ) -> None:
-    """Add frames to each channel's past, and write the features of each frame to `out`.
+    """Add frames to the past of each of the columns `channels`, and write the frames' features.
 
-    `values` and `unseen` are by frame and channel. A row of `features` has a channel, a statistic,
-    and the place of its span or its lag in frames. `decays` is scratch, as long as `spans`.
+    A row of `features` has a column, the place of its channel, a statistic, and the place of its
+    span or its lag in frames. `pulses` are of the first frame, by column, if it has any. `decays`
+    is scratch, as long as `spans`.
     """
     elapsed = np.nan  # for which the decays were last worked out
     for frame, time in enumerate(times):
-        for channel, past in enumerate(pasts):
-            value = values[frame, channel]
+        row = values[frame]
+        for place, column in enumerate(channels):
+            past, value = pasts[place], row[column]
             if np.isnan(value):
                 continue
             gap = time - past["time"] if time > past["time"] else 0.0
@@ -89,9 +107,25 @@ def advance_pasts(
                 elapsed = gap
                 for span in range(len(spans)):
                     decays[span] = np.exp2(-gap / spans[span])
-            _take(past, time, value, unseen[frame, channel], decays)
-        for feature in range(len(features)):
-            source, statistic = features[feature, 0], features[feature, 1]
-            out[frame, feature] = _statistic(pasts[source], statistic, features[feature, 2])
-            if np.isnan(values[frame, source]):
-                out[frame, feature] = np.nan
+            has_pulses = not frame and column < len(pulses)
+            unseen = _unseen_changes(past, pulses[column], value) if has_pulses else 0
+            _take(past, time, value, unseen, decays)
+        for feature in features:
+            source = np.uint64(feature[1])
+            derived = _statistic(pasts[source], feature[2], np.uint64(feature[3]))
+            is_missing = np.isnan(row[np.uint64(channels[source])])
+            row[np.uint64(feature[0])] = np.nan if is_missing else derived
+
+
+@lean_kernel
+def write_clock(local: Reals, channels: Indices, columns: Indices, values: Readings) -> None:
+    """Write the hour and the weekday of each local time, in frames that have any reading."""
+    for frame, time in enumerate(local):
+        known = np.nan
+        for channel in channels:
+            if channel < values.shape[1] and not np.isnan(values[frame, channel]):
+                known = time
+                break
+        days = np.floor(known / DAY)
+        values[frame, columns[0]] = (known - days * DAY) / HOUR
+        values[frame, columns[1]] = days + FIRST_WEEKDAY - 7 * np.floor((days + FIRST_WEEKDAY) / 7)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CheckedFrames:
     to_learn: Frames  # NaN where a reading failed its checks
     to_predict: Frames  # with the last good reading in its place
@@ -74,12 +74,13 @@ class ChannelChecks:
 
     def apply(self, frames: Frames, fresh: Mask, teaching: Mask) -> CheckedFrames:
         """This overwrites the values of `frames`."""
-        sensors, to_predict = len(self._registry.sensors), np.empty_like(frames.values)
-        faults = np.zeros((len(frames), sensors), CHANNEL_FAULT)
-        state = self._registry.owners, self.table, _ERROR_CODES, np.empty((4, sensors), np.bool_)
-        inputs = frames.seqs, frames.times, fresh, teaching
-        check_channels(*inputs, *state, frames.values, to_predict, faults)
-        return CheckedFrames(frames, replace(frames, values=to_predict), faults)
+        registry, values, sensors = self._registry, frames.values, len(self._registry.sensors)
+        shown, faults = np.empty_like(values), np.zeros((len(values), sensors), CHANNEL_FAULT)
+        inputs = frames.seqs, frames.times, fresh, teaching, registry.channels, registry.owners
+        state = self.table, _ERROR_CODES, np.empty((4, sensors), np.bool_)
+        check_channels(*inputs, *state, values, shown, faults)
+        to_predict = Frames(frames.seqs, frames.reading_versions, frames.times, shown)
+        return CheckedFrames(frames, to_predict, faults)
 
     def only_valid(self, values: Readings) -> Readings:
         """A row that has not been in a frame yet, with NaN for each reading that cannot be true."""

@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.framing import RawFrames
-from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.features.registry import NONE, FeatureRegistry, Released
 from iobt_edge.features.staleness import HeldFrames
 from iobt_edge.features.temporal.names import is_nonlinear
 from iobt_edge.journal import Entry, SensorRecord
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import ABSENT, CONFIRMED, QUARANTINED, SUSPECT, TRUSTED
+from iobt_edge.kernels.trust.window import find_cut
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Decision, FaultKind
@@ -51,7 +53,8 @@ class TrustMonitor:
         self.detector = DETECTOR(settings, registry)
         self.states = SensorStateMachine(registry, settings.never_dropped(), journal)
         self._registry, self._labels = registry, LabelEvidence(settings, registry)
-        self._window, self._present = WindowBuffer(registry), registry.by_column(False)
+        self._window = WindowBuffer(registry)
+        self._present = registry.by_column(False)  # a derived feature goes by its parent's
         self._availability, self._next_seq = Availability.empty(), 0
         self._described: object = None  # what that availability was made from
         self._diagnoses = registry.by_sensor(np.array(None))  # the detector's latest
@@ -71,36 +74,28 @@ class TrustMonitor:
 
         The block is cut at each check, and wherever a state or the present columns change.
         """
-        frames, present = checked.to_learn, ~np.isnan(checked.to_predict.values)
-        differs = (present[1:] != present[:-1]).any(axis=1) | (raw.outage[1:] != raw.outage[:-1])
-        cuts = (
-            np.flatnonzero(np.append(differs | (frames.seqs[1:] % CHECK_INTERVAL == 0), True)) + 1
-        )
-
         stretches: list[Stretch] = []
         changes: list[SensorChange | SiteChange] = []
-        start = 0
-        for cut in cuts.tolist():
+        start, shown, present = 0, checked.to_predict.values, self._present.array
+        while start < len(shown):
             self.check_if_due()
-            changes += self._site_changes(float(raw.times[start]))
-            rows, first = slice(start, cut), self._next_seq
-            self._window.add(
-                frames[rows], held.reported[rows], raw.teaching[rows], checked.faults[rows]
-            )
-            # Our own outage drops no member, so it leaves the columns as they were.
-            seen = self._present.array if raw.outage[start] else present[start]
+            if self.detector.unfamiliar != self._unfamiliar:
+                self._unfamiliar = self.detector.unfamiliar
+                changes.append(SiteChange(raw.times.item(start), self._names(self._unfamiliar)))
+            first = self._next_seq
+            next_check = min(start + CHECK_INTERVAL - first % CHECK_INTERVAL, len(shown))
+            cut, is_new = find_cut(shown, raw.outage, start, next_check, present)
+            if is_new:
+                self._described = None
+            self._window.add(checked, held.reported, raw.teaching, start, cut)
             cut_off = bool(raw.outage[start] and self._registry.max_silence.any())
             while start < cut:
-                inputs = held.reported[start:cut], held.alive[start:cut], checked.faults[start:cut]
-                count, changed = self.states.count(self.detector.levels.array, *inputs)
-                self._extend(stretches, count - bool(changed), seen, cut_off)
-                start, self._next_seq = start + count, self._next_seq + count
-                for sensor, new_fault in changed.items():
-                    if new_fault:
-                        self._follow_fault(sensor, checked.faults[start - 1, sensor])
-                    time, lost = float(raw.times[start - 1]), sensor in raw.lost
-                    changes += self.states.settle(sensor, self._next_seq - 1, time, lost, new_fault)
-                self._extend(stretches, bool(changed), seen, cut_off)
+                end = self.states.count(self.detector.levels.array, held, checked.faults, start, cut)
+                self._extend(stretches, end - start, cut_off)
+                if end < cut:
+                    changes += self._settle(raw.times.item(end), checked.faults[end], raw.lost)
+                    self._extend(stretches, 1, cut_off)
+                start = min(end + 1, cut)
             for task, batch in enumerate(examples):
                 if len(batch):
                     self.take_examples(task, batch.arriving(first, self._next_seq))
@@ -111,13 +106,14 @@ class TrustMonitor:
         if self._next_seq % CHECK_INTERVAL or not self._window.is_filled():
             return
         self._weigh_labels()
-        table = self.states.table
-        window = self._window.take(without=table["overruled"] & (table["fault"] > 0))
+        overruled = self.states.table["overruled"].copy()
+        window = self._window.take(without=np.logical_and(overruled, self.states.table["fault"]))
         before = self.detector.levels.array.copy()
-        self.detector.check(window, pinned=table["overruled"].copy())
+        self.detector.check(window, pinned=overruled)
         levels = self.detector.levels.array
-        for sensor in np.flatnonzero((levels != before) & (levels > 0)).tolist():
-            self._diagnoses.array[sensor] = self.detector.diagnose(sensor)
+        for sensor in (levels != before).nonzero()[0].tolist():
+            if levels[sensor]:
+                self._diagnoses.array[sensor] = self.detector.diagnose(sensor)
 
     def take_examples(self, task: int, examples: ExampleBatch) -> None:
         if len(examples):
@@ -150,8 +146,9 @@ class TrustMonitor:
 
     def take_mask_ops(self) -> list[MaskOp]:
         mask_ops, self.states.mask_ops = self.states.mask_ops, []
-        self._labels.apply(mask_ops[self._ops_applied :])
-        self._ops_applied = 0
+        if mask_ops:
+            self._labels.apply(mask_ops[self._ops_applied :])
+            self._ops_applied = 0
         return mask_ops
 
     def proven(self) -> Mask:
@@ -164,7 +161,7 @@ class TrustMonitor:
         return np.flatnonzero(self.states.table["fault"] == CONFIRMED)
 
     def columns_in_use(self) -> Mask:
-        """The columns that may not expire: those with a value, and a present faulty sensor's."""
+        """The channels that may not expire: those with a value, and a present faulty sensor's."""
         table = self.states.table
         flagged = (table["fault"] > 0) & (table["state"] != ABSENT)
         return np.asarray(self._present.array | flagged[self._registry.owners])
@@ -215,9 +212,20 @@ class TrustMonitor:
         self._labels.apply(self.states.mask_ops[self._ops_applied :])  # while it has its columns
         self._ops_applied = len(self.states.mask_ops)
 
+    def _settle(
+        self, time: float, channel_faults: NDArray[Any], lost: Sequence[int]
+    ) -> list[SensorChange]:
+        """Follow up the next frame, which has changed a state or a fault."""
+        changes = []
+        for sensor, new_fault in self.states.unsettled().items():
+            if new_fault:
+                self._follow_fault(sensor, channel_faults[sensor])
+            changes += self.states.settle(sensor, self._next_seq, time, sensor in lost, new_fault)
+        return changes
+
     def _follow_fault(self, sensor: int, channel_fault: Any) -> None:
-        """A sensor's fault has begun, ended or changed in the last frame."""
-        record, seq = self.states.table[sensor], self._next_seq - 1
+        """A sensor's fault has begun, ended or changed in that frame."""
+        record, seq = self.states.table[sensor], self._next_seq
         if fault := self.states.faults.get(sensor):
             self._labels.end_test(sensor)
             self.states.end_fault(sensor, MaskKind.DISCARD, seq, fault.ending)
@@ -255,31 +263,26 @@ class TrustMonitor:
         ):
             self.detector.teach(frames)
 
-    def _site_changes(self, time: float) -> list[SiteChange]:
-        if self.detector.unfamiliar == self._unfamiliar:
-            return []
-        self._unfamiliar = self.detector.unfamiliar
-        return [SiteChange(time, self._names(self._unfamiliar))]
-
     def _names(self, sensors: Iterable[int]) -> tuple[str, ...]:
         return tuple(self._registry.sensors[sensor] for sensor in sensors)
 
-    def _extend(self, stretches: list[Stretch], frames: int, present: Mask, cut_off: bool) -> None:
-        """Add frames to the last stretch, or start a new one if anything has changed."""
+    def _extend(self, stretches: list[Stretch], frames: int, cut_off: bool) -> None:
+        """Add the next frames to the last stretch, or start a new one if anything has changed."""
         if not frames:
             return
-        known, revisions = self._availability, (self._registry.revision, self.states.revision)
-        described = revisions, present.tobytes(), cut_off, self._unfamiliar
+        self._next_seq += frames
+        known = self._availability
+        described = self._registry.revision, self.states.revision, cut_off, self._unfamiliar
         if described != self._described or self.detector.closest_peers is not known.closest_peers:
-            self._described, self._present.array[:] = described, present
-            self._availability = self._describe(present, cut_off)
+            self._described, self._availability = described, self._describe(cut_off)
         if stretches and self._availability is known:
-            stretches[-1] = stretches[-1]._replace(frames=stretches[-1].frames + frames)
+            stretches[-1] = Stretch(stretches[-1].frames + frames, known, stretches[-1].mask_ops)
         else:
-            stretches.append(Stretch(int(frames), self._availability, self.take_mask_ops()))
+            stretches.append(Stretch(frames, self._availability, self.take_mask_ops()))
 
-    def _describe(self, present: Mask, cut_off: bool) -> Availability:
-        registry, table = self._registry, self.states.table
+    def _describe(self, cut_off: bool) -> Availability:
+        registry, table, present = self._registry, self.states.table, self._present.array
+        present = np.where(registry.parents == NONE, present, present[registry.parents])
         states, owners = table["state"], registry.owners.copy()
         quarantined, absent = states == QUARANTINED, states == ABSENT
         absent[np.flatnonzero(absent & (table["trusted_at"] == 0))[MAX_PASSING_NAMES:]] = False

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
 from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.staleness import HeldFrames
 from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import (
@@ -100,7 +101,8 @@ class SensorStateMachine:
         new = np.zeros((), SENSOR_STATE)
         new["probation"] = PROBATION_FRAMES
         self._table = registry.by_sensor(new)
-        self._events = registry.by_sensor(0)
+        self._events, self._new_faults = registry.by_sensor(0), registry.by_sensor(False)
+        self._spared, self._spared_at = registry.by_sensor(False), -1  # as of a registry revision
         self._remarks = registry.by_sensor(np.array(None))  # why it is next on probation or trusted
         self._published = registry.by_sensor(np.array(None))  # its latest SensorChange
 
@@ -116,24 +118,28 @@ class SensorStateMachine:
         ]
 
     def never_dropped(self) -> Mask:
-        entries, mask = self._registry.entries, np.zeros(len(self.table), np.bool_)
-        for name in self._never_dropped:
-            if name in entries:
-                mask[entries[name].number] = True
+        entries, mask = self._registry.entries, self._spared.array
+        if self._spared_at != self._registry.revision:
+            self._spared_at = self._registry.revision
+            mask[[entries[name].number for name in self._never_dropped if name in entries]] = True
         return mask
 
     def count(
-        self, levels: Indices, reported: Mask, alive: Mask, channel_faults: NDArray[Any]
-    ) -> tuple[int, dict[int, bool]]:
-        """Take frames, up to the first that changes anything.
+        self, levels: Indices, held: HeldFrames, channel_faults: NDArray[Any], start: int, stop: int
+    ) -> int:
+        """Take a block's frames from `start`, up to and with the first that changes anything.
 
-        Returns how many, and the sensors to `settle`, each with whether its fault has changed.
+        Returns that one, or else `stop`.
         """
-        table, events, new = self.table, self._events.array, np.empty(len(levels), np.bool_)
-        sensors = self._registry.on_change, self.never_dropped(), levels
-        count = advance(table, TRANSITIONS, *sensors, reported, alive, channel_faults, events, new)
-        changed = np.flatnonzero(new | (TRANSITIONS[table["state"], events] != table["state"]))
-        return count, {sensor: bool(new[sensor]) for sensor in changed.tolist()}
+        sensors = self._table.array, TRANSITIONS, self._registry.on_change, self.never_dropped()
+        frames = held.reported, held.alive, channel_faults, start, stop
+        return advance(*sensors, levels, *frames, self._events.array, self._new_faults.array)
+
+    def unsettled(self) -> dict[int, bool]:
+        """The sensors to `settle` after such a frame, each with whether its fault has changed."""
+        states, new = self.table["state"], self._new_faults.array
+        changed = np.flatnonzero(new | (TRANSITIONS[states, self._events.array] != states))
+        return {sensor: bool(new[sensor]) for sensor in changed.tolist()}
 
     def begin_fault(self, sensor: int, diagnosis: Diagnosis, seq: int) -> Fault:
         """Describe a fault that `count` has found."""

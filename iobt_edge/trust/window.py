@@ -1,13 +1,12 @@
 """Collects the frames between one check of the detector and the next."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from iobt_edge.features.frames import Frames
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Mask
+from iobt_edge.kernels.trust.window import collect
+from iobt_edge.numeric import pad_columns
+from iobt_edge.trust.channel_checks import CheckedFrames
 from iobt_edge.trust.detector import CHECK_INTERVAL, Window
 
 
@@ -15,34 +14,48 @@ class WindowBuffer:
     """A frame's place is its seq modulo the interval."""
 
     def __init__(self, registry: FeatureRegistry) -> None:
-        self._registry, self._added = registry, 0
-        self._values = registry.by_column(np.full(CHECK_INTERVAL, np.nan, np.float32))
-        self._reported = registry.by_sensor(np.zeros(CHECK_INTERVAL, np.bool_))
-        self._seqs, self._times = np.zeros(CHECK_INTERVAL, np.int64), np.zeros(CHECK_INTERVAL)
-        self._labelled = np.zeros(CHECK_INTERVAL, np.bool_)
+        self._registry, self._added, self._revision = registry, 0, -1
+        self._window = Window(
+            np.zeros(CHECK_INTERVAL, np.int64),
+            np.zeros(CHECK_INTERVAL),
+            np.empty((CHECK_INTERVAL, 0), np.float32),
+            np.empty((CHECK_INTERVAL, 0), np.bool_),
+            np.zeros(CHECK_INTERVAL, np.bool_),
+        )
+        registry.on_release(self._release)
 
     def add(
-        self, frames: Frames, reported: Mask, labelled: Mask, channel_faults: NDArray[Any]
+        self, checked: CheckedFrames, reported: Mask, labelled: Mask, start: int, stop: int
     ) -> None:
-        """Sensors that fail their channel checks are left out."""
-        first = int(frames.seqs[0]) % CHECK_INTERVAL
-        places, values = slice(first, first + len(frames)), self._values.array
-        values[:, places], self._reported.array[:, places] = frames.values.T, reported.T
-        if (faulty := channel_faults["kind"]).any():
-            values[:, places][faulty.T[self._registry.owners] > 0] = np.nan
-        self._seqs[places], self._times[places] = frames.seqs, frames.times
-        self._labelled[places] = labelled
-        self._added += len(frames)
+        """Add a block's frames from `start` up to `stop`, less the sensors that fail checks."""
+        frames, owners = checked.to_learn, self._registry.owners
+        block = frames.seqs, frames.times, frames.values, reported, labelled
+        collect(start, stop, owners, checked.faults, *block, *self._current())
+        self._added += stop - start
 
     def is_filled(self) -> bool:
         return self._added >= CHECK_INTERVAL
 
     def is_labelled(self) -> bool:
         """Whether most of its frames are."""
-        return bool(2 * np.count_nonzero(self._labelled) > CHECK_INTERVAL)
+        return bool(2 * np.count_nonzero(self._window.labelled) > CHECK_INTERVAL)
 
     def take(self, without: Mask) -> Window:
-        self._added, values = 0, self._values.array.T.copy()
-        if without.any():
-            values[:, without[self._registry.owners]] = np.nan
-        return Window(self._seqs, self._times, values, self._reported.array.T, self._labelled)
+        """It is valid until more frames are added. `without` is by sensor."""
+        self._added, window = 0, self._current()
+        if np.count_nonzero(without):
+            window.values[:, without[self._registry.owners]] = np.nan
+        return window
+
+    def _current(self) -> Window:
+        """With room for every column and sensor."""
+        if self._revision != (registry := self._registry).revision:
+            self._revision, self._window = registry.revision, self._window._replace(
+                values=pad_columns(self._window.values, len(registry.features), np.nan),
+                reported=pad_columns(self._window.reported, len(registry.sensors), False),
+            )
+        return self._window
+
+    def _release(self, released: Released) -> None:
+        window = self._current()
+        window.values[:, released.columns], window.reported[:, released.sensors] = np.nan, False

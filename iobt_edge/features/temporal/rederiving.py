@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.features.frames import NamedFrames
+from iobt_edge.features.open_frame import NO_PULSES
 from iobt_edge.features.temporal.ladder import offers_for
 from iobt_edge.kernels import Readings
 from iobt_edge.kernels.temporal import advance_pasts
@@ -28,17 +29,19 @@ def rederive(pasts: SavedPasts, stored: NamedFrames, features: Sequence[str]) ->
     channels = pasts["pasts/channels"].tolist()
     places = {channel: place for place, channel in enumerate(channels)}
     parts = (feature.rpartition(".") for feature in features)
-    layout = [(places[channel], *offers[name][1:]) for channel, _, name in parts]
-    values, spans = stored.in_columns(channels), pasts["pasts/spans"].copy()
-    out = np.empty((len(stored), len(features)), np.float32)
+    layout = [
+        (column, places[channel], *offers[name][1:])
+        for column, (channel, _, name) in enumerate(parts, len(channels))
+    ]
+    values, spans = stored.in_columns([*channels, *features]), pasts["pasts/spans"].copy()
     advance_pasts(
         pasts["pasts/statistics"].copy(),
-        stored.frames.times.copy(),
-        values,
-        np.zeros(values.shape, np.int64),
+        np.arange(len(channels)),
+        np.array(layout, np.int64).reshape(-1, 4),
         spans,
         np.empty_like(spans),
-        np.array(layout, np.int64).reshape(-1, 3),
-        out,
+        stored.frames.times.copy(),
+        NO_PULSES,
+        values,
     )
-    return out
+    return values[:, len(channels) :]

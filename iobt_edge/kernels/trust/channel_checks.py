@@ -168,6 +168,7 @@ def check_channels(
     times: Reals,
     fresh: Mask,
     teaching: Mask,
+    channels: Indices,
     owners: Indices,
     checks: NDArray[Any],
     error_codes: Readings,
@@ -184,9 +185,11 @@ def check_channels(
     heard, spiking, sound, still = marks[0], marks[1], marks[2], marks[3]
     for frame in range(len(values)):
         marks[:] = False
+        for column in range(values.shape[1]):
+            shown[frame, column] = values[frame, column]
         pardoned = STUCK if teaching[frame] else SOUND  # a label can end a shared rest's fault
-        for column, sensor in enumerate(owners):
-            check, value = checks[column], values[frame, column]
+        for column in channels:
+            sensor, check, value = owners[column], checks[column], values[frame, column]
             if fresh[frame, column]:
                 heard[sensor] = True
                 if _is_spike(check, value):
@@ -205,14 +208,13 @@ def check_channels(
             2 * spikes > max(reporting, 2),
             rests > max((MOST_STILL if teaching[frame] else ALL_STILL) * voters, 1),
         )
-        for column, sensor in enumerate(owners):
-            check, value = checks[column], values[frame, column]
+        for column in channels:
+            sensor, check, value = owners[column], checks[column], values[frame, column]
             shared_rest = most_rest and check["fault"] <= pardoned
             if fresh[frame, column]:
                 invalidity = _invalidity(check, value, error_codes)
                 if _take(check, value, invalidity, most_spike, shared_rest):
                     check["onset"], check["onset_time"] = seqs[frame], times[frame]
-            shown[frame, column] = value
             if np.isnan(value):
                 continue
             if check["masked"]:

@@ -43,14 +43,16 @@ def advance(
     reported: Mask,
     alive: Mask,
     channel_faults: NDArray[Any],
+    start: int,
+    stop: int,
     events: Indices,
     changed: Mask,
 ) -> int:
-    """Run frames until a state or a fault changes, and say how many ran.
+    """Run frames from `start`. Returns the first that changes a state or a fault, or else `stop`.
 
     `levels` are the detector's. `events` and `changed` are written by sensor, for the last frame.
     """
-    for frame in range(len(alive)):
+    for frame in range(start, stop):
         serving, any_changed = 0, False
         for sensor, record in enumerate(records):
             serving += alive[frame, sensor] and record["fault"] != CONFIRMED
@@ -81,5 +83,5 @@ def advance(
             moves = transitions[record["state"], events[sensor]] != record["state"]
             any_changed |= moves or changed[sensor]
         if any_changed:
-            return frame + 1
-    return len(alive)
+            return frame
+    return stop

@@ -1,0 +1,59 @@
+"""Putting readings into the columns of a frame."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
+
+# The changes of one channel within a frame, which itself holds only the last reading.
+PULSES = np.dtype([("first", np.float32), ("last", np.float32), ("count", np.int64)])
+CHANGED, VOIDED = 1, 2  # bits of what `take_readings` returns
+
+
+@lean_kernel
+def take_readings(
+    columns: Indices,
+    values: Reals,
+    limit: float,
+    owners: Indices,
+    max_silence: Reals,
+    latest: Reals,
+    pulses: NDArray[Any],
+    voided: Mask,
+) -> int:
+    """Update the last three, which are by column, with readings in the order of their arrival.
+
+    A value beyond the limit is missing. From a sensor that reports on change, it voids the last
+    one, which would otherwise be held. Returns whether any channel has CHANGED or been VOIDED.
+    """
+    found = 0
+    for place, column in enumerate(columns):
+        before, value, pulse = latest[column], values[place], pulses[column]
+        if abs(value) <= limit:
+            latest[column], voided[column] = value, False
+            if before != value and not np.isnan(before):
+                pulse["first"] = pulse["first"] if pulse["count"] else before
+                pulse["last"], pulse["count"], found = value, pulse["count"] + 1, found | CHANGED
+        elif max_silence[owners[column]]:
+            voided[column], found = True, found | VOIDED
+    return found
+
+
+@lean_kernel
+def scatter(values: Reals, columns: Indices, limit: float, readings: Readings) -> None:
+    """Put the `values` that are within the limit into their `columns`, skipping any that is -1."""
+    for frame in range(len(values)):
+        for place, column in enumerate(columns):
+            if column >= 0 and abs(values[frame, place]) <= limit:
+                readings[frame, np.uint64(column)] = values[frame, place]
+
+
+@lean_kernel
+def mask_orphans(values: Readings, columns: Indices, parents: Indices) -> None:
+    """Make each of these derived features missing in the frames where its parent is."""
+    for row in values:
+        for column in columns:
+            if np.isnan(row[np.uint64(parents[np.uint64(column)])]):
+                row[column] = np.nan

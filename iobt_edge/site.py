@@ -61,7 +61,10 @@ class Site:
 
         This is what a label with no times is about, since its sender has just seen those readings.
         """
-        latest, version = self.history.latest() if self.history else None, self.builder.reading_version
+        latest, version = (
+            self.history.latest() if self.history else None,
+            self.builder.reading_version,
+        )
         if latest and latest.reading_versions[0] == version:
             return latest
         fresh = self.trust.channel_checks.only_valid(self.builder.open_frame.readings())

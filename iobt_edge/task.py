@@ -19,7 +19,7 @@ from iobt_edge.features.states import StateChannels
 from iobt_edge.journal import Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.labels.encoder import LabelEncoder
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.labels.from_sensor import SensorLabelSource
 from iobt_edge.labels.journaling import JournalCodec
 from iobt_edge.labels.resolver import LabelResolver
@@ -124,7 +124,7 @@ class Task:
     @property
     def is_busy(self) -> bool:
         """Whether so many examples wait for a refit that labels are refused."""
-        return max(learner.backlog for learner in self._learners) >= MAX_BACKLOG
+        return any(learner.backlog >= MAX_BACKLOG for learner in self._learners)
 
     def contexts_at(self, seqs: Indices) -> list[str | None]:
         """Of recent frames."""
@@ -149,14 +149,14 @@ class Task:
     ) -> list[Event]:
         """Predict a block of frames, and learn the examples that arrive among them."""
         frames = checked.to_predict
-        self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
-        if self._states_revision != self._registry.revision:
-            self._follow_states()
+        if self.settings.contexts:
+            self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
+        self._follow_states()
         if self._source:
             examples = self._source.examples(checked.to_learn, fresh, stretches)
             stretches = [self._source.withhold(stretch) for stretch in stretches]
         events = self._choose_active()
-        for place, share in enumerate(self._share(examples[:0] if self.paused else examples)):
+        for place, share in enumerate(self._share(NO_EXAMPLES if self.paused else examples)):
             made = self._learners[place].process(frames, stretches, share, place == self._active)
             events += self._collect(place, made)
         if self._source and (problem := self._source.problem()):
@@ -166,7 +166,10 @@ class Task:
                 else event
                 for event in events
             ]
-        self.prediction = next(e for e in reversed(events) if isinstance(e, Prediction))
+        for event in reversed(events):
+            if isinstance(event, Prediction):
+                self.prediction = event
+                break
         return events
 
     def learn(
@@ -206,7 +209,7 @@ class Task:
             learner.recall(share)
 
     def finish_recall(self) -> None:
-        self.encoder.former_classes = None
+        self.encoder.former_classes, self._states_revision = None, -1
         self._follow_states()
         for place, learner in enumerate(self._learners):
             learner.finish_recall()
@@ -268,10 +271,9 @@ class Task:
 
     def _follow_states(self) -> None:
         """Give the examples in memory the features of any words that have come since."""
-        self._states, self._states_revision = (
-            StateChannels.of(self._registry),
-            self._registry.revision,
-        )
+        if self._states_revision == (registry := self._registry).revision:
+            return
+        self._states, self._states_revision = StateChannels.of(registry), registry.revision
         if self._source:
             self._source.follow_states(self._states)
         for learner in self._learners if self._states.by_feature else ():
@@ -284,22 +286,23 @@ class Task:
         self, examples: ExampleBatch, contexts: Sequence[str | None] | None = None
     ) -> list[ExampleBatch]:
         """Compute every feature, journal the examples, and give each learner its share."""
+        if not len(examples):
+            return [examples] * len(self._learners)
         if contexts is None:
             self._derived.compute(examples.frames)
             places = self._places_at(examples.frames.seqs)
         else:
             known = {context: place for place, context in enumerate(self._contexts)}
             places = np.array([known.get(context, GENERAL) for context in contexts], np.int64)
-        if len(examples) and self._states.by_feature:
-            is_current = self._states_revision == self._registry.revision
-            (self._states if is_current else StateChannels.of(self._registry)).fill(
-                examples.frames.values
-            )
+        if self._states.by_feature:
+            self._follow_states()
+            self._states.fill(examples.frames.values)
         self._codec.write(examples, places)
         return [examples, *(examples[places == place] for place in range(1, len(self._learners)))]
 
     def _choose_active(self) -> list[Event]:
-        active = self._context if self._learners[self._context].is_ready else GENERAL
+        is_own = self._context != GENERAL and self._learners[self._context].is_ready
+        active = self._context if is_own else GENERAL
         changed, self._active = active != self._active, active
         return [self.selection()] if changed else []
 
@@ -308,6 +311,8 @@ class Task:
         learner = self._learners[place]
         for forgotten in learner.take_forgotten():
             self._codec.write_forgotten(forgotten, place, learner.memory.reading_versions())
+        if len(self._learners) == 1:
+            return events
         if place != self._active:
             return [event for event in events if not isinstance(event, Prediction | Selection)]
         return [self._across_contexts(e) if isinstance(e, Selection) else e for e in events]

@@ -7,7 +7,8 @@ import numpy as np
 from iobt_edge.ensemble.correction import Correction
 from iobt_edge.ensemble.online import Voted
 from iobt_edge.ensemble.steady import SteadyClass
-from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.kernels.vote import VOTE, Votes
 from iobt_edge.labels.examples import ExampleBatch
 
 
@@ -28,23 +29,17 @@ class Answers:
 
     def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:
         """The votes, with steadied classes or corrected numbers. `hold` is the task's setting."""
-        frames, votes, examples = voted
+        frames, (votes, probabilities, _), examples = voted
+        votes = votes[: len(frames.seqs)]
         if not self._classification:
-            numbers, margins = self._correction.apply(
-                frames.seqs, votes.outcomes, votes.margins, examples
-            )
-            confidences = ensemble.confidences(margins) * votes.beliefs
-            return votes._replace(outcomes=numbers, margins=margins, confidences=confidences)
-        if hold == 0:
-            return votes
-        least_frames = math.ceil((hold or 0) / self._period)
-        codes, shares = self._steady.apply(
-            votes.probabilities, ensemble.run_lengths, least_frames, ensemble.certain_share
-        )
-        confidences = ensemble.confidences(shares) * votes.beliefs
-        return votes._replace(outcomes=codes, confidences=confidences)
+            self._correction.apply(frames.seqs, votes, examples)
+        elif hold != 0:
+            least_frames, certain = math.ceil((hold or 0) / self._period), ensemble.certain_share
+            self._steady.apply(votes, probabilities, ensemble.run_lengths, least_frames, certain)
+        ensemble.write_confidences(votes)
+        return votes
 
     def learn(self, examples: ExampleBatch) -> None:
         """Take examples that came between frames."""
         if not self._classification:
-            self._correction.apply(examples.after[:0], np.empty(0), np.empty(0), examples)
+            self._correction.apply(examples.after[:0], np.empty(0, VOTE), examples)

@@ -4,16 +4,21 @@ import numpy as np
 
 from iobt_edge.ensemble.validation import MIN_RUNS
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.vote import familiarity, find_ranges
+from iobt_edge.kernels.confidence import (
+    find_ranges,
+    write_beliefs,
+    write_class_confidences,
+    write_margins,
+    write_number_confidences,
+)
+from iobt_edge.kernels.vote import Votes
 from iobt_edge.memory.reservoir import Memory
 
 SHARE_EDGES = np.array([0.45, 0.6, 0.75, 0.9, 0.98])  # of the bins of the winner's share
 PRIOR_FRAMES = 4  # pseudo-counts in each bin, which pull its accuracy towards a prior
 CERTAIN_ERROR, CERTAIN_FRAMES = 0.002, 256
 COVERAGE = 0.9  # of a number's interval
-NORMAL_MARGIN = 1.645  # standard deviations that such an interval spans on each side
 CONSTANT_SPAN = 0.2  # of its value, for a feature that has not been seen to vary
-SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
 MIN_ERRORS = 9  # with fewer, even the largest is not the 90% point
 
 
@@ -39,8 +44,8 @@ class ClassConfidence:
         certain = (wrong <= CERTAIN_ERROR * frames) & (frames >= CERTAIN_FRAMES)
         self.certain_share = float(np.append(0, SHARE_EDGES)[certain].min(initial=np.inf))
 
-    def of(self, shares: Reals) -> Reals:
-        return np.interp(shares, self._shares, self._rates)
+    def write_confidences(self, votes: Votes) -> None:
+        write_class_confidences(self._shares, self._rates, votes)
 
 
 class NumberConfidence:
@@ -48,7 +53,7 @@ class NumberConfidence:
 
     def __init__(self, spreads: Reals, errors: Reals, targets: Readings, runs: int) -> None:
         """`runs` counts the stretches of one value."""
-        self._variance = float(targets.var(dtype=np.float64))
+        self._variance = float(targets.var(dtype=np.float64)) or np.inf
         self._quartiles = np.quantile(targets, [0.25, 0.75]).tolist()
         self._experience = len(errors) / (len(errors) + MIN_ERRORS)
         if len(errors) < MIN_ERRORS or runs < MIN_RUNS:  # so go by the size of the labels
@@ -59,16 +64,11 @@ class NumberConfidence:
             self._factor = float(np.quantile(errors / (spreads + self._base), level))
         self.usual_margin = self._factor * self._base * 1.5
 
-    def margins(self, numbers: Reals, spreads: Reals) -> Reals:
-        """They allow for a slope that stops holding, which matters more for an unusual number."""
-        unusual = abs(numbers - numbers.clip(*self._quartiles))
-        margins = self._factor * (spreads + self._base)
-        return np.asarray(margins + np.minimum(SLOPE_ERROR * unusual, margins))
+    def write_margins(self, votes: Votes) -> None:
+        write_margins(self._base, self._factor, self._quartiles[0], self._quartiles[1], votes)
 
-    def of(self, margins: Reals) -> Reals:
-        """Near 1 for an interval that is narrow compared with the spread of the labels."""
-        unexplained = (margins / NORMAL_MARGIN) ** 2 / (self._variance or np.inf)
-        return self._experience * np.exp(-unexplained)
+    def write_confidences(self, votes: Votes) -> None:
+        write_number_confidences(self._variance, self._experience, votes)
 
 
 class RangeNovelty:
@@ -78,13 +78,13 @@ class RangeNovelty:
         # The extra, empty range is for classes that are learned later.
         self._ranges = np.empty((2, len(memory.class_sizes()) + 1, len(columns)), np.float32)
         self._ranges[0], self._ranges[1], self._columns = np.inf, -np.inf, columns
-        find_ranges(memory.values, memory.targets, memory.classification, columns, self._ranges)
+        self._grouped = memory.classification
+        find_ranges(memory.values, memory.targets, self._grouped, columns, self._ranges)
         spans = self._ranges[1].max(axis=0) - self._ranges[0].min(axis=0).astype(np.float64)
         spans = np.where(spans > 0, spans, CONSTANT_SPAN * abs(self._ranges[1].max(axis=0)))
         self._scales = 2 / spans.clip(min=1e-30)
 
-    def of(self, frames: Readings, groups: Reals) -> Reals:
-        """Familiarity: 1 within range, and 0.5 if every feature is half its span beyond."""
-        out = np.empty(len(frames))
-        familiarity(frames, groups, self._columns, self._ranges, self._scales, out)
-        return out
+    def write_beliefs(self, values: Readings, factor: float, votes: Votes) -> None:
+        """Familiarity is 1 within range, and 0.5 if every feature is half its span beyond."""
+        ranges = self._columns, self._ranges, self._scales
+        write_beliefs(values, self._grouped, *ranges, factor, votes)

@@ -1,11 +1,8 @@
 """Follows a task's predicted class, to say since when it has held and when it changes."""
 
 import math
-from collections.abc import Container, Sequence
-from itertools import groupby
+from collections.abc import Container
 from typing import NamedTuple
-
-from iobt_edge.kernels import Reals
 
 # The first answers after a silence have no earlier votes to steady them, and may come from only
 # the sensors that were first to report. So a change counts only from this frame on.
@@ -20,19 +17,19 @@ class ClassRun(NamedTuple):
 
 
 class Transition(NamedTuple):
-    row: int  # of the frame in which it is reported
     ended: ClassRun
     begun: ClassRun
 
 
 class ChangeTracker:
-    """Finds each change once, however the frames are cut into blocks.
+    """Finds each change once.
 
     It goes by the names of classes, so it outlasts members, contexts and a rebuild from the
     journal. The first class is no change, since what came before it is not known.
     """
 
     def __init__(self, period: float) -> None:
+        self.since: float | None = None  # when the latest frame's class began
         self._period = period
         self._reported: ClassRun | None = None
         self._latest: ClassRun | None = None  # differs from that only while settling
@@ -45,30 +42,22 @@ class ChangeTracker:
         if not self._reported or self._reported.name not in classes:
             self._reported = self._latest = None
 
-    def follow(
-        self, names: Sequence[str | None], times: Reals, hold: float | None
-    ) -> tuple[list[float | None], list[Transition]]:
-        """By frame, when its class began; and the changes. `hold` is the task's setting."""
-        since: list[float | None] = []
-        transitions = []
-        for name, frames in groupby(names):
-            start, count = len(since), len(list(frames))
-            if name is None:
-                self._silent = True
-                since += [None] * count
-                continue
-            # Settling is not prolonged, or frequent silences would hold a change back for ever.
-            if self._silent and not self._settling:
-                self._settling = SETTLING_FRAMES + math.ceil((hold or 0) / self._period)
-            run = self._latest = self._run_of(name, float(times[start]))
-            if self._settling <= count:
-                if self._reported and self._reported != run:
-                    row = start + max(self._settling - 1, 0)
-                    transitions.append(Transition(row, self._reported, run))
-                self._reported = run
-            self._silent, self._settling = False, max(self._settling - count, 0)
-            since += [run.since] * count
-        return since, transitions
+    def follow(self, name: str | None, time: float, hold: float | None) -> Transition | None:
+        """Take a frame's class. Returns the change, if one counts now. `hold` is the setting."""
+        if name is None:
+            self._silent, self.since = True, None
+            return None
+        # Settling is not prolonged, or frequent silences would hold a change back for ever.
+        if self._silent and not self._settling:
+            self._settling = SETTLING_FRAMES + math.ceil((hold or 0) / self._period)
+        run = self._latest = self._run_of(name, time)
+        self._silent, self.since = False, run.since
+        if self._settling:
+            self._settling -= 1
+        if self._settling or run is self._reported:
+            return None
+        ended, self._reported = self._reported, run
+        return ended and Transition(ended, run)
 
     def _run_of(self, name: str, time: float) -> ClassRun:
         """The run that a frame of this class continues, or else begins."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Reals
+from iobt_edge.kernels import Indices
 from iobt_edge.kernels.correction import CORRECTION, INPUTS, PREDICTED, correct
+from iobt_edge.kernels.vote import Votes
 from iobt_edge.labels.examples import ExampleBatch
 
 
@@ -15,12 +16,8 @@ class Correction:
         self._products, self._scratch = np.zeros((2, INPUTS, INPUTS + 1))
         self._weights = np.zeros(INPUTS)
 
-    def apply(
-        self, seqs: Indices, numbers: Reals, margins: Reals, examples: ExampleBatch
-    ) -> tuple[Reals, Reals]:
-        """The corrected numbers and margins of these frames, among which the examples arrive."""
-        numbers, margins = numbers.copy(), margins.copy()
+    def apply(self, seqs: Indices, votes: Votes, examples: ExampleBatch) -> None:
+        """Correct the votes on these frames, among which the examples arrive, in place."""
         regression = self._products, self._weights, self._scratch
         labels = examples.frames.seqs, examples.targets, examples.after
-        correct(self._state, self._past, *regression, seqs, *labels, numbers, margins)
-        return numbers, margins
+        correct(self._state, self._past, *regression, seqs, *labels, votes)

@@ -1,20 +1,15 @@
-"""Turning votes into `Prediction` events, and explaining one by its members and features."""
+"""Explaining a prediction by its members and features."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from iobt_edge.ensemble.attribution import Attribution
-from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import Explanation, Factor, Prediction, Vote
-from iobt_edge.features.availability import Availability
-from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Readings, Reals
-
-UNFAMILIAR = 0.5  # the familiarity below which a prediction says that its readings are unusual
 
 
 class VoteDetail(NamedTuple):
@@ -51,58 +46,3 @@ class VoteDetail(NamedTuple):
         if (rival := self.attribution.rival_of(code, self.values, votes)) is None:
             return (), None
         return self.attribution.for_class(*frame, code, rival), classes[rival]
-
-
-def decode(outcomes: Reals, classes: Sequence[str]) -> list[Any]:
-    """Classes by name or else numbers, and None for NaN."""
-    answers: list[Any] = outcomes.tolist()
-    if classes:
-        answers = [classes[code] for code in np.fmax(outcomes, 0).astype(int).tolist()]
-    for frame in np.flatnonzero(np.isnan(outcomes)).tolist():
-        answers[frame] = None
-    return answers
-
-
-class Outcomes(NamedTuple):
-    """These fields of `Prediction`, by frame."""
-
-    prediction: list[Any]
-    vote: list[Any]
-    since: Iterable[float | None]
-
-
-def predictions(
-    task: str,
-    frames: Frames,
-    votes: Votes,
-    outcomes: Outcomes,
-    numeric: bool,
-    availability: Availability,
-    doubt: str | None,
-    silence: str,
-) -> list[Prediction]:
-    """`silence` is the reason to give where no member could vote, and `doubt` elsewhere."""
-    intervals: list[Any] = [None] * len(frames)
-    if numeric:
-        bounds = votes.outcomes - votes.margins, votes.outcomes + votes.margins
-        intervals = list(zip(*(bound.tolist() for bound in bounds), strict=True))
-    confidences, reasons = votes.confidences.tolist(), [doubt] * len(frames)
-    for frame in np.flatnonzero(votes.familiarities < UNFAMILIAR).tolist():
-        reasons[frame] = "the readings are unlike anything taught"
-    for frame in np.flatnonzero(np.isnan(votes.outcomes)).tolist():
-        confidences[frame], intervals[frame], reasons[frame] = 0.0, None, silence
-    fields = zip(
-        frames.times.tolist(),
-        frames.seqs.tolist(),
-        repeat(task),
-        outcomes.prediction,
-        confidences,
-        intervals,
-        votes.voters.tolist(),
-        repeat(availability.distrusted),
-        reasons,
-        repeat(availability.quarantined),
-        outcomes.vote,
-        outcomes.since,
-    )
-    return list(map(tuple.__new__, repeat(Prediction), fields))  # avoids a Python call per frame

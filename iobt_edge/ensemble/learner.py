@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 
 import numpy as np
 
 from iobt_edge.ensemble.answers import Answers
 from iobt_edge.ensemble.attribution import Attribution
 from iobt_edge.ensemble.changes import ChangeTracker, Transition
-from iobt_edge.ensemble.explain import Outcomes, VoteDetail, decode, predictions
+from iobt_edge.ensemble.explain import VoteDetail
 from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
 from iobt_edge.ensemble.refit import RefitResult
 from iobt_edge.ensemble.reporting import describe, expected_with_reason
@@ -22,6 +21,8 @@ from iobt_edge.kernels import Readings
 from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.settings import TaskSettings
+
+UNFAMILIAR = 0.5  # the familiarity below which a prediction says that its readings are unusual
 
 
 @dataclass(slots=True)
@@ -113,8 +114,8 @@ class Learner(OnlineEnsemble):
 
     def vote_on(self, values: Readings, said: Prediction) -> VoteDetail:
         """The members' vote on a frame that is not the latest. It changes nothing."""
-        outputs = self.ensemble.member_outputs(values)
-        return VoteDetail(said, self.ensemble, self._attribution, values[0], outputs[:, 0])
+        outputs = self.ensemble.tally(values).outputs
+        return VoteDetail(said, self.ensemble, self._attribution, values[0], outputs[0])
 
     def costs(self) -> Costs:
         """The out-of-fold score, with all members and without those that use each sensor."""
@@ -142,41 +143,43 @@ class Learner(OnlineEnsemble):
 
     def _answer(self, voted: Voted) -> list[Event]:
         """A prediction for each frame, followed by the change that it makes, if any."""
-        frames, hold, numeric = voted.frames, self.settings.hold, not self.memory.classification
-        answered = self._answers.of(voted, self.ensemble, hold)
-        answers, votes = (decode(each.outcomes, self._classes) for each in (answered, voted.votes))
-        since, transitions = (
-            (repeat(None), []) if numeric else self._changes.follow(answers, frames.times, hold)
-        )
-        outcomes = Outcomes(answers, votes, since)
-        reasons = self.availability, self._why_doubted(), self._why_silent()
-        made = predictions(self.task, frames, answered, outcomes, numeric, *reasons)
-        last = frames.values[-1], voted.votes.latest
-        self.latest_vote = VoteDetail(made[-1], self.ensemble, self._attribution, *last)
-        events: list[Event] = [*made]
-        for transition in reversed(transitions):
-            row = transition.row
-            events.insert(row + 1, self._change(transition, made[row], frames.values[row]))
+        events: list[Event] = []
+        frames, ensemble, hold = voted.frames, self.ensemble, self.settings.hold
+        votes, doubt = self._answers.of(voted, ensemble, hold), self.doubt.reason
+        distrusted, quarantined = self.availability.distrusted, self.availability.quarantined
+        classes, changes, first = self._classes, self._changes, frames.seqs.item(0)
+        for row, (time, fields) in enumerate(
+            zip(frames.times.tolist(), votes.tolist(), strict=True)
+        ):
+            vote, voters, answer, margin, familiarity, _, confidence = fields
+            reason = (
+                "the readings are unlike anything taught" if familiarity < UNFAMILIAR else doubt
+            )
+            interval = None
+            if vote != vote:  # NaN
+                vote, answer, confidence, reason = None, None, 0.0, self._why_silent()
+            elif classes:
+                vote, answer = classes[int(vote)], classes[int(answer)]
+            else:
+                interval = answer - margin, answer + margin
+            transition = changes.follow(answer if classes else None, time, hold)
+            said = time, first + row, self.task, answer, confidence, interval, voters
+            made = Prediction._make((*said, distrusted, reason, quarantined, vote, changes.since))
+            events.append(made)
+            if transition:
+                events.append(self._change(transition, made, frames.values[row]))
+        last = frames.values[row], voted.tally.outputs[row]
+        self.latest_vote = VoteDetail(made, ensemble, self._attribution, *last)
         return events
 
     def _change(self, transition: Transition, made: Prediction, values: Readings) -> ClassChange:
-        _, old, new = transition
+        old, new = transition
         codes = self._classes.index(new.name), self._classes.index(old.name)
         why = self._attribution.for_class(self.ensemble, values, self._registry.features, *codes)
         lasted = new.since - old.since
         return ClassChange(
             new.since, made.seq, self.task, old.name, new.name, lasted, made.confidence, why
         )
-
-    def _why_doubted(self) -> str | None:
-        """Every cause, since each lowers the confidence."""
-        causes = [
-            self.uses_unconfirmed and "cut off from the broker, so held values may be out of date",
-            self.uses_suspect and "some members rest on a suspect sensor",
-            self.availability.unfamiliar and "the site is in an unfamiliar state",
-            self.ensemble.doubt,
-        ]
-        return "; ".join(cause for cause in causes if cause) or None
 
     def _why_silent(self) -> str:
         flagged, usable = self.availability.hidden, self.availability.usable

@@ -7,23 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iobt_edge.ensemble.doubt import Doubt, doubt_of
 from iobt_edge.ensemble.members.base import Updates
 from iobt_edge.ensemble.refit import RefitResult, Refitter
 from iobt_edge.ensemble.schedule import RefitSchedule
-from iobt_edge.ensemble.voting import Ensemble, Votes
+from iobt_edge.ensemble.tally import Tally
+from iobt_edge.ensemble.voting import MAX_ROWS, Ensemble
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
 from iobt_edge.features.states import StateChannels
-from iobt_edge.kernels import Indices
+from iobt_edge.kernels import Indices, Readings
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
 from iobt_edge.memory.drift import find_drift
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.settings import TaskSettings
-
-# These multiply confidence while a member's sensors are in doubt, or else the site is unfamiliar.
-DOUBT_FACTOR, UNFAMILIAR_FACTOR = 0.6, 0.9
 
 Change = ExampleBatch | MaskOp | Released | StateChannels  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
@@ -31,7 +30,7 @@ Refit = Callable[[], RefitResult]  # any thread may call it
 
 class Voted(NamedTuple):
     frames: Frames
-    votes: Votes
+    tally: Tally  # of the frames, and then of the examples that were new
     examples: ExampleBatch  # that arrived among them
 
 
@@ -63,6 +62,7 @@ class OnlineEnsemble:
     def _begin(self, memory: Memory) -> None:
         self.memory, self._refitter = memory, Refitter(memory, self._rng)
         self.fitted = RefitResult(Ensemble([], memory))
+        self.doubt = Doubt()
         self._schedule = RefitSchedule(memory.classification)
         self._refit: Refit | None = None
         self._waiting: list[Change] = []
@@ -80,16 +80,6 @@ class OnlineEnsemble:
     def backlog(self) -> int:
         """How many examples are waiting for a refit to finish."""
         return sum(len(change) for change in self._waiting if isinstance(change, ExampleBatch))
-
-    @property
-    def uses_suspect(self) -> bool:
-        """Whether some member uses a sensor that is suspect."""
-        return self._uses_any(self.availability.suspect)
-
-    @property
-    def uses_unconfirmed(self) -> bool:
-        """Whether some member uses a value that may have changed since we were cut off."""
-        return self._uses_any(self.availability.unconfirmed)
 
     def start_again(self) -> None:
         """Forget all examples. A refit that is out keeps the old memory, and is ignored.
@@ -139,24 +129,28 @@ class OnlineEnsemble:
         `derive` fills in the columns that members are about to read. At each item, this object
         is in the state that the item describes.
         """
-        start = 0
+        start = learned = 0
         for count, availability, mask_ops in stretches:
-            stop, self.time = start + count, float(frames.times[start])
+            stop = start + count
             if availability is not self.availability or mask_ops:
+                self.time = frames.times.item(start)
                 yield from self.set_availability(availability, mask_ops)
             while start < stop:
-                places = examples.after - frames.seqs[start]
-                end = start + self._schedule.advance(stop - start, places, examples.targets)
-                taken, part = int(places.searchsorted(end - start)), frames[start:end]
+                seqs = frames.seqs[start : min(stop, start + MAX_ROWS)]
+                ran, arrived = self._schedule.advance(seqs, examples, learned)
+                part, taken = (
+                    frames.part(start, start + ran),
+                    examples.part(learned, learned + arrived),
+                )
+                start, learned = start + ran, learned + arrived
                 derive(part, self.ensemble.columns)
-                yield Voted(part, self._step(part, examples[:taken]), examples[:taken])
-                self.time = float(frames.times[end - 1])
+                yield Voted(part, self._step(part.values, taken, seqs.item(0)), taken)
+                self.time = part.times.item(-1)
                 yield from self.refit_if_due()
-                start, examples = end, examples[taken:]
 
     def learn_between_frames(self, examples: ExampleBatch) -> list[MembersChanged]:
-        self._schedule.advance(0, examples.after, examples.targets)
-        self._apply([examples])
+        self._schedule.count(examples)
+        self._learn(examples)
         return self.refit_if_due()
 
     def set_availability(
@@ -170,9 +164,12 @@ class OnlineEnsemble:
                 self._schedule.make_due()
         dropped = self._drop_broken_members(changes)
         reweighted = availability.suspect != before.suspect and self._discount_suspects()
+        self.doubt = doubt_of(self.ensemble, availability)
         return [MembersChanged()] if dropped or reweighted else []
 
     def refit_if_due(self) -> list[MembersChanged]:
+        if not self._schedule.is_pending:
+            return []
         check = self._schedule.take_drift_check() and not self._refit
         fit = self.ensemble.held_out, self.ensemble.tolerance, bool(self.settings.label_from)
         if check and find_drift(self.memory, *fit):
@@ -184,6 +181,7 @@ class OnlineEnsemble:
     def take_refit(self) -> Refit | None:
         if self._refit or self._recalling or not self._schedule.due:
             return None
+        self.ensemble.expire_held_out()
         old = Ensemble([], self.memory) if self._afresh else self.ensemble
         self._refit = partial(self._refitter.refit, old, self.availability, self.settings)
         self._afresh = False
@@ -198,20 +196,18 @@ class OnlineEnsemble:
         if result:
             self.fitted = result
             self._drop_broken_members(waiting)
-            self._discount_suspects()
+            if self.availability.suspect:
+                self._discount_suspects()
+            self.doubt = doubt_of(self.ensemble, self.availability)
         else:
             self._schedule.availability_changed()  # try again in a few frames
         self._apply(waiting)
         return [MembersChanged(result.forgotten)] if result else []
 
-    def _uses_any(self, sensors: frozenset[int]) -> bool:
-        owners = self.availability.owners
-        return bool(sensors) and not sensors.isdisjoint(owners[self.ensemble.columns].tolist())
-
     def _apply(self, changes: Iterable[Change]) -> None:
         for change in changes:
             if isinstance(change, ExampleBatch):
-                self._step(change.frames[:0], change)
+                self._learn(change)
             elif self._refit or (self._recalling and _drops_labels(change)):
                 self._waiting.append(change)
             elif self.memory.apply(change):
@@ -239,23 +235,28 @@ class OnlineEnsemble:
         )
         return not np.array_equal(before.weights, self.ensemble.weights)
 
-    def _step(self, frames: Frames, examples: ExampleBatch) -> Votes:
-        if self._refit and len(examples):
-            self._waiting.append(examples)
-            examples = examples[:0]
-        slots = np.empty(0, np.int64)
-        if len(examples):
-            had = np.flatnonzero(self.memory.class_sizes()) if examples.corrects else slots
-            examples, slots = self.memory.admit(examples)
-            if len(had) and not np.isin(had, np.flatnonzero(self.memory.class_sizes())).all():
-                self._schedule.make_due()  # all frames of a class were relabelled
-        after = examples.after - frames.seqs[0] if len(frames) else np.full(len(examples), -1)
+    def _learn(self, examples: ExampleBatch) -> None:
+        """Take examples with no frames among them."""
+        for start in range(0, len(examples), MAX_ROWS):
+            part = examples.part(start, min(start + MAX_ROWS, len(examples)))
+            self._step(part.frames.values[:0], part, first_seq=None)
+
+    def _step(self, values: Readings, examples: ExampleBatch, first_seq: int | None) -> Tally:
+        """Vote on frames, and learn the examples among them, unless a refit has the memory."""
+        if self._refit or not len(examples):
+            self._waiting += [examples] if len(examples) else []
+            return self.ensemble.predict_and_learn(
+                values, Updates.none_for(values), self.doubt.factor
+            )
+        relabelled = self.memory.classes_relabelled
+        examples, slots = self.memory.admit(examples)
+        if self.memory.classes_relabelled != relabelled:
+            self._schedule.make_due()
+        after = np.full(len(slots), -1) if first_seq is None else examples.after - first_seq
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        trust = UNFAMILIAR_FACTOR if self.availability.unfamiliar else 1.0
-        trust = DOUBT_FACTOR if self.uses_suspect or self.uses_unconfirmed else trust
-        votes, guesses = self.ensemble.predict_and_learn(frames.values, updates, trust)
-        self.memory.guesses[slots] = guesses
-        return votes
+        tally = self.ensemble.predict_and_learn(values, updates, self.doubt.factor)
+        self.memory.guesses[slots] = tally.votes["outcome"][len(values) :]
+        return tally
 
 
 def _drops_labels(change: Change) -> bool:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels import Indices
 from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, NO_DEADLINE, advance
 from iobt_edge.kernels.trees.split import MAX_CLASSES
+from iobt_edge.labels.examples import ExampleBatch
 
 SETTLING = 16  # frames that a refit may wait after a change of features that broke no member
 # Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
@@ -34,12 +35,17 @@ class RefitSchedule:
         now["frames"] = now["progress"] = 0
         now["deadline"] = now["pause_ends"] = NO_DEADLINE
 
-    def advance(self, frames: int, places: Indices, targets: Readings) -> int:
-        """Count up to `frames`, stopping when a refit or a drift check is due. Returns how many.
+    def advance(self, seqs: Indices, examples: ExampleBatch, first: int) -> tuple[int, int]:
+        """Count frames, and the examples among them from the `first` on, until anything is due.
 
-        Each example comes after the frame at its place. With no frames, all are counted at once.
+        Returns how many of each. With no frames, all the examples are counted at once.
         """
-        return advance(self._counters, self._steps, self._classification, frames, places, targets)
+        state = self._counters, self._steps, self._classification
+        return advance(*state, seqs, examples.after, examples.targets, first)
+
+    def count(self, examples: ExampleBatch) -> None:
+        """Count examples that came between frames."""
+        self.advance(examples.after[:0], examples, 0)
 
     def availability_changed(self) -> None:
         now = self._counters[0]
@@ -57,4 +63,10 @@ class RefitSchedule:
     @property
     def due(self) -> bool:
         _, _, frames, progress, deadline, pause_ends = self._counters.item()
-        return bool(progress >= MAX_INTERVAL or frames >= min(deadline, pause_ends))
+        return bool(progress >= MAX_INTERVAL or frames >= deadline or frames >= pause_ends)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether a refit or a check for drift is due."""
+        _, unchecked, *_ = self._counters.item()
+        return unchecked >= DRIFT_INTERVAL or self.due

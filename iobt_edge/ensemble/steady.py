@@ -5,6 +5,7 @@ import numpy as np
 from iobt_edge.kernels import Reals
 from iobt_edge.kernels.steady import CLASS_RUNS, NO_CLASS, RUN, hold
 from iobt_edge.kernels.trees.split import MAX_CLASSES
+from iobt_edge.kernels.vote import Votes
 from iobt_edge.numeric import pad_columns
 
 
@@ -15,16 +16,18 @@ class SteadyClass:
         self._width = 0  # the most classes in any vote, since a context may know only some
 
     def apply(
-        self, probabilities: Reals, run_lengths: Reals, least_frames: int, certain: float = np.inf
-    ) -> tuple[Reals, Reals]:
-        """By frame, the class's code or NaN, and its share of the averaged vote.
+        self,
+        votes: Votes,
+        probabilities: Reals,
+        run_lengths: Reals,
+        least_frames: int,
+        certain: float = np.inf,
+    ) -> None:
+        """Steady the answers of `votes`, in place.
 
         `run_lengths` has the usual length of each class's runs of labels. A vote with a share
         of `certain` or more is evidence enough by itself.
         """
-        self._classes["taught"][: len(run_lengths)] = run_lengths
-        self._width = max(self._width, probabilities.shape[1])
         probabilities = pad_columns(probabilities, self._width, 0.0)
-        codes, shares = np.empty(len(probabilities), np.int64), np.empty(len(probabilities))
-        hold(probabilities, self._classes, self._runs, certain, least_frames, codes, shares)
-        return np.where(codes == NO_CLASS, np.nan, codes), shares
+        self._width = probabilities.shape[1]
+        hold(probabilities, run_lengths, self._classes, self._runs, certain, least_frames, votes)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from iobt_edge.ensemble.online import OnlineEnsemble
+from iobt_edge.ensemble.voting import MAX_ROWS
 from iobt_edge.features.availability import Availability, Stretch
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels import Indices, Readings, Reals
@@ -16,7 +17,6 @@ from iobt_edge.settings import TaskSettings
 
 MAX_ABSENCE = 32  # consecutive examples that lack a feature, at which members do without it
 NEIGHBOURS = 5  # remembered frames that answer when no member can
-BATCH = 4096  # frames voted on at once, which bounds temporary arrays
 
 _VOTING = threading.Lock()  # a member predicts in its scratch arrays, with the GIL released
 
@@ -67,10 +67,14 @@ class Model:
     def predict(self, values: Readings, classes: int) -> Reals:
         """By frame, each class's probability or, if `classes` is 0, the one number."""
         ensemble, found = self._online.ensemble, np.zeros((len(values), classes or 1))
-        for start in range(0, len(values), BATCH):
-            part = values[rows := slice(start, start + BATCH)]
+        for start in range(0, len(values), MAX_ROWS):
+            part = values[rows := slice(start, start + MAX_ROWS)]
             with _VOTING:
-                vote = ensemble.probabilities(part) if classes else ensemble.predict(part)[:, None]
+                vote = (
+                    ensemble.tally(part).probabilities
+                    if classes
+                    else ensemble.predict(part)[:, None]
+                )
             found[rows, : ensemble.classes] = vote
         for row in np.flatnonzero(np.isnan(found[:, 0])):
             targets = self._online.memory.targets[self._nearest(values[row]), None]

@@ -12,7 +12,7 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals
 
 @dataclass(slots=True)
 class Frames:
-    """A block of frames. Like the other types that each frame makes, it is not frozen, for speed."""
+    """A block of frames. Types that are made for every frame are not frozen, which is slow."""
 
     seqs: Indices  # frames are numbered in order, across restarts
     reading_versions: Indices  # frames with the same version only repeat the same held readings

@@ -246,7 +246,9 @@ class FrameBuilder:
         self.listened, self.last_time = listened, float(time)
         self._registry.clock = listened * self._settings.period
 
-    def _count_message(self, entry: RegisteredSensor | None, mode: ReportingMode, size: int) -> None:
+    def _count_message(
+        self, entry: RegisteredSensor | None, mode: ReportingMode, size: int
+    ) -> None:
         self.reading_version += 1
         if entry:
             entry.bytes += size

@@ -254,7 +254,9 @@ class FeatureRegistry:
     def add_built_in(self, sensor: str, names: Sequence[str]) -> Indices:
         """Its columns are never released. They are not channels, so each is its own parent."""
         self.built_in = self._place(sensor, self.sensors, self._free_numbers)
-        columns = [self._place(f"{sensor}.{name}", self.features, self._free_columns) for name in names]
+        columns = [
+            self._place(f"{sensor}.{name}", self.features, self._free_columns) for name in names
+        ]
         self.owners[columns], self.parents[columns] = self.built_in, columns
         self.optional[columns] = True
         self.revision += 1

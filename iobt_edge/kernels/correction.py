@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels.vote import Votes
 
 # The inputs are the mean error at each of these rates per label, then the last label less the
 # present prediction, and the last label less the labels' mean at each of the next rates.
@@ -115,17 +116,17 @@ def correct(
     labelled: Indices,
     labels: Readings,
     after: Indices,
-    numbers: Reals,
-    margins: Reals,
+    votes: Votes,
 ) -> None:
-    """Correct the `numbers` of the frames `seqs`, and their `margins`, in place.
+    """Correct the answers of the `votes` on the frames `seqs`, and their margins, in place.
 
     Each label is about a frame of `labelled`, and comes `after` one. `past` is a ring by frame.
     """
     state, example = states[0], 0
     for frame in range(-1, len(seqs)):
-        if frame >= 0 and not np.isnan(numbers[frame]):
-            raw = numbers[frame]
+        if frame >= 0 and not np.isnan(votes[frame]["outcome"]):
+            vote = votes[frame]
+            raw = vote["outcome"]
             now, strength = past[seqs[frame] % len(past)], _strength(state, seqs[frame])
             inputs = now.inputs
             for place in range(ERRORS):
@@ -139,11 +140,11 @@ def correct(
                 now["correction"] += weights[place] * inputs[place]
             # It counts for less while it has been making things worse.
             worse = state["full_error"] / (state["raw_error"] + 1e-300)
-            numbers[frame] += now["correction"] / max(worse, 1) ** 4
-            now["seq"], now["raw"], now["corrected"] = seqs[frame], raw, numbers[frame]
+            vote["answer"] = raw + now["correction"] / max(worse, 1) ** 4
+            now["seq"], now["raw"], now["corrected"] = seqs[frame], raw, vote["answer"]
             share = strength * state["fitted"] / (state["fitted"] + MIN_LABELS)
             margin = MEAN_TO_MARGIN * state["size"] / max(state["fitted"], 1)
-            margins[frame] += share * (margin - margins[frame])
+            vote["evidence"] += share * (margin - vote["evidence"])
 
         while example < len(labels) and (
             frame + 1 == len(seqs) or after[example] < seqs[frame + 1]

@@ -17,8 +17,20 @@ SLOT = np.dtype(
     ],
     align=True,
 )
+RESERVOIR = np.dtype(
+    [
+        ("arrivals", np.int64),  # the number of the next
+        ("newest", np.int64),  # reading version
+        ("first_free", np.int64),  # no slot before it is free
+        ("classes_met", np.int64),  # times that a class has got its first frame
+        ("classes_relabelled", np.int64),  # times that a class has lost its last to another label
+    ]
+)
+HELD, SETTLED, OFFERED = range(
+    3
+)  # rows of counts by class; the last two are of those past the queue
 FREE = -1
-REPEAT = -1  # in place of a slot: memory already holds these readings
+LEFT_OUT = -1  # in place of a slot: the frame has no readings, or none that are new
 NEW = -2  # in place of a slot: memory does not hold this frame
 
 
@@ -55,65 +67,103 @@ def _make_room(
             return slot
 
 
-@lean_kernel
-def admit(
+@inner_kernel
+def _is_blank(row: Readings) -> bool:
+    for value in row:  # noqa: SIM110 (Numba has no generators)
+        if not np.isnan(value):
+            return False
+    return True
+
+
+@inner_kernel
+def _relabel(state: Any, entry: Any, group: int, counts: Indices, queued: int) -> None:
+    old, settled = entry["group"], entry["arrival"] < state["arrivals"] - queued
+    counts[HELD, group] += 1
+    counts[HELD, old] -= 1
+    counts[SETTLED, group] += settled
+    counts[SETTLED, old] -= settled
+    state["classes_relabelled"] += counts[HELD, old] == 0
+    entry["group"] = group
+
+
+@inner_kernel
+def _enqueue(
+    state: Any,
     index: NDArray[Any],
-    targets: Readings,
     queue: Indices,
-    sizes: Indices,
-    offered: Indices,
+    counts: Indices,
     min_chance: float,
     rng: RngState,
-    new_frames: Indices,
-    new_reading_versions: Indices,
-    new_targets: Readings,
+) -> int:
+    """Put a new frame at the end of the queue, and return its slot."""
+    arrival = state["arrivals"]
+    leaving = queue[arrival % len(queue)]
+    if leaving != FREE:
+        counts[SETTLED, index[leaving]["group"]] += 1
+        counts[OFFERED, index[leaving]["group"]] += 1
+    slot = state["first_free"]
+    while slot < len(index) and index[slot]["arrival"] != FREE:
+        slot += 1
+    state["first_free"] = slot
+    if slot == len(index):
+        horizon, settled, offered = arrival - len(queue), counts[SETTLED], counts[OFFERED]
+        slot = _make_room(index, leaving, horizon, settled, offered, min_chance, rng)
+        counts[HELD, index[slot]["group"]] -= 1
+        counts[SETTLED, index[slot]["group"]] -= 1
+    index[slot]["arrival"], queue[arrival % len(queue)] = arrival, slot
+    state["arrivals"] += 1
+    return int(slot)
+
+
+@lean_kernel
+def admit(
+    states: NDArray[Any],
+    index: NDArray[Any],
+    queue: Indices,
+    counts: Indices,
+    min_chance: float,
+    rng: RngState,
     grouped: bool,
+    values: Readings,
+    targets: Readings,
+    new_seqs: Indices,
+    new_reading_versions: Indices,
+    new_values: Readings,
+    new_targets: Readings,
     corrects: bool,
     slots: Indices,
-) -> None:
-    """Write each new frame's slot, or REPEAT, to `slots`, and enter it in `index` and `targets`.
+) -> tuple[int, int]:
+    """Store new frames in `index`, `values` and `targets`, and write each one's slot or LEFT_OUT.
 
     Every frame is admitted, and cannot be evicted while it is in the `queue` of recent frames.
     On leaving the queue it is kept if its class is not a largest one. Otherwise it is kept with
-    the probability that leaves the class a uniform sample of the frames `offered` to it, or with
+    the probability that leaves the class a uniform sample of the frames offered to it, or with
     `min_chance` if that is more, so that memory still turns over after a year of labels. Readings
-    that memory already holds get the new label only if `corrects`. `queue` and `sizes` are scratch.
+    that memory already holds get the new label only if `corrects`.
+
+    Returns how many were stored, and the highest slot that was written.
     """
-    arrival, newest, free = 0, index[0]["reading_version"], 0
-    for entry in index:
-        arrival, newest = max(arrival, entry["arrival"] + 1), max(newest, entry["reading_version"])
-    queue[:], sizes[:], recent = FREE, 0, len(queue)
-    for slot, entry in enumerate(index):
-        if entry["arrival"] >= max(arrival - recent, 0):
-            queue[entry["arrival"] % recent] = slot
-        elif entry["arrival"] != FREE:
-            sizes[entry["group"]] += 1
-
+    state, stored, highest = states[0], 0, -1
     for new, target in enumerate(new_targets):
-        frame, reading_version = new_frames[new], new_reading_versions[new]
-        group = int(target) if grouped else 0
-        earlier = _earlier(index, reading_version) if reading_version <= newest else NEW
-        if earlier != NEW:
-            slot = slots[new] = earlier if corrects and targets[earlier] != target else REPEAT
-            if slot != REPEAT:
-                if index[slot]["arrival"] < arrival - recent:
-                    sizes[index[slot]["group"]] -= 1
-                    sizes[group] += 1
-                index[slot]["group"], targets[slot] = group, target
+        version, group = new_reading_versions[new], int(target) if grouped else 0
+        slot = _earlier(index, version) if version <= state["newest"] else NEW
+        if _is_blank(new_values[new]) or (
+            slot != NEW and (not corrects or targets[slot] == target)
+        ):
+            slots[new] = LEFT_OUT
             continue
-
-        leaving = queue[arrival % recent]
-        if leaving != FREE:
-            sizes[index[leaving]["group"]] += 1
-            offered[index[leaving]["group"]] += 1
-        while free < len(index) and index[free]["arrival"] != FREE:
-            free += 1
-        slot = free
-        if slot == len(index):
-            slot = _make_room(index, leaving, arrival - recent, sizes, offered, min_chance, rng)
-            sizes[index[slot]["group"]] -= 1
-        entry = index[slot]
-        entry["arrival"], entry["frame"], entry["reading_version"] = arrival, frame, reading_version
-        entry["group"], targets[slot] = group, target
-        queue[arrival % recent] = slots[new] = slot
-        arrival, newest = arrival + 1, max(newest, reading_version)
+        state["classes_met"] += counts[HELD, group] == 0
+        if slot == NEW:
+            slot = _enqueue(state, index, queue, counts, min_chance, rng)
+            entry, state["newest"] = index[slot], max(state["newest"], version)
+            entry["frame"], entry["reading_version"], entry["group"] = new_seqs[new], version, group
+            counts[HELD, group] += 1
+        else:
+            _relabel(state, index[slot], group, counts, len(queue))
+        slots[new], targets[slot], stored, highest = slot, target, stored + 1, max(highest, slot)
+        row, given = values[slot], new_values[new]
+        for column in range(len(given)):
+            row[column] = given[column]
+        for column in range(len(given), len(row)):
+            row[column] = np.nan
+    return stored, highest

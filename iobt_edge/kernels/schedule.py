@@ -29,21 +29,23 @@ def advance(
     counters: NDArray[Any],
     steps: Indices,
     classification: bool,
-    frames: int,
-    places: Indices,
+    seqs: Indices,
+    after: Indices,
     targets: Readings,
-) -> int:
+    first: int,
+) -> tuple[int, int]:
     """See `RefitSchedule.advance`. `steps` is the progress that one example adds, by class."""
-    now, example = counters[0], 0
-    for frame in range(max(frames, 1)):
-        now["frames"] += frames > 0
-        while example < len(places) and (places[example] == frame or not frames):
+    now, example, frames = counters[0], first, 0
+    while True:
+        now["frames"] += len(seqs) > 0
+        while example < len(after) and (not len(seqs) or after[example] == seqs[frames]):
             now["stable"] += 1
             now["unchecked"] += 1
             now["progress"] += steps[int(targets[example]) if classification else 0]
             now["pause_ends"] = min(now["frames"] + PAUSE, MAX_INTERVAL)
             example += 1
+        frames += len(seqs) > 0
         late = now["frames"] >= min(now["deadline"], now["pause_ends"])
-        if late or now["progress"] >= MAX_INTERVAL or now["unchecked"] >= DRIFT_INTERVAL:
-            return min(frame + 1, frames)
-    return frames
+        is_due = late or now["progress"] >= MAX_INTERVAL or now["unchecked"] >= DRIFT_INTERVAL
+        if is_due or frames == len(seqs):
+            return frames, example - first

@@ -151,7 +151,11 @@ def hold_last(
         for column in range(values.shape[1]):
             values[frame, column] = np.nan
         for column in channels:
-            number, channel, reading = owners[column], held_channels[column], readings[frame, column]
+            number, channel, reading = (
+                owners[column],
+                held_channels[column],
+                readings[frame, column],
+            )
             sensor, silence = held_sensors[number], channel_silences[column]
             heard, limit = fresh[frame, column], np.inf if max_silence[number] else 0.0
             current = _is_recent(silence, time, heard, limit, intervals[number], period, 1.0)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels.vote import Votes
 
 NO_CLASS = -1
 CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades with each new one.
@@ -82,23 +83,25 @@ def _follow_slowly(vote: Reals, classes: NDArray[Any], run: Any) -> None:
 
 @lean_kernel
 def hold(
-    votes: Reals,
+    probabilities: Reals,
+    run_lengths: Reals,
     classes: NDArray[Any],
     runs: NDArray[Any],
     certain: float,
     least_frames: int,
-    answers: Indices,
-    shares: Reals,
+    votes: Votes,
 ) -> None:
-    """Write each frame's answer, and that class's share of the averaged vote.
+    """Write each vote's answer and, as its evidence, that class's share of the averaged vote.
 
-    `votes` is by frame and class, and NaN where nobody voted. A class takes over once it has led
-    the averaged vote for `least_frames`. A share that is `certain` needs no averaging.
+    `probabilities` are by frame and class, and NaN where nobody voted. A class takes over once it
+    has led the averaged vote for `least_frames`. A share that is `certain` needs no averaging.
     """
     voted, held, leading = runs[VOTED], runs[HELD], runs[LEADING]
-    for frame, vote in enumerate(votes):
+    for code, length in enumerate(run_lengths):
+        classes[code]["taught"] = length
+    for frame, result in enumerate(votes):
+        vote = probabilities[frame]
         if np.isnan(vote[0]):
-            answers[frame], shares[frame] = NO_CLASS, 0.0
             _extend(voted, NO_CLASS)
             held["code"] = held["code"] if voted["length"] <= MAX_SILENCE else NO_CLASS
             continue
@@ -129,4 +132,4 @@ def hold(
         total, power = 0.0, span**POOLING
         for code in range(len(vote)):
             total += classes[code]["share"] ** power
-        answers[frame], shares[frame] = answer, classes[answer]["share"] ** power / total
+        result["answer"], result["evidence"] = answer, classes[answer]["share"] ** power / total

@@ -1,109 +1,133 @@
-"""Averaging the members' outputs, and comparing frames with the training ranges.
+"""Averaging the members' outputs into a vote on each frame."""
 
-Members are added to running totals one at a time, so only one member's outputs are held at once.
-"""
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, kernel, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, kernel, lean_kernel
+
+VOTE = np.dtype(  # on one frame. The tally gives the first four, and later steps the rest
+    [
+        ("outcome", np.float64),  # a class's code or a number; NaN if no member could vote
+        ("voters", np.int64),
+        ("answer", np.float64),  # the outcome, until it is steadied or corrected
+        # The class's share of the vote. For a number, the members' spread, which then becomes
+        # half the width of its interval.
+        ("evidence", np.float64),
+        ("familiarity", np.float64),  # see `RangeNovelty`
+        ("belief", np.float64),  # the factor in the confidence for all but the evidence
+        ("confidence", np.float64),
+    ]
+)
+Votes = NDArray[Any]
 
 
 @kernel
 def summarise(answers: Readings, classification: bool, classes: int) -> Reals:
-    """By row of answers, the share of each class, or the mean and standard deviation."""
-    rows, count = answers.shape
-    out = np.zeros((rows, classes if classification else 2))
-    for row in range(rows):
-        if np.isnan(answers[row, 0]):
-            out[row] = np.nan
-        elif classification:
-            for place in range(count):
-                out[row, np.uint32(answers[row, place])] += 1 / count
-        else:
-            total = squares = 0.0
-            for place in range(count):
-                total += answers[row, place]
-            for place in range(count):
-                squares += (answers[row, place] - total / count) ** 2
-            out[row, 0], out[row, 1] = total / count, np.sqrt(squares / count)
-    return out
+    """From each member's rows of answers to its outputs, by row and then by member.
 
-
-@lean_kernel
-def add_probabilities(
-    outputs: Reals, weight: float, unseen: Mask, others: Reals, totals: Reals, voters: Indices
-) -> None:
-    """Add one member's weighted probabilities to `totals`, which is by row and class.
-
-    A member cannot judge its `unseen` classes. They keep the share that they have in `others`,
-    the totals of members that saw more classes, and the member divides only the rest.
+    An output is the share of each class, or the mean and standard deviation.
     """
-    for row in range(len(outputs)):
-        if not np.isnan(outputs[row, 0]):
-            voters[row] += 1
-            rest, total = weight, 0.0
-            for code in range(len(unseen)):
-                total += others[row, code]
-            for code in range(len(unseen) if total else 0):
-                deferred = unseen[code] * weight * others[row, code] / total
-                totals[row, code] += deferred
-                rest -= deferred
-            for code in range(len(unseen)):
-                totals[row, code] += max(rest, 0.0) * outputs[row, code]
+    members, rows, count = answers.shape
+    outputs = np.zeros((rows, members, classes if classification else 2))
+    for member in range(members):
+        for row in range(rows):
+            if np.isnan(answers[member, row, 0]):
+                for place in range(outputs.shape[2]):
+                    outputs[row, member, place] = np.nan
+            elif classification:
+                for place in range(count):
+                    outputs[row, member, np.uint32(answers[member, row, place])] += 1 / count
+            else:
+                total = squares = 0.0
+                for place in range(count):
+                    total += answers[member, row, place]
+                for place in range(count):
+                    squares += (answers[member, row, place] - total / count) ** 2
+                outputs[row, member, 0] = total / count
+                outputs[row, member, 1] = np.sqrt(squares / count)
+    return outputs
 
 
-@lean_kernel
-def pick_winners(totals: Reals, class_weights: Reals, winners: Reals, shares: Reals) -> None:
-    """Each row's class with the most weighted vote, or NaN, and its share of that."""
-    for row, votes in enumerate(totals):
-        winner, most, total = 0, 0.0, 0.0
-        for code, vote in enumerate(votes):
-            weighted = vote * class_weights[code]
-            total += weighted
-            winner, most = code if weighted > most else winner, max(weighted, most)
-        winners[row], shares[row] = (winner, most / total) if total else (np.nan, 0.0)
+@inner_kernel
+def _defer(weight: float, unseen: Mask, informed: Reals, totals: Reals) -> float:
+    """Give a member's `unseen` classes the share that they have among better `informed` members.
 
-
-@lean_kernel
-def add_numbers(outputs: Reals, weight: float, totals: Reals, voters: Indices) -> None:
-    """Add one member to each row's mixture, which `totals` holds as weight, mean and variance.
-
-    This is Welford's update, so the mean is exact when all members give the same number.
+    Returns the weight that is left for the member to divide.
     """
-    for row in range(len(outputs)):
-        if not np.isnan(outputs[row, 0]):
-            voters[row] += 1
-            totals[row, 0] += weight
-            share, gap = weight / totals[row, 0], outputs[row, 0] - totals[row, 1]
-            totals[row, 1] += share * gap
-            between = (1 - share) * (totals[row, 2] + share * gap**2)
-            totals[row, 2] = between + share * outputs[row, 1] ** 2
+    rest, total = weight, 0.0
+    for share in informed:
+        total += share
+    for code in range(len(unseen) if total else 0):
+        deferred = unseen[code] * weight * informed[code] / total
+        totals[code] += deferred
+        rest -= deferred
+    return max(rest, 0.0)
 
 
 @lean_kernel
-def find_ranges(
-    values: Readings, targets: Readings, grouped: bool, columns: Indices, ranges: Readings
+def tally_classes(
+    outputs: Reals,
+    weights: Reals,
+    unseen: Mask,
+    unseen_counts: Indices,
+    order: Indices,
+    class_weights: Reals,
+    informed: Reals,
+    votes: Votes,
+    probabilities: Reals,
 ) -> None:
-    """Widen `ranges`, the minimum and maximum by class and column, over the labelled frames."""
-    for slot, target in enumerate(targets):
-        if not np.isnan(target):
-            group = int(target) if grouped else 0
-            lowest, highest = ranges[0, group], ranges[1, group]
-            for place, column in enumerate(columns):
-                value = values[slot, np.uint64(column)]
-                lowest[place] = value if value < lowest[place] else lowest[place]
-                highest[place] = value if value > highest[place] else highest[place]
+    """Write each row's vote, and its weighted mean `probabilities`, which come in as zeros.
+
+    A member must not vote against the classes that it has not seen, and defers on them to members
+    that have seen more. So `order` puts those first. `informed` is scratch, for their totals.
+    """
+    for row, vote in enumerate(votes):
+        totals, voters, fewest = probabilities[row], 0, 0
+        for member in order:
+            if unseen_counts[member] > fewest:
+                fewest = unseen_counts[member]
+                for code, total in enumerate(totals):
+                    informed[code] = total
+            if not np.isnan(outputs[row, member, 0]):
+                voters, weight = voters + 1, weights[member]
+                weight = _defer(weight, unseen[member], informed, totals) if fewest else weight
+                for code in range(len(totals)):
+                    totals[code] += weight * outputs[row, member, code]
+
+        winner, total = 0, 0.0
+        for code in range(len(totals)):
+            totals[code] *= class_weights[code]
+            winner, total = code if totals[code] > totals[winner] else winner, total + totals[code]
+        for code in range(len(totals)):
+            totals[code] = totals[code] / total if total else np.nan
+        vote["outcome"] = vote["answer"] = winner if total else np.nan
+        vote["voters"], vote["evidence"] = voters, totals[winner] if total else 0.0
 
 
 @lean_kernel
-def familiarity(
-    values: Readings, groups: Reals, columns: Indices, ranges: Readings, scales: Reals, out: Reals
+def tally_numbers(
+    outputs: Reals, weights: Reals, is_linear: Mask, lowest: float, highest: float, votes: Votes
 ) -> None:
-    """1 within the class's ranges, and less outside. Newer classes use the last, empty, ranges."""
-    for frame, given in enumerate(groups):
-        group, total = min(int(given), ranges.shape[1] - 1) if given > 0 else 0, 0.0
-        for place, column in enumerate(columns):
-            value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
-            beyond = max(lowest - value, value - ranges[1, group, place])
-            total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
-        out[frame] = np.exp(-total / len(columns))
+    """Write the mean and the deviation of each row's mixture of the members.
+
+    This is Welford's update, so the mean is exact when all members give the same number. Trees stop
+    at the end of the taught range, from `lowest` to `highest`. Beyond it, they follow the linear
+    members, in full if those have at least half of the vote.
+    """
+    for row, vote in enumerate(votes):
+        voters, total, mean, variance, linear_total, linear_mean = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for linear in True, False:
+            linear_total, linear_mean = total, mean
+            for member, weight in enumerate(weights):
+                if is_linear[member] == linear and not np.isnan(outputs[row, member, 0]):
+                    voters, total = voters + 1, total + weight
+                    share, gap = weight / total, outputs[row, member, 0] - mean
+                    mean += share * gap
+                    between = (1 - share) * (variance + share * gap**2)
+                    variance = between + share * outputs[row, member, 1] ** 2
+        share = linear_total / total if voters else np.nan
+        beyond = linear_mean - min(max(linear_mean, lowest), highest)
+        vote["outcome"] = vote["answer"] = mean + beyond * (1 - share) * min(2 * share, 1)
+        vote["voters"], vote["evidence"] = voters, np.sqrt(variance)

@@ -10,7 +10,7 @@ from iobt_edge.journal import LabelMessage
 from iobt_edge.kernels import Indices, Mask, Readings
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ExampleBatch:
     frames: Frames
     targets: Readings  # the number, or the class's code
@@ -27,15 +27,16 @@ class ExampleBatch:
         corrects: bool = False,
         message: LabelMessage | None = None,
     ) -> Self:
-        targets = np.full(len(frames), target, np.float32)
-        return cls(frames, targets, np.full(len(frames), after), corrects, message)
+        targets, afters = np.empty(len(frames), np.float32), np.empty(len(frames), np.int64)
+        targets[:], afters[:] = target, after
+        return cls(frames, targets, afters, corrects, message)
 
     def arriving(self, start: int, end: int) -> Self:
         """Those that come after the frames from `start` up to `end`."""
-        return self[self.after.searchsorted(start) : self.after.searchsorted(end)]
+        return self.part(*self.after.searchsorted((start, end)).tolist())
 
-    def only(self, kept: Mask) -> Self:
-        return self if kept.all() else self[kept]
+    def part(self, start: int, stop: int) -> Self:
+        return self if stop - start == len(self.targets) else self[start:stop]
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -43,6 +44,12 @@ class ExampleBatch:
     def __getitem__(self, which: slice | Indices | Mask) -> Self:
         parts = self.frames[which], self.targets[which], self.after[which]
         return type(self)(*parts, self.corrects, self.message)
+
+
+_NO_SEQS = np.empty(0, np.int64)
+NO_EXAMPLES = ExampleBatch.of(
+    Frames(_NO_SEQS, _NO_SEQS, np.empty(0), np.empty((0, 0), np.float32)), np.nan, _NO_SEQS
+)
 
 
 class Forgotten(NamedTuple):

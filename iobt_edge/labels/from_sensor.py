@@ -10,7 +10,7 @@ from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.features.states import StateChannel, StateChannels
 from iobt_edge.kernels import Mask, Readings
 from iobt_edge.labels.encoder import LabelEncoder
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.protocol import SWITCH_WORDS, Kind, sensor_name, split_feature
 
 HELD_FRAMES = 300  # for which a switch's last change teaches: it may have died since, unnoticed
@@ -30,7 +30,7 @@ class SensorLabelSource:
     def examples(self, frames: Frames, fresh: Mask, stretches: Sequence[Stretch]) -> ExampleBatch:
         """One for each frame in which the source has a current value and is not flagged."""
         if self.problem():
-            return ExampleBatch.of(frames[:0], np.nan, frames.seqs[:0])
+            return NO_EXAMPLES
         entry = self._registry.entries[self._sensor]
         known = [stretch.availability for stretch in stretches]
         sound = np.repeat(

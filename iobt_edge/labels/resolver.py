@@ -14,7 +14,7 @@ from iobt_edge.features.frames import Frames
 from iobt_edge.features.history import History
 from iobt_edge.journal import LabelMessage
 from iobt_edge.labels.encoder import LabelEncoder
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.protocol import Label, Refusal
 
 MAX_IDS = 4096  # of labels, that are remembered in order to ignore repeats
@@ -48,14 +48,14 @@ class LabelResolver:
 
     def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once. A refused label changes nothing."""
-        label, frames, after = message.label, present[:0], self._history.next_seq - 1
+        label, frames, after = message.label, NO_EXAMPLES.frames, self._history.next_seq - 1
         if self.has_seen(label):
-            return ExampleBatch.of(frames, math.nan, after)
+            return NO_EXAMPLES
         if label.start is not None and label.end is not None:
             frames = self._past_frames(label.start, label.end, message.arrived, present)
         elif not label.duration and label.value is not None:
             frames = present
-        if len(frames) and np.isnan(frames.values).all():
+        if len(frames) and np.count_nonzero(np.isnan(frames.values)) == frames.values.size:
             raise Refusal("no_frames", "there are no readings to label: no sensor was reporting")
         return ExampleBatch.of(frames, self._accept(message), after, corrects=True, message=message)
 
@@ -73,7 +73,7 @@ class LabelResolver:
             running.has_frame, target = True, self._encoder.encode(running.value)
             return ExampleBatch.of(frame, target, frame.seqs, message=running.message)
         self.running = None
-        return ExampleBatch.of(frame[:0], math.nan, frame.seqs[:0])
+        return NO_EXAMPLES
 
     def start_again(self) -> None:
         """Forget every class and id, but those of the running label."""

@@ -30,6 +30,10 @@ class SensorMasks:
         self._hidden: dict[int, _Hidden] = {}  # by sensor
         self._faults: deque[tuple[int, float, float]] = deque(maxlen=MAX_PAST_FAULTS)
 
+    @property
+    def covers_any(self) -> bool:
+        return bool(self._faults or self._hidden)
+
     def emptied(self) -> Self:
         """The same masks, for a memory that holds nothing yet."""
         masks = type(self)(self._columns_of)
@@ -43,8 +47,6 @@ class SensorMasks:
 
         For those `from_journal`, the journal has the last word on faults that have ended.
         """
-        if not self._faults and not self._hidden:
-            return examples
         examples = examples[np.arange(len(examples))]  # a copy
         seqs, rows = examples.frames.seqs, examples.frames.values
         oldest = seqs.min(initial=2**62)
@@ -59,21 +61,24 @@ class SensorMasks:
             rows[:, columns] = np.where(covered, np.nan, rows[:, columns])
         return examples
 
-    def apply(self, op: MaskOp, seqs: Indices, values: Readings) -> tuple[Indices, Indices]:
-        """Apply an operation to `values`, whose frames are `seqs`.
+    def apply(
+        self, op: MaskOp, seqs: Indices, values: Readings, size: int
+    ) -> tuple[Indices, Indices]:
+        """Apply an operation to `values`, whose frames are `seqs`, in a memory of `size` slots.
 
         Returns the slots that changed, and the sensor's columns.
         """
         columns = self._within(values, op.sensor)
         before = np.isnan(values[:, columns])
         if op.kind is MaskKind.HIDE:
-            hidden = np.where((seqs >= op.seq)[:, None], values[:, columns], np.nan)
+            hidden = np.full((size, len(columns)), np.nan, np.float32)
+            hidden[: len(seqs)] = np.where((seqs >= op.seq)[:, None], values[:, columns], np.nan)
             self._hidden[op.sensor] = _Hidden(op.seq, columns, hidden)
             values[np.ix_(seqs >= op.seq, columns)] = np.nan
         elif op.kind is MaskKind.DISCARD:
             self._faults.append((op.sensor, self._hidden.pop(op.sensor).since, op.seq))
         else:
-            hidden = self._follow_columns(op.sensor).values[:, : len(columns)]
+            hidden = self._follow_columns(op.sensor).values[: len(seqs), : len(columns)]
             values[:, columns] = np.where(np.isnan(hidden), values[:, columns], hidden)
             del self._hidden[op.sensor]
             if op.kind is MaskKind.RENEW:

@@ -12,7 +12,16 @@ from iobt_edge.features.registry import Released
 from iobt_edge.features.states import StateChannels
 from iobt_edge.journal import MAX_SEQ, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.reservoir import FREE, REPEAT, SLOT, admit
+from iobt_edge.kernels.reservoir import (
+    FREE,
+    HELD,
+    LEFT_OUT,
+    OFFERED,
+    RESERVOIR,
+    SETTLED,
+    SLOT,
+    admit,
+)
 from iobt_edge.kernels.rng import new_rng_state
 from iobt_edge.kernels.trees.split import MAX_CLASSES
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
@@ -39,6 +48,7 @@ class Memory:
         """`period` is the seconds between frames, if they have times."""
         self._period, self._min_chance = period, min(size * period / TURNOVER, MAX_TURNOVER_CHANCE)
         self.classification = classification
+        # Rows from `extent` on are never read or written, and so take no RAM.
         self.values: Readings = np.empty((size, 0), np.float32)
         self.targets: Readings = np.full(size, np.nan, np.float32)  # NaN in a free slot
         self.guesses: Readings = self.targets.copy()  # what was predicted before each was learned
@@ -51,9 +61,21 @@ class Memory:
         self._rewritten: dict[int, int] = {}  # by column, the revision when a mask last changed it
         self._slots = np.full(size, FREE, SLOT)
         self._slots["reading_version"] = MIN_SEQ
-        self._offered = np.zeros(MAX_CLASSES, np.int64)
+        self._queue = np.full(size // RECENT_SHARE, FREE)  # of slots: a ring, by arrival
+        self._counts = np.zeros((3, MAX_CLASSES), np.int64)
+        self._state = np.array([(0, MIN_SEQ, 0, 0, 0)], RESERVOIR)
         self._rng = new_rng_state(rng)
         self._masks = masks
+
+    @property
+    def classes_met(self) -> int:
+        """How many times a class has got its first frame."""
+        return int(self._state["classes_met"].item())
+
+    @property
+    def classes_relabelled(self) -> int:
+        """How many times all the frames of a class have been given other labels."""
+        return int(self._state["classes_relabelled"].item())
 
     def emptied(self, rng: np.random.Generator) -> Self:
         """A new memory, which still knows whose readings may not teach."""
@@ -64,33 +86,26 @@ class Memory:
         self, examples: ExampleBatch, from_journal: bool = False
     ) -> tuple[ExampleBatch, Indices]:
         """Store the examples that hold something new. Returns those, and the slot of each."""
-        examples = examples.only(~blank(examples.frames.values))
-        frames, width = examples.frames, examples.frames.values.shape[1]
-        slots = np.empty(len(examples), np.int64)
-        admit(
-            self._slots,
-            self.targets,
-            np.empty(len(self.targets) // RECENT_SHARE, np.int64),
-            np.empty_like(self._offered),
-            self._offered,
-            self._min_chance,
-            self._rng,
-            frames.seqs,
-            frames.reading_versions,
-            examples.targets,
+        frames, slots = examples.frames, np.empty(len(examples.targets), np.int64)
+        self.values = ensure_width(self.values, width := frames.values.shape[1], self.extent)
+        reservoir = self._state, self._slots, self._queue, self._counts, self._min_chance, self._rng
+        new = frames.seqs, frames.reading_versions, frames.values, examples.targets
+        stored, highest = admit(
+            *reservoir,
             self.classification,
+            self.values,
+            self.targets,
+            *new,
             examples.corrects,
             slots,
         )
-        examples, slots = examples.only(slots != REPEAT), slots[slots != REPEAT]
-        # Allocate every row now, or a daemon would seem to leak for as long as labels come.
-        self.values = ensure_width(self.values, width, len(self.values))
-        examples = self._masks.cover(examples, slots, from_journal) if self._masks else examples
-        self.values[slots, :width] = examples.frames.values
-        if width < self.values.shape[1]:
-            self.values[slots, width:] = np.nan
+        if stored < len(slots):
+            examples, slots = examples[slots != LEFT_OUT], slots[slots != LEFT_OUT]
+        if self._masks and self._masks.covers_any:
+            examples = self._masks.cover(examples, slots, from_journal)
+            self.values[slots, :width] = examples.frames.values
         self._touch(slots)
-        self.extent = max(self.extent, int(slots.max(initial=-1)) + 1)
+        self.extent = max(self.extent, highest + 1)
         return examples, slots
 
     def apply(self, change: MaskOp | Released | StateChannels) -> bool:
@@ -99,12 +114,12 @@ class Memory:
         if isinstance(change, Released):
             self._masks.release(change)
             columns = change.columns[change.columns < self.values.shape[1]]
-            slots = np.flatnonzero(~blank(self.values[:, columns]))
-            self.values[:, columns] = np.nan
+            slots = np.flatnonzero(~blank(self.values[: self.extent, columns]))
+            self.values[: self.extent, columns] = np.nan
             self._touch(slots)
         elif isinstance(change, StateChannels):
             if self.extent:
-                self.values = ensure_width(self.values, change.width, len(self.values))
+                self.values = ensure_width(self.values, change.width, self.extent)
             rows, columns = change.fill(self.values[: self.extent])
             self._touch(slots := np.flatnonzero(rows))
         elif change.kind is MaskKind.DROP_LABELS:
@@ -112,7 +127,8 @@ class Memory:
             self._free(slots := slots[self._slots["frame"][slots] >= change.seq])
             self.forgotten.append(Forgotten(change.seq, MAX_SEQ, []))
         else:
-            slots, columns = self._masks.apply(change, self._slots["frame"], self.values)
+            used = self._slots["frame"][: self.extent], self.values[: self.extent]
+            slots, columns = self._masks.apply(change, *used, len(self.values))
             self._touch(slots)
         if len(slots):
             self._rewritten.update(dict.fromkeys(columns.tolist(), self.revision))
@@ -159,8 +175,8 @@ class Memory:
     def class_sizes(self) -> Indices:
         """Frames by class. Numbers count as one class."""
         if self._sizes[0] != self.revision:
-            used = self._slots[: self.extent]
-            self._sizes = self.revision, np.bincount(used["group"][used["arrival"] != FREE])
+            classes = self._counts[HELD].nonzero()[0].max(initial=-1) + 1
+            self._sizes = self.revision, self._counts[HELD, :classes].copy()
         return self._sizes[1]
 
     def runs(self) -> Indices:
@@ -180,7 +196,7 @@ class Memory:
     def frames_offered(self) -> Indices:
         """By class, those in memory and those that sampling has left out."""
         sizes = self.class_sizes()
-        return np.maximum(sizes, self._offered[: len(sizes)])
+        return np.maximum(sizes, self._counts[OFFERED, : len(sizes)])
 
     def run_lengths(self) -> Reals:
         """By class, the geometric mean of its runs' lengths; 0 if single frames were labelled."""
@@ -209,10 +225,21 @@ class Memory:
         self._slots["arrival"][slots] = FREE
         self.targets[slots] = np.nan
         self.guesses[:] = np.nan  # they were made from what is now forgotten
-        kept = np.bincount(self._slots["group"][self.slots()], minlength=MAX_CLASSES)
+        self._recount()
         groups = self._slots["group"][slots]
-        self._offered[groups] = kept[groups]
+        self._counts[OFFERED, groups] = self._counts[HELD, groups]
         self._touch(slots)
+
+    def _recount(self) -> None:
+        """Rebuild what `admit` keeps up to date, from the slots that are in use."""
+        slots = self.slots()
+        arrivals, groups = self._slots["arrival"][slots], self._slots["group"][slots]
+        self._state["arrivals"], self._state["first_free"] = arrivals.max(initial=-1) + 1, 0
+        queued = arrivals >= self._state["arrivals"] - len(self._queue)
+        self._queue[:] = FREE
+        self._queue[arrivals[queued] % len(self._queue)] = slots[queued]
+        self._counts[HELD] = np.bincount(groups, minlength=MAX_CLASSES)
+        self._counts[SETTLED] = np.bincount(groups[~queued], minlength=MAX_CLASSES)
 
     def _touch(self, slots: Indices) -> None:
         self.revision += len(slots)

@@ -59,18 +59,13 @@ class LabelEvidence:
         registry.on_release(self._release)
 
     def take(self, task: int, examples: ExampleBatch, faults: Mapping[int, OpenFault]) -> None:
-        """The detector's fault is explained by a new class, or by labels for its evidence."""
-        memory, seqs = self._memories[task], examples.frames.seqs
-        new = np.zeros(len(seqs), np.bool_)
-        if memory.classification:
-            codes = examples.targets.astype(np.int64)
-            new = pad_columns(memory.class_sizes(), codes.max() + 1, 0)[codes] == 0
-        for sensor, fault in faults.items():
-            evidence = (fault.onset <= seqs) & (seqs < fault.found_at)
-            if fault.by_detector and (evidence | (new & (seqs >= fault.onset - COINCIDENCE))).any():
-                self._explained.add(sensor)
+        memory = self._memories[task]
+        if faults:
+            self._explain(examples, memory, faults)
+        met = memory.classes_met
         memory.admit(examples)
-        soon = new.any() or self._explained or self._sample_due == -np.inf
+        is_new = memory.classification and memory.classes_met != met
+        soon = is_new or self._explained or self._sample_due == -np.inf
         self._sample_due = -np.inf if soon else self._sampled_at + SAMPLE_INTERVAL
         for test in self._tests.values():
             test.take(task, examples)
@@ -118,6 +113,19 @@ class LabelEvidence:
         """The sensors that have passed their tests, each with the frame since which it works."""
         passed = {sensor: test.passed_since() for sensor, test in self._tests.items()}
         return {sensor: since for sensor, since in passed.items() if since is not None}
+
+    def _explain(
+        self, examples: ExampleBatch, memory: Memory, faults: Mapping[int, OpenFault]
+    ) -> None:
+        """The detector's fault is explained by a new class, or by labels for its evidence."""
+        seqs, new = examples.frames.seqs, np.zeros(len(examples), np.bool_)
+        if memory.classification:
+            codes = examples.targets.astype(np.int64)
+            new = pad_columns(memory.class_sizes(), codes.max() + 1, 0)[codes] == 0
+        for sensor, fault in faults.items():
+            evidence = (fault.onset <= seqs) & (seqs < fault.found_at)
+            if fault.by_detector and (evidence | (new & (seqs >= fault.onset - COINCIDENCE))).any():
+                self._explained.add(sensor)
 
     def _release(self, released: Released) -> None:
         for test in self._tests.values():

@@ -90,7 +90,9 @@ class TrustMonitor:
             self._window.add(checked, held.reported, raw.teaching, start, cut)
             cut_off = bool(raw.outage[start] and self._registry.max_silence.any())
             while start < cut:
-                end = self.states.count(self.detector.levels.array, held, checked.faults, start, cut)
+                end = self.states.count(
+                    self.detector.levels.array, held, checked.faults, start, cut
+                )
                 self._extend(stretches, end - start, cut_off)
                 if end < cut:
                     changes += self._settle(raw.times.item(end), checked.faults[end], raw.lost)

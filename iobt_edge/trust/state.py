@@ -132,8 +132,10 @@ class SensorStateMachine:
         Returns that one, or else `stop`.
         """
         sensors = self._table.array, TRANSITIONS, self._registry.on_change, self.never_dropped()
-        frames = held.reported, held.alive, channel_faults, start, stop
-        return advance(*sensors, levels, *frames, self._events.array, self._new_faults.array)
+        found = self._events.array, self._new_faults.array
+        return advance(
+            *sensors, levels, held.reported, held.alive, channel_faults, start, stop, *found
+        )
 
     def unsettled(self) -> dict[int, bool]:
         """The sensors to `settle` after such a frame, each with whether its fault has changed."""

@@ -50,9 +50,12 @@ class WindowBuffer:
     def _current(self) -> Window:
         """With room for every column and sensor."""
         if self._revision != (registry := self._registry).revision:
-            self._revision, self._window = registry.revision, self._window._replace(
-                values=pad_columns(self._window.values, len(registry.features), np.nan),
-                reported=pad_columns(self._window.reported, len(registry.sensors), False),
+            self._revision, self._window = (
+                registry.revision,
+                self._window._replace(
+                    values=pad_columns(self._window.values, len(registry.features), np.nan),
+                    reported=pad_columns(self._window.reported, len(registry.sensors), False),
+                ),
             )
         return self._window
 

@@ -12,14 +12,13 @@ from tests.support.gateway import Gateway
 from tests.support.recordings import classes_in_runs, engine_with, play, taught_until, telling
 
 
-def follow(letters, block=1000, hold=None):
+def follow(letters, hold=None):
     """Each letter is a frame's class, and a dot a frame with none. Frames are a second apart."""
     tracker, since, changes = ChangeTracker(period=1), [], []
-    for start in range(0, len(letters), block):
-        names = [None if letter == "." else letter for letter in letters[start : start + block]]
-        times, found = tracker.follow(names, np.arange(start, start + block), hold)
-        since += times
-        changes += [(start + row, old.name, new.name) for row, old, new in found]
+    for time, letter in enumerate(letters):
+        if found := tracker.follow(None if letter == "." else letter, time, hold):
+            changes.append((time, found.ended.name, found.begun.name))
+        since.append(tracker.since)
     return since, changes
 
 
@@ -47,11 +46,10 @@ def test_since_outlasts_a_silence_and_a_blip_just_after_it():
     assert follow("aaa.baacc")[0] == [0, 0, 0, None, 4, 0, 0, 7, 7]
 
 
-def test_the_size_of_blocks_makes_no_difference_and_the_changes_form_a_chain():
+def test_the_changes_form_a_chain():
     rng = np.random.default_rng(0)
     letters = "".join(np.repeat(rng.choice([*"abc."], 250), rng.integers(1, 5, 250)))
     whole = follow(letters)
-    assert follow(letters, block=1) == follow(letters, block=7) == whole
     assert len(whole[1]) > 20
     assert all(first[2] == second[1] for first, second in pairwise(whole[1]))
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from iobt_edge.kernels import temporal
+from iobt_edge.kernels.framing import PULSES
 
 SPANS, ROWS = np.array([2.0, 30.0, 480.0]), 300
 
@@ -21,13 +22,14 @@ def channel():
 
 def computed(channel, statistic, place=0):
     """In the frames that have a reading. It must be missing in the rest."""
-    pasts, out = np.zeros(1, temporal.PAST), np.empty((len(channel), 1), np.float32)
-    pasts["time"] = np.nan
-    columns = (channel[[name]].to_numpy().copy() for name in ("value", "unseen"))
-    features, times = np.array([[0, statistic, place]]), channel.time.to_numpy().copy()
-    temporal.advance_pasts(pasts, times, *columns, SPANS, np.empty_like(SPANS), features, out)
-    assert np.array_equal(np.isnan(out[:, 0]), channel.value.isna())
-    return out[channel.value.notna(), 0]
+    pasts, pulses = np.zeros(1, temporal.PAST), np.zeros(1, PULSES)
+    pasts["time"], out = np.nan, np.column_stack([channel.value, channel.value])
+    layout = np.array([0]), np.array([[1, 0, statistic, place]]), SPANS, np.empty_like(SPANS)
+    for row, (time, value, unseen) in enumerate(channel.itertuples(index=False)):
+        pulses[0] = value, value, unseen  # it left its new value, and came back
+        temporal.advance_pasts(pasts, *layout, np.array([time]), pulses, out[row : row + 1])
+    assert np.array_equal(np.isnan(out[:, 1]), channel.value.isna())
+    return out[channel.value.notna(), 1]
 
 
 def weights(known, span):

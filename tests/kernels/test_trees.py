@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.kernels.folds import time_folds
-from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn
+from iobt_edge.kernels.references import WORDS
+from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn, refer_to_forest
 from iobt_edge.kernels.trees.layout import NO_LEAF, OBLIQUE, new_forest
 
 SLOTS, FEATURES = 200, 3
@@ -21,22 +22,23 @@ def descend(forest, tree, row):
 def learn(values, targets, slots, classes, after=None):
     """Learn frame by frame and, unless told otherwise, only then answer the same frames."""
     free = np.full(SLOTS, np.nan, np.float32)
-    forest = new_forest(free, values.shape[1], SPLIT_SETTINGS, seed=0)
+    forest = new_forest(free, np.arange(values.shape[1]), SPLIT_SETTINGS, seed=0)
     forest.values[:] = np.nan
-    answers = np.full((2 * len(values), len(SPLIT_SETTINGS)), np.nan, np.float32)
+    answers = np.zeros((1, 2 * len(values), len(SPLIT_SETTINGS)), np.float32)
+    refer_to_forest(forest, reference := np.empty(WORDS, np.int64))
     after = np.full(len(values), -1) if after is None else after
     examples = values, targets.astype(np.float32), slots, after
-    predict_and_learn(forest, np.arange(values.shape[1]), classes > 0, values, *examples, answers)
-    return forest, answers[: len(values)]
+    predict_and_learn(reference[None], classes > 0, values, *examples, answers)
+    return forest, answers[0, : len(values)]
 
 
 def fitted(values, targets, classification, settings=SPLIT_SETTINGS):
     slots, columns = np.arange(len(values)), np.arange(values.shape[1])
-    forest = new_forest(targets.astype(np.float32), len(columns), settings, seed=0)
+    forest = new_forest(targets.astype(np.float32), columns, settings, seed=0)
     classes = (targets * classification).astype(np.int64)
     folds = time_folds(classes, np.bincount(classes), len(settings), 2)
     held_out = np.full(len(slots), np.nan, np.float32)
-    fit_forest(forest, values, columns, slots, folds, classification, held_out)
+    fit_forest(forest, values, slots, folds, classification, held_out)
     return forest, folds, held_out
 
 

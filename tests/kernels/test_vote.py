@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from iobt_edge.kernels.vote import add_numbers, add_probabilities, pick_winners, summarise
+from iobt_edge.ensemble.tally import ClassAverage, NumberAverage
+from iobt_edge.kernels.vote import summarise
 
 MEMBERS, ROWS, CLASSES = 6, 20, 3
 
@@ -19,39 +20,49 @@ def votes():
 
 def test_probabilities_are_a_weighted_average_over_the_members_that_answered(votes):
     answers, weights, shares = votes
-    totals, voters = np.zeros((ROWS, CLASSES)), np.zeros(ROWS, np.int64)
-    for trees, weight in zip(answers, weights, strict=True):
-        outputs = summarise(trees, True, CLASSES)
-        add_probabilities(outputs, weight, np.zeros(CLASSES, bool), 0 * totals, totals, voters)
-    class_weights, found = np.array([1, 1.3, 1.1]), np.empty((2, ROWS))
-    pick_winners(totals, class_weights, *found)
+    class_weights, unseen = np.array([1, 1.3, 1.1]), np.zeros((MEMBERS, CLASSES), bool)
+    tally = ClassAverage(weights, unseen, class_weights).of(summarise(answers, True, CLASSES))
 
     expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
     weighted = expected.T * class_weights
-    np.testing.assert_allclose(found, [weighted.argmax(1), weighted.max(1) / weighted.sum(1)])
-    assert voters.tolist() == shares.any(axis=2).sum(axis=0).tolist()
+    np.testing.assert_allclose(tally.probabilities, weighted / weighted.sum(1, keepdims=True))
+    np.testing.assert_allclose(tally.votes["evidence"], weighted.max(1) / weighted.sum(1))
+    assert tally.votes["outcome"].tolist() == weighted.argmax(1).tolist()
+    assert tally.votes["voters"].tolist() == shares.any(axis=2).sum(axis=0).tolist()
+
+
+def numbers(answers, weights, linear=0):
+    """The first `linear` members are so, and the labels ranged from 0 to 2."""
+    average = NumberAverage(np.array(weights), np.arange(len(weights)) < linear, 0.0, 2.0)
+    return average.of(summarise(np.array(answers, np.float32), False, 1)).votes
 
 
 def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
     answers, weights, shares = votes
-    totals = np.zeros((ROWS, 3))
-    for trees, weight in zip(answers, weights, strict=True):
-        add_numbers(summarise(trees, False, 1), weight, totals, np.zeros(ROWS, np.int64))
+    found = numbers(answers, weights, linear=2)
     mean = np.nansum(shares * answers, axis=(0, 2))
     variance = np.nansum(shares * (answers - mean[:, None]) ** 2, axis=(0, 2))
-    np.testing.assert_allclose(totals.T[1:], [mean, variance])
+    np.testing.assert_allclose([found["outcome"], found["evidence"] ** 2], [mean, variance])
 
 
 def test_a_number_that_all_members_give_comes_out_exactly():
-    totals, answers = np.zeros((1, 3)), np.full((1, 5), 0.1, np.float32)
-    for weight in 0.3, 0.7, 0.11:
-        add_numbers(summarise(answers, False, 1), weight, totals, np.zeros(1, np.int64))
-    assert totals[0, 1:].tolist() == [float(answers[0, 0]), 0]
+    found = numbers(np.full((3, 1, 5), 0.1), [0.3, 0.7, 0.11])
+    assert found[["outcome", "evidence"]].item() == (float(np.float32(0.1)), 0)
+
+
+def test_beyond_the_taught_range_trees_follow_linear_members_that_have_half_of_the_vote():
+    assert numbers([[[5]], [[2]]], [0.5, 0.5], linear=1)["outcome"].tolist() == [5]
+
+
+def test_a_row_that_no_member_answers_has_no_outcome():
+    silent, unseen = np.full((2, 1, 5), np.nan, np.float32), np.zeros((2, CLASSES), bool)
+    tally = ClassAverage(np.ones(2), unseen, np.ones(CLASSES)).of(summarise(silent, True, CLASSES))
+    assert np.isnan([*tally.probabilities[0], *tally.votes["outcome"]]).all()
+    assert np.isnan(numbers(silent, [1.0, 1.0])["outcome"]).all()
 
 
 def test_members_leave_a_class_that_they_never_saw_the_share_that_others_give_it():
-    others, unseen = np.array([[0.5, 0, 0.5]]), np.array([False, False, True])
-    totals, voters = others.copy(), np.ones(1, np.int64)
-    for _ in range(3):
-        add_probabilities(np.array([[0.0, 1, 0]]), 1.0, unseen, others, totals, voters)
-    assert totals.tolist() == [[0.5, 1.5, 2]]
+    outputs = np.array([[[0.0, 1, 0]] * 3 + [[0.5, 0, 0.5]]])
+    unseen = np.array([[False, False, True]] * 3 + [[False] * 3])
+    tally = ClassAverage(np.ones(4), unseen, np.ones(3)).of(outputs)
+    assert (4 * tally.probabilities).tolist() == [[0.5, 1.5, 2]]

@@ -1,12 +1,16 @@
 """The interface that every kind of member implements."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, Reals
 
 FOLDS = 5  # of the cross-validation that scores a member
 NO_FOLD = FOLDS  # for a frame that is never held out, being the only one of its class
+_NO_TARGETS, _NO_INDICES = np.empty(0, np.float32), np.empty(0, np.int64)
 
 
 class Updates(NamedTuple):
@@ -16,6 +20,10 @@ class Updates(NamedTuple):
     targets: Readings
     slots: Indices  # in memory; whatever was in the slot before has been evicted
     after: Indices  # the index of the frame that was predicted just before each; -1 for none
+
+    @classmethod
+    def none_for(cls, values: Readings) -> "Updates":
+        return cls(values[:0], _NO_TARGETS, _NO_INDICES, _NO_INDICES)
 
 
 class Member(ABC):
@@ -54,7 +62,23 @@ class Member(ABC):
         such an update is not learned.
         """
 
+    @classmethod
+    def group(cls, members: Sequence[Self]) -> "MemberGroup":
+        """Override it if members of this kind can be asked faster together than one by one."""
+        return MemberGroup(members)
+
     @property
     @abstractmethod
     def size(self) -> int:
         """The model's size in bytes, without the frames that it remembers."""
+
+
+class MemberGroup:
+    """An ensemble's fitted members of one kind."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = members
+
+    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
+        """What each member's method of this name returns, by row and then by member."""
+        return np.stack([m.predict_and_learn(values, updates, classes) for m in self.members], 1)

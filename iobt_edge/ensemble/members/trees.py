@@ -1,10 +1,14 @@
 """A member that is a small forest of extremely randomised trees (Geurts et al., 2006)."""
 
+from collections.abc import Sequence
+from typing import Any, Self
+
 import numpy as np
 
-from iobt_edge.ensemble.members.base import FOLDS, Member, Updates
+from iobt_edge.ensemble.members.base import FOLDS, Member, MemberGroup, Updates
 from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn
+from iobt_edge.kernels.references import WORDS
+from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn, refer_to_forest
 from iobt_edge.kernels.trees.layout import new_forest
 from iobt_edge.kernels.vote import summarise
 
@@ -21,19 +25,41 @@ class TreeMember(Member):
     """
 
     def fit(self, values: Readings, targets: Readings, slots: Indices, folds: Indices) -> Readings:
-        self._forest = new_forest(targets, len(self.columns), SPLIT_SETTINGS, self.seed)
+        self.forest = new_forest(targets, self.columns, SPLIT_SETTINGS, self.seed)
         held_out = np.full_like(targets, np.nan)
-        fit_forest(self._forest, values, self.columns, slots, folds, self.classification, held_out)
+        fit_forest(self.forest, values, slots, folds, self.classification, held_out)
         return held_out
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        answers = np.full((len(values) + len(updates.targets), FOLDS), np.nan, np.float32)
-        forest, classification = self._forest, self.classification
-        predict_and_learn(forest, self.columns, classification, values, *updates, answers)
-        return summarise(answers, classification, classes)
+        return self.group([self]).predict_and_learn(values, updates, classes)[:, 0]
+
+    @classmethod
+    def group(cls, members: Sequence[Self]) -> MemberGroup:
+        return _TreeGroup(members)
 
     @property
     def size(self) -> int:
-        forest = self._forest
+        forest = self.forest
         nodes, directions = forest.used.sum(axis=0)
         return int(nodes * forest.nodes.itemsize + directions * forest.directions[0, 0].nbytes)
+
+
+class _TreeGroup(MemberGroup):
+    """One kernel call serves all the members."""
+
+    def __init__(self, members: Sequence[TreeMember]) -> None:
+        super().__init__(members)
+        self._forests = [member.forest for member in members]  # which keeps the references valid
+        self._references = np.empty((len(members), WORDS), np.int64)
+        for forest, reference in zip(self._forests, self._references, strict=True):
+            refer_to_forest(forest, reference)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy makes references of its own."""
+        return type(self), (self.members,)
+
+    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
+        rows, classification = len(values) + len(updates.targets), self.members[0].classification
+        answers = np.empty((len(self.members), rows, FOLDS), np.float32)
+        predict_and_learn(self._references, classification, values, *updates, answers)
+        return summarise(answers, classification, classes)

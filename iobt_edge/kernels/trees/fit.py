@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, inner_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel, lean_kernel
+from iobt_edge.kernels.references import refer_to
 from iobt_edge.kernels.simd import LANES, equal, first_of
 from iobt_edge.kernels.trees.grow import grow
 from iobt_edge.kernels.trees.layout import (
     CHUNK,
+    LOCKSTEP,
     NO_LEAF,
     Forest,
     NodeIndices,
     find_leaf,
     find_leaves,
+    forest_at,
     pick,
     tree_of,
 )
@@ -21,7 +24,6 @@ from iobt_edge.kernels.trees.layout import (
 def fit_forest(
     forest: Forest,
     values: Readings,
-    columns: Indices,
     slots: Indices,
     folds: Indices,
     classify: bool,
@@ -32,7 +34,7 @@ def fit_forest(
     `folds` has the fold of each of `slots`, and there are as many folds as trees.
     """
     for slot in slots:
-        pick(values[slot], columns, forest.values[slot])
+        pick(values[slot], forest.columns, forest.values[slot])
     trees = len(forest.nodes)
     rotation = int(forest.rng[0] % np.uint64(trees))  # so members differ in which tree has a fold
     for number in range(trees):
@@ -69,19 +71,21 @@ def _slots_in(leaf_of: NodeIndices, leaf: int, slots: Indices) -> int:
 
 
 @inner_kernel
-def _look_ahead(forest: Forest, frames: Readings, columns: Indices) -> None:
+def _look_ahead(forest: Forest, frames: Readings) -> None:
     """Find these frames' leaves in one pass. If a leaf is split later, descent resumes from it."""
     for frame in range(len(frames)):
-        if not pick(frames[frame], columns, forest.rows[frame]):
+        if not pick(frames[frame], forest.columns, forest.rows[frame]):
             forest.rows[frame, 0] = np.nan
     for tree in range(len(forest.nodes)):
-        find_leaves(tree_of(forest, tree), forest.rows, len(frames), forest.places[tree])
+        if len(frames) > LOCKSTEP // 2:
+            find_leaves(tree_of(forest, tree), forest.rows, len(frames), forest.places[tree])
+        else:  # too few to gain from it, so each starts at the root
+            forest.places[tree, :LOCKSTEP] = 0
 
 
-@lean_kernel
-def predict_and_learn(
+@inlined_kernel
+def _predict_and_learn(
     forest: Forest,
-    columns: Indices,
     classify: bool,
     frames: Readings,
     examples: Readings,
@@ -90,16 +94,11 @@ def predict_and_learn(
     after: Indices,
     answers: Readings,
 ) -> None:
-    """Answer each frame, and learn each example once the frame that it comes `after` is answered.
-
-    `answers` is by row and tree: first the frames, then the examples as the tree would have
-    answered them before any online update. Rows that lack a feature are left unchanged.
-    """
     nodes, directions, places, example = forest.nodes, forest.directions, forest.places, 0
     for frame in range(-1, len(frames)):
         ahead = np.uint64(frame) % np.uint64(CHUNK)
         if not ahead:
-            _look_ahead(forest, frames[frame : frame + CHUNK], columns)
+            _look_ahead(forest, frames[frame : frame + CHUNK])
         shown = forest.rows[ahead]
         for tree in range(0 if frame < 0 or np.isnan(shown[0]) else len(nodes)):
             leaf = find_leaf(nodes[tree], directions[tree], shown, places[tree, ahead])
@@ -109,7 +108,7 @@ def predict_and_learn(
             slot, target = np.uint64(slots[example]), targets[example]
             guesses = answers[len(frames) + example]
             row, forest.targets[slot], same = forest.values[slot], target, frame >= 0
-            whole = pick(examples[example], columns, row)
+            whole = pick(examples[example], forest.columns, row)
             for feature in range(len(row)):
                 same &= row[feature] == shown[feature]
             if not whole:
@@ -122,3 +121,33 @@ def predict_and_learn(
                     size = _slots_in(forest.leaf_of[tree], leaf, forest.slots)
                     grow(forest, tree_of(forest, tree), np.int64(leaf), size, classify)
             example += 1
+
+
+@lean_kernel
+def refer_to_forest(forest: Forest, reference: Indices) -> None:
+    refer_to(forest, reference)
+
+
+@lean_kernel
+def predict_and_learn(
+    forests: Indices,
+    classify: bool,
+    frames: Readings,
+    examples: Readings,
+    targets: Readings,
+    slots: Indices,
+    after: Indices,
+    answers: Readings,
+) -> None:
+    """Answer each frame, and learn each example once the frame that it comes `after` is answered.
+
+    `forests` are references. `answers` is by forest, row and tree. The rows are first the frames,
+    then the examples as the tree would have answered them before any online update. Those that lack
+    a feature get NaN.
+    """
+    for place, reference in enumerate(forests):
+        answers[place] = np.nan
+        forest = forest_at(reference)
+        _predict_and_learn(
+            forest, classify, frames, examples, targets, slots, after, answers[place]
+        )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel
+from iobt_edge.kernels.references import follower
 from iobt_edge.kernels.rng import RngState
 from iobt_edge.kernels.simd import LANES, dot8
 from iobt_edge.kernels.trees.split import Scratch, new_scratch, padded
@@ -31,6 +32,7 @@ class Tree(NamedTuple):
 
 
 class Forest(NamedTuple):
+    columns: Indices  # of a frame, that are its features
     values: Readings  # a copy of the member's columns of memory, padded with 0
     targets: Readings
     nodes: NDArray[Any]  # these six by tree
@@ -47,14 +49,15 @@ class Forest(NamedTuple):
     places: NodeIndices
 
 
-def new_forest(targets: Readings, features: int, split_settings: Indices, seed: int) -> Forest:
+def new_forest(targets: Readings, columns: Indices, split_settings: Indices, seed: int) -> Forest:
     """Trees of one leaf with no answer. Unused space is zeroed, since a forest may be pickled."""
-    trees, slots, width = len(split_settings), len(targets), padded(features)
+    trees, slots, width = len(split_settings), len(targets), padded(len(columns))
     nodes = np.zeros((trees, min(2 * slots, NO_LEAF)), NODE)
     directions = np.zeros((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
     fitted_answers = np.zeros(nodes.shape, np.float32)
     nodes[:, 0], directions[:, 0], fitted_answers[:, 0] = (np.nan, 0, 0), 0, np.nan
     return Forest(
+        np.array(columns, np.int64),
         np.zeros((slots, width), np.float32),
         targets.copy(),
         nodes,
@@ -62,14 +65,17 @@ def new_forest(targets: Readings, features: int, split_settings: Indices, seed: 
         np.full((trees, -(-slots // LANES) * LANES), NO_LEAF, np.uint16),
         fitted_answers,
         np.ones((trees, 2), np.int64),
-        split_settings,
+        np.array(split_settings, np.int64),
         np.array([seed], np.uint64),
-        new_scratch(features),
+        new_scratch(len(columns)),
         np.zeros(slots, np.int64),
         np.zeros((2 * LANES, 3), np.int64),
         np.zeros((CHUNK, width), np.float32),
         np.zeros((trees, CHUNK), np.uint16),
     )
+
+
+forest_at = follower(new_forest(np.zeros(1, np.float32), np.arange(1), np.array([(1, 0)]), 0))
 
 
 @inlined_kernel
@@ -118,7 +124,7 @@ def find_leaf(nodes: NDArray[Any], directions: Readings, row: Readings, at: Any)
 def find_leaves(tree: Tree, rows: Readings, size: int, leaves: NodeIndices) -> None:
     """The leaves of the first `size` rows. Up to LOCKSTEP further entries get junk.
 
-    One frame's descent is a chain of dependent loads and unpredictable branches. FrameSet that
+    One frame's descent is a chain of dependent loads and unpredictable branches. Frames that
     descend in lockstep need no branch and overlap their loads, which is several times faster.
     """
     for start in range(0, size, LOCKSTEP):

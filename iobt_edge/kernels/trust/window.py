@@ -28,7 +28,9 @@ def find_cut(
     for column in range(len(present) if is_new else 0):
         present[column] = not np.isnan(shown[start, column])
     for frame in range(start + 1, stop):
-        if outage[frame] != outage[start] or (not outage[frame] and _differs(shown[frame], present)):
+        if outage[frame] != outage[start] or (
+            not outage[frame] and _differs(shown[frame], present)
+        ):
             return frame, is_new
     return stop, is_new
 

@@ -28,7 +28,8 @@ class CentroidMember(Member):
             for key, more in centroids(taught[due], updates.targets[due]).items():
                 self.sums[key] = self.sums.get(key, 0) + more
         answers += [nearest(self.fitted, row) for row in taught]
-        return summarise(np.array(answers, np.float32)[:, None], self.classification, classes)
+        answers = np.array(answers, np.float32).reshape(1, -1, 1)
+        return summarise(answers, self.classification, classes)[:, 0]
 
     @property
     def size(self):

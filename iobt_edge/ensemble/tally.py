@@ -1,0 +1,66 @@
+"""Asking a list of members, and averaging their outputs by weight."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from iobt_edge.ensemble.members.base import Member, Updates
+from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.vote import VOTE, Votes, tally_classes, tally_numbers
+
+_NO_PROBABILITIES = np.empty((0, 1))
+
+
+class Tally(NamedTuple):
+    """All by row first."""
+
+    votes: Votes
+    probabilities: Reals  # by class, with rare ones weighted up; NaN if no member could vote
+    outputs: Reals  # by member: class probabilities, or a number and its spread
+
+
+class Members:
+    """Asks members of any kinds, each kind as a group."""
+
+    def __init__(self, members: Sequence[Member], classification: bool) -> None:
+        self._count, self._classification = len(members), classification
+        kinds = [type(member) for member in members]
+        self._groups = [
+            (kind.group([m for m in members if type(m) is kind]), [each is kind for each in kinds])
+            for kind in dict.fromkeys(kinds)
+        ]
+
+    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
+        """See `MemberGroup.predict_and_learn`."""
+        if len(self._groups) == 1:
+            return self._groups[0][0].predict_and_learn(values, updates, classes)
+        rows, width = len(values) + len(updates.targets), classes if self._classification else 2
+        outputs = np.empty((rows, self._count, width))
+        for group, places in self._groups:
+            outputs[:, places] = group.predict_and_learn(values, updates, classes)
+        return outputs
+
+
+class ClassAverage:
+    def __init__(self, weights: Reals, unseen: Mask, class_weights: Reals) -> None:
+        """`unseen` is by member and class."""
+        counts, scratch = unseen.sum(axis=1), np.empty_like(class_weights)
+        order = np.argsort(counts, kind="stable")
+        self._arguments = weights, unseen, counts, order, class_weights, scratch
+
+    def of(self, outputs: Reals) -> Tally:
+        rows, _, classes = outputs.shape
+        tally = Tally(np.zeros(rows, VOTE), np.zeros((rows, classes)), outputs)
+        tally_classes(outputs, *self._arguments, tally.votes, tally.probabilities)
+        return tally
+
+
+class NumberAverage:
+    def __init__(self, weights: Reals, is_linear: Mask, lowest: float, highest: float) -> None:
+        """The last two are the range of the labels."""
+        self._arguments = weights, is_linear, lowest, highest
+
+    def of(self, outputs: Reals) -> Tally:
+        tally_numbers(outputs, *self._arguments, votes := np.zeros(len(outputs), VOTE))
+        return Tally(votes, _NO_PROBABILITIES, outputs)

@@ -1,0 +1,82 @@
+"""From a vote to its confidence. ensemble/calibration.py fits what these are given."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings, Reals, lean_kernel
+from iobt_edge.kernels.vote import Votes
+
+NORMAL_MARGIN = 1.645  # standard deviations that a number's interval spans on each side
+SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
+MIN_BELIEF = 0.01  # that widens an interval
+
+
+@lean_kernel
+def find_ranges(
+    values: Readings, targets: Readings, grouped: bool, columns: Indices, ranges: Readings
+) -> None:
+    """Widen `ranges`, the minimum and maximum by class and column, over the labelled frames."""
+    for slot, target in enumerate(targets):
+        if not np.isnan(target):
+            group = int(target) if grouped else 0
+            lowest, highest = ranges[0, group], ranges[1, group]
+            for place, column in enumerate(columns):
+                value = values[slot, np.uint64(column)]
+                lowest[place] = value if value < lowest[place] else lowest[place]
+                highest[place] = value if value > highest[place] else highest[place]
+
+
+@lean_kernel
+def write_beliefs(
+    values: Readings,
+    grouped: bool,
+    columns: Indices,
+    ranges: Readings,
+    scales: Reals,
+    factor: float,
+    votes: Votes,
+) -> None:
+    """Familiarity is 1 within the class's ranges, and less outside. Belief is `factor` times that.
+
+    Newer classes use the last, empty, ranges.
+    """
+    for frame, vote in enumerate(votes):
+        code, total = vote["outcome"], 0.0
+        group = min(int(code), ranges.shape[1] - 1) if grouped and code > 0 else 0
+        for place, column in enumerate(columns):
+            value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
+            beyond = max(lowest - value, value - ranges[1, group, place])
+            total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
+        vote["familiarity"] = np.exp(-total / len(columns))
+        vote["belief"] = factor * vote["familiarity"]
+
+
+@lean_kernel
+def write_class_confidences(shares: Reals, rates: Reals, votes: Votes) -> None:
+    """Interpolate between the `rates` at which answers with these `shares` are right."""
+    for vote in votes:
+        rate = rates[0]
+        for knot in range(1, len(shares)):
+            passed = (vote["evidence"] - shares[knot - 1]) / (shares[knot] - shares[knot - 1])
+            rate += min(passed, 1) * (rates[knot] - rates[knot - 1]) if passed > 0 else 0
+        vote["confidence"] = rate * vote["belief"]
+
+
+@lean_kernel
+def write_margins(base: float, factor: float, low: float, high: float, votes: Votes) -> None:
+    """Turn each spread into a margin. `low` and `high` are the labels' quartiles.
+
+    It allows for a slope that stops holding, which matters more for an unusual number.
+    """
+    for vote in votes:
+        unusual = max(low - vote["outcome"], vote["outcome"] - high, 0)
+        margin = factor * (vote["evidence"] + base)
+        margin += min(SLOPE_ERROR * unusual, margin)
+        vote["evidence"] = margin / np.sqrt(max(vote["belief"], MIN_BELIEF))
+
+
+@lean_kernel
+def write_number_confidences(variance: float, experience: float, votes: Votes) -> None:
+    """Near `experience` for an interval that is narrow compared with the labels' `variance`."""
+    for vote in votes:
+        unexplained = (vote["evidence"] / NORMAL_MARGIN) ** 2 / variance
+        vote["confidence"] = experience * np.exp(-unexplained) * vote["belief"]

@@ -129,4 +129,4 @@ class SiteEditor:
     def _wake(self, columns: Indices) -> None:
         """As after a restart, these columns are in use although nothing has been reported."""
         self._site.expiry.adopt(columns, established=True)
-        self._registry.revision += 1
+        self._registry.revise()

@@ -28,13 +28,13 @@ from iobt_edge.events import (
     SensorChange,
     SensorStatus,
 )
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.framing import RawFrames
 from iobt_edge.features.registry import MAX_OPTIONAL, NoRoom
 from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.numeric import blank
 from iobt_edge.past import PastFrames
 from iobt_edge.protocol import (
@@ -162,9 +162,10 @@ class Engine:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
         self._builder.check_times([time])
         self._columns.rotate_if_due()
-        teaching = self._labelled or any(task.resolver.running for task in self._tasks.values())
-        raw, self._labelled = self._builder.close_frame(time, outage, teaching), False
-        return self._run(raw, lambda task, frames: task.resolver.label_frame(frames))
+        teaching, self._labelled = self._labelled, False
+        for task in self._tasks.values():
+            teaching |= task.resolver.running is not None
+        return self._run(self._builder.close_frame(time, outage, teaching), _labelled_live)
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
@@ -211,20 +212,22 @@ class Engine:
         teaching = ~blank(np.column_stack([unlabelled, *targets.values()]))
 
         def examples_among(task: Task, frames: Frames) -> ExampleBatch:
-            arriving = targets.get(task.name, unlabelled)[frames.seqs - first]
+            if task.name not in targets:
+                return NO_EXAMPLES
+            arriving = targets[task.name][frames.seqs - first]
             about = frames.seqs - delays[frames.seqs - first]
             given = ~np.isnan(arriving) & (about >= self._history.first_seq)
             return ExampleBatch(self._history.at(about[given]), arriving[given], frames.seqs[given])
 
-        block = max(BLOCK_READINGS // (len(features) or 1), MIN_BLOCK_FRAMES)
-        block = min(block, MAX_BLOCK_FRAMES, self._history.size - delay)
+        size = max(BLOCK_READINGS // (len(features) or 1), MIN_BLOCK_FRAMES)
+        size = min(size, MAX_BLOCK_FRAMES, self._history.size - delay)
         events: list[Event] = []
         while (start := self._history.next_seq - first) < len(times):
             columns = self._builder.columns_for(features)
             until_expiry = self._site.expiry.frames_until_any(self._builder.listened)
-            rows = slice(start, start + min(block, until_expiry, self._columns.rotate_if_due()))
-            raw = self._builder.close_rows(columns, times[rows], values[rows], teaching[rows])
-            events += self._run(raw, examples_among)
+            rows = slice(start, start + min(size, until_expiry, self._columns.rotate_if_due()))
+            block = self._builder.close_rows(columns, times[rows], values[rows], teaching[rows])
+            events += self._run(block, examples_among)
         return events
 
     def prediction(self, task: str = DEFAULT_TASK) -> Prediction | None:
@@ -364,26 +367,30 @@ class Engine:
                 recall(entry)
 
     def _run(
-        self, raw: RawFrames, examples_among: Callable[[Task, Frames], ExampleBatch]
+        self, block: FrameBlock, examples_among: Callable[[Task, Frames], ExampleBatch]
     ) -> list[Event]:
-        """Take a block of raw frames all the way to predictions."""
+        """Take a block of frames all the way from its readings to predictions."""
         site, tasks = self._site, self._tasks.values()
-        held, checked = site.make_frames(raw)
-        examples = [examples_among(task, checked.to_learn) for task in tasks]
-        stretches, changes = site.trust.update(raw, held, checked, examples)
-        site.derived.update(checked.to_predict, stretches)
+        site.make_frames(block)
+        examples = [examples_among(task, block.to_learn) for task in tasks]
+        stretches, changes = site.trust.update(block, examples)
+        site.derived.update(block.to_predict, stretches)
         answers: list[Event] = []
-        for task, batch in zip(tasks, examples, strict=True):
-            answers += task.process(checked, held.fresh, stretches, batch)
+        for place, task in enumerate(tasks):
+            answers += task.process(block, stretches, examples[place])
 
-        evictions, expiries = self._columns.take_evictions(), self._columns.expire(raw)
-        return [*evictions, *site.announce_off(float(raw.times[0])), *changes, *expiries, *answers]
+        evictions, expiries = self._columns.take_evictions(), self._columns.expire(block)
+        return [*evictions, *site.announce_off(block), *changes, *expiries, *answers]
 
     def _retry_with_room(self, observe: Callable[[], None]) -> None:
         while self._columns.evict():
             with suppress(NoRoom):
                 return observe()
         return observe()
+
+
+def _labelled_live(task: Task, frame: Frames) -> ExampleBatch:
+    return task.resolver.label_frame(frame)
 
 
 def warm_up() -> None:

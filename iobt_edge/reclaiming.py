@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from iobt_edge.events import Event, SensorExpiry
-from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.temporal import screening
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.numeric import pad_columns
@@ -38,12 +38,12 @@ class ColumnReclaimer:
     def free(self, columns: Indices, time: float) -> list[Event]:
         return self._release(columns, np.zeros(len(columns), np.bool_), time)
 
-    def expire(self, raw: RawFrames) -> list[Event]:
+    def expire(self, block: FrameBlock) -> list[Event]:
         """Call it after each block of frames."""
         expiry, trust = self._site.expiry, self._site.trust
-        if not expiry.is_due(raw) or not len(columns := expiry.expired(trust.columns_in_use())):
+        if not expiry.is_due(block) or not len(columns := expiry.expired(trust.columns_in_use())):
             return []
-        return self._release(columns, self._coverage(columns)[0] > 0, float(raw.times[-1]))
+        return self._release(columns, self._coverage(columns)[0] > 0, float(block.times[-1]))
 
     def passing(self) -> Indices:
         """The sensors that are dormant, or were heard only briefly, and that no member uses."""

@@ -8,20 +8,21 @@ from urllib.parse import unquote
 import numpy as np
 
 from iobt_edge.events import SensorChange, SensorStatus
+from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.expiry import Expiry
 from iobt_edge.features.frames import Frames
-from iobt_edge.features.framing import FrameBuilder, RawFrames
+from iobt_edge.features.framing import FrameBuilder
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.features.staleness import HeldFrames, HoldLast
+from iobt_edge.features.staleness import HoldLast
 from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.journal import Checkpoint, Entry
 from iobt_edge.kernels import Indices
 from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name, split_feature
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.monitor import CheckedFrames, TrustMonitor
+from iobt_edge.trust.monitor import TrustMonitor
 
 
 class Site:
@@ -42,19 +43,21 @@ class Site:
         self.expiry = Expiry(settings.period, registry)
         self.trust = TrustMonitor(settings, registry, journal)
         self._hold = HoldLast(settings.period, registry)
+        self._block: FrameBlock | None = None
+        self._steps: list[Step] = []  # bound to that block
         self._off = settings.switched_off()
         self._off_changes: list[SensorChange] = []
 
-    def make_frames(self, raw: RawFrames) -> tuple[HeldFrames, CheckedFrames]:
+    def make_frames(self, block: FrameBlock) -> None:
         """Bridge short gaps, check each reading, and add the frames to history."""
-        held, first = self._hold.apply(raw), self.history.next_seq
-        seqs = np.arange(first, first + len(raw.times))
-        frames = Frames(seqs, raw.reading_versions, raw.times, held.values)
-        checked = self.trust.channel_checks.apply(frames, held.fresh, raw.teaching)
-        self.history.append(checked.to_learn)
-        self.derived.add_clock(checked.to_predict)
-        self.expiry.note(raw, held.fresh)
-        return held, checked
+        if block is not self._block:
+            stages = self._hold, self.trust.channel_checks, self.history, self.expiry
+            self._block, self._steps = block, [stage.step(block) for stage in stages]
+        self.history.number(block)
+        for step in self._steps:
+            step()
+        if self.derived.clock:
+            self.derived.clock.update(block.to_predict)
 
     def present_frame(self, time: float) -> Frames:
         """The latest frame, with the readings that have come since.
@@ -74,12 +77,12 @@ class Site:
         seqs = np.array([self.history.next_seq])
         return Frames(seqs, np.array([version]), np.array([time], float), fresh)
 
-    def announce_off(self, time: float) -> list[SensorChange]:
+    def announce_off(self, block: FrameBlock) -> list[SensorChange]:
         """The first time that it is called, the sensors that the settings switch off."""
         if self._off_changes or not self._off:
             return []
         self._off_changes = [
-            SensorChange(time, sensor_name(name), State.OFF, 0.0, "switched off")
+            SensorChange(block.times.item(0), sensor_name(name), State.OFF, 0.0, "switched off")
             for name in sorted(self._off)
         ]
         return self._off_changes
@@ -111,7 +114,8 @@ class Site:
                     origin=entry.mode.origin,
                     established=bool(established[list(entry.columns.values())].any()),
                 )
-                records.append(self._hold.save(entry, record, offset))
+                latest = self.builder.last_time, self.builder.listened
+                records.append(self._hold.save(entry, record, *latest, offset))
         arrays = (
             {**self.trust.save_arrays(offset), **self.temporal.save(offset)} if reference else {}
         )
@@ -120,6 +124,7 @@ class Site:
     def go_on_from(self, position: Checkpoint) -> None:
         """Call it before the first frame. The counters never go back."""
         self.history.first_seq = self.history.next_seq = max(position.seq, self.history.next_seq)
+        self._block = None
         self.builder.reading_version = max(position.reading_version, self.builder.reading_version)
 
     def restore(self, saved: Checkpoint, offset: float) -> None:

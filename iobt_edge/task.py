@@ -11,13 +11,14 @@ from iobt_edge.ensemble.changes import ChangeTracker
 from iobt_edge.ensemble.learner import Job, Learner
 from iobt_edge.events import Costs, Event, Explanation, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.frames import Frames, in_columns
 from iobt_edge.features.history import History
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.states import StateChannels
 from iobt_edge.journal import Entry, Examples, LabelMessage
-from iobt_edge.kernels import Indices, Mask, Readings
+from iobt_edge.kernels import Indices, Readings
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.labels.from_sensor import SensorLabelSource
@@ -26,7 +27,6 @@ from iobt_edge.labels.resolver import LabelResolver
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Kind, Refusal
 from iobt_edge.settings import EngineSettings, TaskSettings
-from iobt_edge.trust.monitor import CheckedFrames
 
 GENERAL = 0  # the place of the learner that is trained in every context
 MAX_BACKLOG = 8192  # examples that may wait for a job before labels are refused
@@ -141,21 +141,17 @@ class Task:
         return self.resolver.resolve_stored(message, frames)
 
     def process(
-        self,
-        checked: CheckedFrames,
-        fresh: Mask,
-        stretches: Sequence[Stretch],
-        examples: ExampleBatch,
+        self, block: FrameBlock, stretches: Sequence[Stretch], examples: ExampleBatch
     ) -> list[Event]:
         """Predict a block of frames, and learn the examples that arrive among them."""
-        frames = checked.to_predict
-        if self.settings.contexts:
+        events, frames = [], block.to_predict
+        if len(self._learners) > 1:
             self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
+            events = self._choose_active()
         self._follow_states()
         if self._source:
-            examples = self._source.examples(checked.to_learn, fresh, stretches)
+            examples = self._source.examples(block.to_learn, block.fresh, stretches)
             stretches = [self._source.withhold(stretch) for stretch in stretches]
-        events = self._choose_active()
         for place, share in enumerate(self._share(NO_EXAMPLES if self.paused else examples)):
             made = self._learners[place].process(frames, stretches, share, place == self._active)
             events += self._collect(place, made)
@@ -286,7 +282,7 @@ class Task:
         self, examples: ExampleBatch, contexts: Sequence[str | None] | None = None
     ) -> list[ExampleBatch]:
         """Compute every feature, journal the examples, and give each learner its share."""
-        if not len(examples):
+        if not len(examples.targets):
             return [examples] * len(self._learners)
         if contexts is None:
             self._derived.compute(examples.frames)
@@ -301,8 +297,7 @@ class Task:
         return [examples, *(examples[places == place] for place in range(1, len(self._learners)))]
 
     def _choose_active(self) -> list[Event]:
-        is_own = self._context != GENERAL and self._learners[self._context].is_ready
-        active = self._context if is_own else GENERAL
+        active = self._context if self._learners[self._context].is_ready else GENERAL
         changed, self._active = active != self._active, active
         return [self.selection()] if changed else []
 

@@ -30,7 +30,8 @@ class Answers:
     def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:
         """The votes, with steadied classes or corrected numbers. `hold` is the task's setting."""
         frames, (votes, probabilities, _), examples = voted
-        votes = votes[: len(frames.seqs)]
+        if len(examples.targets):
+            votes = votes[: len(frames.seqs)]
         if not self._classification:
             self._correction.apply(frames.seqs, votes, examples)
         elif hold != 0:

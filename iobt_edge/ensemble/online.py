@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iobt_edge.ensemble.doubt import Doubt, doubt_of
-from iobt_edge.ensemble.members.base import Updates
+from iobt_edge.ensemble.members.base import NO_UPDATES, Updates
 from iobt_edge.ensemble.refit import RefitResult, Refitter
 from iobt_edge.ensemble.schedule import RefitSchedule
 from iobt_edge.ensemble.tally import Tally
@@ -112,7 +112,7 @@ class OnlineEnsemble:
 
     def take_forgotten(self) -> list[Forgotten]:
         """What memory has forgotten since the last call."""
-        if self._refit:
+        if self._refit or not self.memory.forgotten:
             return []
         forgotten, self.memory.forgotten = self.memory.forgotten, []
         return forgotten
@@ -136,22 +136,19 @@ class OnlineEnsemble:
                 self.time = frames.times.item(start)
                 yield from self.set_availability(availability, mask_ops)
             while start < stop:
-                seqs = frames.seqs[start : min(stop, start + MAX_ROWS)]
-                ran, arrived = self._schedule.advance(seqs, examples, learned)
-                part, taken = (
-                    frames.part(start, start + ran),
-                    examples.part(learned, learned + arrived),
-                )
-                start, learned = start + ran, learned + arrived
-                derive(part, self.ensemble.columns)
-                yield Voted(part, self._step(part.values, taken, seqs.item(0)), taken)
-                self.time = part.times.item(-1)
-                yield from self.refit_if_due()
+                limit = min(stop, start + MAX_ROWS)
+                end, arrived = self._schedule.advance(frames.seqs, start, limit, examples, learned)
+                part, taken = frames.part(start, end), examples.part(learned, arrived)
+                start, learned, self.time = end, arrived, part.times.item(-1)
+                derive(part, self.fitted.ensemble.columns)
+                yield Voted(part, self._step(part.values, taken, part.seqs), taken)
+                if self._schedule.is_pending:
+                    yield from self.refit_if_due()
 
     def learn_between_frames(self, examples: ExampleBatch) -> list[MembersChanged]:
         self._schedule.count(examples)
         self._learn(examples)
-        return self.refit_if_due()
+        return self.refit_if_due() if self._schedule.is_pending else []
 
     def set_availability(
         self, availability: Availability, changes: Sequence[MaskOp | Released] = ()
@@ -168,8 +165,6 @@ class OnlineEnsemble:
         return [MembersChanged()] if dropped or reweighted else []
 
     def refit_if_due(self) -> list[MembersChanged]:
-        if not self._schedule.is_pending:
-            return []
         check = self._schedule.take_drift_check() and not self._refit
         fit = self.ensemble.held_out, self.ensemble.tolerance, bool(self.settings.label_from)
         if check and find_drift(self.memory, *fit):
@@ -239,22 +234,23 @@ class OnlineEnsemble:
         """Take examples with no frames among them."""
         for start in range(0, len(examples), MAX_ROWS):
             part = examples.part(start, min(start + MAX_ROWS, len(examples)))
-            self._step(part.frames.values[:0], part, first_seq=None)
+            self._step(part.frames.values[:0], part, part.after[:0])
 
-    def _step(self, values: Readings, examples: ExampleBatch, first_seq: int | None) -> Tally:
+    def _step(self, values: Readings, examples: ExampleBatch, seqs: Indices) -> Tally:
         """Vote on frames, and learn the examples among them, unless a refit has the memory."""
-        if self._refit or not len(examples):
-            self._waiting += [examples] if len(examples) else []
-            return self.ensemble.predict_and_learn(
-                values, Updates.none_for(values), self.doubt.factor
-            )
+        ensemble, trust = self.fitted.ensemble, self.doubt.factor
+        if not len(examples.targets):
+            return ensemble.predict_and_learn(values, NO_UPDATES, trust)
+        if self._refit:
+            self._waiting.append(examples)
+            return ensemble.predict_and_learn(values, NO_UPDATES, trust)
         relabelled = self.memory.classes_relabelled
         examples, slots = self.memory.admit(examples)
         if self.memory.classes_relabelled != relabelled:
             self._schedule.make_due()
-        after = np.full(len(slots), -1) if first_seq is None else examples.after - first_seq
+        after = seqs.searchsorted(examples.after, "right") - 1
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        tally = self.ensemble.predict_and_learn(values, updates, self.doubt.factor)
+        tally = ensemble.predict_and_learn(values, updates, trust)
         self.memory.guesses[slots] = tally.votes["outcome"][len(values) :]
         return tally
 

@@ -22,6 +22,7 @@ class RefitSchedule:
     """
 
     def __init__(self, classification: bool) -> None:
+        self.is_pending = False  # a refit or a check for drift may be due
         self._classification = classification
         self._counters = np.zeros(1, COUNTERS)
         self.restart(np.empty(0, np.int64))
@@ -35,24 +36,36 @@ class RefitSchedule:
         now["frames"] = now["progress"] = 0
         now["deadline"] = now["pause_ends"] = NO_DEADLINE
 
-    def advance(self, seqs: Indices, examples: ExampleBatch, first: int) -> tuple[int, int]:
+    def advance(
+        self, seqs: Indices, start: int, stop: int, examples: ExampleBatch, first: int
+    ) -> tuple[int, int]:
         """Count frames, and the examples among them from the `first` on, until anything is due.
 
-        Returns how many of each. With no frames, all the examples are counted at once.
+        Returns where it stopped in each. With no frames, all the examples are counted at once.
         """
-        state = self._counters, self._steps, self._classification
-        return advance(*state, seqs, examples.after, examples.targets, first)
+        frame, example, self.is_pending = advance(
+            self._counters,
+            self._steps,
+            self._classification,
+            seqs,
+            start,
+            stop,
+            examples.after,
+            examples.targets,
+            first,
+        )
+        return frame, example
 
     def count(self, examples: ExampleBatch) -> None:
         """Count examples that came between frames."""
-        self.advance(examples.after[:0], examples, 0)
+        self.advance(examples.after, 0, 0, examples, 0)
 
     def availability_changed(self) -> None:
         now = self._counters[0]
         now["stable"], now["deadline"] = 0, min(now["deadline"], SETTLING)
 
     def make_due(self) -> None:
-        self._counters[0]["deadline"] = 0
+        self._counters[0]["deadline"], self.is_pending = 0, True
 
     def take_drift_check(self) -> bool:
         """Whether a check for drift is due. If so, it counts as done."""
@@ -64,9 +77,3 @@ class RefitSchedule:
     def due(self) -> bool:
         _, _, frames, progress, deadline, pause_ends = self._counters.item()
         return bool(progress >= MAX_INTERVAL or frames >= deadline or frames >= pause_ends)
-
-    @property
-    def is_pending(self) -> bool:
-        """Whether a refit or a check for drift is due."""
-        _, unchecked, *_ = self._counters.item()
-        return unchecked >= DRIFT_INTERVAL or self.due

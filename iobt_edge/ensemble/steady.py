@@ -28,6 +28,7 @@ class SteadyClass:
         `run_lengths` has the usual length of each class's runs of labels. A vote with a share
         of `certain` or more is evidence enough by itself.
         """
-        probabilities = pad_columns(probabilities, self._width, 0.0)
-        self._width = probabilities.shape[1]
+        if probabilities.shape[1] != self._width:
+            probabilities = pad_columns(probabilities, self._width, 0.0)
+            self._width = probabilities.shape[1]
         hold(probabilities, run_lengths, self._classes, self._runs, certain, least_frames, votes)

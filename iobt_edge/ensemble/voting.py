@@ -9,7 +9,7 @@ import numpy as np
 
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
 from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
-from iobt_edge.ensemble.members.base import Updates
+from iobt_edge.ensemble.members.base import NO_UPDATES, Updates
 from iobt_edge.ensemble.tally import ClassAverage, Members, NumberAverage, Tally
 from iobt_edge.ensemble.validation import ScoredMember, recalls
 from iobt_edge.ensemble.weights import blind_spots, weights_of
@@ -74,7 +74,7 @@ class Ensemble:
                 self._prepare(int(top) + 1)
         tally = self._average.of(self._models.predict_and_learn(values, updates, self.classes))
         if self.members and len(values):
-            votes = tally.votes[: len(values)]
+            votes = tally.votes
             self._novelty.write_beliefs(values, trust * self._belief, votes)
             if isinstance(self._confidence, NumberConfidence):
                 self._confidence.write_margins(votes)
@@ -86,7 +86,7 @@ class Ensemble:
 
     def tally(self, values: Readings) -> Tally:
         """The vote on each frame. It changes nothing."""
-        outputs = self._models.predict_and_learn(values, Updates.none_for(values), self.classes)
+        outputs = self._models.predict_and_learn(values, NO_UPDATES, self.classes)
         return self._average.of(outputs)
 
     def predict(self, values: Readings) -> Reals:
@@ -189,7 +189,12 @@ class Ensemble:
 
     def _tally_held_out(self) -> Votes:
         """A member's out-of-fold prediction counts as certain: probability 1, or no spread."""
-        answers = np.array([member.held_out[: len(self._targets)] for member in self.members])
-        parts = np.split(answers[..., None], range(MAX_ROWS, len(self._targets), MAX_ROWS), axis=1)
-        outputs = (summarise(part.copy(), self._classification, self.classes) for part in parts)
-        return np.concatenate([self._average.of(each).votes for each in outputs])
+        answers = np.column_stack(
+            [member.held_out[: len(self._targets)] for member in self.members]
+        )
+        votes, width = [], self.classes if self._classification else 2
+        for start in range(0, len(answers), MAX_ROWS):
+            part = answers[start : start + MAX_ROWS, :, None]
+            summarise(part, self._classification, outputs := np.empty((*part.shape[:2], width)))
+            votes.append(self._average.of(outputs).votes)
+        return np.concatenate(votes)

@@ -34,9 +34,8 @@ class DerivedFeatures:
         self._registry = registry
         self._transforms = [transform(settings, registry, history) for transform in TRANSFORMS]
         self._transform_of = registry.by_column(NONE)
-        self._clock = ClockFeatures(local_time, registry, history) if local_time else None
-        self._by_transform: list[tuple[FeatureTransform, Indices]] = []
-        self._revision = 0  # of the registry, when that was made
+        self.clock = ClockFeatures(local_time, registry, history) if local_time else None
+        self._by_transform = registry.cached(self._columns_by_transform)
 
     def transform(self, kind: type[_Transform]) -> _Transform:
         return next(transform for transform in self._transforms if isinstance(transform, kind))
@@ -62,11 +61,6 @@ class DerivedFeatures:
                 columns[place] = shortlist.adopt(features[place], column)
         return columns
 
-    def add_clock(self, frames: Frames) -> None:
-        """Write the clock's features into frames that have just been added to history."""
-        if self._clock:
-            self._clock.update(frames)
-
     def update(self, frames: Frames, stretches: Sequence[Stretch]) -> None:
         """Give the transforms the next frames. The eager ones write their features into them."""
         start = stop = 0
@@ -79,11 +73,11 @@ class DerivedFeatures:
                     start = stop
             stop += count
         for transform in self._transforms:
-            transform.update(frames.part(start, stop))
+            transform.update(frames[start:] if start else frames)
 
     def complete(self, frames: Frames, columns: Indices) -> None:
         """Compute, in place, the features among `columns` that `update` did not write."""
-        for transform, its_columns in self._columns_by_transform():
+        for transform, its_columns in self._by_transform.value:
             if not transform.is_eager:
                 self._compute(transform, frames, np.intersect1d(its_columns, columns, True))
 
@@ -91,12 +85,12 @@ class DerivedFeatures:
         """Compute, in place, every derived feature of frames that are from history, or open."""
         if not len(frames):
             return
-        for transform, columns in self._columns_by_transform():
+        for transform, columns in self._by_transform.value:
             if columns[-1] >= (width := frames.values.shape[1]):
                 columns = columns[columns < width]
             self._compute(transform, frames, columns)
-        if self._clock:
-            self._clock.compute(frames)
+        if self.clock:
+            self.clock.compute(frames)
 
     def _compute(self, transform: FeatureTransform, frames: Frames, columns: Indices) -> None:
         if len(columns):
@@ -105,11 +99,8 @@ class DerivedFeatures:
 
     def _columns_by_transform(self) -> list[tuple[FeatureTransform, Indices]]:
         """Of the transforms that have any."""
-        if self._revision != (registry := self._registry).revision:
-            places, derived = self._transform_of.array, registry.parents != NONE
-            places[registry.from_past()] = self._transforms.index(self.transform(TemporalTransform))
-            self._revision, self._by_transform = registry.revision, []
-            for place, transform in enumerate(self._transforms):
-                if len(columns := np.flatnonzero(derived & (places == place))):
-                    self._by_transform.append((transform, columns))
-        return self._by_transform
+        registry, places = self._registry, self._transform_of.array
+        places[registry.from_past()] = self._transforms.index(self.transform(TemporalTransform))
+        places = np.where(registry.parents == NONE, NONE, places)
+        found = (np.flatnonzero(places == place) for place in range(len(self._transforms)))
+        return [pair for pair in zip(self._transforms, found, strict=True) if len(pair[1])]

@@ -1,10 +1,11 @@
 """Finds the channels that have long been silent, and the sensors that were only passing."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.staleness import note_first_and_last
@@ -24,9 +25,10 @@ class Expiry:
         self._interval = math.ceil(CHECK_INTERVAL / period)  # frames
         self._heard = registry.by_column([np.nan, np.nan])  # when first and last
 
-    def note(self, raw: RawFrames, fresh: Mask) -> None:
-        channels, heard = self._registry.channels, self._heard.array
-        note_first_and_last(raw.listened, self._period, fresh, channels, heard)
+    def step(self, block: FrameBlock) -> Step:
+        """It notes when each channel was heard."""
+        channels = self._registry.channels, self._heard.array
+        return partial(note_first_and_last, block.listened, self._period, block.fresh, *channels)
 
     def adopt(self, columns: Indices, established: bool) -> None:
         """Start counting the silence of features that were in use before a restart."""
@@ -38,9 +40,9 @@ class Expiry:
         first, last = self._heard.array.T
         return np.asarray(last - first >= ESTABLISHED_AFTER)
 
-    def is_due(self, raw: RawFrames) -> bool:
+    def is_due(self, block: FrameBlock) -> bool:
         """Whether to look for expired columns after the last of these frames."""
-        return not raw.listened.item(-1) % self._interval and not raw.outage[-1]
+        return not block.listened.item(-1) % self._interval and not block.outage[-1]
 
     def frames_until_any(self, listened: int) -> int:
         """How many frames can run as one block without passing over an expiry."""

@@ -30,6 +30,11 @@ class Frames:
     def part(self, start: int, stop: int) -> Self:
         return self if stop - start == len(self.seqs) else self[start:stop]
 
+    def copy(self) -> Self:
+        return type(self)(
+            self.seqs.copy(), self.reading_versions.copy(), self.times.copy(), self.values.copy()
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class NamedFrames:

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.open_frame import MessageLayout
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
-from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.framing import scatter
 from iobt_edge.numeric import blank
 from iobt_edge.protocol import MAX_MAGNITUDE, Refusal, ReportingMode, split_feature, split_state
@@ -26,23 +26,8 @@ from iobt_edge.settings import EngineSettings
 FIRST_REPEAT = 2
 
 
-@dataclass(slots=True)
-class RawFrames:
-    """What arrived for each frame of a block."""
-
-    times: Reals
-    readings: Readings  # NaN where none arrived
-    reading_versions: Indices
-    outage: Mask  # we were not listening
-    teaching: Mask  # labels are arriving
-    listened: Reals  # the count of frames in which we were, up to and including this one
-    renewed: Sequence[int] = ()  # sensors that showed life without sending a reading
-    lost: Sequence[int] = ()  # sensors that were reported offline
-    voided: Sequence[int] = ()  # columns that were reported to have no reading
-    retained: Mapping[int, float] = field(default_factory=dict)  # values of unknown age, by column
-
-
-class _Route(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Route:
     """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
 
     channels: tuple[str, ...]
@@ -61,12 +46,12 @@ class FrameBuilder:
         self.listened = 0  # frames, less those of our own outages
         self._settings, self._registry, self._derived = settings, registry, derived
         self._waveforms = derived.transform(WaveformTransform)
-        self._temporal = derived.transform(TemporalTransform)
         self._off = settings.switched_off()
         self._any_window = bool(settings.sensors or settings.window)
         self.last_time = -math.inf
-        self.open_frame = self._temporal.open_frame
+        self.open_frame = derived.transform(TemporalTransform).open_frame
         self._routes: dict[str, _Route] = {}  # by sensor
+        self._block, self._has_notices = FrameBlock(0, registry), False
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
         self._retained: dict[int, float] = {}
@@ -83,9 +68,10 @@ class FrameBuilder:
         size: int,
     ) -> None:
         route = self._routes.get(sensor)
-        if route and route.entry.mode is mode is route.mode and route.channels == tuple(readings):
+        if route and route.mode is mode and route.channels == tuple(readings):
             self.open_frame.add(route.layout, readings.values())
-            self._count_message(route.entry, mode, size)
+            self.reading_version += 1
+            route.entry.bytes += size
         elif sensor not in self._off:
             self._observe_unrouted(sensor, readings, time, mode, size)
 
@@ -122,7 +108,7 @@ class FrameBuilder:
                 for name, block in blocks.items()
             }
             self._add_samples(sensor, samples, window or longest / rate)
-            self._count_message(self._registry.entries.get(sensor), mode, size)
+            self._count_message(sensor, mode, size)
 
     def add_sample_rows(self, features: Sequence[str], times: Reals, values: Reals) -> None:
         """Take rows of a recording as samples, for sensors that have a window."""
@@ -139,6 +125,7 @@ class FrameBuilder:
     def lose(self, sensor: str) -> None:
         if entry := self._registry.entries.get(sensor):
             self._lost.add(entry.number)
+            self._routes.pop(sensor, None)
 
     def check_times(self, times: Sequence[float]) -> None:
         """Refuse times for the next frames that are not finite, or that go backwards."""
@@ -150,26 +137,20 @@ class FrameBuilder:
                 raise Refusal("bad_time", f"time goes backwards, from {before} to {time}")
             before = time
 
-    def close_frame(self, time: float, outage: bool, teaching: bool) -> RawFrames:
+    def close_frame(self, time: float, outage: bool, teaching: bool) -> FrameBlock:
         """Make a frame of the readings since the last one."""
-        times, readings = np.array([time], float), self.open_frame.readings()
-        self._waveforms.close_frames(times, readings)
-        self._temporal.close_frame()
-        self._count_repeat(outage)
-        self._advance(self.listened + (not outage), time)
-        raw = RawFrames(
-            times,
-            readings,
-            np.array([self.reading_version]),
-            np.array([outage]),
-            np.array([teaching]),
-            np.array([self.listened], float),
-            voided=self.open_frame.start_next(),
-        )
+        block = self._block_of(1)
+        self._has_notices = self.open_frame.close(block)
         if self._renewed or self._lost or self._retained:
-            raw.renewed, raw.lost, raw.retained = [*self._renewed], [*self._lost], self._retained
+            block.renewed[[*self._renewed]] = block.lost[[*self._lost]] = self._has_notices = True
+            block.retained[[*self._retained]] = [*self._retained.values()]
             self._renewed, self._lost, self._retained = set(), set(), {}
-        return raw
+        self._count_repeat(outage)
+        self._advance(not outage, time)
+        block.times[0], block.outage[0], block.teaching[0] = time, outage, teaching
+        block.reading_versions[0], block.listened[0] = self.reading_version, self.listened
+        self._waveforms.close_frames(block.times, block.readings)
+        return block
 
     def columns_for(self, features: Sequence[str]) -> Indices:
         """The column of each of a recording's features, or -1 if its sensor is switched off."""
@@ -189,17 +170,32 @@ class FrameBuilder:
 
     def close_rows(
         self, columns: Indices, times: Reals, values: Reals, teaching: Mask
-    ) -> RawFrames:
+    ) -> FrameBlock:
         """Make a frame of each row of a recording. A row with no readings is our own outage."""
-        readings = np.full((len(times), len(self._registry.features)), np.nan, np.float32)
-        scatter(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, readings)
-        self._waveforms.close_frames(times, readings)
-        outages = blank(readings)
-        versions = self.reading_version + np.cumsum(~outages)
-        self.reading_version = int(versions[-1])
-        listened = self.listened + np.cumsum(~outages, dtype=np.float64)
-        self._advance(int(listened[-1]), times[-1])
-        return RawFrames(times, readings, versions, outages, teaching, listened)
+        block = self._block_of(len(times))
+        block.readings.fill(np.nan)
+        scatter(np.ascontiguousarray(values), columns, MAX_MAGNITUDE, block.readings)
+        self._waveforms.close_frames(times, block.readings)
+        block.times[:], block.teaching[:], block.outage[:] = times, teaching, blank(block.readings)
+        heard = np.cumsum(~block.outage)
+        block.reading_versions[:], block.listened[:] = (
+            self.reading_version + heard,
+            self.listened + heard,
+        )
+        self.reading_version += heard.item(-1)
+        self._advance(heard.item(-1), times[-1])
+        return block
+
+    def _block_of(self, size: int) -> FrameBlock:
+        """The last one, if that can be used again."""
+        block = self._block
+        if block.size != size or block.revision != self._registry.revision:
+            block = self._block = FrameBlock(size, self._registry)
+        elif self._has_notices:
+            block.renewed[:] = block.lost[:] = block.voided[:] = False
+            block.retained.fill(np.nan)
+        self._has_notices = False
+        return block
 
     def _observe_unrouted(
         self,
@@ -217,19 +213,19 @@ class FrameBuilder:
         if not readings:
             if entry:
                 self._renewed.add(entry.number)
-            self._count_message(entry, mode, size)
+            self._count_message(sensor, mode, size)
         elif window := (self._any_window or mode.window) and self._settings.window_of(sensor, mode):
             if time is None:
                 raise ValueError(f"{sensor!r} has a window, so its readings need a time")
             samples = {name: ([time], [value]) for name, value in readings.items()}
             self._add_samples(sensor, samples, window)
-            self._count_message(self._registry.entries.get(sensor), mode, size)
+            self._count_message(sensor, mode, size)
         else:
             if (new := [name for name in readings if name not in columns]) or not entry:
                 entry = self._derived.add_channels(sensor, new)
-            layout = MessageLayout.of(map(entry.channels.__getitem__, readings))
+            layout = MessageLayout([entry.channels[name] for name in readings])
+            self._count_message(sensor, mode, size)
             self._routes[sensor] = _Route(tuple(readings), mode, entry, layout)
-            self._count_message(entry, mode, size)
             self.open_frame.add(layout, readings.values())
 
     def _count_repeat(self, outage: bool) -> None:
@@ -243,20 +239,18 @@ class FrameBuilder:
         self._last_version = self.reading_version
 
     def _advance(self, listened: int, time: float) -> None:
-        self.listened, self.last_time = listened, float(time)
-        self._registry.clock = listened * self._settings.period
+        self.listened, self.last_time = self.listened + listened, float(time)
+        self._registry.clock = self.listened * self._settings.period
 
-    def _count_message(
-        self, entry: RegisteredSensor | None, mode: ReportingMode, size: int
-    ) -> None:
+    def _count_message(self, sensor: str, mode: ReportingMode, size: int) -> None:
         self.reading_version += 1
-        if entry:
+        if entry := self._registry.entries.get(sensor):
             entry.bytes += size
+            self._lost.discard(entry.number)
             if entry.mode is not mode:
                 self.open_frame.take_queued()
                 self._registry.set_mode(entry, mode)
-            if self._lost:
-                self._lost.discard(entry.number)
+                self._routes.pop(sensor, None)
 
     def _add_samples(
         self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float

@@ -2,9 +2,11 @@
 
 import math
 from bisect import bisect_left
+from functools import partial
 
 import numpy as np
 
+from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Indices, Readings
@@ -25,13 +27,18 @@ class History:
     def __len__(self) -> int:
         return min(self.next_seq - self.first_seq, self.size)
 
-    def append(self, frames: Frames) -> None:
-        if self._width != frames.values.shape[1]:
-            self._width = frames.values.shape[1]
-            self._values = ensure_width(self._values, self._width, len(self))
-        self.next_seq += len(frames)
+    def number(self, block: FrameBlock) -> None:
+        """Give the block the next seqs. Its `step` must follow."""
+        first, self.next_seq = self.next_seq, self.next_seq + block.size
+        block.seqs[:] = first if block.size == 1 else np.arange(first, self.next_seq)
+
+    def step(self, block: FrameBlock) -> Step:
+        """It stores the frames to learn. Bind it before they are numbered."""
+        self._width = block.values.shape[1]
+        self._values = ensure_width(self._values, self._width, len(self))
         ring = self._reading_versions, self._times, self._values, self.first_seq
-        store_frames(*ring, frames.seqs, frames.reading_versions, frames.times, frames.values)
+        frames = block.seqs, block.reading_versions, block.times, block.values
+        return partial(store_frames, *ring, *frames)
 
     def at(self, seqs: Indices) -> Frames:
         """Like every derived feature, those from time are NaN. Their transform `read`s them."""

@@ -2,93 +2,91 @@
 
 import math
 import struct
-from array import array
-from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Readings, Reals
 from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE
 
-MAX_QUEUED = 2**16  # bytes of values, beyond which they are taken in without waiting
+MAX_QUEUED = 2**17  # bytes of messages, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
 
 
-class MessageLayout(NamedTuple):
-    """The columns of a message's readings, in their order, ready to be queued."""
+class MessageLayout:
+    """Packs the values of messages that have the same columns in the same order."""
 
-    columns: bytes
-    packer: struct.Struct
-
-    @classmethod
-    def of(cls, columns: Iterable[int]) -> Self:
-        packed = array("q", columns)
-        return cls(packed.tobytes(), struct.Struct(f"{len(packed)}d"))
+    def __init__(self, columns: Sequence[int]) -> None:
+        self.header = struct.pack(f"{1 + len(columns)}d", len(columns), *columns)
+        self.pack = struct.Struct(f"{len(columns)}d").pack
 
 
 class OpenFrame:
     """Messages are only queued as bytes. One kernel call takes in all their readings."""
 
     def __init__(self, registry: FeatureRegistry) -> None:
-        self._registry = registry
-        self._columns, self._values = bytearray(), bytearray()
+        self.closed_pulses = NO_PULSES  # those of the last frame, until they are used
+        self._registry, self._queued = registry, bytearray()
         self._latest = registry.by_column(np.nan)
         self._pulses = registry.by_column(np.zeros((), PULSES))
         self._voided = registry.by_column(False)
-        self._found = 0  # see `take_readings`
+        self._take, self._found = registry.cached(self._bind), 0  # see `take_readings`
         registry.on_release(lambda _: self.take_queued())
 
     def add(self, layout: MessageLayout, values: Collection[float]) -> None:
         try:
-            self._values += layout.packer.pack(*values)
+            self._queued += layout.header + layout.pack(*values)
         except struct.error:  # an integer that is too large for a float
-            self._values += layout.packer.pack(*map(_within_limit, values))
-        self._columns += layout.columns
-        if len(self._values) > MAX_QUEUED:
+            self._queued += layout.header + layout.pack(*map(_within_limit, values))
+        if len(self._queued) > MAX_QUEUED:
             self.take_queued()
 
     def take_queued(self) -> None:
         """Call it before anything changes that gives the queued readings their meaning."""
-        if self._values:
-            queued = np.frombuffer(self._columns, np.int64), np.frombuffer(self._values)
-            self._columns, self._values = bytearray(), bytearray()
-            sensors = self._registry.owners, self._registry.max_silence
-            tables = self._latest.array, self._pulses.array, self._voided.array
-            self._found |= take_readings(*queued, MAX_MAGNITUDE, *sensors, *tables)
+        if self._queued:
+            self._found |= self._take.value(np.frombuffer(self._queued))
+            self._queued = bytearray()
 
     def void(self, column: int) -> None:
         """A channel's held value is withdrawn, unless it has reported since the last frame."""
-        if math.isnan(self._current()[column]):
+        self.take_queued()
+        if math.isnan(self._latest.array[column]):
             self._voided.array[column] = True
             self._found |= VOIDED
 
     def readings(self) -> Readings:
         """As one row."""
-        return self._current().astype(np.float32)[None]
+        self.take_queued()
+        return self._latest.array.astype(np.float32)[None]
 
     def pulses(self) -> NDArray[Any]:
-        """By column; or empty, if no channel has changed within the frame."""
+        """By column."""
         self.take_queued()
-        return self._pulses.array.copy() if self._found & CHANGED else NO_PULSES
+        return self._pulses.array
 
-    def start_next(self) -> list[int]:
-        """Returns the columns that were voided in the frame that ends."""
-        self._current().fill(np.nan)
-        found, self._found = self._found, 0
+    def close(self, block: FrameBlock) -> bool:
+        """Move it into a block of one frame. Says whether any column may have been voided."""
+        self.take_queued()
+        found, self._found, self.closed_pulses = self._found, 0, NO_PULSES
+        block.readings[0] = self._latest.array
+        self._latest.array.fill(np.nan)
         if found & CHANGED:
+            self.closed_pulses = self._pulses.array.copy()
             self._pulses.array["count"] = 0
-        voided = np.flatnonzero(self._voided.array).tolist() if found & VOIDED else []
-        if voided:
-            self._voided.array[:] = False
-        return voided
+        if found & VOIDED:
+            block.voided[:], self._voided.array[:] = self._voided.array, False
+        return bool(found & VOIDED)
 
-    def _current(self) -> Reals:
-        self.take_queued()
-        return self._latest.array
+    def _bind(self) -> Callable[[Reals], int]:
+        sensors = self._registry.owners, self._registry.max_silence
+        tables = self._latest.array, self._pulses.array, self._voided.array
+        return partial(take_readings, MAX_MAGNITUDE, *sensors, *tables)
 
 
 def _within_limit(value: float) -> float:

@@ -15,13 +15,13 @@ their own. The clock's belong to a *built-in* sensor, which has a number but no 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from iobt_edge.features.tables import Cache, Cached, Table
 from iobt_edge.features.temporal.names import CLOCK
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.protocol import (
@@ -36,33 +36,11 @@ from iobt_edge.protocol import (
 NONE = -1  # the owner of a free column, and the parent of a column that is not derived
 MAX_OPTIONAL = 640  # columns, which take about 50 MB with the default settings
 
+_Value = TypeVar("_Value")
+
 
 class NoRoom(Refusal):
     """The registry is full."""
-
-
-class Table:
-    """An array with an entry for each column, or for each sensor. New entries are `blank`."""
-
-    def __init__(self, names: Sequence[str], blank: ArrayLike, sized: list["Table"]) -> None:
-        """`sized` lists the tables whose `array` is cached. The registry empties it as it grows."""
-        self._names, self._blank, self._sized = names, np.asarray(blank), sized
-        self._storage, self._size = np.empty((0, *self._blank.shape), self._blank.dtype), 0
-
-    @cached_property
-    def array(self) -> NDArray[Any]:
-        """Ask again after the registry has grown, since the array may have moved."""
-        old, self._size = self._size, len(self._names)
-        if self._size > len(self._storage):
-            kept, shape = self._storage[:old], (self._size + old // 4, *self._blank.shape)
-            self._storage = np.empty(shape, self._blank.dtype)
-            self._storage[:old] = kept
-        self._storage[old : self._size] = self._blank
-        self._sized.append(self)
-        return self._storage[: self._size]
-
-    def reset(self, places: Indices | int) -> None:
-        self.array[places] = self._blank
 
 
 class Released(NamedTuple):
@@ -100,8 +78,10 @@ class FeatureRegistry:
         self._free_columns: list[int] = []
         self._column_tables: list[Table] = []
         self._sensor_tables: list[Table] = []
-        self._sized_tables: list[Table] = []
-        self._channels = -1, np.empty(0, np.int64)  # as of a revision
+        self._cache = Cache()
+        self._channels = self.cached(
+            lambda: np.flatnonzero((self.owners != NONE) & (self.parents == NONE))
+        )
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
         self._dormant, self._optional = self.by_column(False), self.by_column(False)
@@ -115,12 +95,20 @@ class FeatureRegistry:
         self._feature_limit = (limit, reason) if limit < self._max_features else self._configured
 
     def by_column(self, blank: ArrayLike) -> Table:
-        self._column_tables.append(table := Table(self.features, blank, self._sized_tables))
+        self._column_tables.append(table := Table(self.features, blank, self._cache))
         return table
 
     def by_sensor(self, blank: ArrayLike) -> Table:
-        self._sensor_tables.append(table := Table(self.sensors, blank, self._sized_tables))
+        self._sensor_tables.append(table := Table(self.sensors, blank, self._cache))
         return table
+
+    def cached(self, make: Callable[[], _Value]) -> Cached[_Value]:
+        """Its `value` is made when it is asked for, once in each revision."""
+        return Cached(make, self._cache)
+
+    def revise(self) -> None:
+        self.revision += 1
+        self._cache.expire()
 
     def on_release(self, subscriber: Callable[[Released], None]) -> None:
         """The subscriber is called before the tables are reset."""
@@ -172,10 +160,7 @@ class FeatureRegistry:
     @property
     def channels(self) -> Indices:
         """The columns that can hold a reading: those that are neither free nor derived."""
-        if self._channels[0] != self.revision:
-            raw = (self.owners != NONE) & (self.parents == NONE)
-            self._channels = self.revision, np.flatnonzero(raw)
-        return self._channels[1]
+        return self._channels.value
 
     def from_past(self) -> Indices:
         """The optional columns that are derived from a channel."""
@@ -217,7 +202,8 @@ class FeatureRegistry:
         raise Refusal("unknown_sensor", f"there is no sensor {sensor[:40]!r}")
 
     def set_mode(self, entry: RegisteredSensor, mode: ReportingMode) -> None:
-        self.revision += entry.mode != mode
+        if entry.mode != mode:
+            self.revise()
         entry.mode, self.max_silence[entry.number] = mode, mode.max_silence or 0
         self.intervals[entry.number] = max(self.intervals[entry.number], mode.interval or 0)
         self.separate_channels[entry.number] = bool(mode.max_silence and mode.separate_channels)
@@ -259,7 +245,7 @@ class FeatureRegistry:
         ]
         self.owners[columns], self.parents[columns] = self.built_in, columns
         self.optional[columns] = True
-        self.revision += 1
+        self.revise()
         return np.array(columns, np.int64)
 
     def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
@@ -310,7 +296,7 @@ class FeatureRegistry:
             self.features[column] = ""
         self._free_columns += sorted(freed, reverse=True)
         self._free_numbers += emptied
-        self.revision += 1
+        self.revise()
         return Released(columns[~keep], np.array(emptied, np.int64))
 
     def _counted(self) -> int:
@@ -343,13 +329,12 @@ class FeatureRegistry:
             feature = f"{self.sensors[entry.number]}.{name}"
             column = entry.columns[name] = self._place(feature, self.features, self._free_columns)
             self.owners[column], self.is_state[column] = entry.number, bool(split_state(name))
-        self.revision += 1
+        self.revise()
         return entry
 
     def _place(self, name: str, names: list[str], free: list[int]) -> int:
         """Put a name in a free place, or else at the end."""
         place = free.pop() if free else len(names)
         names[place : place + 1] = [name]
-        while self._sized_tables:
-            del self._sized_tables.pop().array
+        self._cache.expire()
         return place

@@ -5,18 +5,17 @@ that reports on change keeps its values until it is lost, or silent for its `max
 kind's silence counts against the sensor only while we are listening.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor
 from iobt_edge.journal import HeldValues, SensorRecord
-from iobt_edge.kernels import Mask, Readings
 from iobt_edge.kernels.staleness import (
     BURST,
     FIRST_WAIT,
-    HELD_CHANNEL,
     HELD_SENSOR,
     MAX_INTERVALS,
     MIN_WAIT,
@@ -27,42 +26,29 @@ from iobt_edge.kernels.staleness import (
 )
 
 
-@dataclass(slots=True)
-class HeldFrames:
-    """What is known in each frame of a block, before any question of trust."""
-
-    values: Readings  # by column: fresh or held
-    fresh: Mask  # by column
-    reported: Mask  # by sensor: it has a fresh reading
-    alive: Mask  # by sensor
-
-
 class HoldLast:
     def __init__(self, period: float, registry: FeatureRegistry) -> None:
         self._period, self._registry = period, registry
         never_heard = np.array((np.nan, 0, 0, 0, 0, 0), SILENCE)
-        self._sensors = registry.by_sensor(np.array((-np.inf, np.inf, 0, 0, 0), HELD_SENSOR))
-        self._channels = registry.by_column(np.array((np.nan, np.nan, 0), HELD_CHANNEL))
+        self._sensors = registry.by_sensor(np.array((-np.inf, np.inf, False), HELD_SENSOR))
+        self._held = registry.by_column(np.float32(np.nan))
         self._channel_silences = registry.by_column(never_heard)  # in seconds
         # These two are in frames of listening.
         self._sensor_silences = registry.by_sensor(never_heard)
         self._regularity = registry.by_column(np.array((np.nan, np.nan, 0, 0), REGULARITY))
-        self._time, self._listened = -np.inf, 0.0  # of the latest frame
+        self._saved_at = -np.inf  # when the values were held that it resumed with
 
-    def apply(self, raw: RawFrames) -> HeldFrames:
-        registry, sensors, channels = self._registry, self._sensors.array, self._channels.array
-        if raw.lost or raw.renewed:
-            sensors["lost"][list(raw.lost)] = sensors["renewed"][list(raw.renewed)] = True
-        if raw.voided or raw.retained:
-            channels["voided"][list(raw.voided)] = True
-            channels["retained"][list(raw.retained)] = list(raw.retained.values())
-        by_column, by_sensor = raw.readings.shape, (len(raw.times), len(sensors))
-        values, fresh = np.empty(by_column, np.float32), np.zeros(by_column, np.bool_)
-        reported, alive = np.zeros(by_sensor, np.bool_), np.zeros(by_sensor, np.bool_)
-        hold_last(
-            raw.times,
-            raw.listened,
-            raw.readings,
+    def step(self, block: FrameBlock) -> Step:
+        registry = self._registry
+        return partial(
+            hold_last,
+            block.times,
+            block.listened,
+            block.readings,
+            block.renewed,
+            block.lost,
+            block.voided,
+            block.retained,
             self._period,
             registry.channels,
             registry.owners,
@@ -70,27 +56,35 @@ class HoldLast:
             registry.max_silence,
             registry.intervals,
             registry.separate_channels,
-            sensors,
+            self._sensors.array,
             self._sensor_silences.array,
-            channels,
+            self._held.array,
             self._channel_silences.array,
             self._regularity.array,
-            values,
-            fresh,
-            reported,
-            alive,
+            block.values,
+            block.fresh,
+            block.reported,
+            block.alive,
         )
-        self._time, self._listened = raw.times.item(-1), raw.listened.item(-1)
-        return HeldFrames(values, fresh, reported, alive)
 
-    def save(self, entry: RegisteredSensor, record: SensorRecord, offset: float) -> SensorRecord:
-        """Add to a record what lets its sensor go on at once after a restart."""
+    def save(
+        self,
+        entry: RegisteredSensor,
+        record: SensorRecord,
+        time: float,
+        listened: int,
+        offset: float,
+    ) -> SensorRecord:
+        """Add to a record what lets its sensor go on at once after a restart.
+
+        `time` and `listened` are those of the latest frame. The time is infinite if there is none.
+        """
         past, period = self._sensor_silences.array[entry.number], self._period
         if not entry.mode.max_silence:
             usual = float(max(past["longest"], past["longest_before"])) * period
             expected = float(self._registry.intervals[entry.number] * (past["readings"] <= BURST))
             return replace(record, interval=max(usual, expected) or None)
-        held, regularity = self._channels.array["value"], self._regularity.array
+        held, regularity = self._held.array, self._regularity.array
         values, intervals = {}, {}
         for channel, column in entry.channels.items():
             if not np.isnan(held[column] + self._channel_silences.array["last"][column]):
@@ -99,8 +93,9 @@ class HoldLast:
                     intervals[channel] = float(regularity["interval"][column]) * period
         if not values:
             return record
-        silence = (self._listened - float(past["last"])) * period
-        return replace(record, held=HeldValues(values, self._time + offset, silence, intervals))
+        silence = (listened - float(past["last"])) * period
+        time = time if np.isfinite(time) else self._saved_at
+        return replace(record, held=HeldValues(values, time + offset, silence, intervals))
 
     def resume(self, entry: RegisteredSensor, held: HeldValues | None, offset: float) -> None:
         """A sensor was present before a restart, so it has time to report before it is absent."""
@@ -113,10 +108,10 @@ class HoldLast:
         if not held:  # any of its channels may take a retained value
             self._channel_silences.array["last"][list(entry.columns.values())] = 0
             return
-        self._time = held.time + offset
-        self._sensors.array["too_old_at"][sensor] = self._time + max_silence - held.silence
+        self._saved_at = held.time + offset
+        self._sensors.array["too_old_at"][sensor] = self._saved_at + max_silence - held.silence
         for channel, column in entry.channels.items():
             self._channel_silences.array["last"][column] = 0
-            self._channels.array["value"][column] = held.values[channel]
+            self._held.array[column] = held.values[channel]
             if interval := held.intervals.get(channel):
                 self._regularity.array[column] = 0, np.nan, interval / period, 2 * REGULAR

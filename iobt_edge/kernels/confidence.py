@@ -39,7 +39,7 @@ def write_beliefs(
 
     Newer classes use the last, empty, ranges.
     """
-    for frame, vote in enumerate(votes):
+    for frame, vote in enumerate(votes[: len(values)]):
         code, total = vote["outcome"], 0.0
         group = min(int(code), ranges.shape[1] - 1) if grouped and code > 0 else 0
         for place, column in enumerate(columns):

@@ -14,30 +14,35 @@ CHANGED, VOIDED = 1, 2  # bits of what `take_readings` returns
 
 @lean_kernel
 def take_readings(
-    columns: Indices,
-    values: Reals,
     limit: float,
     owners: Indices,
     max_silence: Reals,
     latest: Reals,
     pulses: NDArray[Any],
     voided: Mask,
+    messages: Reals,
 ) -> int:
-    """Update the last three, which are by column, with readings in the order of their arrival.
+    """Update `latest`, `pulses` and `voided`, which are by column, with messages in turn.
 
-    A value beyond the limit is missing. From a sensor that reports on change, it voids the last
-    one, which would otherwise be held. Returns whether any channel has CHANGED or been VOIDED.
+    A message is the count of its readings, their columns, and then their values. A value beyond the
+    limit is missing. From a sensor that reports on change, it voids the last one, which would
+    otherwise be held. Returns whether any channel has CHANGED or been VOIDED.
     """
-    found = 0
-    for place, column in enumerate(columns):
-        before, value, pulse = latest[column], values[place], pulses[column]
-        if abs(value) <= limit:
-            latest[column], voided[column] = value, False
-            if before != value and not np.isnan(before):
-                pulse["first"] = pulse["first"] if pulse["count"] else before
-                pulse["last"], pulse["count"], found = value, pulse["count"] + 1, found | CHANGED
-        elif max_silence[owners[column]]:
-            voided[column], found = True, found | VOIDED
+    found = start = 0
+    while start < len(messages):
+        count = int(messages[start])
+        for place in range(start + 1, start + 1 + count):
+            column, value = np.uint64(messages[place]), messages[place + count]
+            if abs(value) <= limit:
+                before, pulse = latest[column], pulses[column]
+                latest[column], voided[column] = value, False
+                if before != value and not np.isnan(before):
+                    pulse["first"] = pulse["first"] if pulse["count"] else before
+                    pulse["last"], pulse["count"] = value, pulse["count"] + 1
+                    found |= CHANGED
+            elif max_silence[owners[column]]:
+                voided[column], found = True, found | VOIDED
+        start += 1 + 2 * count
     return found
 
 

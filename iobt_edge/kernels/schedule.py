@@ -30,22 +30,24 @@ def advance(
     steps: Indices,
     classification: bool,
     seqs: Indices,
+    start: int,
+    stop: int,
     after: Indices,
     targets: Readings,
-    first: int,
-) -> tuple[int, int]:
+    example: int,
+) -> tuple[int, int, bool]:
     """See `RefitSchedule.advance`. `steps` is the progress that one example adds, by class."""
-    now, example, frames = counters[0], first, 0
+    now, frame, has_frames = counters[0], start, start < stop
     while True:
-        now["frames"] += len(seqs) > 0
-        while example < len(after) and (not len(seqs) or after[example] == seqs[frames]):
+        now["frames"] += has_frames
+        while example < len(after) and (not has_frames or after[example] == seqs[frame]):
             now["stable"] += 1
             now["unchecked"] += 1
             now["progress"] += steps[int(targets[example]) if classification else 0]
             now["pause_ends"] = min(now["frames"] + PAUSE, MAX_INTERVAL)
             example += 1
-        frames += len(seqs) > 0
+        frame += has_frames
         late = now["frames"] >= min(now["deadline"], now["pause_ends"])
         is_due = late or now["progress"] >= MAX_INTERVAL or now["unchecked"] >= DRIFT_INTERVAL
-        if is_due or frames == len(seqs):
-            return frames, example - first
+        if is_due or frame == stop:
+            return frame, example, is_due

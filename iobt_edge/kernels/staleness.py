@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    inlined_kernel,
+    inner_kernel,
+    lean_kernel,
+)
 
 SILENCE = np.dtype(  # of one periodic sensor or channel
     [
@@ -24,17 +32,7 @@ HELD_SENSOR = np.dtype(
     [
         ("awaited_until", np.float64),  # the frame, if it was present before a restart
         ("too_old_at", np.float64),  # the time from which its saved values may not be held
-        ("lost", np.bool_),  # it was reported offline. This and the next are of the coming frame
-        ("renewed", np.bool_),  # it showed life without sending a reading
         ("is_recent", np.bool_),  # it has not been silent for too long
-    ],
-    align=True,
-)
-HELD_CHANNEL = np.dtype(
-    [
-        ("value", np.float32),
-        ("retained", np.float32),  # a value of unknown age, or NaN. This and the next are as above
-        ("voided", np.bool_),  # it was reported to have no reading
     ],
     align=True,
 )
@@ -49,7 +47,7 @@ FIRST_WAIT = 60  # frames to wait for a sensor whose interval is not known
 MIN_WAIT = 0.5  # seconds: a network may stall this long, however fast the sensor is
 
 
-@inner_kernel
+@inlined_kernel
 def _is_recent(
     past: Any, now: float, heard: bool, limit: float, expected: float, period: float, unit: float
 ) -> bool:
@@ -108,6 +106,10 @@ def hold_last(
     times: Reals,
     listened: Reals,
     readings: Readings,
+    renewed: Mask,
+    lost: Mask,
+    voided: Mask,
+    retained: Readings,
     period: float,
     channels: Indices,
     owners: Indices,
@@ -117,7 +119,7 @@ def hold_last(
     separate_channels: Mask,
     held_sensors: NDArray[Any],
     sensor_silences: NDArray[Any],
-    held_channels: NDArray[Any],
+    held: Readings,
     channel_silences: NDArray[Any],
     regularities: NDArray[Any],
     values: Readings,
@@ -125,58 +127,51 @@ def hold_last(
     reported: Mask,
     alive: Mask,
 ) -> None:
-    """From `RawFrames`, the registry's tables and those of `HoldLast`, write `HeldFrames`.
+    """Write the last four arrays for the `channels`. See `FrameBlock` and `HoldLast`.
 
-    The masks come in false. A sensor's silence is in frames of listening, a channel's in seconds.
+    A sensor's silence is in frames of listening, a channel's in seconds.
     """
     for frame, time in enumerate(times):
+        reported[frame] = False
         for column in channels:
-            if not np.isnan(readings[frame, column]) and not held_sensors[owners[column]]["lost"]:
-                fresh[frame, column] = reported[frame, owners[column]] = True
+            number = owners[column]
+            fresh[frame, column] = not np.isnan(readings[frame, column]) and not lost[number]
+            reported[frame, number] |= fresh[frame, column]
 
         for number, sensor in enumerate(held_sensors):
             # From a periodic sensor, a message without readings counts for nothing.
-            heard = reported[frame, number] or (sensor["renewed"] and max_silence[number] > 0)
+            heard = reported[frame, number] or (renewed[number] and max_silence[number] > 0)
             silence, now = sensor_silences[number], listened[frame]
             limit, expected = max_silence[number] / period, intervals[number] / period
             sensor["is_recent"] = _is_recent(silence, now, heard, limit, expected, period, period)
-            if sensor["lost"]:
+            if lost[number]:
                 sensor["is_recent"], silence["last"] = False, np.nan
-            if heard or sensor["lost"]:
+            if heard or lost[number]:
                 sensor["awaited_until"] = -np.inf
             # One that reports on change is alive only if it has a value, which is found below.
             periodic = sensor["is_recent"] and not max_silence[number]
             alive[frame, number] = periodic or now <= sensor["awaited_until"]
 
-        for column in range(values.shape[1]):
-            values[frame, column] = np.nan
         for column in channels:
-            number, channel, reading = (
-                owners[column],
-                held_channels[column],
-                readings[frame, column],
-            )
+            number, reading = owners[column], readings[frame, column]
             sensor, silence = held_sensors[number], channel_silences[column]
             heard, limit = fresh[frame, column], np.inf if max_silence[number] else 0.0
             current = _is_recent(silence, time, heard, limit, intervals[number], period, 1.0)
             current &= sensor["is_recent"]
             if separate_channels[number] and not is_state[column]:
                 current &= not _has_stopped(regularities[column], listened[frame], reading)
-            if (limit or sensor["lost"]) and (channel["voided"] or not current):
+            if (limit or lost[number]) and (voided[column] or not current):
                 current, silence["last"] = False, np.nan
             if time > sensor["too_old_at"]:
-                channel["value"] = np.nan
-
-            retained = channel["retained"]
+                held[column] = np.nan
             if not np.isnan(reading):
-                channel["value"] = reading
-            elif current and not np.isnan(retained) and retained != channel["value"]:
-                channel["value"], fresh[frame, column] = retained, True
-            if current and not np.isnan(channel["value"]):
-                values[frame, column], alive[frame, number] = channel["value"], True
-            channel["retained"], channel["voided"] = np.nan, False
+                held[column] = reading
+            elif current and not np.isnan(retained[column]) and retained[column] != held[column]:
+                held[column], fresh[frame, column] = retained[column], True
+            values[frame, column] = held[column] if current else np.nan
+            alive[frame, number] |= not np.isnan(values[frame, column])
         for sensor in held_sensors:
-            sensor["lost"], sensor["renewed"], sensor["too_old_at"] = False, False, np.inf
+            sensor["too_old_at"] = np.inf
 
 
 @lean_kernel

@@ -80,11 +80,11 @@ def _unseen_changes(past: Any, pulses: Any, value: float) -> int:
 
 @lean_kernel
 def advance_pasts(
-    pasts: NDArray[Any],
     channels: Indices,
     features: Indices,
     spans: Reals,
     decays: Reals,
+    pasts: NDArray[Any],
     times: Reals,
     pulses: NDArray[Any],
     values: Readings,

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    inlined_kernel,
+    inner_kernel,
+    lean_kernel,
+)
 
 VOTE = np.dtype(  # on one frame. The tally gives the first four, and later steps the rest
     [
@@ -23,31 +31,32 @@ VOTE = np.dtype(  # on one frame. The tally gives the first four, and later step
 Votes = NDArray[Any]
 
 
-@kernel
-def summarise(answers: Readings, classification: bool, classes: int) -> Reals:
-    """From each member's rows of answers to its outputs, by row and then by member.
+@inlined_kernel
+def summarise_row(answers: Readings, classification: bool, output: Reals) -> None:
+    """From a member's answers to the share of each class, or their mean and standard deviation."""
+    count = len(answers)
+    for place in range(len(output)):
+        output[place] = np.nan if np.isnan(answers[0]) else 0
+    if np.isnan(answers[0]):
+        return
+    if classification:
+        for answer in answers:
+            output[np.uint32(answer)] += 1 / count
+        return
+    total = squares = 0.0
+    for answer in answers:
+        total += answer
+    for answer in answers:
+        squares += (answer - total / count) ** 2
+    output[0], output[1] = total / count, np.sqrt(squares / count)
 
-    An output is the share of each class, or the mean and standard deviation.
-    """
-    members, rows, count = answers.shape
-    outputs = np.zeros((rows, members, classes if classification else 2))
-    for member in range(members):
-        for row in range(rows):
-            if np.isnan(answers[member, row, 0]):
-                for place in range(outputs.shape[2]):
-                    outputs[row, member, place] = np.nan
-            elif classification:
-                for place in range(count):
-                    outputs[row, member, np.uint32(answers[member, row, place])] += 1 / count
-            else:
-                total = squares = 0.0
-                for place in range(count):
-                    total += answers[member, row, place]
-                for place in range(count):
-                    squares += (answers[member, row, place] - total / count) ** 2
-                outputs[row, member, 0] = total / count
-                outputs[row, member, 1] = np.sqrt(squares / count)
-    return outputs
+
+@lean_kernel
+def summarise(answers: Readings, classification: bool, outputs: Reals) -> None:
+    """Both arrays are by row, and then by member."""
+    for row in range(answers.shape[0]):
+        for member in range(answers.shape[1]):
+            summarise_row(answers[row, member], classification, outputs[row, member])
 
 
 @inner_kernel

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.features.frames import Frames
+from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Mask, Readings
+from iobt_edge.kernels import Readings
 from iobt_edge.kernels.trust.channel_checks import (
     CHANNEL_CHECK,
-    CHANNEL_FAULT,
     ERROR_CODE,
     OUT_OF_RANGE,
     STUCK,
@@ -34,33 +33,19 @@ _KINDS = {
 }
 
 
-@dataclass(slots=True)
-class CheckedFrames:
-    to_learn: Frames  # NaN where a reading failed its checks
-    to_predict: Frames  # with the last good reading in its place
-    faults: NDArray[Any]  # by frame and sensor
-
-
 class ChannelChecks:
     def __init__(self, registry: FeatureRegistry, ranges: Mapping[str, Range]) -> None:
         new = np.zeros((), CHANNEL_CHECK)
         new["floor"] = new["last"] = new["passed"] = np.nan
         new["lowest"], new["highest"] = np.inf, -np.inf
         self._registry, self._table = registry, registry.by_column(new)
-        self._revision = -1  # of the registry, when new columns last got their ranges
+        self._ranged = registry.cached(self._with_ranges)
         self.set_ranges(ranges)
 
     @property
     def table(self) -> NDArray[Any]:
         """`CHANNEL_CHECK` by column."""
-        table, registry = self._table.array, self._registry
-        if self._revision != registry.revision:
-            self._revision = registry.revision
-            for column in np.flatnonzero(np.isnan(table["floor"])).tolist():
-                if feature := registry.features[column]:
-                    table["floor"][column], table["ceiling"][column] = self._range_of(feature)
-            table["on_change"] = registry.on_change[registry.owners]
-        return table
+        return self._ranged.value
 
     def set_ranges(self, ranges: Mapping[str, Range]) -> None:
         self._ranges = [
@@ -70,17 +55,15 @@ class ChannelChecks:
         self.reapply_ranges()
 
     def reapply_ranges(self) -> None:
-        self._table.array["floor"], self._revision = np.nan, -1
+        self._table.array["floor"] = np.nan
+        self._with_ranges()
 
-    def apply(self, frames: Frames, fresh: Mask, teaching: Mask) -> CheckedFrames:
-        """This overwrites the values of `frames`."""
-        registry, values, sensors = self._registry, frames.values, len(self._registry.sensors)
-        shown, faults = np.empty_like(values), np.zeros((len(values), sensors), CHANNEL_FAULT)
-        inputs = frames.seqs, frames.times, fresh, teaching, registry.channels, registry.owners
-        state = self.table, _ERROR_CODES, np.empty((4, sensors), np.bool_)
-        check_channels(*inputs, *state, values, shown, faults)
-        to_predict = Frames(frames.seqs, frames.reading_versions, frames.times, shown)
-        return CheckedFrames(frames, to_predict, faults)
+    def step(self, block: FrameBlock) -> Step:
+        frames = block.seqs, block.times, block.fresh, block.teaching
+        columns = self._registry.channels, self._registry.owners, self.table
+        scratch = np.empty((4, len(self._registry.sensors)), np.bool_)
+        found = block.values, block.to_predict.values, block.faults
+        return partial(check_channels, *frames, *columns, _ERROR_CODES, scratch, *found)
 
     def only_valid(self, values: Readings) -> Readings:
         """A row that has not been in a frame yet, with NaN for each reading that cannot be true."""
@@ -97,7 +80,7 @@ class ChannelChecks:
 
     def forget(self, sensor: int) -> None:
         self._table.reset(self._registry.columns_of(sensor))
-        self._revision = -1
+        self._with_ranges()
 
     def inherit(self, renaming: Renaming) -> None:
         """Each channel goes on with the longer of its two pasts."""
@@ -125,6 +108,16 @@ class ChannelChecks:
         }
         onset = int(fault["onset"]), float(fault["onset_time"])
         return Diagnosis(column, kind, f"{feature} {reasons[kind]}", *onset)
+
+    def _with_ranges(self) -> NDArray[Any]:
+        """The table, once each channel that is new in it has its range."""
+        table, registry = self._table.array, self._registry
+        for column in registry.channels[np.isnan(table["floor"][registry.channels])].tolist():
+            table["floor"][column], table["ceiling"][column] = self._range_of(
+                registry.features[column]
+            )
+        table["on_change"] = registry.on_change[registry.owners]
+        return table
 
     def _range_of(self, feature: str) -> Range:
         matches = (bounds for pattern, bounds in self._ranges if pattern.fullmatch(feature))

@@ -10,31 +10,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange, SiteChange
 from iobt_edge.features.availability import Availability, MaskKind, MaskOp, Stretch
-from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import NONE, FeatureRegistry, Released
-from iobt_edge.features.staleness import HeldFrames
 from iobt_edge.features.temporal.names import is_nonlinear
 from iobt_edge.journal import Entry, SensorRecord
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import ABSENT, CONFIRMED, QUARANTINED, SUSPECT, TRUSTED
-from iobt_edge.kernels.trust.window import find_cut
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Decision, FaultKind
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.channel_checks import ChannelChecks, CheckedFrames
+from iobt_edge.trust.channel_checks import ChannelChecks
 from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis, Renaming
 from iobt_edge.trust.label_evidence import LabelEvidence
 from iobt_edge.trust.peers.detector import PeerDetector
 from iobt_edge.trust.saving import only, pack, packed_bytes, unpack
 from iobt_edge.trust.state import SensorStateMachine
 from iobt_edge.trust.window import WindowBuffer
-
-__all__ = ["CheckedFrames", "TrustMonitor"]
 
 DETECTOR: type[Detector] = PeerDetector
 
@@ -54,6 +49,7 @@ class TrustMonitor:
         self.states = SensorStateMachine(registry, settings.never_dropped(), journal)
         self._registry, self._labels = registry, LabelEvidence(settings, registry)
         self._window = WindowBuffer(registry)
+        self._block: FrameBlock | None = None  # to which the kernels are bound
         self._present = registry.by_column(False)  # a derived feature goes by its parent's
         self._availability, self._next_seq = Availability.empty(), 0
         self._described: object = None  # what that availability was made from
@@ -64,42 +60,37 @@ class TrustMonitor:
         self._loaded: tuple[Arrays, int] | None = None  # and the columns that there were then
 
     def update(
-        self,
-        raw: RawFrames,
-        held: HeldFrames,
-        checked: CheckedFrames,
-        examples: Sequence[ExampleBatch],
+        self, block: FrameBlock, examples: Sequence[ExampleBatch]
     ) -> tuple[list[Stretch], list[SensorChange | SiteChange]]:
         """Run a block of frames, among which each task's `examples` arrive.
 
         The block is cut at each check, and wherever a state or the present columns change.
         """
+        if block is not self._block:
+            self._block, self._count = block, self.states.counter(self.detector.levels.array, block)
+            self._window.bind(block, self._present.array)
         stretches: list[Stretch] = []
         changes: list[SensorChange | SiteChange] = []
-        start, shown, present = 0, checked.to_predict.values, self._present.array
-        while start < len(shown):
-            self.check_if_due()
+        start = 0
+        while start < block.size:
+            if not (first := self._next_seq) % CHECK_INTERVAL:
+                self.check_if_due()
             if self.detector.unfamiliar != self._unfamiliar:
-                self._unfamiliar = self.detector.unfamiliar
-                changes.append(SiteChange(raw.times.item(start), self._names(self._unfamiliar)))
-            first = self._next_seq
-            next_check = min(start + CHECK_INTERVAL - first % CHECK_INTERVAL, len(shown))
-            cut, is_new = find_cut(shown, raw.outage, start, next_check, present)
+                self._unfamiliar, self._described = self.detector.unfamiliar, None
+                changes.append(SiteChange(block.times.item(start), self._names(self._unfamiliar)))
+            cut, is_new = self._window.add(start)
             if is_new:
                 self._described = None
-            self._window.add(checked, held.reported, raw.teaching, start, cut)
-            cut_off = bool(raw.outage[start] and self._registry.max_silence.any())
-            while start < cut:
-                end = self.states.count(
-                    self.detector.levels.array, held, checked.faults, start, cut
-                )
+            cut_off = bool(block.outage[start] and self._registry.max_silence.any())
+            while (end := self._count(start, cut)) < cut:
                 self._extend(stretches, end - start, cut_off)
-                if end < cut:
-                    changes += self._settle(raw.times.item(end), checked.faults[end], raw.lost)
-                    self._extend(stretches, 1, cut_off)
-                start = min(end + 1, cut)
+                changes += self._settle(block, end)
+                self._extend(stretches, 1, cut_off)
+                start = end + 1
+            self._extend(stretches, cut - start, cut_off)
+            start = cut
             for task, batch in enumerate(examples):
-                if len(batch):
+                if batch is not NO_EXAMPLES:
                     self.take_examples(task, batch.arriving(first, self._next_seq))
         return stretches, changes
 
@@ -147,10 +138,11 @@ class TrustMonitor:
             self._load_sensor(renaming.new, record, offset=0.0)
 
     def take_mask_ops(self) -> list[MaskOp]:
+        if not self.states.mask_ops:
+            return []
         mask_ops, self.states.mask_ops = self.states.mask_ops, []
-        if mask_ops:
-            self._labels.apply(mask_ops[self._ops_applied :])
-            self._ops_applied = 0
+        self._labels.apply(mask_ops[self._ops_applied :])
+        self._ops_applied = 0
         return mask_ops
 
     def proven(self) -> Mask:
@@ -214,15 +206,14 @@ class TrustMonitor:
         self._labels.apply(self.states.mask_ops[self._ops_applied :])  # while it has its columns
         self._ops_applied = len(self.states.mask_ops)
 
-    def _settle(
-        self, time: float, channel_faults: NDArray[Any], lost: Sequence[int]
-    ) -> list[SensorChange]:
+    def _settle(self, block: FrameBlock, frame: int) -> list[SensorChange]:
         """Follow up the next frame, which has changed a state or a fault."""
-        changes = []
+        changes, time = [], block.times.item(frame)
         for sensor, new_fault in self.states.unsettled().items():
             if new_fault:
-                self._follow_fault(sensor, channel_faults[sensor])
-            changes += self.states.settle(sensor, self._next_seq, time, sensor in lost, new_fault)
+                self._follow_fault(sensor, block.faults[frame, sensor])
+            lost = bool(block.lost[sensor])
+            changes += self.states.settle(sensor, self._next_seq, time, lost, new_fault)
         return changes
 
     def _follow_fault(self, sensor: int, channel_fault: Any) -> None:
@@ -274,7 +265,7 @@ class TrustMonitor:
             return
         self._next_seq += frames
         known = self._availability
-        described = self._registry.revision, self.states.revision, cut_off, self._unfamiliar
+        described = self._registry.revision, self.states.revision, cut_off
         if described != self._described or self.detector.closest_peers is not known.closest_peers:
             self._described, self._availability = described, self._describe(cut_off)
         if stretches and self._availability is known:

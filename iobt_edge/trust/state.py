@@ -12,6 +12,7 @@ labels or an operator show that it was none.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from numpy.typing import NDArray
 
 from iobt_edge.events import SensorChange, SensorStatus
 from iobt_edge.features.availability import MaskKind, MaskOp
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.features.staleness import HeldFrames
 from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
 from iobt_edge.kernels import Indices, Mask
 from iobt_edge.kernels.trust.state import (
@@ -102,7 +103,6 @@ class SensorStateMachine:
         new["probation"] = PROBATION_FRAMES
         self._table = registry.by_sensor(new)
         self._events, self._new_faults = registry.by_sensor(0), registry.by_sensor(False)
-        self._spared, self._spared_at = registry.by_sensor(False), -1  # as of a registry revision
         self._remarks = registry.by_sensor(np.array(None))  # why it is next on probation or trusted
         self._published = registry.by_sensor(np.array(None))  # its latest SensorChange
 
@@ -118,24 +118,18 @@ class SensorStateMachine:
         ]
 
     def never_dropped(self) -> Mask:
-        entries, mask = self._registry.entries, self._spared.array
-        if self._spared_at != self._registry.revision:
-            self._spared_at = self._registry.revision
-            mask[[entries[name].number for name in self._never_dropped if name in entries]] = True
+        entries, mask = self._registry.entries, np.zeros(len(self.table), np.bool_)
+        mask[[entries[name].number for name in self._never_dropped if name in entries]] = True
         return mask
 
-    def count(
-        self, levels: Indices, held: HeldFrames, channel_faults: NDArray[Any], start: int, stop: int
-    ) -> int:
-        """Take a block's frames from `start`, up to and with the first that changes anything.
+    def counter(self, levels: Indices, block: FrameBlock) -> Callable[[int, int], int]:
+        """It takes the block's frames from a start, up to and with the first that changes anything.
 
-        Returns that one, or else `stop`.
+        It returns that one, or else the stop that it was given.
         """
-        sensors = self._table.array, TRANSITIONS, self._registry.on_change, self.never_dropped()
+        sensors = self.table, TRANSITIONS, self._registry.on_change, self.never_dropped(), levels
         found = self._events.array, self._new_faults.array
-        return advance(
-            *sensors, levels, held.reported, held.alive, channel_faults, start, stop, *found
-        )
+        return partial(advance, *sensors, block.reported, block.alive, block.faults, *found)
 
     def unsettled(self) -> dict[int, bool]:
         """The sensors to `settle` after such a frame, each with whether its fault has changed."""
@@ -144,7 +138,7 @@ class SensorStateMachine:
         return {sensor: bool(new[sensor]) for sensor in changed.tolist()}
 
     def begin_fault(self, sensor: int, diagnosis: Diagnosis, seq: int) -> Fault:
-        """Describe a fault that `count` has found."""
+        """Describe a fault that the `counter` has found."""
         record, (column, kind, reason, onset, onset_time) = self.table[sensor], diagnosis
         if record["fault"] == CONFIRMED:
             record["probation"] = 2 ** self._count_failure(record, seq) * PROBATION_FRAMES

@@ -1,12 +1,14 @@
 """Collects the frames between one check of the detector and the next."""
 
+from functools import partial
+
 import numpy as np
 
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Mask
 from iobt_edge.kernels.trust.window import collect
 from iobt_edge.numeric import pad_columns
-from iobt_edge.trust.channel_checks import CheckedFrames
 from iobt_edge.trust.detector import CHECK_INTERVAL, Window
 
 
@@ -14,7 +16,7 @@ class WindowBuffer:
     """A frame's place is its seq modulo the interval."""
 
     def __init__(self, registry: FeatureRegistry) -> None:
-        self._registry, self._added, self._revision = registry, 0, -1
+        self._registry, self._added = registry, 0
         self._window = Window(
             np.zeros(CHECK_INTERVAL, np.int64),
             np.zeros(CHECK_INTERVAL),
@@ -24,14 +26,31 @@ class WindowBuffer:
         )
         registry.on_release(self._release)
 
-    def add(
-        self, checked: CheckedFrames, reported: Mask, labelled: Mask, start: int, stop: int
-    ) -> None:
-        """Add a block's frames from `start` up to `stop`, less the sensors that fail checks."""
-        frames, owners = checked.to_learn, self._registry.owners
-        block = frames.seqs, frames.times, frames.values, reported, labelled
-        collect(start, stop, owners, checked.faults, *block, *self._current())
+    def bind(self, block: FrameBlock, present: Mask) -> None:
+        """`present` is by column, and is kept up to date."""
+        self._collect = partial(
+            collect,
+            present,
+            self._registry.owners,
+            block.to_predict.values,
+            block.outage,
+            block.faults,
+            block.seqs,
+            block.times,
+            block.values,
+            block.reported,
+            block.teaching,
+            *self._current(),
+        )
+
+    def add(self, start: int) -> tuple[int, bool]:
+        """Add the block's frames from `start`, up to the next check or change of present columns.
+
+        Returns where they end, and whether the present columns changed at their start.
+        """
+        stop, is_new = self._collect(start)
         self._added += stop - start
+        return stop, is_new
 
     def is_filled(self) -> bool:
         return self._added >= CHECK_INTERVAL
@@ -49,14 +68,10 @@ class WindowBuffer:
 
     def _current(self) -> Window:
         """With room for every column and sensor."""
-        if self._revision != (registry := self._registry).revision:
-            self._revision, self._window = (
-                registry.revision,
-                self._window._replace(
-                    values=pad_columns(self._window.values, len(registry.features), np.nan),
-                    reported=pad_columns(self._window.reported, len(registry.sensors), False),
-                ),
-            )
+        window, registry = self._window, self._registry
+        values = pad_columns(window.values, len(registry.features), np.nan)
+        reported = pad_columns(window.reported, len(registry.sensors), False)
+        self._window = Window(window.seqs, window.times, values, reported, window.labelled)
         return self._window
 
     def _release(self, released: Released) -> None:

@@ -3,7 +3,7 @@ import pytest
 
 from iobt_edge.engine import Engine
 from iobt_edge.events import SensorChange
-from iobt_edge.features.framing import RawFrames
+from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.staleness import HoldLast
 from iobt_edge.protocol import ReportingMode, State
@@ -15,8 +15,10 @@ def hold(column, times=None, period=1.0):
     times = period * np.arange(len(column)) if times is None else np.array(times, float)
     registry, seqs = FeatureRegistry(1, 1), np.arange(len(column))
     registry.add("a", ["x"], {})
-    raw = RawFrames(times, readings, seqs, outage=seqs < 0, teaching=seqs < 0, listened=seqs + 1.0)
-    return HoldLast(period, registry).apply(raw)
+    block = FrameBlock(len(column), registry)
+    block.times[:], block.readings[:], block.listened[:] = times, readings, seqs + 1
+    HoldLast(period, registry).step(block)()
+    return block
 
 
 def every(interval, frames):

@@ -27,7 +27,7 @@ def computed(channel, statistic, place=0):
     layout = np.array([0]), np.array([[1, 0, statistic, place]]), SPANS, np.empty_like(SPANS)
     for row, (time, value, unseen) in enumerate(channel.itertuples(index=False)):
         pulses[0] = value, value, unseen  # it left its new value, and came back
-        temporal.advance_pasts(pasts, *layout, np.array([time]), pulses, out[row : row + 1])
+        temporal.advance_pasts(*layout, pasts, np.array([time]), pulses, out[row : row + 1])
     assert np.array_equal(np.isnan(out[:, 1]), channel.value.isna())
     return out[channel.value.notna(), 1]
 

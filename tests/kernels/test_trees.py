@@ -19,17 +19,29 @@ def descend(forest, tree, row):
     return at
 
 
+def output_for(forest, row, classes):
+    """The share of the trees that give each class, or the mean and deviation of their numbers."""
+    if np.isnan(row).any():
+        return np.full(classes or 2, np.nan)
+    answers = np.array(
+        [forest.nodes[tree, descend(forest, tree, row)]["cut"] for tree in (0, 1)], float
+    )
+    if classes:
+        return np.mean(answers[:, None] == np.arange(classes), axis=0)
+    return np.array([answers.mean(), answers.std()])
+
+
 def learn(values, targets, slots, classes, after=None):
     """Learn frame by frame and, unless told otherwise, only then answer the same frames."""
     free = np.full(SLOTS, np.nan, np.float32)
     forest = new_forest(free, np.arange(values.shape[1]), SPLIT_SETTINGS, seed=0)
     forest.values[:] = np.nan
-    answers = np.zeros((1, 2 * len(values), len(SPLIT_SETTINGS)), np.float32)
+    outputs = np.zeros((2 * len(values), 1, classes or 2))
     refer_to_forest(forest, reference := np.empty(WORDS, np.int64))
     after = np.full(len(values), -1) if after is None else after
     examples = values, targets.astype(np.float32), slots, after
-    predict_and_learn(reference[None], classes > 0, values, *examples, answers)
-    return forest, answers[0, : len(values)]
+    predict_and_learn(reference[None], classes > 0, values, *examples, outputs)
+    return forest, outputs[: len(values), 0]
 
 
 def fitted(values, targets, classification, settings=SPLIT_SETTINGS):
@@ -54,9 +66,7 @@ def test_trees_agree_with_a_plain_descent_after_slots_are_overwritten(classes, f
         for slot, row in enumerate(forest.values[:, :features]):
             leaf = NO_LEAF if np.isnan(row).any() else descend(forest, tree, row)
             assert forest.leaf_of[tree, slot] == leaf
-        for row, answer in zip(values, answers[:, tree], strict=True):
-            expected = forest.nodes[tree, descend(forest, tree, row)]["cut"]
-            np.testing.assert_equal(answer, np.float32(np.nan if np.isnan(row).any() else expected))
+    np.testing.assert_array_equal(answers, [output_for(forest, row, classes) for row in values])
 
 
 def test_a_frame_is_answered_by_the_trees_as_the_examples_before_it_left_them():
@@ -66,15 +76,14 @@ def test_a_frame_is_answered_by_the_trees_as_the_examples_before_it_left_them():
     _, answers = learn(values, targets, slots, 3, after=slots)
     for frame in 1, 50, 199:
         forest, _ = learn(values[:frame], targets[:frame], slots[:frame], 3)
-        leaves = [descend(forest, tree, values[frame]) for tree in range(2)]
-        assert answers[frame].tolist() == forest.nodes[[0, 1], leaves]["cut"].tolist()
+        assert answers[frame].tolist() == output_for(forest, values[frame], 3).tolist()
 
 
 def test_trees_fit_every_frame_that_they_hold():
     rng = np.random.default_rng(2)
     values, targets = rng.random((SLOTS, FEATURES), np.float32), rng.integers(4, size=SLOTS)
     _, answers = learn(values, targets, np.arange(SLOTS), 4)
-    assert (answers == targets[:, None]).all()
+    assert (answers == np.eye(4)[targets]).all()
 
 
 @pytest.mark.parametrize("features", [3, 11])
@@ -94,7 +103,7 @@ def test_each_slot_is_answered_by_the_one_tree_that_was_fitted_without_it(featur
 def test_frames_that_cannot_be_told_apart_give_their_commonest_class():
     targets = np.array([1] * 160 + [0] * 40)
     forest, answers = learn(np.ones((SLOTS, FEATURES), np.float32), targets, np.arange(SLOTS), 2)
-    assert (answers == 1).all()
+    assert (answers == [0, 1]).all()
     assert (forest.used == 1).all()
 
 

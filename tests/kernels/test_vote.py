@@ -7,6 +7,12 @@ from iobt_edge.kernels.vote import summarise
 MEMBERS, ROWS, CLASSES = 6, 20, 3
 
 
+def outputs_of(answers, classification, classes):
+    outputs = np.empty((answers.shape[1], len(answers), classes if classification else 2))
+    summarise(answers.swapaxes(0, 1).copy(), classification, outputs)
+    return outputs
+
+
 @pytest.fixture
 def votes():
     """Five answers by member and row, each member's weight, and each answer's share of its row."""
@@ -21,7 +27,7 @@ def votes():
 def test_probabilities_are_a_weighted_average_over_the_members_that_answered(votes):
     answers, weights, shares = votes
     class_weights, unseen = np.array([1, 1.3, 1.1]), np.zeros((MEMBERS, CLASSES), bool)
-    tally = ClassAverage(weights, unseen, class_weights).of(summarise(answers, True, CLASSES))
+    tally = ClassAverage(weights, unseen, class_weights).of(outputs_of(answers, True, CLASSES))
 
     expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
     weighted = expected.T * class_weights
@@ -34,7 +40,7 @@ def test_probabilities_are_a_weighted_average_over_the_members_that_answered(vot
 def numbers(answers, weights, linear=0):
     """The first `linear` members are so, and the labels ranged from 0 to 2."""
     average = NumberAverage(np.array(weights), np.arange(len(weights)) < linear, 0.0, 2.0)
-    return average.of(summarise(np.array(answers, np.float32), False, 1)).votes
+    return average.of(outputs_of(np.array(answers, np.float32), False, 1)).votes
 
 
 def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
@@ -56,7 +62,7 @@ def test_beyond_the_taught_range_trees_follow_linear_members_that_have_half_of_t
 
 def test_a_row_that_no_member_answers_has_no_outcome():
     silent, unseen = np.full((2, 1, 5), np.nan, np.float32), np.zeros((2, CLASSES), bool)
-    tally = ClassAverage(np.ones(2), unseen, np.ones(CLASSES)).of(summarise(silent, True, CLASSES))
+    tally = ClassAverage(np.ones(2), unseen, np.ones(CLASSES)).of(outputs_of(silent, True, CLASSES))
     assert np.isnan([*tally.probabilities[0], *tally.votes["outcome"]]).all()
     assert np.isnan(numbers(silent, [1.0, 1.0])["outcome"]).all()
 

@@ -10,7 +10,6 @@ from iobt_edge.kernels import Indices, Readings, Reals
 
 FOLDS = 5  # of the cross-validation that scores a member
 NO_FOLD = FOLDS  # for a frame that is never held out, being the only one of its class
-_NO_TARGETS, _NO_INDICES = np.empty(0, np.float32), np.empty(0, np.int64)
 
 
 class Updates(NamedTuple):
@@ -21,9 +20,10 @@ class Updates(NamedTuple):
     slots: Indices  # in memory; whatever was in the slot before has been evicted
     after: Indices  # the index of the frame that was predicted just before each; -1 for none
 
-    @classmethod
-    def none_for(cls, values: Readings) -> "Updates":
-        return cls(values[:0], _NO_TARGETS, _NO_INDICES, _NO_INDICES)
+
+NO_UPDATES = Updates(
+    np.empty((0, 0), np.float32), np.empty(0, np.float32), *np.empty((2, 0), np.int64)
+)
 
 
 class Member(ABC):
@@ -81,4 +81,6 @@ class MemberGroup:
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
         """What each member's method of this name returns, by row and then by member."""
+        if not len(updates.targets):
+            updates = updates._replace(values=values[:0])  # so that it has the columns
         return np.stack([m.predict_and_learn(values, updates, classes) for m in self.members], 1)

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from iobt_edge.ensemble.members.base import FOLDS, Member, MemberGroup, Updates
+from iobt_edge.ensemble.members.base import Member, MemberGroup, Updates
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.references import WORDS
 from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn, refer_to_forest
 from iobt_edge.kernels.trees.layout import new_forest
-from iobt_edge.kernels.vote import summarise
 
 # By tree, the axis-aligned and oblique cuts to try at each split. Few cuts give smooth boundaries,
 # many find sharp thresholds, and oblique ones find differences between correlated features.
@@ -59,7 +58,7 @@ class _TreeGroup(MemberGroup):
         return type(self), (self.members,)
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        rows, classification = len(values) + len(updates.targets), self.members[0].classification
-        answers = np.empty((len(self.members), rows, FOLDS), np.float32)
-        predict_and_learn(self._references, classification, values, *updates, answers)
-        return summarise(answers, classification, classes)
+        rows, classify = len(values) + len(updates.targets), self.members[0].classification
+        outputs = np.empty((rows, len(self.members), classes if classify else 2))
+        predict_and_learn(self._references, classify, values, *updates, outputs)
+        return outputs

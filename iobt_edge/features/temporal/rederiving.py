@@ -35,11 +35,11 @@ def rederive(pasts: SavedPasts, stored: NamedFrames, features: Sequence[str]) ->
     ]
     values, spans = stored.in_columns([*channels, *features]), pasts["pasts/spans"].copy()
     advance_pasts(
-        pasts["pasts/statistics"].copy(),
         np.arange(len(channels)),
         np.array(layout, np.int64).reshape(-1, 4),
         spans,
         np.empty_like(spans),
+        pasts["pasts/statistics"].copy(),
         stored.frames.times.copy(),
         NO_PULSES,
         values,

@@ -1,6 +1,7 @@
 """Derives features from each channel's own past."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from iobt_edge.features.temporal.ladder import offers_for, spans_for
 from iobt_edge.features.temporal.shortlist import Shortlist
 from iobt_edge.features.temporal.skipping import repeat_last
 from iobt_edge.features.transform import FeatureTransform
-from iobt_edge.kernels import Indices
+from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.temporal import BY_SPAN, PAST, advance_pasts
 from iobt_edge.settings import EngineSettings
 
@@ -23,10 +24,9 @@ from iobt_edge.settings import EngineSettings
 class Layout(NamedTuple):
     """Where the features are, as of one revision of the registry."""
 
-    revision: int
     channels: Indices  # the columns whose pasts are kept
     columns: Indices
-    features: Indices  # as `advance_pasts` takes them
+    advance: Callable[[NDArray[Any], Reals, NDArray[Any], Readings], None]  # see `advance_pasts`
 
 
 _NO_PAST = np.zeros((), PAST)
@@ -46,46 +46,43 @@ class TemporalTransform(FeatureTransform):
     ) -> None:
         super().__init__(settings, registry, history)
         self._spans = spans_for(settings.period)
-        self._decays = np.empty_like(self._spans)
         offers = offers_for(settings.period, lags=any(settings.numeric_tasks()))
         self._offers = {offer.name: offer for offer in offers}
         self.shortlist = Shortlist(registry, list(self._offers))
-        self.open_frame, self._pulses = OpenFrame(registry), NO_PULSES  # those of the last closed
+        self.open_frame = OpenFrame(registry)
         self.skips_frames = False  # whether gaps between frames stand for frames of held readings
         self._last_time = np.nan  # of a frame, if so
-        self._pasts = np.empty(0, PAST)  # of the layout's channels
-        self._layout = Layout(-1, *np.empty((3, 0), np.int64))
+        self._channels, self._pasts = np.empty(0, np.int64), np.empty(0, PAST)  # as last laid out
+        self._layout = registry.cached(self._lay_out)
         registry.on_release(self._release)
 
-    def close_frame(self) -> None:
-        self._pulses = self.open_frame.pulses()
-
     def update(self, frames: Frames) -> None:
-        if not len(frames):
+        if not len(frames.seqs):
             return
-        layout, pulses, self._pulses = self._current_layout(), self._pulses, NO_PULSES
+        layout, open_frame = self._layout.value, self.open_frame
         if self.skips_frames:
             self._advance_over_gaps(frames)
         else:
-            self._advance(self._pasts, frames, pulses)
+            layout.advance(self._pasts, frames.times, open_frame.closed_pulses, frames.values)
+        open_frame.closed_pulses = NO_PULSES
         self.history.write(frames, layout.columns)
 
     def restart(self, sensor: int) -> None:
-        self._pasts[self.registry.owners[self._layout.channels] == sensor] = _NO_PAST
+        self._pasts[self.registry.owners[self._channels] == sensor] = _NO_PAST
 
     def compute(self, frames: Frames, columns: Indices) -> None:
         if frames.seqs[-1] < self.history.next_seq:
             self.history.read(frames, columns)
         else:  # the open frame, which must leave no trace
-            self._current_layout()
-            self._advance(self._pasts.copy(), frames, self.open_frame.pulses())
+            advance, pulses = self._layout.value.advance, self.open_frame.pulses()
+            advance(self._pasts.copy(), frames.times, pulses, frames.values)
 
     def saved_bytes(self) -> int:
-        return len(self._layout.channels) * PAST.itemsize
+        return self._pasts.nbytes
 
     def save(self, offset: float) -> dict[str, NDArray[Any]]:
         """A copy of each channel's past, by name, with `offset` added to each time."""
-        channels = self._current_layout().channels
+        channels = self._layout.value.channels
         return {
             "pasts/channels": np.array([self.registry.features[c] for c in channels], str),
             "pasts/statistics": _shifted(self._pasts, offset),
@@ -104,43 +101,37 @@ class TemporalTransform(FeatureTransform):
             pasts[statistic][:, here] = old[statistic][:, there]
         if saved["pasts/period"] != self.settings.period:
             pasts["readings"] = old["readings"][:, :1]
-        channels = self._current_layout().channels
+        channels = self._layout.value.channels
         names = np.array([self.registry.features[column] for column in channels], str)
         _, here, there = np.intersect1d(names, saved["pasts/channels"], return_indices=True)
         self._pasts[here] = pasts[there]
 
-    def _advance(self, pasts: NDArray[Any], frames: Frames, pulses: NDArray[Any]) -> None:
-        _, channels, _, features = self._layout
-        spans = self._spans, self._decays
-        advance_pasts(pasts, channels, features, *spans, frames.times, pulses, frames.values)
-
     def _advance_over_gaps(self, frames: Frames) -> None:
         """As if each value of a frame had been held in every period until the next frame."""
-        period, pasts = self.settings.period, self._pasts
+        advance, period, pasts = self._layout.value.advance, self.settings.period, self._pasts
         skipped = np.rint(np.diff(frames.times, prepend=self._last_time) / period) - 1
         for start, end in pairwise(sorted({0, *np.flatnonzero(skipped > 0), len(frames)})):
             if skipped[start] > 0:
                 had_value = pasts["time"] == self._last_time
                 repeat_last(pasts, had_value, int(skipped[start]), period, self._spans)
-            self._advance(pasts, frames[start:end], NO_PULSES)
+            advance(pasts, frames.times[start:end], NO_PULSES, frames.values[start:end])
             self._last_time = frames.times[end - 1]
 
-    def _current_layout(self) -> Layout:
-        registry = self.registry
-        if self._layout.revision != registry.revision:
-            columns = registry.from_past()
-            channels, places = np.unique(registry.parents[columns], return_inverse=True)
-            names = (registry.features[column].rpartition(".")[2] for column in columns.tolist())
-            offers = np.array([self._offers[name][1:] for name in names], np.int64).reshape(-1, 2)
-            _, new, old = np.intersect1d(channels, self._layout.channels, return_indices=True)
-            kept, self._pasts = self._pasts[old], np.full(len(channels), _NO_PAST)
-            self._pasts[new] = kept
-            features = np.column_stack([columns, places, offers])
-            self._layout = Layout(registry.revision, channels, columns, features)
-        return self._layout
+    def _lay_out(self) -> Layout:
+        """This also rearranges the pasts, for the channels that now have features."""
+        registry, columns = self.registry, self.registry.from_past()
+        channels, places = np.unique(registry.parents[columns], return_inverse=True)
+        _, new, old = np.intersect1d(channels, self._channels, True, return_indices=True)
+        kept, self._pasts = self._pasts[old], np.full(len(channels), _NO_PAST)
+        self._pasts[new], self._channels = kept, channels
+        names = (registry.features[column].rpartition(".")[2] for column in columns.tolist())
+        offers = np.array([self._offers[name][1:] for name in names], np.int64).reshape(-1, 2)
+        features, spans = np.column_stack([columns, places, offers]), self._spans
+        advance = partial(advance_pasts, channels, features, spans, np.empty_like(spans))
+        return Layout(channels, columns, advance)
 
     def _release(self, released: Released) -> None:
-        self._pasts[np.isin(self._layout.channels, released.columns)] = _NO_PAST
+        self._pasts[np.isin(self._channels, released.columns)] = _NO_PAST
 
 
 def _shifted(pasts: NDArray[Any], offset: float) -> NDArray[Any]:

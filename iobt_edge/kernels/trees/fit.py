@@ -1,8 +1,10 @@
 """Fitting a member's trees to remembered frames, and updating them one example at a time."""
 
+from typing import Any
+
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, inlined_kernel, inner_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, Reals, inlined_kernel, inner_kernel, lean_kernel
 from iobt_edge.kernels.references import refer_to
 from iobt_edge.kernels.simd import LANES, equal, first_of
 from iobt_edge.kernels.trees.grow import grow
@@ -18,6 +20,7 @@ from iobt_edge.kernels.trees.layout import (
     pick,
     tree_of,
 )
+from iobt_edge.kernels.vote import summarise_row
 
 
 @lean_kernel
@@ -84,43 +87,37 @@ def _look_ahead(forest: Forest, frames: Readings) -> None:
 
 
 @inlined_kernel
-def _predict_and_learn(
-    forest: Forest,
-    classify: bool,
-    frames: Readings,
-    examples: Readings,
-    targets: Readings,
-    slots: Indices,
-    after: Indices,
-    answers: Readings,
-) -> None:
-    nodes, directions, places, example = forest.nodes, forest.directions, forest.places, 0
-    for frame in range(-1, len(frames)):
-        ahead = np.uint64(frame) % np.uint64(CHUNK)
-        if not ahead:
-            _look_ahead(forest, frames[frame : frame + CHUNK])
-        shown = forest.rows[ahead]
-        for tree in range(0 if frame < 0 or np.isnan(shown[0]) else len(nodes)):
-            leaf = find_leaf(nodes[tree], directions[tree], shown, places[tree, ahead])
-            answers[np.uint64(frame), tree], places[tree, ahead] = nodes[tree, leaf]["cut"], leaf
+def _answer(forest: Forest, ahead: Any) -> None:
+    """Write each tree's answer for one of the frames that were looked ahead at."""
+    shown, places = forest.rows[ahead], forest.places
+    forest.answers[0] = np.nan
+    for tree in range(0 if np.isnan(shown[0]) else len(forest.nodes)):
+        leaf = find_leaf(forest.nodes[tree], forest.directions[tree], shown, places[tree, ahead])
+        forest.answers[tree], places[tree, ahead] = forest.nodes[tree, leaf]["cut"], leaf
 
-        while example < len(examples) and after[example] == frame:
-            slot, target = np.uint64(slots[example]), targets[example]
-            guesses = answers[len(frames) + example]
-            row, forest.targets[slot], same = forest.values[slot], target, frame >= 0
-            whole = pick(examples[example], forest.columns, row)
-            for feature in range(len(row)):
-                same &= row[feature] == shown[feature]
-            if not whole:
-                forest.leaf_of[:, slot] = NO_LEAF
-            for tree in range(len(nodes) if whole else 0):
-                start = np.uint16(places[tree, ahead] * same)  # the root, unless just answered
-                leaf = find_leaf(nodes[tree], directions[tree], row, start)
-                forest.leaf_of[tree, slot], guesses[tree] = leaf, forest.fitted_answers[tree, leaf]
-                if nodes[tree, leaf]["cut"] != target:
-                    size = _slots_in(forest.leaf_of[tree], leaf, forest.slots)
-                    grow(forest, tree_of(forest, tree), np.int64(leaf), size, classify)
-            example += 1
+
+@inlined_kernel
+def _learn(
+    forest: Forest, example: Readings, target: float, slot: Any, ahead: int, classify: bool
+) -> None:
+    """Learn an example, and write each tree's answer for it as of before any online update.
+
+    `ahead` is the frame that was just answered, or -1. If it is the example, its leaves are known.
+    """
+    row, forest.targets[slot], forest.answers[0] = forest.values[slot], target, np.nan
+    if not pick(example, forest.columns, row):
+        forest.leaf_of[:, slot] = NO_LEAF
+        return
+    same = ahead >= 0
+    for feature in range(len(row)):
+        same &= row[feature] == forest.rows[ahead, feature]
+    for tree in range(len(forest.nodes)):
+        start = np.uint16(forest.places[tree, ahead] * same)
+        leaf = find_leaf(forest.nodes[tree], forest.directions[tree], row, start)
+        forest.leaf_of[tree, slot], forest.answers[tree] = leaf, forest.fitted_answers[tree, leaf]
+        if forest.nodes[tree, leaf]["cut"] != target:
+            size = _slots_in(forest.leaf_of[tree], leaf, forest.slots)
+            grow(forest, tree_of(forest, tree), np.int64(leaf), size, classify)
 
 
 @lean_kernel
@@ -137,17 +134,23 @@ def predict_and_learn(
     targets: Readings,
     slots: Indices,
     after: Indices,
-    answers: Readings,
+    outputs: Reals,
 ) -> None:
     """Answer each frame, and learn each example once the frame that it comes `after` is answered.
 
-    `forests` are references. `answers` is by forest, row and tree. The rows are first the frames,
-    then the examples as the tree would have answered them before any online update. Those that lack
-    a feature get NaN.
+    `forests` are references. See `MemberGroup.predict_and_learn` for `outputs`.
     """
-    for place, reference in enumerate(forests):
-        answers[place] = np.nan
-        forest = forest_at(reference)
-        _predict_and_learn(
-            forest, classify, frames, examples, targets, slots, after, answers[place]
-        )
+    for member, reference in enumerate(forests):
+        forest, example = forest_at(reference), 0
+        for frame in range(-1, len(frames)):
+            ahead = frame % CHUNK if frame >= 0 else -1
+            if not ahead:
+                _look_ahead(forest, frames[frame : frame + CHUNK])
+            if frame >= 0:
+                _answer(forest, np.uint64(ahead))
+                summarise_row(forest.answers, classify, outputs[frame, member])
+            while example < len(examples) and after[example] == frame:
+                slot = np.uint64(slots[example])
+                _learn(forest, examples[example], targets[example], slot, ahead, classify)
+                summarise_row(forest.answers, classify, outputs[len(frames) + example, member])
+                example += 1

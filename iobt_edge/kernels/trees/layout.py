@@ -47,6 +47,7 @@ class Forest(NamedTuple):
     stack: Indices
     rows: Readings
     places: NodeIndices
+    answers: Readings
 
 
 def new_forest(targets: Readings, columns: Indices, split_settings: Indices, seed: int) -> Forest:
@@ -72,6 +73,7 @@ def new_forest(targets: Readings, columns: Indices, split_settings: Indices, see
         np.zeros((2 * LANES, 3), np.int64),
         np.zeros((CHUNK, width), np.float32),
         np.zeros((trees, CHUNK), np.uint16),
+        np.zeros(trees, np.float32),
     )
 
 

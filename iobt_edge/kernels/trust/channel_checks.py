@@ -201,6 +201,7 @@ def check_channels(
                 still[sensor] |= check["run"] > max(check["longest"] - 1, STILL)
         reporting = spikes = voters = rests = 0
         for sensor in range(len(heard)):
+            faults[frame, sensor]["kind"] = SOUND
             reporting, spikes = reporting + heard[sensor], spikes + spiking[sensor]
             voters, rests = voters + sound[sensor], rests + still[sensor]
 

@@ -43,10 +43,10 @@ def advance(
     reported: Mask,
     alive: Mask,
     channel_faults: NDArray[Any],
-    start: int,
-    stop: int,
     events: Indices,
     changed: Mask,
+    start: int,
+    stop: int,
 ) -> int:
     """Run frames from `start`. Returns the first that changes a state or a fault, or else `stop`.
 

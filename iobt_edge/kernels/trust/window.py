@@ -16,8 +16,8 @@ def _differs(row: Readings, present: Mask) -> bool:
     return differences > 0
 
 
-@lean_kernel
-def find_cut(
+@inner_kernel
+def _find_cut(
     shown: Readings, outage: Mask, start: int, stop: int, present: Mask
 ) -> tuple[int, bool]:
     """The end of the frames from `start` that have the same columns; and whether those are new.
@@ -37,9 +37,10 @@ def find_cut(
 
 @lean_kernel
 def collect(
-    start: int,
-    stop: int,
+    present: Mask,
     owners: Indices,
+    shown: Readings,
+    outage: Mask,
     faults: NDArray[Any],
     seqs: Indices,
     times: Reals,
@@ -51,8 +52,14 @@ def collect(
     window_values: Readings,
     window_reported: Mask,
     window_labelled: Mask,
-) -> None:
-    """Copy frames into a `Window`, without the readings of sensors that have channel `faults`."""
+    start: int,
+) -> tuple[int, bool]:
+    """Copy frames from `start` into a `Window`, up to its end or a change in the `present` columns.
+
+    The readings of sensors with channel `faults` are left out. Returns what `_find_cut` does.
+    """
+    stop = min(start + len(window_seqs) - seqs[start] % len(window_seqs), len(seqs))
+    stop, is_new = _find_cut(shown, outage, start, stop, present)
     for frame in range(start, stop):
         place, any_fault = seqs[frame] % len(window_seqs), False
         window_seqs[place], window_times[place] = seqs[frame], times[frame]
@@ -65,3 +72,4 @@ def collect(
         for column in range(values.shape[1] if any_fault else 0):
             if faults[frame, owners[column]]["kind"]:
                 window_values[place, column] = np.nan
+    return stop, is_new

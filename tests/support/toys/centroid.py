@@ -28,8 +28,9 @@ class CentroidMember(Member):
             for key, more in centroids(taught[due], updates.targets[due]).items():
                 self.sums[key] = self.sums.get(key, 0) + more
         answers += [nearest(self.fitted, row) for row in taught]
-        answers = np.array(answers, np.float32).reshape(1, -1, 1)
-        return summarise(answers, self.classification, classes)[:, 0]
+        outputs = np.empty((len(answers), 1, classes if self.classification else 2))
+        summarise(np.array(answers, np.float32).reshape(-1, 1, 1), self.classification, outputs)
+        return outputs[:, 0]
 
     @property
     def size(self):

@@ -18,12 +18,14 @@ from iobt_edge.engine import warm_up
 from iobt_edge.protocol import Refusal
 
 ROWS = {
+    "live": learning.live,
     "learn": learning.learn,
     "daemon": serving.daemon,
     "heal": healing.heal,
     "latency": latency.latency,
     "choose": choosing.choose,
     "scale": scaling.scale,
+    "tasks": scaling.tasks,
     "memory": footprint.memory,
     "start": footprint.start,
     "history": history.history,

@@ -1,12 +1,11 @@
 """Recordings, read into memory before any timing starts."""
 
+import csv
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from bench.plant import Plant
-from bench.run import BenchmarkError
+from bench.run import BenchmarkError, Run
 from iobt_edge.formats.recording.block import Block
 from iobt_edge.formats.recording.reader import LABEL_COLUMN, Recording
 
@@ -21,18 +20,37 @@ SHAPES = {  # rows, sensors and channels of the plant that stands in for each
 
 class Rows(NamedTuple):
     title: str
+    path: Path
     features: list[str]
     blocks: list[Block]
 
+    @property
+    def count(self) -> int:
+        return sum(len(block.times) for block in self.blocks)
 
-def read(folder: Path | None, name: str) -> Rows:
-    if folder is None:
+
+def read(run: Run, name: str) -> Rows:
+    if run.folder:
+        title, path = f"`{name}`", _find(run.folder, name)
+    else:
         count, *shape = SHAPES[name]
-        plant = Plant(*shape)
-        block = Block(np.arange(count, dtype=float), *plant.frames(count))
-        return Rows(f"a simulated {count:,} by {len(plant.features):,}", plant.features, [block])
+        plant, path = Plant(*shape), run.scratch / f"{name}.csv"
+        title = f"a simulated {count:,} by {len(plant.features):,}"
+        _simulate(path, plant, count)
+    recording = Recording(path, LABEL_COLUMN)
+    return Rows(title, path, list(recording.features), list(recording.blocks()))
+
+
+def _find(folder: Path, name: str) -> Path:
     for path in folder / f"{name}.csv", folder / f"{name}.csv.gz":
         if path.exists():
-            recording = Recording(path, LABEL_COLUMN)
-            return Rows(f"`{name}`", list(recording.features), list(recording.blocks()))
+            return path
     raise BenchmarkError(f"{folder} has neither {name}.csv nor {name}.csv.gz")
+
+
+def _simulate(path: Path, plant: Plant, count: int) -> None:
+    values, labels = plant.frames(count)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*plant.features, LABEL_COLUMN])
+        writer.writerows([*row, label] for row, label in zip(values.tolist(), labels, strict=True))

@@ -52,7 +52,7 @@ class Row:
     unit: str
     ours: Sequence[float]  # one figure for each repeat
     theirs: Sequence[float]
-    target: AtLeast | AtMost
+    target: AtLeast | AtMost | None  # None where only a mean over several rows has one
     note: str = ""
     valid: bool = True  # the target's other conditions held, such as that nothing was shed
 
@@ -64,12 +64,14 @@ class Row:
 
     @property
     def is_met(self) -> bool:
-        return self.valid and self.target.is_met_by(self.ratio)
+        return self.valid and (self.target is None or self.target.is_met_by(self.ratio))
 
     def cells(self) -> Sequence[str]:
         ours, theirs = (f"{_figure(median(side))} {self.unit}" for side in (self.ours, self.theirs))
-        verdict = (_figure(self.ratio), str(self.target), "yes" if self.is_met else "**no**")
-        return self.what, ours, self.against, theirs, *verdict, self.note
+        verdict = (
+            (str(self.target), "yes" if self.is_met else "**no**") if self.target else ("", "")
+        )
+        return self.what, ours, self.against, theirs, _figure(self.ratio), *verdict, self.note
 
 
 def markdown(rows: Iterable[Row]) -> str:

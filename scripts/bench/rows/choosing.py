@@ -22,7 +22,7 @@ SETTINGS = TaskSettings(features_per_member=SIZE, sensors_per_member=SIZE)
 
 
 def choose(run: Run) -> Iterator[Row]:
-    rows = read(run.folder, "fs_madelon")
+    rows = read(run, "fs_madelon")
     memory, width = _remembered(rows), len(rows.features)
     slots, codes = memory.slots(), np.empty(memory.values.shape, np.uint8)
     encode(memory.values, slots, edges_of(memory.values, slots), codes)

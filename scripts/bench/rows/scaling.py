@@ -1,30 +1,35 @@
-"""The cost of filling a memory, with ten times the features or ten times the frames."""
+"""The cost of ten times the features, of ten times the frames in memory, and of twenty tasks."""
 
 import multiprocessing
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from bench.plant import Plant
+from bench.plant import CLASS_FRAMES, Plant
 from bench.processes import megabytes
 from bench.run import Run
-from bench.table import AtMost, Row
+from bench.table import AtMost, Row, Under
 from iobt_edge.engine import Engine, warm_up
-from iobt_edge.protocol import DEFAULT_TASK
+from iobt_edge.protocol import DEFAULT_TASK, Label
 from iobt_edge.settings import EngineSettings, TaskSettings
 
 SENSORS, CHANNELS = 100, 10
 MEMORY = TaskSettings().memory
 BLOCK = 128  # frames made at once: few, since they count towards the peak
+TASKS = 20
+LABELS = 2 * CLASS_FRAMES  # for each task: two classes, so that it has members
+
+T = TypeVar("T")
 
 
 def scale(run: Run) -> Iterator[Row]:
     sizes = (SENSORS, MEMORY), (10 * SENSORS, MEMORY), (SENSORS, 10 * MEMORY)
-    usual, *larger = run.in_turns(*(partial(_in_a_fresh_process, *size) for size in sizes))
+    usual, *larger = run.in_turns(*(partial(_in_a_fresh_process, _fill, *size) for size in sizes))
     against = "1,000 features, default memory"
     for what, turns in zip(("10,000 features", "Ten times `memory`"), larger, strict=True):
         for place, (cost, unit) in enumerate((("time", "s"), ("memory above the base", "MB"))):
@@ -32,9 +37,29 @@ def scale(run: Run) -> Iterator[Row]:
             yield Row(f"{what}: {cost}", against, unit, *sides, AtMost(12))
 
 
-def _in_a_fresh_process(sensors: int, memory: int) -> tuple[float, float]:
+def tasks(run: Run) -> Iterator[Row]:
+    many, one = run.in_turns(*(partial(_in_a_fresh_process, _teach, n) for n in (TASKS, 1)))
+    what = "Resident memory with twenty tasks, at 1,000 features"
+    yield Row(what, "one task", "MB", many, one, Under(2), f"after {LABELS} labels each")
+
+
+def _in_a_fresh_process(measure: Callable[..., T], *arguments: int) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_fill, sensors, memory).result()
+        return process.submit(measure, *arguments).result()
+
+
+def _teach(count: int) -> float:
+    """The process's resident memory once each of `count` tasks has had its labels."""
+    warm_up()
+    plant, names = Plant(SENSORS, CHANNELS), [f"task{number}" for number in range(count)]
+    engine = Engine(EngineSettings(tasks=dict.fromkeys(names, TaskSettings())))
+    for now, (row, label) in enumerate(zip(*plant.frames(LABELS), strict=True)):
+        for sensor, readings in plant.readings(row).items():
+            engine.observe(sensor, readings)
+        engine.tick(now)
+        for name in names:
+            engine.label(name, Label(label), now)
+    return megabytes(os.getpid())
 
 
 def _fill(sensors: int, memory: int) -> tuple[float, float]:

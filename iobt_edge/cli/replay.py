@@ -1,7 +1,7 @@
 """Run a recording through the engine and score its predictions."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -10,7 +10,8 @@ import orjson
 
 from iobt_edge.cli import recordings
 from iobt_edge.cli.config import add_settings, load_settings
-from iobt_edge.events import ExpectedScore
+from iobt_edge.daemon.process import long_lived
+from iobt_edge.events import ExpectedScore, Prediction
 from iobt_edge.formats.outputs import payload
 from iobt_edge.protocol import Refusal
 from iobt_edge.replay.metrics import BalancedAccuracy
@@ -42,10 +43,11 @@ def execute(args: argparse.Namespace) -> None:
     recordings.check_outputs(args, {"--out": args.out, "--summary": args.summary})
     task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
 
-    from iobt_edge.replay.clock import local_time_of  # these import Numba
-    from iobt_edge.replay.period import with_usual_period
-    from iobt_edge.replay.run import Replay
-    from iobt_edge.store.importing import import_examples
+    with long_lived():
+        from iobt_edge.replay.clock import local_time_of  # these import Numba
+        from iobt_edge.replay.period import with_usual_period
+        from iobt_edge.replay.run import Replay
+        from iobt_edge.store.importing import import_examples
 
     for_daemon = bool(args.import_dir)
     if not for_daemon:  # which can use only the features that its own period gives
@@ -64,8 +66,7 @@ def execute(args: argparse.Namespace) -> None:
         for block in recording.blocks():
             first_row, predictions = replay.rows, replay.feed(block)
             if out:
-                for row, prediction in enumerate(predictions, first_row):
-                    out.write(orjson.dumps({"row": row, **payload(prediction)}) + b"\n")
+                out.write(_json_lines(predictions, first_row))
             if store_examples:
                 store_examples()
             show_progress(recording.progress, replay.rows)
@@ -74,6 +75,16 @@ def execute(args: argparse.Namespace) -> None:
             fields = payload(replay.engine.selection(task)) | scores
             summary.write(orjson.dumps(fields, option=orjson.OPT_INDENT_2) + b"\n")
     recordings.print_lines(_closing_summary(replay))
+
+
+def _json_lines(predictions: Iterable[Prediction], first_row: int) -> bytes:
+    """Each prediction's payload, with the row's number as its first field."""
+    return b"".join(
+        [
+            b'{"row":%d,%b\n' % (row, orjson.dumps(payload(prediction))[1:])
+            for row, prediction in enumerate(predictions, first_row)
+        ]
+    )
 
 
 def _create(path: Path) -> BinaryIO:

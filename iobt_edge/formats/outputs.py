@@ -18,6 +18,9 @@ from iobt_edge.events import (
 TIME_DECIMALS = 6
 SCORE_DECIMALS = 4  # of confidence, trust, weight and relevance
 
+_SCALES = {decimals: 10.0**decimals for decimals in (TIME_DECIMALS, SCORE_DECIMALS)}
+_EXACT_BELOW = 2.0**52  # under this, a float holds every multiple of a half
+
 
 def payload(
     event: Prediction | ClassChange | Selection | SensorChange | SiteChange,
@@ -57,7 +60,7 @@ def expected_payload(expected: ExpectedScore) -> dict[str, Any]:
 
 
 def unix_time(time: float, clock_offset: float) -> float:
-    return round(float(time + clock_offset), TIME_DECIMALS)
+    return _rounded(float(time + clock_offset), TIME_DECIMALS)
 
 
 def _readings(readings: Mapping[str, float]) -> dict[str, float | None]:
@@ -156,4 +159,14 @@ def _selection(event: Selection, time: float) -> dict[str, Any]:
 
 
 def _score(value: float) -> float:
-    return round(float(value), SCORE_DECIMALS)
+    return _rounded(float(value), SCORE_DECIMALS)
+
+
+def _rounded(value: float, decimals: int) -> float:
+    """The same as `round(value, decimals)`, which is slow because it goes by way of text."""
+    scale = _SCALES[decimals]
+    if 0 < (scaled := value * scale) < _EXACT_BELOW:
+        nearest = (scaled + 0.5) // 1
+        if -0.5 < scaled - nearest < 0.5:  # a tie may be due to the product's own rounding
+            return nearest / scale
+    return round(value, decimals)

@@ -28,6 +28,10 @@ def local_time_of(recording: Recording, system_zone: bool = False) -> LocalTime 
         return moment.replace(tzinfo=UTC).timestamp()
 
     def local_times(times: Reals) -> Reals:
+        if recording.is_wall_clock:
+            return times
+        if recording.has_numeric_times and not system_zone:
+            return np.where(times < MIN_UNIX_TIME, math.nan, times)
         return np.array([local_time(time) for time in times.tolist()])
 
     return local_times if recording.has_times else None

@@ -1,6 +1,9 @@
-"""Streaming scores, which take one row at a time in constant memory."""
+"""Streaming scores, which take a block of rows at a time in constant memory."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import compress
+from operator import eq
 from statistics import fmean
 
 from iobt_edge.protocol import LabelValue
@@ -15,9 +18,9 @@ class BalancedAccuracy:
         self.classes: Counter[LabelValue] = Counter()
         self._right: Counter[LabelValue] = Counter()
 
-    def add(self, label: LabelValue, prediction: LabelValue | None) -> None:
-        self.classes[label] += 1
-        self._right[label] += prediction == label
+    def add(self, labels: Sequence[LabelValue], predictions: Sequence[LabelValue | None]) -> None:
+        self.classes.update(labels)
+        self._right.update(compress(labels, map(eq, labels, predictions)))
 
     def value(self) -> float | None:
         shares = [self._right[name] / count for name, count in self.classes.items()]
@@ -34,13 +37,13 @@ class RSquared:
         self._unanswered = _Moments()
         self._squared_error = 0.0
 
-    def add(self, label: LabelValue, prediction: LabelValue | None) -> None:
-        number = float(label)
-        self._labels.add(number)
-        if prediction is None:
-            self._unanswered.add(number)
-        else:
-            self._squared_error += (number - float(prediction)) ** 2
+    def add(self, labels: Sequence[LabelValue], predictions: Sequence[LabelValue | None]) -> None:
+        for number, prediction in zip(map(float, labels), predictions, strict=True):
+            self._labels.add(number)
+            if prediction is None:
+                self._unanswered.add(number)
+            else:
+                self._squared_error += (number - float(prediction)) ** 2
 
     def value(self) -> float | None:
         mean = self._labels.mean

@@ -1,6 +1,5 @@
 """Run a recording through the engine, and score what it predicts."""
 
-from collections import deque
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -38,7 +37,7 @@ class Replay:
         self.task = task
         self._features = features
         self._label_delay = label_delay
-        self._pending: deque[LabelValue | None] = deque([None] * label_delay)
+        self._pending: list[LabelValue | None] = [None] * label_delay
         self._last_arrived: LabelValue | None = None
         self.rows = 0
         self.labelled = 0
@@ -47,18 +46,31 @@ class Replay:
 
     def feed(self, block: Block) -> list[Prediction]:
         """Run a block of rows, and return the task's prediction for each."""
-        self._pending.extend(block.labels)
-        arriving = [self._pending.popleft() for _ in block.labels]
+        self._pending += block.labels
+        count = len(block.labels)
+        arriving, self._pending = self._pending[:count], self._pending[count:]
         predictions = self._predict(block, arriving)
-        for label, predicted, arrived in zip(block.labels, predictions, arriving, strict=True):
+        self._add_to_scores(block.labels, predictions, arriving)
+        self.rows += count
+        return predictions
+
+    def _add_to_scores(
+        self,
+        labels: Sequence[LabelValue | None],
+        predictions: Sequence[Prediction],
+        arriving: Sequence[LabelValue | None],
+    ) -> None:
+        given, answers, repeats = [], [], []
+        for label, predicted, arrived in zip(labels, predictions, arriving, strict=True):
             if label is not None:
-                self.labelled += 1
-                self.score.add(label, predicted.prediction)
-                self.repeat_score.add(label, self._last_arrived)
+                given.append(label)
+                answers.append(predicted.prediction)
+                repeats.append(self._last_arrived)
             if arrived is not None:
                 self._last_arrived = arrived
-        self.rows += len(predictions)
-        return predictions
+        self.labelled += len(given)
+        self.score.add(given, answers)
+        self.repeat_score.add(given, repeats)
 
     def _predict(self, block: Block, arriving: list[LabelValue | None]) -> list[Prediction]:
         if not self._framer:

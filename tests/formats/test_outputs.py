@@ -132,3 +132,12 @@ def test_a_site_is_unfamiliar_while_any_sensor_shows_it():
     began, ended = published(SiteChange(3, ("s1", "s2"))), published(SiteChange(4, ()))
     assert began == {"state": "unfamiliar", "sensors": ["s1", "s2"], "since": 1003}
     assert ended == {"state": "familiar", "sensors": [], "since": 1004}
+
+
+def test_times_and_scores_are_rounded_exactly_as_python_rounds():
+    rng = np.random.default_rng(0)
+    near_ties = [(rng.integers(10**7, size=2000) + 0.5) / 10**decimals for decimals in (4, 6)]
+    any_size = rng.normal(size=4000) * 10.0 ** rng.integers(-8, 14, 4000)
+    for number in np.concatenate([*near_ties, any_size, 1.7e9 + near_ties[1], [0.0]]).tolist():
+        fields = payload(OPEN._replace(time=number, confidence=number))
+        assert (fields["time"], fields["confidence"]) == (round(number, 6), round(number, 4))

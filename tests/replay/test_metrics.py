@@ -6,8 +6,9 @@ from iobt_edge.replay.metrics import BalancedAccuracy, RSquared
 
 
 def scored(score, labels, predictions):
-    for label, prediction in zip(labels, predictions, strict=True):
-        score.add(label, prediction)
+    half = len(labels) // 2
+    score.add(labels[:half], predictions[:half])
+    score.add(labels[half:], predictions[half:])
     return score.value()
 
 

@@ -31,7 +31,7 @@ _NO_READING = frozenset(
     }
 )
 _PLACEHOLDER = re.compile(r"[-\N{EN DASH}\N{EM DASH}?*#._]+")
-_NUMBER = re.compile(r"[-+]?(\d+|\d*[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"(?:[a-z]{3,9},? |\d\d?:\d\d(?::\d\d)?,? )?"  # a weekday or a clock may come first

@@ -42,9 +42,12 @@ class Finding(NamedTuple):
 
 def count_values(chunks: Iterable[Chunk], wanted: Sequence[float]) -> Counter[tuple[int, float]]:
     """How often each of the wanted numbers occurs, by column and number."""
-    counts = Counter[tuple[int, float]]()
+    counts, ordered = Counter[tuple[int, float]](), np.sort(wanted)
     for chunk in chunks:
-        rows, columns = np.nonzero(np.isin(chunk.values, wanted))
+        low, high = np.fmin.reduce(chunk.values), np.fmax.reduce(chunk.values)
+        in_range = np.flatnonzero(ordered.searchsorted(low) < ordered.searchsorted(high, "right"))
+        rows, places = np.nonzero(np.isin(chunk.values[:, in_range], ordered))
+        columns = in_range[places]
         counts.update(zip(columns.tolist(), chunk.values[rows, columns].tolist(), strict=True))
     return counts
 

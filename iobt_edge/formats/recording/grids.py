@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from iobt_edge.formats.recording import arduino, records
+from iobt_edge.formats.recording import arduino, lazy_cells, records
 from iobt_edge.formats.recording.options import ReadOptions
 from iobt_edge.formats.recording.rows import Progress, Row, bad_recording
 from iobt_edge.formats.recording.text import TextFile
@@ -86,7 +86,8 @@ def _csv_rows(text: TextFile, separator: str, after: int) -> Iterator[Row]:
     lines = islice(enumerate(text.lines(), 1), after, None)
     for line, content in lines:
         if '"' not in content:  # twice as fast as the csv module
-            yield line, content.rstrip("\r\n").split(separator)
+            split = str.split if len(content) < lazy_cells.MIN_LENGTH else lazy_cells.LazyCells
+            yield line, split(content.rstrip("\r\n"), separator)
             continue
         record = chain([content], (more for _, more in lines))  # a quoted cell may span lines
         reader = csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
@@ -115,7 +116,7 @@ def _split_leniently(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # the wrong separator leaves a wide line as one enormous cell
         return []
-    return _without_formulas(cells)
+    return _without_formulas(cells) if '="' in line else cells
 
 
 def _without_formulas(cells: list[str]) -> list[str]:

@@ -52,7 +52,11 @@ def filled_width(cells: Sequence[str]) -> int:
 
 
 def _merit(
-    cells: list[str], data: Sequence[Row], separator: str, known: Collection[str], continues: bool
+    cells: Sequence[str],
+    data: Sequence[Row],
+    separator: str,
+    known: Collection[str],
+    continues: bool,
 ) -> _Merit | None:
     judged = [cell.strip() for cell in cells[:MAX_CELLS_JUDGED]]
     words = {cell for cell in judged if _is_word(cell)}

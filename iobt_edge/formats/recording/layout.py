@@ -29,7 +29,7 @@ class Layout:
     readings: Sequence[int]
     left_out: dict[int, str]  # with the reason
 
-    def time_text(self, cells: list[str]) -> str:
+    def time_text(self, cells: Sequence[str]) -> str:
         if len(self.time) == 1:
             return cells[self.time[0]].strip()
         parts = [cells[column].strip() for column in self.time]

@@ -40,11 +40,11 @@ class LongForm:
             series.append(Series(len(series), name, name, self._table.place(label)))
         return Wide(series, self._wide_rows(), lambda: (row[1:] for row in self._wide_rows()))
 
-    def _key(self, cells: list[str]) -> Key:
+    def _key(self, cells: Sequence[str]) -> Key:
         """A spreadsheet may have turned the tag 1 into 1.0."""
         return tuple([_WHOLE.sub(r"\1", cells[column].strip()) for column in self._layout.keys])
 
-    def _note_series(self, cells: list[str]) -> None:
+    def _note_series(self, cells: Sequence[str]) -> None:
         key = self._key(cells)
         for column in self._columns:
             if cells[column].strip():

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -72,7 +73,10 @@ def read_plain(
         return None  # the parsers below would accept true, null, nan and 1_000
     text = cells.replace(",", ".").replace("|", ",")
     try:  # a JSON parser is the fastest, but it takes no 007, +1 or empty cell
-        values = np.array(orjson.loads(f"[{text}]") or [None], float)
+        parsed = orjson.loads(f"[{text}]") or [math.nan]
+        values = np.frombuffer(
+            struct.pack(f"{len(parsed)}d", *parsed)
+        )  # np.array takes twice as long
     except ValueError:
         try:
             values = np.array([float(cell) if cell else math.nan for cell in text.split(",")])

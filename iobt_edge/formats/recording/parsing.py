@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from iobt_edge.formats.recording import entities, numbers
 from iobt_edge.formats.recording.cells import is_missing
 from iobt_edge.formats.recording.labels import LabelReader
+from iobt_edge.formats.recording.lazy_cells import LazyCells
 from iobt_edge.formats.recording.timeline import Series, TimedRow
 from iobt_edge.formats.states import ChannelStates, is_event
 from iobt_edge.protocol import (
@@ -29,6 +30,8 @@ CHUNK_ROWS, CHUNK_CELLS = 512, 32_000  # the most that are held as text at once
 MAX_WORDS = 250  # that are told apart in one column. A code is one byte
 MAX_SPELLINGS = 2000  # of classes that are counted, which is far more than a task can have
 NO_TEXT, MISSING, OTHER_WORD = range(3)  # the codes that every column has
+
+Rows = Sequence[Sequence[str]]  # of cells
 
 _MULTIPLES = ("K", "k", "Mil", "Bil")  # beside bare numbers, these are no units
 
@@ -136,6 +139,8 @@ class ChunkParser:
         decimal_mark: Callable[[], str],
     ) -> None:
         self._columns, self._label, self._decimal_mark = columns, label, decimal_mark
+        self._places = np.array([column.series.cell for column in columns])
+        self._is_plain = np.ones(len(columns), bool)  # no word and no unit so far
         self.rows = 0
         self.classes = Counter[LabelValue | None]()
         self.unlabelled = Counter[str]()  # cells of the label that hold a mark for none
@@ -151,52 +156,70 @@ class ChunkParser:
             self.rows += len(batch)
             yield chunk
 
-    def _parse_readings(
-        self, chunk: Chunk, lines: Sequence[int], rows: Sequence[list[str]]
-    ) -> None:
+    def _parse_readings(self, chunk: Chunk, lines: Sequence[int], rows: Rows) -> None:
         """Nearly all cells are plain numbers or empty, so that is tried first, on all at once."""
-        plain = [n for n, column in enumerate(self._columns) if not (column.counts or column.unit)]
-        done = set(plain) if self._parse_plain(chunk, plain, rows) else set()
-        for n, column in enumerate(self._columns):
-            if n not in done and (column.unit or not self._parse_plain(chunk, [n], rows)):
+        remaining = ~self._is_plain
+        if not self._parse_plain(chunk, np.flatnonzero(self._is_plain), rows):
+            remaining[:] = True
+        if remaining.any():
+            rows = [row[:] for row in rows]  # as lists, which are faster to index than LazyCells
+        for n in np.flatnonzero(remaining).tolist():
+            column = self._columns[n]
+            if column.unit or not self._parse_plain(chunk, np.array([n]), rows):
                 cells = [row[column.series.cell] for row in rows]
                 parsed = column.parse(cells, lines, self._decimal_mark)
                 chunk.values[:, n], chunk.codes[:, n] = parsed
-        counts = np.count_nonzero(~np.isnan(chunk.values), axis=0).tolist()
+                self._is_plain[n] = not (column.counts or column.unit)
+        counts = (len(rows) - np.isnan(chunk.values).sum(axis=0)).tolist()
         for column, count in zip(self._columns, counts, strict=False):
             column.numbers += count
 
-    def _parse_plain(self, chunk: Chunk, columns: list[int], rows: Sequence[list[str]]) -> bool:
+    def _parse_plain(self, chunk: Chunk, columns: NDArray[np.intp], rows: Rows) -> bool:
         """Fill in these columns, and say so, if they hold only plain numbers and empty cells."""
-        if not columns:
+        if not len(columns):
             return True
-        cells = map(itemgetter(*[self._columns[n].series.cell for n in columns]), rows)
-        text = "|".join(map("|".join, cells) if len(columns) > 1 else cells)
+        text = "|".join(_joined(rows, self._places[columns]))
         values = numbers.read_plain(text, len(rows) * len(columns), self._decimal_mark)
         if values is not None:
             chunk.values[:, columns] = values.reshape(len(rows), -1)
         return values is not None
 
-    def _parse_labels(self, chunk: Chunk, lines: Sequence[int], rows: Sequence[list[str]]) -> None:
+    def _parse_labels(self, chunk: Chunk, lines: Sequence[int], rows: Rows) -> None:
         if not self._label:
             chunk.labels.extend([None] * len(rows))
             return
         series, reader = self._label
-        if (bare := reader.read_bare([row[series.cell] for row in rows])) is not None:
+        cells = [row[series.cell] for row in rows]
+        if (bare := reader.read_bare(cells)) is not None:
             chunk.values[:, -1] = bare
             chunk.labels.extend(None if math.isnan(label) else label for label in bare.tolist())
             return
-        found: list[float | None] = []
-        for line, row in zip(lines, rows, strict=True):
+        labels: dict[str, LabelValue | None] = {}
+        as_numbers: dict[str, float] = {}
+        for cell, count in Counter(cells).items():
             try:
-                label, number = reader.read(cell := row[series.cell])
+                labels[cell], number = reader.read(cell)
             except ValueError as error:
-                raise BadCell(str(error), line, series) from None
-            if label is None and cell.strip():
-                chunk.codes[len(found), -1] = MISSING
-                self.unlabelled[cell.strip()[:20]] += 1
-            chunk.labels.append(label)
-            found.append(number)
-        chunk.values[:, -1] = found
+                raise BadCell(str(error), lines[cells.index(cell)], series) from None
+            as_numbers[cell] = math.nan if number is None else number
+            if labels[cell] is None and cell.strip():
+                chunk.codes[[each == cell for each in cells], -1] = MISSING
+                self.unlabelled[cell.strip()[:20]] += count
+        chunk.labels.extend(map(labels.__getitem__, cells))
+        chunk.values[:, -1] = list(map(as_numbers.__getitem__, cells))
         if len(self.classes) < MAX_SPELLINGS:
             self.classes.update(chunk.labels)
+
+
+def _joined(rows: Rows, places: NDArray[np.intp]) -> Iterable[str]:
+    """Each row's cells at these places, with | between them."""
+    start, stop = int(places[0]), int(places[-1]) + 1
+    if len(places) == 1:
+        return map(itemgetter(start), rows)
+    if (np.diff(places) != 1).any():
+        pick = itemgetter(*places.tolist())
+        return ("|".join(pick(row[:])) for row in rows)
+    return [
+        row.joined(start, stop, "|") if type(row) is LazyCells else "|".join(row[start:stop])
+        for row in rows
+    ]

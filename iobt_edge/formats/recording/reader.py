@@ -63,6 +63,16 @@ class Recording:
         """Whether its times skip an hour that was repeated, in a zone that is not known."""
         return bool(self._clock and self._clock.repeated_hours)
 
+    @property
+    def is_wall_clock(self) -> bool:
+        """Whether each time, read as UTC, is the date and the time of day that its row gives."""
+        return bool(self._clock and self._clock.is_wall_clock)
+
+    @property
+    def has_numeric_times(self) -> bool:
+        """Whether `as_written` gives numbers rather than dates."""
+        return not isinstance(self.as_written(0.0), datetime)
+
     def blocks(
         self,
         max_rows: int = BLOCK_ROWS,

@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
+PAGE_SIZE = 2**16  # bytes, which is the most that SQLite allows. Each page costs a system call
+
 Item = TypeVar("Item")
 
 
@@ -19,6 +21,7 @@ class Spool(Generic[Item]):
         self._database = database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, database.close)
         try:
+            database.execute(f"PRAGMA page_size = {PAGE_SIZE}")
             database.execute("CREATE TABLE items (key REAL, item BLOB)")
             pickled = ((key, pickle.dumps(item)) for key, item in items)
             self._count = database.executemany("INSERT INTO items VALUES (?, ?)", pickled).rowcount

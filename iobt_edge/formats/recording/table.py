@@ -118,7 +118,7 @@ class Table:
             else:
                 yield row
 
-    def _is_labelled_row(self, cells: list[str]) -> bool:
+    def _is_labelled_row(self, cells: Sequence[str]) -> bool:
         """A class such as "# 1" starts like a comment, but has readings beside it."""
         is_whole = self._starts_with_label and len(cells) >= filled_width(self.names)
         return is_whole and any(is_missing(cell) or _is_reading(cell) for cell in cells[1:])
@@ -138,7 +138,7 @@ class Table:
             self._headings.append(cells)
             self._last_heading_line = line
 
-    def _footer_kind(self, cells: list[str]) -> str | None:
+    def _footer_kind(self, cells: Sequence[str]) -> str | None:
         if len(cells) < self._min_width or cells == [CUT]:
             is_totals = _TOTALS.match(cells[0].strip())
             return "totals" if is_totals else "an incomplete last row"
@@ -151,13 +151,13 @@ class Table:
                 return "totals" if is_totals and (_is_data(first) or not first) else None
         return None
 
-    def _fitted(self, line: int, cells: list[str]) -> Row:
+    def _fitted(self, line: int, cells: Sequence[str]) -> Row:
         width, count = len(self.names), len(cells)
         if count < self._min_width or filled_width(cells) > width:
             problem = f"the header has {filled_width(self.names)} columns but this row has {count}"
             between = f", with {self.separator!r} between them" if self.separator else ""
             raise self.refusal(f"{problem}; give every row a cell for each{between}", line)
-        return line, cells[:width] + [""] * (width - count)
+        return line, [*cells[:width], *[""] * (width - count)]
 
 
 def _tidy(name: str) -> str:
@@ -183,14 +183,14 @@ def _is_unit(cell: str, below: str) -> bool:
     return is_date(below) or (_is_data(below) and not is_reading)
 
 
-def _captioned_rows(rows: Sequence[list[str]]) -> int:
+def _captioned_rows(rows: Sequence[Sequence[str]]) -> int:
     """How many come first that have a caption, such as S/N, above row numbers, and no date."""
     place = next((n for n, cells in enumerate(rows) if any(map(is_date, cells))), 0)
     has_captions = all(cells[0].strip()[:1].isalpha() for cells in rows[:place])
     return place if place and has_captions and is_number(rows[place][0]) else 0
 
 
-def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:
+def _has_row_names(names: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """R writes a name before each row, and nothing above them in the header."""
     if len(rows) < 2 or any(len(cells) != len(names) + 1 for cells in rows[:-1]):
         return False
@@ -200,6 +200,6 @@ def _has_row_names(names: Sequence[str], rows: Sequence[list[str]]) -> bool:
     return not any(map(is_number, firsts)) or all(map(str.isdecimal, firsts))
 
 
-def _habitual_width(rows: Sequence[list[str]], otherwise: int) -> int:
+def _habitual_width(rows: Sequence[Sequence[str]], otherwise: int) -> int:
     counts = Counter(len(cells) for cells in rows if len(cells) > 1)
     return min((width for width, n in counts.items() if n >= MIN_SHORT_ROWS), default=otherwise)

@@ -16,7 +16,7 @@ from iobt_edge.formats.recording.table import Table
 from iobt_edge.formats.recording.times import TimeReader
 from iobt_edge.protocol import Refusal
 
-TimedRow = tuple[float, int, list[str]]  # its time in seconds, its line and its cells
+TimedRow = tuple[float, int, Sequence[str]]  # its time in seconds, its line and its cells
 
 
 class Series(NamedTuple):
@@ -74,7 +74,7 @@ class Timeline:
                 raise self._table.refusal(f"{problem}; {advice}", row[1], self._layout.time[0])
             yield (latest := row)
 
-    def sorted(self, visit: Callable[[list[str]], None] = lambda _: None) -> Spool[TimedRow]:
+    def sorted(self, visit: Callable[[Sequence[str]], None] = lambda _: None) -> Spool[TimedRow]:
         """`visit` is called with each row's cells, in the file's order."""
 
         def keyed() -> Iterator[tuple[float, TimedRow]]:

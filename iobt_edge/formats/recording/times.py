@@ -99,6 +99,12 @@ class TimeReader:
     def date_order(self) -> str | None:
         return self._dates.order or None
 
+    @property
+    def is_wall_clock(self) -> bool:
+        """Whether all times were dates without a zone, and none was moved for a repeated hour."""
+        has_zone = any(zone for _, zone in self._offsets)
+        return self.is_local and not has_zone and not self.repeated_hours
+
     def as_written(self, seconds: float) -> datetime | float:
         """A time that has been read, in the column's own unit or with its own offset."""
         if self._given_zone and self.is_absolute:

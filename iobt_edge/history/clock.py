@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from iobt_edge.durations import DAY
 from iobt_edge.formats.payloads import EARLIEST
 from iobt_edge.kernels import Indices, Mask, Reals
 
 RUN_GAP = 0.001  # seconds on history's clock between two runs
-MAX_OVERLAP = 86_400.0  # seconds; an earlier run that is further in the future had a wrong clock
+MAX_OVERLAP = DAY  # an earlier run that is further in the future had a wrong clock
 FAR = 2.0**33  # seconds: before and after any time of interest
 
 

@@ -10,11 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Sequence
 from typing import NamedTuple
 
+from iobt_edge.durations import HOUR
+
 JOURNAL_SIZE = 4  # times a task's `memory`
 SLACK = 1 / 8  # a journal is thinned to this share below its limit, so that thinning is rare
 RECENT_SHARE = 1 / 8  # of what is left: the latest examples are not deleted
 STRETCH = 64  # neighbouring examples that are thinned together, so that few pages are rewritten
-HOUR = 3600
 
 # Permanent examples, as multiples of `memory`.
 MAX_PERMANENT = 3

@@ -14,11 +14,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from iobt_edge.durations import DAY
 from iobt_edge.journal import Checkpoint
 from iobt_edge.protocol import Refusal
 from iobt_edge.store.store import Store, fault_masks
 
-DAY = 86_400
 FIRST_GAP, GAP_GROWTH = 60, 8  # seconds between routine snapshots, and its factor, up to a day
 PERMANENT = 3  # this many of the first automatic snapshots are never deleted
 PERIODS = (7 * DAY, 90 * DAY)  # keep the first automatic snapshot of the last two of each

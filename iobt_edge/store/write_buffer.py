@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from iobt_edge.durations import DAY
 from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.journal import Contradicted, Entry, Erased, Examples
-from iobt_edge.store.snapshots import DAY
 
 MAX_WAITING = 64 << 20  # bytes of waiting examples, at which labels are refused
 MAX_ENTRIES = 65_536  # waiting entries, beyond which only examples are kept

@@ -49,6 +49,7 @@ class Coverage:
     frames: int = 0
     step: float = 0.0  # between the latest frames
     gaps: list[tuple[float, float]] = field(default_factory=list)
+    is_repeat: bool = False  # the label has been taught before, so it changed nothing
 
     def add(self, times: Sequence[float], step: float) -> None:
         edges = np.array([self.until, *times])
@@ -119,9 +120,9 @@ class PastLabeller:
         task, offset = self._engine.task(task_name), clock_offset()
         own_times = replace(label, start=label.start - offset, end=label.end - offset)
         message = self._engine.past.message(own_times, time.monotonic(), via)
-        coverage, unsaved = Coverage(label.start), 0
         if task.resolver.has_seen(label):
-            return coverage
+            return Coverage(label.start, is_repeat=True)
+        coverage, unsaved = Coverage(label.start), 0
         masks = await self._writer.read(lambda store, _: store.journal.marks.masks(task_name))
         async for part in self._parts(label.start, label.end, masks, coverage):
             while task.is_busy:

@@ -1,7 +1,7 @@
 """When history is written, and how many bytes each write may take."""
 
 from iobt_edge.daemon.counters import RateLimiter
-from iobt_edge.store.snapshots import DAY
+from iobt_edge.durations import DAY
 from iobt_edge.store.write_buffer import WriteBudget
 
 # Shares of the daily budget. The store's unasked writes average the other half at most.

@@ -16,6 +16,7 @@ from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.history.collector import FrameCollector
 from iobt_edge.daemon.history.schedule import WriteSchedule
+from iobt_edge.durations import DAY
 from iobt_edge.engine import Engine
 from iobt_edge.events import Prediction
 from iobt_edge.history import DAMAGED_FILE, HISTORY_FILE
@@ -29,12 +30,12 @@ from iobt_edge.history.store import Batch, HistoryStore
 from iobt_edge.protocol import Refusal
 from iobt_edge.settings import Settings
 from iobt_edge.store.schema import state_folder
-from iobt_edge.store.snapshots import DAY
 from iobt_edge.threads import in_thread
 
 SPAN_IN_RAM = 3600.0  # seconds that are kept when history on disk is switched off
 COLLECTION_INTERVAL = 0.25  # seconds of frames that are taken from the engine at once
 RECENT_BLOCK = 256  # frames that are read from the engine at once
+OFFSET_JITTER = 1e-5  # seconds by which two readings of the clock's offset usually differ, at most
 MAX_UNSAVED_EVENTS = 20_000
 TIME_DETAILS = ("since", "onset")  # of an event; they are stored as seconds from the event
 FAILURES = (sqlite3.Error, OSError, Refusal)
@@ -90,6 +91,7 @@ class SiteHistory:
         settings, last = self._settings, self._runs[-1] if self._runs else None
         self._started = last.end + RUN_GAP if last else 0.0
         self._base = self._started - self._clock()
+        self._conversion_offset = math.inf  # the clock's offset when `_conversion` was made
         self._collector = FrameCollector(self._engine, settings.tasks, settings.period, self._base)
         self._bus.subscribe(Prediction, self._on_prediction)
         details: dict[str, Any] = {}
@@ -166,7 +168,9 @@ class SiteHistory:
         """Equal spans of time, with every task's outputs and these features; None for all."""
         times, edges = self._times(), np.linspace(start, end, points + 1)
         own = times.from_unix(edges)
-        series = await self._read(lambda unsaved: self._store.series(own, features, unsaved()))
+        series = await self._read_frames(
+            lambda unsaved: self._store.series(own, features, unsaved())
+        )
         series.values[times.is_down(edges)] = np.nan
         return replace(series, starts=edges[:-1], ends=edges[1:])
 
@@ -186,7 +190,9 @@ class SiteHistory:
             is_of_kind = not kinds or event.kind in kinds
             return first <= event.time <= last and is_of_kind and subject in (None, event.subject)
 
-        found = await self._read(lambda _: self._store.events(first, last, kinds, subject, limit))
+        found = await self._read(
+            lambda: partial(self._store.events, first, last, kinds, subject, limit)
+        )
         found += filter(matches, self._events)
         return [_at(event, float(times.to_unix(event.time))) for event in found[-limit:]]
 
@@ -232,20 +238,26 @@ class SiteHistory:
             self._error = None
 
     async def _stored_from(self, cursor: float) -> Block | None:
-        return await self._read(lambda unsaved: self._store.block_from(cursor, _lazily(unsaved)))
+        return await self._read_frames(
+            lambda unsaved: self._store.block_from(cursor, _lazily(unsaved))
+        )
 
-    async def _read(self, query: Callable[[Callable[[], list[Block]]], T]) -> T:
+    async def _read_frames(self, query: Callable[[Callable[[], list[Block]]], T]) -> T:
         """Run a query in a thread. It is given a function for the frames that are not yet saved."""
-        # A thread cannot be cancelled, so the lock must be held until it is done with the file.
-        return await asyncio.shield(self._read_with_lock(query))
+        return await self._read(lambda: partial(query, self._collector.peek()))
 
-    async def _read_with_lock(self, query: Callable[[Callable[[], list[Block]]], T]) -> T:
+    async def _read(self, make_query: Callable[[], Callable[[], T]]) -> T:
+        """Make a query on the loop, once no write is under way, and run it in a thread."""
+        # A thread cannot be cancelled, so the lock must be held until it is done with the file.
+        return await asyncio.shield(self._read_with_lock(make_query))
+
+    async def _read_with_lock(self, make_query: Callable[[], Callable[[], T]]) -> T:
         async with self._lock:
             if self._waiting:  # renames apply only to what is stored
                 await self._write()
-            unsaved = self._collector.peek()
+            query = make_query()
             try:
-                return await in_thread(lambda: query(unsaved))
+                return await in_thread(query)
             except FAILURES as error:
                 self._fail(error)
                 raise Refusal("not_saved", f"history cannot be read: {error}") from None
@@ -257,7 +269,12 @@ class SiteHistory:
         return Run(self._started, self._now(), self._offset() - self._base, stopped)
 
     def _times(self) -> HistoryClock:
-        return HistoryClock([*self._runs, self._run()])
+        """It is made again only when the system's clock has been stepped."""
+        if abs(self._offset() - self._conversion_offset) > OFFSET_JITTER:
+            run = self._run()
+            self._conversion = HistoryClock([*self._runs, run])
+            self._conversion_offset = run.offset + self._base
+        return self._conversion
 
     def _in_unix_time(self, block: Block) -> Block:
         times = self._times().to_unix(block.named.frames.times)

@@ -114,9 +114,8 @@ class MessageHandler:
         if label.start is None:
             self._teach_at_once(task, label, via)
             return None
-        is_repeat = self._engine.task(task).resolver.has_seen(label)
         coverage = await self._past.teach(task, label, via)
-        if coverage.frames or is_repeat:
+        if coverage.frames or coverage.is_repeat:
             self.taken["labels"] += 1
             return coverage
         self._teach_at_once(task, label, via)  # the range may lie within the open frame

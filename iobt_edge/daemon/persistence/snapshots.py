@@ -10,8 +10,9 @@ from typing import Any
 
 import structlog
 
+from iobt_edge.durations import DAY
 from iobt_edge.store.schema import STATE_FILE, is_damage
-from iobt_edge.store.snapshots import DAY, FIRST_GAP, Cause, Snapshot, Snapshots, next_due
+from iobt_edge.store.snapshots import FIRST_GAP, Cause, Snapshot, Snapshots, next_due
 from iobt_edge.store.store import Store
 from iobt_edge.threads import in_thread
 

@@ -23,6 +23,7 @@ from iobt_edge.daemon.counters import ErrorCounter
 from iobt_edge.daemon.persistence.rebuilding import rebuild, stored_examples
 from iobt_edge.daemon.persistence.records import records_differ
 from iobt_edge.daemon.persistence.snapshots import SnapshotScheduler
+from iobt_edge.durations import DAY
 from iobt_edge.engine import Engine
 from iobt_edge.journal import Contradicted, Entry, Examples, Masked, SensorRecord
 from iobt_edge.protocol import Refusal
@@ -30,7 +31,7 @@ from iobt_edge.settings import Settings
 from iobt_edge.store.marks import Relearning
 from iobt_edge.store.recovery import count_set_aside, read_store
 from iobt_edge.store.schema import STATE_FILE, state_folder
-from iobt_edge.store.snapshots import DAY, Cause, Snapshot
+from iobt_edge.store.snapshots import Cause, Snapshot
 from iobt_edge.store.store import Store
 from iobt_edge.store.write_buffer import WriteBudget, WriteBuffer
 from iobt_edge.store.writer import StoreWriter

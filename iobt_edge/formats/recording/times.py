@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from itertools import islice
 
+from iobt_edge.durations import DAY, HOUR
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
 from iobt_edge.formats.recording.dates import DateParser, zone_named
 from iobt_edge.formats.recording.options import SECONDS_IN, SPREADSHEET_DAYS, ReadOptions
 
-HOUR, DAY = 3600, 86_400
 MAX_SECONDS = 1e11  # beyond the year 5000, so a larger number is in another unit
 UNIX_TIMES = (1e9, 4.1e9)  # seconds in this century
 MAX_OFFSET_CHANGES = 1000  # that are remembered; summer time makes two a year

@@ -25,12 +25,13 @@ from iobt_edge.daemon.history.events import EventRecorder
 from iobt_edge.daemon.history.service import SiteHistory
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.daemon.process import release_memory
+from iobt_edge.durations import DAY, HOUR
 from iobt_edge.engine import Engine
 from iobt_edge.protocol import DEFAULT_TASK
 from iobt_edge.settings import Settings
 
 SENSORS, CHANNELS = 10, 5
-HOUR, DAY, DAYS = 3600, 86_400, 8  # on the last day, history also expires
+DAYS = 8  # on the last day, history also expires
 FED_AT_ONCE, TAUGHT = 600, 2400  # frames
 POINTS, PLOTS = 240, 6  # of a chart; and the readings that are plotted beside it
 LABELLED = 8 * HOUR

@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 
 from iobt_edge.daemon.persistence.snapshots import PAUSE
+from iobt_edge.durations import DAY, HOUR
 from iobt_edge.journal import EXAMPLE, Checkpoint, Contradicted, Examples
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import EngineSettings, TaskSettings
 from iobt_edge.store import write_buffer
-from iobt_edge.store.retention import HOUR, StoredExample, permanent, surplus
-from iobt_edge.store.snapshots import DAY, Cause, Snapshot, next_due, worth_keeping
+from iobt_edge.store.retention import StoredExample, permanent, surplus
+from iobt_edge.store.snapshots import Cause, Snapshot, next_due, worth_keeping
 from iobt_edge.store.store import Store
 from iobt_edge.store.write_buffer import RUNNING_BATCH
 from iobt_edge.store.writer import StoreWriter

@@ -7,7 +7,7 @@ import pytest
 
 from iobt_edge.daemon.bus import BrokerState
 from iobt_edge.daemon.web.views.chart import COLUMNS, first_span
-from iobt_edge.daemon.web.views.view import DAY, HOUR, WEEK
+from iobt_edge.durations import DAY, HOUR, WEEK
 from iobt_edge.protocol import Label
 from iobt_edge.settings import TaskSettings
 from tests.support.gateway import Gateway

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from iobt_edge.daemon.history.service import SiteHistory
-from iobt_edge.daemon.web.views.view import DAY, HOUR, WEEK, Json
+from iobt_edge.daemon.web.views.view import Json
+from iobt_edge.durations import DAY, HOUR, WEEK
 from iobt_edge.history import outputs
 from iobt_edge.history.series import GREATEST, LEAST, MEAN, Series
 from iobt_edge.kernels import Readings

@@ -19,7 +19,8 @@ from iobt_edge.daemon.web.views.steady_states import (
     steady_states,
     tolerances,
 )
-from iobt_edge.daemon.web.views.view import UNSURE, WEEK, Json
+from iobt_edge.daemon.web.views.view import UNSURE, Json
+from iobt_edge.durations import WEEK
 from iobt_edge.history.series import GREATEST, LEAST, MEAN, SUMMARY_STEP, Series
 from iobt_edge.history.store import SUMMARY_SPAN
 from iobt_edge.kernels import Readings, Reals

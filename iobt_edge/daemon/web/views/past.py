@@ -14,7 +14,8 @@ from iobt_edge.daemon.web.views.labelled import Stretch, stretches, unsaved_fram
 from iobt_edge.daemon.web.views.moments import HistorySample, moments, sample_history
 from iobt_edge.daemon.web.views.sensors import SensorList
 from iobt_edge.daemon.web.views.timeline import timeline
-from iobt_edge.daemon.web.views.view import HOUR, Json, PageView
+from iobt_edge.daemon.web.views.view import Json, PageView
+from iobt_edge.durations import HOUR
 from iobt_edge.engine import Engine
 from iobt_edge.journal import Examples
 from iobt_edge.store.store import Store

@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from iobt_edge.control.schema import MAX_LISTED
 from iobt_edge.daemon.clock import clock_offset
+from iobt_edge.durations import WEEK
 from iobt_edge.protocol import MAX_NAME_LENGTH
 
-HOUR, DAY, WEEK = 3600.0, 86_400.0, 604_800.0
 UNSURE = 0.7  # confidence below which a label is worth asking for
 MAX_CHOSEN_CHANNELS = 12  # one for each card on a page
 

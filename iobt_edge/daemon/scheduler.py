@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import NoReturn
 
 from iobt_edge.daemon import process
@@ -14,8 +15,11 @@ from iobt_edge.events import Prediction
 from iobt_edge.threads import in_thread
 
 STALL = 1.0  # seconds late at which a frame counts as our outage, so that no sensor is blamed
-MIN_GAP = 0.005  # seconds before a frame in which a job's result is not applied
-MAX_GAP = 0.05  # seconds that a job or a write may wait in order to start just after a frame
+MIN_GAP = 0.005  # seconds by which a job, or applying its result, should end before a frame
+MAX_GAP = 0.05  # seconds that a write may wait in order to start just after a frame
+MAX_JOB_GAP = 0.1  # the same for a job
+GAP_SHARE = 0.7  # of the period: with this much of it left, waiting for the next gains little
+DURATION_DECAY = 0.8  # by which the expected duration of work may fall each time that it is done
 PAUSE = 0.002  # seconds between the steps of long work
 DEAD_AFTER = 30.0  # seconds without a heartbeat at which the frame loop counts as dead
 MAX_FAILED_FRAMES = 2  # in a row, at which it does too. One alone is not worth a restart
@@ -75,6 +79,10 @@ class FrameScheduler:
             self._frame_closed.clear()
             await self._frame_closed.wait()
 
+    async def wait_to_fit(self, duration: float) -> None:
+        """Wait for the next frame if work of about this many seconds might otherwise delay it."""
+        await self.wait_for_gap(min(2 * duration + MIN_GAP, MAX_JOB_GAP, GAP_SHARE * self._period))
+
     async def _sleep_until(self, due: float) -> None:
         """Send heartbeats meanwhile, since a period may be longer than the watchdog's timeout."""
         while (heartbeat_due := self._heartbeat + self._heartbeat_interval) <= due:
@@ -83,6 +91,20 @@ class FrameScheduler:
             if self.is_alive():
                 process.notify_systemd("WATCHDOG=1")
         await asyncio.sleep(due - time.monotonic())
+
+
+class GapFitter:
+    """Fits recurring work between frames, going by the longest that it has lately taken."""
+
+    def __init__(self, frames: FrameScheduler) -> None:
+        self._frames, self._duration = frames, 0.0
+
+    @asynccontextmanager
+    async def between_frames(self) -> AsyncIterator[None]:
+        await self._frames.wait_to_fit(self._duration)
+        began = time.monotonic()
+        yield
+        self._duration = max(time.monotonic() - began, DURATION_DECAY * self._duration)
 
 
 class JobRunner:
@@ -107,18 +129,16 @@ class JobRunner:
 
     async def run(self) -> NoReturn:
         """A job and a frame would contend for the GIL, so short jobs are fitted between frames."""
-        duration = 0.0
+        running, finishing = GapFitter(self._frames), GapFitter(self._frames)
         while True:
             self._requested.clear()
             with self._errors.catching("job"):
                 for job in self._engine.take_jobs():
-                    await self._frames.wait_for_gap(min(2 * duration + MIN_GAP, MAX_GAP))
-                    began = time.monotonic()
-                    with self._errors.catching("job"):
-                        await in_thread(job.run)
-                    duration = time.monotonic() - began
-                    await self._frames.wait_for_gap(MIN_GAP)
-                    with self._errors.catching("job"):
-                        self._bus.publish(*self._engine.finish(job))
-                        self.request_jobs()
+                    async with running.between_frames():
+                        with self._errors.catching("job"):
+                            await in_thread(job.run)
+                    async with finishing.between_frames():
+                        with self._errors.catching("job"):
+                            self._bus.publish(*self._engine.finish(job))
+                            self.request_jobs()
             await self._requested.wait()

@@ -28,6 +28,12 @@ def test_help_lists_every_command_without_importing_numba():
     assert "numba" not in done.stderr
 
 
+def test_the_daemons_command_leaves_rich_out_of_memory():
+    done = python("-X", "importtime", "-m", "iobt_edge", "run", "--help")
+    assert "structlog" in done.stderr
+    assert "rich.console" not in done.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -22,6 +22,8 @@ class ExpectedReadings:
     def record(self, prediction: Prediction) -> None:
         """Call it after each frame. Further calls for the same frame do nothing."""
         if prediction.seq != self._last_seq and (check := self._engine.latest_check()):
+            if self._checks and (features := self._checks[-1][1].features) == check.features:
+                check = check._replace(features=features)  # one list for them all
             self._checks.append((prediction.time, check))
         self._last_seq = prediction.seq
 

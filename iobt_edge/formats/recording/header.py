@@ -60,13 +60,15 @@ def _merit(
 ) -> _Merit | None:
     judged = [cell.strip() for cell in cells[:MAX_CELLS_JUDGED]]
     words = {cell for cell in judged if _is_word(cell)}
-    if not words or any(is_date(cell) or is_clock(cell) for cell in judged):
+    if not words:
         return None
     is_known = any(
         names.is_time(word) or word.lower() == names.LABEL or names.matches(word, known)
         for word in (*words, cells[-1].strip())
     )
     if not is_known and any(map(is_number, judged)):
+        return None
+    if any(is_date(cell) or is_clock(cell) for cell in judged):  # the slowest test comes last
         return None
     width, length = filled_width(cells), median_low(len(below) for _, below in data)
     data_width = median_low(filled_width(below) for _, below in data)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from itertools import islice
 
+from iobt_edge.durations import DAY, HOUR
 from iobt_edge.formats.recording import names
 from iobt_edge.formats.recording.cells import is_clock, is_date, is_missing, is_number
 from iobt_edge.formats.recording.dates import DateParser, zone_named
 from iobt_edge.formats.recording.options import SECONDS_IN, SPREADSHEET_DAYS, ReadOptions
 
-HOUR, DAY = 3600, 86_400
 MAX_SECONDS = 1e11  # beyond the year 5000, so a larger number is in another unit
 UNIX_TIMES = (1e9, 4.1e9)  # seconds in this century
 MAX_OFFSET_CHANGES = 1000  # that are remembered; summer time makes two a year
@@ -98,6 +98,12 @@ class TimeReader:
     @property
     def date_order(self) -> str | None:
         return self._dates.order or None
+
+    @property
+    def is_wall_clock(self) -> bool:
+        """Whether all times were dates without a zone, and none was moved for a repeated hour."""
+        has_zone = any(zone for _, zone in self._offsets)
+        return self.is_local and not has_zone and not self.repeated_hours
 
     def as_written(self, seconds: float) -> datetime | float:
         """A time that has been read, in the column's own unit or with its own offset."""

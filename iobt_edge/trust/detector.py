@@ -13,9 +13,11 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.protocol import FaultKind
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.label_evidence import Taught, TestedChannel
+from iobt_edge.trust.sparse_table import SparseTable
 
 # Keys are "<axis>/<name>". The first axis is by "features" or "sensors", or is "site".
 Arrays = Mapping[str, NDArray[Any]]
+Tables = Mapping[str, NDArray[Any] | SparseTable]  # what those are saved from and loaded into
 
 CHECK_INTERVAL = 16  # frames
 
@@ -116,6 +118,6 @@ class Detector(ABC):
     def checkability(self) -> list[Checkability]:
         return []
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> Tables:
         """Views of all that should outlive a restart. Loading writes into them."""
         return {}

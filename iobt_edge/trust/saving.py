@@ -1,19 +1,20 @@
 """Arrays that outlive the process. They go by name, since columns differ from run to run."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from iobt_edge.kernels import Mask
-from iobt_edge.trust.detector import Arrays
+from iobt_edge.trust.detector import Arrays, Tables
 
 Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
 
 
-def pack(arrays: Arrays, names: Names) -> Arrays:
+def pack(arrays: Tables, names: Names) -> Arrays:
     """Copies whose records have no padding, which would be saved as uninitialised memory."""
-    copies = {key: array.astype(repack_fields(array.dtype)) for key, array in arrays.items()}
+    copies = {key: array[:].astype(repack_fields(array.dtype)) for key, array in arrays.items()}
     return copies | {axis: np.array(places, str) for axis, places in names.items()}
 
 
@@ -22,13 +23,16 @@ def only(packed: Arrays, axis: str, kept: Mask) -> Arrays:
     return {key: a[kept] if key.split("/")[0] == axis else a for key, a in packed.items()}
 
 
-def packed_bytes(arrays: Arrays, axis: str, kept: Mask) -> int:
+def packed_bytes(arrays: Tables, axis: str, kept: Mask) -> int:
     """The size of what `only` would leave."""
-    count = np.count_nonzero(kept)
-    return sum((a[:count] if key.split("/")[0] == axis else a).nbytes for key, a in arrays.items())
+    count, size = int(np.count_nonzero(kept)), 0
+    for key, array in arrays.items():
+        places = count if key.split("/")[0] == axis else array.shape[0]
+        size += places * math.prod(array.shape[1:]) * array.dtype.itemsize
+    return size
 
 
-def unpack(saved: Arrays, arrays: Arrays, names: Names) -> bool:
+def unpack(saved: Arrays, arrays: Tables, names: Names) -> bool:
     """Load what was saved of the names that still exist, unless the arrays' layout has changed."""
     for key, array in arrays.items():
         fixed = slice(1 if key.split("/")[0] in names else 0, None)
@@ -41,5 +45,5 @@ def unpack(saved: Arrays, arrays: Arrays, names: Names) -> bool:
             common, here, there = np.intersect1d(named, saved[axis], return_indices=True)
             array[here[common != ""]] = saved[key][there[common != ""]]
         else:
-            array[:] = saved[key]
+            array[np.arange(array.shape[0])] = saved[key]
     return True

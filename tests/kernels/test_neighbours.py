@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from iobt_edge.kernels.trust.neighbours import HALF_DISTANCE, NEIGHBOURS, WHOLE, find_neighbours
+from iobt_edge.kernels.trust.neighbours import (
+    HALF_DISTANCE,
+    NEIGHBOURS,
+    PART,
+    WHOLE,
+    find_neighbours,
+)
 
 
 def plain_error(frames, owners, row, sensor, peers, barred):
@@ -25,20 +31,31 @@ def plain_error(frames, owners, row, sensor, peers, barred):
     return min(errors, default=np.nan)
 
 
+def search(frames, places, owners, rows, *how):
+    parts = np.full((NEIGHBOURS, len(owners), PART), np.nan, np.float32)
+    padded_places, size = np.zeros((NEIGHBOURS, PART), np.int32), len(frames) // NEIGHBOURS
+    parts[..., :size] = frames.reshape(NEIGHBOURS, size, -1).swapaxes(1, 2)
+    padded_places[:, :size] = places.reshape(NEIGHBOURS, size)
+    starts = np.searchsorted(owners, np.arange(6))
+    space = np.zeros(PART, np.float32), np.zeros((6, PART), np.int32)
+    errors, closest = np.zeros((len(rows), 5), np.float32), np.zeros_like(rows)
+    find_neighbours(parts, padded_places, starts, rows, *how, *space, errors, closest)
+    return errors, closest
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_it_equals_a_plain_search(seed):
     rng, owners = np.random.default_rng(seed), np.array([0, 0, 1, 3, 3, 3, 4])  # 2 has no channel
     frames, rows = (rng.standard_normal((size, 7)).astype(np.float32) for size in (32, 6))
     for values in frames, rows:
         values[rng.random(values.shape) < 0.1] = np.nan
-    peers, barred = np.array([1, 1, 1, 0, 1], bool), rng.random((6, 32)) < 0.3
-    barred[0] = True
-    starts = np.searchsorted(owners, np.arange(6))
-    errors, closest = find_neighbours(frames.T.copy(), starts, rows, peers, barred)
+    peers, wanted = np.array([1, 1, 1, 0, 1], bool), rng.random((6, 5)) < 0.9
+    places, stride, gap = rng.permutation(32), 5, [-1, 0, 3, 12, 20][seed]
+    barred = abs(places - stride * np.arange(6)[:, None]) <= gap
+    errors, closest = search(frames, places, owners, rows, stride, gap, peers, wanted)
     expected = [
         [plain_error(frames, owners, row, sensor, peers, bars) for sensor in range(5)]
         for row, bars in zip(rows, barred, strict=True)
     ]
-    np.testing.assert_allclose(errors, expected, rtol=1e-5)
-    lone = ~np.isnan(errors[:, 1])
-    np.testing.assert_allclose(errors[lone, 1], abs(frames[closest[:, 1], 2] - rows[:, 2])[lone])
+    np.testing.assert_allclose(errors, np.where(wanted, expected, np.nan), rtol=1e-5)
+    np.testing.assert_allclose(errors[:, 1], abs(closest - rows)[:, 2])

@@ -1,89 +1,124 @@
-"""Leave-one-sensor-out nearest neighbours."""
+"""Leave-one-sensor-out nearest neighbours.
+
+The past frames are kept in four parts, and each part gives one neighbour. A part is searched for
+every row before the next part is read, so that it stays in the processor's cache.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, inner_kernel, kernel
+from iobt_edge.kernels import Indices, Mask, Readings, inlined_kernel, lean_kernel
 
-NEIGHBOURS = 4  # one from each quarter of the frames
+NEIGHBOURS = 4  # and parts
 MAX_FRAMES = 2**10
+PART = MAX_FRAMES // NEIGHBOURS  # frames; a part with fewer is padded with NaN
 # A sensor's distance levels off at WHOLE, so that no faulty sensor can choose the neighbours.
 WHOLE, HALF_DISTANCE = np.float32(2**10 - 1), np.float32(0.5)  # the latter in deviations
-FAR = 2**20  # beyond the distance of a thousand sensors
-Distances = NDArray[np.int32]
+
+# A *key* is a distance times PART, plus a frame's place in its part. The least key thus names the
+# nearest frame, and a minimum vectorises where a search for its place would not.
+Keys = NDArray[np.int32]
+FAR = 2**20 * PART  # beyond the key of a thousand sensors' distances
 
 
-@inner_kernel
-def _compare(frames: Readings, values: Readings, differences: Readings) -> int:
-    """Sum the absolute differences from each frame. Returns how many of `values` are there."""
+@inlined_kernel
+def _sum_differences(part: Readings, row: Readings, first: int, last: int, sums: Readings) -> int:
+    """Sum each frame's absolute differences in these channels. Returns how many the row has."""
     present = 0
-    for frame in range(len(differences)):
-        differences[frame] = 0
-    for column, value in enumerate(values):
-        if not np.isnan(value):
-            present, past = present + 1, frames[column]
-            for frame in range(len(differences)):
-                differences[frame] += abs(past[frame] - value)
+    for channel in range(first, last):
+        value, past = row[channel], part[channel]
+        if np.isnan(value):
+            continue
+        if present:
+            for frame in range(PART):
+                sums[frame] += abs(past[frame] - value)
+        else:
+            for frame in range(PART):
+                sums[frame] = abs(past[frame] - value)
+        present += 1
     return present
 
 
-@inner_kernel
-def _add_distances(
-    differences: Readings, present: int, weight: Any, own: Distances, total: Distances
-) -> None:
-    half = np.float32(present) * HALF_DISTANCE
-    for frame in range(len(total)):
-        share = differences[frame] / (differences[frame] + half)
-        own[frame] = np.int32(weight * (np.float32(0.5) if np.isnan(share) else share))
-        total[frame] += own[frame]
+@inlined_kernel
+def _add_distances(sums: Readings, half: Any, weight: Any, own: Keys, total: Keys) -> None:
+    """Add a sensor's distances to the total. Subtracting `own` undoes that, and rules out the
+    frames that lack the sensor."""
+    for frame in range(PART):
+        share = sums[frame] / (sums[frame] + half)
+        missing = np.isnan(share)
+        key = np.int32(np.int32(weight * (np.float32(0.5) if missing else share)) * PART)
+        total[frame] += key
+        own[frame] = np.int32(key - FAR) if missing else key
 
 
-@inner_kernel
-def _nearest(differences: Readings, own: Distances, total: Distances) -> int:
-    """The frame nearest by all but `own` distances, of those that have the sensor; or -1."""
-    key = np.int32(FAR * MAX_FRAMES)  # the distance and the frame in one number, which vectorises
-    for frame in range(len(total)):
-        others = min(np.int32(total[frame] - own[frame]), np.int32(FAR))
-        others = np.int32(FAR) if np.isnan(differences[frame]) else others
-        key = min(key, np.int32(others * MAX_FRAMES + frame))
-    return int(key % MAX_FRAMES) if key < FAR * MAX_FRAMES else -1
+@inlined_kernel
+def _least_key(own: Keys, total: Keys) -> Any:
+    least = np.int32(FAR)
+    for frame in range(PART):
+        least = min(least, np.int32(total[frame] - own[frame]))
+    return least
 
 
-@kernel
+@inlined_kernel
+def _mean_difference(part: Readings, frame: int, row: Readings, first: int, last: int) -> Any:
+    total, present = np.float32(0), 0
+    for channel in range(first, last):
+        if not np.isnan(row[channel]):
+            total, present = total + abs(part[channel, frame] - row[channel]), present + 1
+    return total / present
+
+
+@lean_kernel
 def find_neighbours(
-    frames: Readings, starts: Indices, rows: Readings, peers: Mask, barred: Mask
-) -> tuple[Readings, Indices]:
-    """For each row and sensor, find the frames in which its `peers` read most as in the row.
+    parts: Readings,
+    places: Keys,
+    starts: Indices,
+    rows: Readings,
+    stride: int,
+    gap: int,
+    peers: Mask,
+    wanted: Mask,
+    sums: Readings,
+    keys: Keys,
+    errors: Readings,
+    expected: Readings,
+) -> None:
+    """For each `wanted` row and sensor, find the frames in which its `peers` read most as now.
 
-    Of those, return the one in which the sensor's own readings are closest, with their mean
-    absolute difference, or NaN if there is none. `frames` is by column and frame, and a sensor's
-    columns run from its entry in `starts` to the next. `barred` is by row and frame.
+    Of those, take the one in which the sensor's own readings are closest. Write them to `expected`,
+    and their mean absolute difference to `errors`; or NaN, if there is no such frame.
+
+    `parts` is by part, channel and frame, and a sensor's channels run from its entry in `starts`
+    to the next. `places` gives each frame's place in time. The rows are at every `stride`-th place,
+    and may not use a frame within `gap` of theirs. `sums` and `keys` are working space: PART long,
+    and the latter with a row for each sensor and one more.
     """
-    sensors, size = len(starts) - 1, frames.shape[1]
-    errors = np.full((len(rows), sensors), np.nan, np.float32)
-    closest, present = np.zeros(errors.shape, np.int64), np.empty(sensors, np.int64)
-    differences, total = np.empty((sensors, size), np.float32), np.empty(size, np.int32)
-    distances = np.empty((sensors, size), np.int32)
-    for place, row in enumerate(rows):
-        for frame in range(size):
-            total[frame] = FAR * barred[place, frame]
-        for sensor in range(sensors):
-            first, last, count = starts[sensor], starts[sensor + 1], 0
-            if first < last:
-                count = _compare(frames[first:last], row[first:last], differences[sensor])
-            if count:
-                weight = WHOLE * np.float32(peers[sensor])
-                _add_distances(differences[sensor], count, weight, distances[sensor], total)
-            present[sensor] = count
+    sensors, total = len(starts) - 1, keys[len(keys) - 1]
+    errors.fill(np.nan)
+    expected.fill(np.nan)
+    for number in range(NEIGHBOURS):
+        part, its_places = parts[number], places[number]
+        for index in range(len(rows)):
+            row, place = rows[index], np.int32(index * stride)
+            for frame in range(PART):
+                barred = abs(np.int32(its_places[frame] - place)) <= np.int32(gap)
+                total[frame] = frame + FAR * barred
+            for sensor in range(sensors):
+                own = keys[sensor]
+                present = _sum_differences(part, row, starts[sensor], starts[sensor + 1], sums)
+                if present:
+                    weight = WHOLE * np.float32(peers[sensor])
+                    _add_distances(sums, np.float32(present) * HALF_DISTANCE, weight, own, total)
 
-        for sensor in range(sensors):
-            for part in range(NEIGHBOURS * (present[sensor] > 0)):
-                first, last = part * size // NEIGHBOURS, (part + 1) * size // NEIGHBOURS
-                own = differences[sensor, first:last]
-                found = _nearest(own, distances[sensor, first:last], total[first:last])
-                if found >= 0 and not own[found] / present[sensor] >= errors[place, sensor]:
-                    errors[place, sensor] = own[found] / present[sensor]
-                    closest[place, sensor] = first + found
-    return errors, closest
+            for sensor in range(sensors):
+                first, last = starts[sensor], starts[sensor + 1]
+                key = _least_key(keys[sensor], total)
+                if wanted[index, sensor] and key < FAR:
+                    # This is NaN if the row lacks the sensor, whose keys are then left over.
+                    error = _mean_difference(part, key % PART, row, first, last)
+                    if not (np.isnan(error) or error >= errors[index, sensor]):
+                        errors[index, sensor] = error
+                        for channel in range(first, last):
+                            expected[index, channel] = part[channel, key % PART]

@@ -12,25 +12,24 @@ from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import MIN_SEQ
 from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.kernels.trust.state import CONFIRMED, NO_FAULT, SUSPECTED
-from iobt_edge.protocol import split_feature
 from iobt_edge.settings import EngineSettings
-from iobt_edge.trust.detector import Arrays, Detector, Diagnosis, Past, Renaming, Window
+from iobt_edge.trust.detector import Detector, Diagnosis, Past, Renaming, Tables, Window
 from iobt_edge.trust.label_evidence import Taught, TestedChannel
 from iobt_edge.trust.peers import reasons
-from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence, many_near
-from iobt_edge.trust.peers.linear import LinearModel
-from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
-from iobt_edge.trust.peers.reference import RECENT, Reference, Sample
+from iobt_edge.trust.peers.evidence import (
+    LinearErrors,
+    LinearEvidence,
+    NeighbourEvidence,
+    many_near,
+)
+from iobt_edge.trust.peers.fitting import MIN_AGE, Fitter, Models
+from iobt_edge.trust.peers.neighbours import Errors
+from iobt_edge.trust.peers.recent import RECENT
+from iobt_edge.trust.peers.reference import Reference
 from iobt_edge.trust.peers.rests import Rests
-from iobt_edge.trust.peers.scaling import Scaling
 from iobt_edge.trust.peers.suspicion import Suspicion
 
-MIN_AGE = 192  # rounds before there is a past to compare with
-MIN_TAUGHT = 128  # labelled frames; with fewer, suspicion goes by the unlabelled past
-YOUTH = 512  # rounds: at this age, when records rest on little, the margin is doubled
-REFIT_GROWTH = 1 / 4  # of the site's age, between fits
 NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
-DEFAULT_TOLERANCE = 0.7  # deviations
 MANY = 1 / 3  # of the sensors: if more are off at once, the site has changed
 # A confirmed fault ends when, in two checks in a row, its error is under the bar by a little or
 # under its peak by a lot.
@@ -48,68 +47,45 @@ class PeerDetector(Detector):
     def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
         super().__init__(settings, registry)
         self._reference, self._suspicion = Reference(settings, registry), Suspicion(registry)
-        self._neighbours = NeighbourEvidence(registry, self._tolerances)
-        self._linear = LinearEvidence(registry, self._tolerances)
-        self._rests = Rests(registry)
+        self._neighbours = NeighbourEvidence(settings, registry)
+        self._linear, self._rests = LinearEvidence(settings, registry), Rests(registry)
+        self._fitter = Fitter(settings, registry, self._reference, self._use, self._suspicion.use)
         self._faults = registry.by_sensor(np.zeros((), _FAULT))
-        self._taught: Taught | None = None
-        self._taught_is_new = self._fitted = False
-        self._next_fit, self._changed_until = MIN_AGE, 0  # in rounds
-        self._awaited = np.empty(0, np.int64)  # dormant columns with an imported past
+        self._changed_until = 0  # in rounds
         registry.on_release(self._release)
 
     def check(self, window: Window, pinned: Mask) -> None:
         levels = self.levels.array
-        if not (rounds := self._reference.take(window, levels == CONFIRMED)):
+        if not (rounds := self._reference.take(window, faulty := levels == CONFIRMED)):
             return
-        if taught := window.labelled.mean() > 0.5:
-            self._suspicion.reset(levels != CONFIRMED)
+        if taught := 2 * int(np.count_nonzero(window.labelled)) > len(window.labelled):
+            self._suspicion.reset(~faulty)
             self._rests.reset(slice(None))
-            levels[levels == SUSPECTED], self.unfamiliar = NO_FAULT, ()
-            if not levels.any():
+            self.unfamiliar = ()
+            levels[~faulty] = NO_FAULT
+            if not np.count_nonzero(faulty):
                 return
-        if not self._fit():
-            return
-        known = slice(self._neighbours.model.scaling.sensors)  # later ones wait for the next fit
-        levels, pinned, recent = levels[known], pinned[known], self._reference.recent(rounds)
-        faulty = levels == CONFIRMED
-        errors = self._errors(self._neighbours.model, recent, ~faulty)
-        latest = self._neighbours.add(errors.by_channel, NEIGHBOUR_STRIDE, faulty)
-        linear, peers = self._measure_linear(rounds, faulty)
-        self._release_agreeing(latest, linear, may_expire=not taught)
-        if taught:
-            return
-
-        model = self._suspicion.model
-        if model and model is not self._neighbours.model:
-            errors = self._errors(model, recent, ~faulty)
-        self._suspicion.add(errors.by_sensor, NEIGHBOUR_STRIDE)
-        explained = pinned | (
-            self._suspicion.explains(errors.by_sensor) & (model is not self._neighbours.model)
-        )
-        self._confirm(latest, linear, peers, explained)
-        self._suspect(pinned, present=~np.isnan(latest))
+        self._fitter.advance()
+        if self._fitter.is_fitted:
+            known = slice(self._neighbours.model.scaling.sensors)  # others wait for the next fit
+            self._judge(rounds, faulty[known], pinned[known], taught)
 
     def diagnose(self, sensor: int) -> Diagnosis:
         recent, sound = self._reference.recent(RECENT), self._sound()
         if (column := self._rests.overdue(sensor)) is not None:
             return reasons.resting(column, recent, self.registry.features)
-        if self.levels.array[sensor] == CONFIRMED and self._faults.array["linear"][sensor]:
-            scaling = self._linear.model.scaling
-            peers = sound[scaling.owners] & ~np.isnan(scaling.z_scores(recent.values[-1:])[0])
-            residuals = self._linear.model.residuals(recent.values, peers)
-        else:
-            confirmed = self.levels.array[sensor] == CONFIRMED or not self._suspicion.model
-            model = self._neighbours.model if confirmed else self._suspicion.model
-            assert model
-            scaling = model.scaling
-            residuals = (
-                scaling.z_scores(recent.values) - model.expected(recent.values, sound)
-            ).astype(float)
-        return reasons.diagnose(sensor, recent, residuals, scaling, self.registry.features)
+        confirmed, model = self.levels.array[sensor] == CONFIRMED, self._linear.model
+        if confirmed and self._faults.array["linear"][sensor]:
+            scores = model.scaling.z_scores(recent.values)
+            residuals = model.residuals(scores, sound[model.scaling.owners] & ~np.isnan(scores[-1]))
+            return reasons.diagnose(sensor, recent, residuals, model, self.registry.features)
+        neighbours = self._neighbours.model if confirmed else self._suspicion.model
+        wanted = np.tile(np.arange(len(sound)) == sensor, (len(recent.seqs), 1))
+        residuals = neighbours.errors(recent.values, sound, wanted).residuals
+        return reasons.diagnose(sensor, recent, residuals, neighbours, self.registry.features)
 
     def teach(self, frames: Taught) -> None:
-        self._taught, self._taught_is_new = frames, True
+        self._fitter.teach(frames)
 
     def exclude(self, sensor: int, since: int) -> None:
         self._reference.exclude(sensor, since)
@@ -121,17 +97,17 @@ class PeerDetector(Detector):
 
     def forget(self, sensor: int) -> None:
         self.accept(sensor)
-        if self._fitted:
+        if self._fitter.is_fitted:
             self._neighbours.restart(sensor)
         self._reference.exclude(sensor, MIN_SEQ)
-        self._fitted = False
+        self._fitter.discard()
 
     def inherit(self, renaming: Renaming) -> None:
         self._reference.inherit(renaming)
         self._neighbours.inherit(renaming)
         if self.levels.array[renaming.new] != CONFIRMED:
             self._faults.array[renaming.new] = self._faults.array[renaming.old]
-        self._fitted = False
+        self._fitter.discard()
 
     def past(self) -> Past:
         return self._reference.past()
@@ -144,13 +120,13 @@ class PeerDetector(Detector):
         self._shift_rounds(-self._reference.drop_imported_past())
 
     def channels_to_test(self, column: int) -> list[TestedChannel]:
-        if not self._fit():
+        if not self._fitter.is_fitted and not self._fit_now():
             return []
-        return reasons.tested_channels(column, self._linear.model.scaling)
+        return reasons.tested_channels(column, self._linear.model)
 
     def expected(self, row: Readings) -> Readings:
         expected = np.full_like(row, np.nan)
-        if self._fitted and len(row) == len(self.registry.features):
+        if self._fitter.is_fitted and len(row) == len(self.registry.features):
             model, scaling = self._neighbours.model, self._neighbours.model.scaling
             scores = model.expected(row[None], self._sound())[0]
             expected[scaling.columns] = scaling.centres + scaling.deviations * scores
@@ -158,11 +134,11 @@ class PeerDetector(Detector):
 
     def checkability(self) -> list[Checkability]:
         """Nothing, if so few sensors are compared that one of them counts as many."""
-        if not self._fit() or MANY * len(set(self._neighbours.model.scaling.owners)) < 1:
+        if not self._fit_now() or MANY * len(set(self._neighbours.model.scaling.owners)) < 1:
             return []
         return reasons.checkability(self._neighbours, self._linear, self.registry)
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> Tables:
         return {**self._reference.arrays(), "sensors/faults": self._faults.array}
 
     def _shift_rounds(self, rounds: int) -> None:
@@ -170,63 +146,49 @@ class PeerDetector(Detector):
         found = self._faults.array["found"]
         found[found > 0] = (found[found > 0] + rounds).clip(min=1)
         self._changed_until += rounds
-        self._fitted = False
+        self._fitter.discard()
 
-    def _fit(self) -> bool:
-        """Fit the models if that is due. Says whether there are any."""
-        reference, registry = self._reference, self.registry
-        if reference.rounds < MIN_AGE:
-            return False
-        woken = not registry.dormant[self._awaited].all()
-        if refit := not self._fitted or woken or reference.rounds >= self._next_fit:
-            self._next_fit = reference.rounds + int(reference.age * REFIT_GROWTH)
-            margin = self.settings.quarantine_margin * (1 + YOUTH / reference.age)
-            self._neighbours.use(NeighbourModel(sample := reference.sample(), registry), margin)
-            self._linear.use(LinearModel(sample, registry), margin)
-            self._rests.use(self._linear.model)
-            self.closest_peers = reasons.closest_peers(self._linear.model.scaling)
-            self._awaited = np.flatnonzero(registry.dormant & ~np.isnan(sample.values).all(axis=0))
-            self._fitted = True
-        if refit or self._taught_is_new:
-            if self._taught and len(self._taught.seqs) >= MIN_TAUGHT:
-                self._suspicion.use(self._model_of(self._taught), self._taught.classes)
-            else:
-                self._suspicion.use(self._neighbours.model, None)
-            self._taught_is_new = False
-        return True
+    def _fit_now(self) -> bool:
+        """Complete any fit that is due. Says whether there are models."""
+        self._fitter.advance()
+        self._fitter.finish()
+        return self._fitter.is_fitted
 
-    def _model_of(self, frames: Taught) -> NeighbourModel:
-        values = np.full((len(frames.seqs), len(self.registry.features)), np.nan, np.float32)
-        values[:, : frames.values.shape[1]] = frames.values[:, : values.shape[1]]
-        spacing = float(np.median(np.diff(frames.seqs)).clip(min=1))
-        sensors = self._neighbours.model.scaling.sensors
-        return NeighbourModel(Sample(values, spacing, sensors), self.registry)
+    def _use(self, models: Models) -> None:
+        self._neighbours.use(models.neighbours, models.held_out, models.margin)
+        self._linear.use(models.linear, models.margin)
+        self._rests.use(models.linear)
+        self.closest_peers = models.closest_peers
 
-    def _errors(self, model: NeighbourModel, recent: Window, peers: Mask) -> Errors:
-        rows = slice((len(recent.seqs) - 1) % NEIGHBOUR_STRIDE, None, NEIGHBOUR_STRIDE)
-        errors = model.errors(recent.values[rows], peers)
-        current = recent.reported[:, : len(peers)].any(axis=0) & ~recent.labelled[rows, None]
-        errors.by_sensor[ignored := peers & ~current] = np.nan
-        errors.by_channel[ignored[:, model.scaling.owners]] = np.nan
-        return errors
+    def _judge(self, rounds: int, faulty: Mask, pinned: Mask, taught: bool) -> None:
+        """Weigh the new rounds. Kernels follow the errors; the rest runs only if one is high."""
+        recent, sound = self._reference.recent(rounds), ~faulty
+        rows = slice((rounds - 1) % NEIGHBOUR_STRIDE, None, NEIGHBOUR_STRIDE)
+        fresh = np.logical_or.reduce(recent.reported[:, : len(faulty)])
+        values, wanted = recent.values[rows].copy(), faulty | (fresh & ~recent.labelled[rows, None])
+        errors = self._neighbours.model.errors(values, sound, wanted)
+        latest = self._neighbours.add(errors, NEIGHBOUR_STRIDE, faulty)
+
+        span = self._reference.recent(LinearEvidence.SPAN + 1)
+        self._linear.follow(linear := self._linear.measure(span, faulty), rounds)
+        any_overdue = self._rests.add(span.values, linear.sizes, rounds)
+        if np.count_nonzero(faulty):
+            self._release_agreeing(latest, linear, may_expire=not taught)
+        if taught:
+            return
+
+        if self._suspicion.model is not self._neighbours.model:
+            errors = self._suspicion.model.errors(values, sound, wanted)
+        any_high = self._suspicion.add(errors.by_sensor, NEIGHBOUR_STRIDE)
+        if np.count_nonzero(self._neighbours.ratios > 1) or np.count_nonzero(linear.ratios > 1):
+            self._confirm(latest, linear, errors, pinned)
+        if any_high or any_overdue or self.unfamiliar or np.count_nonzero(self.levels.array):
+            self._suspect(pinned, present=~np.isnan(latest))
 
     def _sound(self) -> Mask:
         return np.asarray(self.levels.array[: self._neighbours.model.scaling.sensors] != CONFIRMED)
 
-    def _linear_peers(self, recent: Window, faulty: Mask) -> Mask:
-        scaling = self._linear.model.scaling
-        missing = np.isnan(recent.values[-LinearEvidence.SPAN :, scaling.columns]).mean(axis=0)
-        return np.asarray(~faulty[scaling.owners] & (missing < 0.25))
-
-    def _measure_linear(self, rounds: int, faulty: Mask) -> tuple[Reals, Mask]:
-        """Each sensor's worst linear error, in bars; and the channels that served as predictors."""
-        recent, scaling = self._reference.recent(LinearEvidence.SPAN), self._linear.model.scaling
-        errors, ratios = self._linear.measure(recent, peers := self._linear_peers(recent, faulty))
-        self._linear.follow(errors, rounds, peers)
-        self._rests.add(self._reference.recent(LinearEvidence.SPAN + 1), errors, rounds)
-        return scaling.worst_by_sensor(ratios), peers
-
-    def _release_agreeing(self, latest: Reals, linear: Reals, may_expire: bool) -> None:
+    def _release_agreeing(self, latest: Reals, linear: LinearErrors, may_expire: bool) -> None:
         levels, faults = self.levels.array, self._faults.array
         scaling = self._neighbours.model.scaling
         for sensor in np.flatnonzero(levels[: len(latest)] == CONFIRMED).tolist():
@@ -234,10 +196,12 @@ class PeerDetector(Detector):
             fault["found"] = fault["found"] or self._reference.rounds  # if that was not saved
             if np.isnan(latest[sensor]) and scaling.measured[scaling.owners == sensor].any():
                 continue
-            mean = self._neighbours.ratios()[sensor]
+            mean = self._neighbours.ratios[sensor]
             fault["peak"] = max(fault["peak"], mean)
             if fault["linear"]:
-                agrees = linear[sensor] < UNDER_BAR
+                agrees = (
+                    self._linear.model.scaling.worst_by_sensor(linear.ratios)[sensor] < UNDER_BAR
+                )
             else:  # or it can no longer be checked
                 agrees = mean < UNDER_BAR or not latest[sensor] >= UNDER_PEAK * fault["peak"]
             fault["agreeing"] = (fault["agreeing"] + 1) * agrees
@@ -249,12 +213,19 @@ class PeerDetector(Detector):
             elif may_expire and self._has_expired(sensor, fault["found"]):
                 self._take_as_normal(sensor)
 
-    def _confirm(self, latest: Reals, linear: Reals, peers: Mask, explained: Mask) -> None:
-        """`latest` and `linear` are each sensor's errors since the last check, in bars."""
-        sound, ratios, present = self._sound(), self._neighbours.ratios(), ~np.isnan(latest)
+    def _confirm(self, latest: Reals, linear: LinearErrors, errors: Errors, pinned: Mask) -> None:
+        """`latest` is each sensor's neighbour error since the last check, in bars. `errors` are
+        those of suspicion's model, by which the taught frames may explain a sensor's readings."""
+        sound, ratios, present = self._sound(), self._neighbours.ratios, ~np.isnan(latest)
+        linear_off = sound[self._linear.model.scaling.owners] & (linear.ratios > 1)
+        if not len(large := np.flatnonzero(sound & (ratios > 1))) and not linear_off.any():
+            return
+        explained = pinned
+        if self._suspicion.model is not self._neighbours.model:
+            explained = pinned | self._suspicion.explains(errors.by_sensor)
         room = MANY * present.sum() - (~sound & present).sum()
         many_off = np.count_nonzero(sound & (np.fmax(ratios, latest) > 1)) > room
-        if len(large := np.flatnonzero(sound & (ratios > 1))):
+        if len(large):
             site_changed = self._reference.rounds < self._changed_until or len(large) > room
             site_changed |= many_near(ratios[sound & (ratios <= 1)], present.sum())
             if many_off and not site_changed:  # the next checks will tell
@@ -262,8 +233,8 @@ class PeerDetector(Detector):
             abrupt = self._neighbours.abrupt(self._reference.recent(RECENT), sound)
             blamed = large[(abrupt & ~explained)[large] & (not site_changed)].tolist()
             self._neighbours.accept(np.setdiff1d(large, blamed).astype(np.int64))
-        elif (sound & (linear > 1)).any() and not (many_off or self.unfamiliar):
-            blamed = self._linear.isolate(self._reference.recent(RECENT), peers, room)
+        elif not (many_off or self.unfamiliar):
+            blamed = self._linear.isolate(self._reference.recent(RECENT), linear.peers, room)
             blamed = [sensor for sensor in blamed if not explained[sensor]]
         else:
             return
@@ -293,11 +264,10 @@ class PeerDetector(Detector):
 
     def _take_as_normal(self, sensor: int) -> None:
         """End its fault, and raise its bars past its present errors. It may still be suspect."""
-        if self._fitted:
+        if self._fitter.is_fitted:
             self._neighbours.accept(sensor)
-            scaling, recent = self._linear.model.scaling, self._reference.recent(RECENT)
-            errors = self._linear.measure(recent, self._linear_peers(recent, ~self._sound()))[0]
-            self._linear.accept(errors, scaling.owners == sensor)
+            recent = self._reference.recent(LinearEvidence.SPAN)
+            self._linear.accept(sensor, self._linear.measure(recent, ~self._sound()))
         self._faults.reset(sensor)
         self.levels.reset(sensor)
 
@@ -305,28 +275,10 @@ class PeerDetector(Detector):
         lasted, age_then = self._reference.rounds - found, min(found, self._reference.age)
         if lasted < max(age_then * MAX_FAMILIAR_FAULT_SHARE, MIN_AGE):
             return False
-        return lasted >= age_then * MAX_FAULT_SHARE or self._is_in_past_range(sensor)
-
-    def _is_in_past_range(self, sensor: int) -> bool:
-        """Whether each of its recent readings is, give or take its tolerance."""
-        scaling = self._neighbours.model.scaling
-        its = scaling.owners == sensor
-        recent = scaling.z_scores(self._reference.recent(RECENT).values)[:, its]
-        past, slack = scaling.past[:, its], self._tolerances(scaling)[its]
-        lowest, highest = np.fmin.reduce(past) - slack, np.fmax.reduce(past) + slack
-        return not ((recent < lowest) | (recent > highest)).any()
-
-    def _tolerances(self, scaling: Scaling) -> Reals:
-        features = map(self.registry.features.__getitem__, scaling.columns.tolist())
-        given = [self.settings.tolerance_of(*split_feature(feature)) for feature in features]
-        tolerances = np.array(given, float) / scaling.deviations
-        return np.where(np.isnan(tolerances), DEFAULT_TOLERANCE, tolerances)
+        if lasted >= age_then * MAX_FAULT_SHARE:
+            return True
+        return self._neighbours.is_in_past_range(sensor, self._reference.recent(RECENT))
 
     def _release(self, released: Released) -> None:
-        if self._taught is not None:
-            self._taught.values[:, released.among(self._taught.values.shape[1])] = np.nan
-        if self._fitted:
-            models = self._neighbours.model, self._linear.model, self._suspicion.model
-            used = np.concatenate([model.scaling.columns for model in models if model])
-            self._fitted = not np.isin(used, released.columns).any()
+        self._fitter.release(released)
         self.unfamiliar = tuple(s for s in self.unfamiliar if s not in released.sensors)

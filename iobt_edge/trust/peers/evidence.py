@@ -6,19 +6,28 @@ if that is higher. An error that grows gradually, as a season's does, raises tha
 One that passes the bar must also have come with a jump in the sensor's own readings.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.trust.errors import (
+    RESOLUTION,
+    choose_predictors,
+    follow_neighbour_errors,
+    measure_linear_errors,
+    rate_neighbour_errors,
+)
+from iobt_edge.protocol import split_feature
+from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Renaming, Window
 from iobt_edge.trust.peers.linear import LinearModel
-from iobt_edge.trust.peers.neighbours import NeighbourModel
-from iobt_edge.trust.peers.scaling import RESOLUTION, Scaling, mean_of_known, moving_means
+from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
+from iobt_edge.trust.peers.scaling import Scaling, mean_of_known, worst_means
 
-Tolerances = Callable[[Scaling], Reals]  # by channel, in deviations
-
+DEFAULT_TOLERANCE = 0.7  # deviations
 NEAR_BAR, MANY_NEAR = 0.7, 1 / 4  # of a bar, and of the sensors
 
 
@@ -27,62 +36,76 @@ def many_near(ratios: Reals, sensors: int) -> bool:
     return bool(np.count_nonzero(ratios > NEAR_BAR) > MANY_NEAR * sensors)
 
 
+def _tolerances(scaling: Scaling, settings: EngineSettings, names: Sequence[str]) -> Reals:
+    """By channel, in deviations."""
+    features = (split_feature(names[column]) for column in scaling.columns.tolist())
+    given = np.array([settings.tolerance_of(*feature) for feature in features], float)
+    return np.where(np.isnan(given), DEFAULT_TOLERANCE, given / scaling.deviations)
+
+
 class NeighbourEvidence:
     """For errors that are large and lasting, in any minority of the sensors at once."""
 
     SPAN, LEVEL_SPAN = 96, 256  # rounds over which the mean, and the level, follow the errors
     RECORD_SHARE = 1 / 20  # of the past, the least that must be that bad to set a record
-    MAX_BARS = 3  # that one error can count for, so that a brief outlier is not a fault
+    MAX_BARS = 3.0  # that one error can count for, so that a brief outlier is not a fault
     ABRUPT = 0.6  # of the error, that must have come at once
 
-    def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
-        self._tolerances = tolerances
+    bars: Reals  # by channel
+    ratios: Reals  # by sensor, its mean error in bars
+
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        self._settings, self._names = settings, registry.features
         self._mean, self._level = registry.by_column(0.0), registry.by_column(0.0)
 
-    def use(self, model: NeighbourModel, margin: float) -> None:
-        self._margin, self._tolerance = margin, self._tolerances(model.scaling)
-        self.model, past = model, model.held_out.by_channel
+    def use(self, model: NeighbourModel, held_out: Errors, margin: float) -> None:
+        self.model, self._margin, scaling, past = model, margin, model.scaling, held_out.residuals
+        self._tolerance = _tolerances(scaling, self._settings, self._names)
         length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(past))
-        records = moving_means(past, length).max(axis=0)
-        self._records = np.where(model.scaling.measured, records, np.inf)
+        self._records = np.where(scaling.measured, worst_means(past.T, length), np.inf)
+        self.usual = mean_of_known(abs(past))[0]  # by channel, its mean error in the past
+        self.bars, self.ratios = np.empty(len(scaling.columns)), np.empty(scaling.sensors)
+        self._rate()
 
-    def bars(self) -> Reals:
-        """By channel."""
-        level = self._level.array[self.model.scaling.columns]
-        return np.asarray(self._margin * np.maximum(self._records, level) + self._tolerance)
-
-    def add(self, errors: Readings, rounds_each: int, faulty: Mask) -> Reals:
+    def add(self, errors: Errors, rounds_each: int, faulty: Mask) -> Reals:
         """Returns each sensor's error in these frames, in bars; NaN if it was not checked."""
-        scaling, bars = self.model.scaling, self.bars()
-        mean, level = self._mean.array[scaling.columns], self._level.array[scaling.columns]
-        latest, counts = mean_of_known(np.minimum(errors, self.MAX_BARS * bars))
-        mean += (latest - mean) * (1 - (1 - rounds_each / self.SPAN) ** counts)
-        level += (mean - level) * ~faulty[scaling.owners] * counts * rounds_each / self.LEVEL_SPAN
-        self._mean.array[scaling.columns], self._level.array[scaling.columns] = mean, level
-        checked = scaling.worst_by_sensor(counts) > 0
-        return np.where(checked, self._by_sensor(latest / bars), np.nan)
-
-    def ratios(self) -> Reals:
-        """By sensor, its mean error in bars."""
-        return self._by_sensor(self._ratios())
+        scaling, latest = self.model.scaling, np.empty(len(faulty))
+        channels = scaling.columns, scaling.starts, self.bars
+        rates = rounds_each / self.SPAN, rounds_each / self.LEVEL_SPAN
+        state = self._mean.array, self._level.array
+        follow_neighbour_errors(
+            errors.residuals, *channels, faulty, self.MAX_BARS, *rates, *state, latest
+        )
+        self._rate()
+        return latest
 
     def abrupt(self, recent: Window, peers: Mask) -> Mask:
         """The sensors with a channel past its bar whose readings jumped by most of its error."""
         scaling = self.model.scaling
-        errors = mean_of_known(self.model.errors(recent.values[-16::2], peers).by_channel)[0]
+        errors = mean_of_known(abs(self.model.errors(recent.values[-16::2], peers).residuals))[0]
         jumped = scaling.abruptness(recent.values) >= self.ABRUPT * errors
-        return scaling.worst_by_sensor(jumped & (self._ratios() > 1)) > 0
+        return scaling.worst_by_sensor(jumped & (self._by_channel() > 1)) > 0
+
+    def is_in_past_range(self, sensor: int, recent: Window) -> bool:
+        """Whether each of its recent readings is, give or take its tolerance."""
+        scores, starts = self.model.scaling.z_scores(recent.values), self.model.scaling.starts
+        for channel in range(starts[sensor], starts[sensor + 1]):
+            past, slack = self.model.past_of(channel), self._tolerance[channel]
+            lowest, highest = np.fmin.reduce(past) - slack, np.fmax.reduce(past) + slack
+            if ((scores[:, channel] < lowest) | (scores[:, channel] > highest)).any():
+                return False
+        return True
 
     def accept(self, sensors: Indices | int) -> None:
         """Take their present errors as their level."""
         columns = self._columns_of(sensors)
         self._level.array[columns] = np.maximum(self._level.array, self._mean.array)[columns]
+        self._rate()
 
     def restart(self, sensor: int, ratio: float = 0.0) -> None:
         """Take at most this many bars as its mean error."""
-        columns, ratios = self._columns_of(sensor), self._ratios()
-        worse = ratios[self.model.scaling.owners == sensor].clip(min=max(ratio, 1e-9))
-        self._mean.array[columns] *= ratio / worse
+        worse = self._by_channel()[self.model.scaling.owners == sensor].clip(min=max(ratio, 1e-9))
+        self._mean.array[self._columns_of(sensor)] *= ratio / worse
         self.accept(sensor)
 
     def inherit(self, renaming: Renaming) -> None:
@@ -91,19 +114,26 @@ class NeighbourEvidence:
         for array in self._mean.array, self._level.array:
             array[new] = np.maximum(array[old], array[new])
 
-    def _ratios(self) -> Reals:
-        return np.asarray(self._mean.array[self.model.scaling.columns] / self.bars())
+    def _rate(self) -> None:
+        """Bring `bars` and `ratios` up to date."""
+        scaling, state = self.model.scaling, (self._mean.array, self._level.array)
+        channels = scaling.columns, scaling.starts, self._records, self._tolerance
+        rate_neighbour_errors(*channels, self._margin, *state, self.bars, self.ratios)
 
-    def _by_sensor(self, ratios: Reals) -> Reals:
-        """Midway between its channels' mean, which hides one bad channel, and their worst, which
-        grows with their number."""
-        scaling = self.model.scaling
-        counts = np.bincount(scaling.owners, scaling.measured, scaling.sensors).clip(min=1)
-        means = np.bincount(scaling.owners, ratios, scaling.sensors) / counts
-        return np.asarray((means + scaling.worst_by_sensor(ratios)) / 2)
+    def _by_channel(self) -> Reals:
+        """Its mean error in bars."""
+        return np.asarray(self._mean.array[self.model.scaling.columns] / self.bars)
 
     def _columns_of(self, sensors: Indices | int) -> Indices:
         return self.model.scaling.columns[np.isin(self.model.scaling.owners, sensors)]
+
+
+class LinearErrors(NamedTuple):
+    """By channel."""
+
+    sizes: Reals  # its mean error, in deviations
+    ratios: Reals  # the same in bars
+    peers: Mask  # it served as a predictor
 
 
 class LinearEvidence:
@@ -112,49 +142,50 @@ class LinearEvidence:
     # These are as above.
     SPAN, LEVEL_SPAN = 16, 128
     RECORD_SHARE = 1 / 64
-    MAX_BARS = 2
+    MAX_BARS = 2.0
     ABRUPT = 1 / 3
     # Errors that persist have had few independent chances to set a record, so it is multiplied by
     # up to this much, as their autocorrelation over that share of the past goes from 0 to 1.
     PERSISTENCE = 15
     FEW = 1 / 8  # of a sensor's channels
 
-    def __init__(self, registry: FeatureRegistry, tolerances: Tolerances) -> None:
-        self._tolerances = tolerances
+    def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
+        self._settings, self._names = settings, registry.features
         self._level = registry.by_column(0.0)
 
     def use(self, model: LinearModel, margin: float) -> None:
-        self._margin = margin
-        self.model, self._tolerance = model, self._tolerances(model.scaling)
-        self._length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(model.scaling.past))
-        self._ranges = moving_means(abs(model.scaling.past), self._length).max(axis=0).clip(min=2)
+        self.model, self._margin = model, margin
+        self._tolerance = _tolerances(model.scaling, self._settings, self._names)
+        self._length = max(self.SPAN / model.spacing, self.RECORD_SHARE * model.past.shape[1])
+        self._ranges = worst_means(model.past, self._length).clip(min=2)
         self._records: tuple[bytes, Reals, Reals] | None = None
 
     def bars(self, peers: Mask) -> tuple[Reals, Reals]:
         """By channel, its bar and its usual error, with these channels as predictors."""
         if not self._records or self._records[0] != peers.tobytes():
             past, lag = self.model.fit(peers).held_out, max(int(self._length), 1)
-            persistence = (past[lag:] * past[:-lag]).sum(axis=0) / (past**2).sum(axis=0).clip(1e-9)
-            records = moving_means(abs(past), self._length).max(axis=0)
+            squares = np.vecdot(past, past).clip(min=1e-9)
+            persistence = np.vecdot(past[:, lag:], past[:, :-lag]) / squares
+            records = worst_means(past, self._length)
             records *= 1 + (self.PERSISTENCE - 1) * persistence.clip(0, 1)
             records[~self.model.scaling.measured] = np.inf
-            self._records = peers.tobytes(), records, abs(past).mean(axis=0)
+            self._records = peers.tobytes(), records, abs(past).mean(axis=1).astype(np.float64)
         _, records, usual = self._records
         level = self._level.array[self.model.scaling.columns]
         return np.maximum(self._margin * np.maximum(records, level), self._tolerance), usual
 
-    def measure(self, recent: Window, peers: Mask) -> tuple[Reals, Reals]:
-        """By channel, its mean error over the span, in deviations and in bars."""
-        scaling, bars = self.model.scaling, self.bars(peers)[0]
-        errors = abs(self.model.residuals(recent.values[-self.SPAN :], peers))
-        errors[~recent.reported[-self.SPAN :, scaling.owners]] = np.nan
-        capped = np.nansum(np.minimum(errors, self.MAX_BARS * bars), axis=0) / self.SPAN
-        return mean_of_known(errors)[0], capped / bars
+    def measure(self, recent: Window, faulty: Mask) -> LinearErrors:
+        """Over the span, with the channels of sound sensors as predictors."""
+        scaling = self.model.scaling
+        scores, peers = scaling.z_scores(recent.values[-self.SPAN :]), self.model.everyone.copy()
+        choose_predictors(scores, scaling.owners, faulty, peers)
+        return self._measure(scores, recent.reported[-self.SPAN :], peers)
 
-    def follow(self, errors: Reals, rounds: int, sound: Mask) -> None:
-        columns = self.model.scaling.columns[sound]
-        self._level.array[columns] += (errors[sound] - self._level.array[columns]) * (
-            rounds / self.LEVEL_SPAN
+    def follow(self, errors: LinearErrors, rounds: int) -> None:
+        """Move the level of each predictor towards its error."""
+        columns, levels = self.model.scaling.columns, self._level.array
+        levels[columns] += (
+            (errors.sizes - levels[columns]) * errors.peers * (rounds / self.LEVEL_SPAN)
         )
 
     def isolate(self, recent: Window, peers: Mask, most: float) -> list[int]:
@@ -167,9 +198,10 @@ class LinearEvidence:
         """
         scaling, peers, blamed = self.model.scaling, peers.copy(), list[int]()
         steps = scaling.abruptness(recent.values[-2 * self.SPAN :])
+        span = scaling.z_scores(recent.values[-self.SPAN :]), recent.reported[-self.SPAN :]
 
         def failing() -> Reals:
-            errors, ratios = self.measure(recent, peers)
+            errors, ratios, _ = self._measure(*span, peers)
             failed = (ratios > 1) & (steps >= self.ABRUPT * errors)
             return np.asarray(failed * errors / (self.bars(peers)[1] + RESOLUTION))
 
@@ -178,10 +210,10 @@ class LinearEvidence:
             peers &= scaling.owners != blamed[-1]
             if len(blamed) > most or len(set(scaling.owners[peers])) < 2:
                 return []
-        others = scaling.worst_by_sensor(self.measure(recent, peers)[1] * peers)
+        others = scaling.worst_by_sensor(self._measure(*span, peers).ratios * peers)
         if many_near(others, len(set(scaling.owners))):
             return []
-        extremes = mean_of_known(abs(scaling.z_scores(recent.values[-self.SPAN :])))[0]
+        extremes = mean_of_known(abs(span[0]))[0]
         outside = scaling.worst_by_sensor(extremes > self._ranges) > 0
         if np.count_nonzero(np.delete(outside, blamed)) > 1:  # it would be extrapolating
             return []
@@ -190,5 +222,13 @@ class LinearEvidence:
         confirmed = (failed > 0) & (few | ~outside)
         return [sensor for sensor in blamed if confirmed[sensor]]
 
-    def accept(self, errors: Reals, channels: Mask) -> None:
-        self._level.array[self.model.scaling.columns[channels]] = errors[channels]
+    def accept(self, sensor: int, errors: LinearErrors) -> None:
+        """Take its present errors as its level."""
+        its = self.model.scaling.owners == sensor
+        self._level.array[self.model.scaling.columns[its]] = errors.sizes[its]
+
+    def _measure(self, scores: Readings, reported: Mask, peers: Mask) -> LinearErrors:
+        residuals, owners = self.model.residuals(scores, peers), self.model.scaling.owners
+        bars, sizes, ratios = self.bars(peers)[0], np.empty(len(peers)), np.empty(len(peers))
+        measure_linear_errors(residuals, reported, owners, bars, self.MAX_BARS, sizes, ratios)
+        return LinearErrors(sizes, ratios, peers)

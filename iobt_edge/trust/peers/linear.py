@@ -6,8 +6,10 @@ import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.trust.errors import linear_residuals
+from iobt_edge.kernels.trust.past import regress
 from iobt_edge.trust.peers.reference import Sample
-from iobt_edge.trust.peers.scaling import Scaling
+from iobt_edge.trust.peers.scaling import scale
 
 MAX_CHANNELS = 256  # a fit costs the cube of this
 RIDGE = 0.01  # of a channel's variance
@@ -18,24 +20,27 @@ MAX_CACHED_FITS = 4
 
 
 class LinearFit(NamedTuple):
-    weights: Reals  # z-scores times these are the residuals
-    held_out: Reals  # the residuals of the past, by frame and channel; 0 where it had no reading
+    weights: Readings  # z-scores times these are the residuals
+    held_out: Readings  # the residuals of the past, by channel and frame; 0 where it had no reading
 
 
 class LinearModel:
     """It is sharp where physics ties the sensors together, but one faulty peer misleads it."""
 
     def __init__(self, sample: Sample, registry: FeatureRegistry) -> None:
-        self.scaling = scaling = Scaling(sample, registry, MAX_CHANNELS, MAX_CHANNELS)
-        self.spacing = sample.spacing
-        self._same_sensor = scaling.owners[:, None] == scaling.owners
-        self._known, past = ~np.isnan(scaling.past), np.nan_to_num(scaling.past).astype(np.float64)
-        everyone = np.ones(len(scaling.columns), np.bool_)
-        for _ in range(0 if self._known.all() else IMPUTATIONS):
-            weights = self._weights(past.T @ past / len(past), everyone)
-            past = np.where(self._known, past, past - past @ weights)
-        self._folds = np.array_split(past, FOLDS)
-        self._products = np.array([fold.T @ fold for fold in self._folds])
+        self.scaling, self.past = scale(sample, registry, MAX_CHANNELS, MAX_CHANNELS)
+        self.spacing, self.everyone = sample.spacing, np.ones(len(self.past), np.bool_)
+        self._missing = np.isnan(self.past)
+        filled = self._imputed() if self._missing.any() else self.past
+        self._folds = np.array_split(filled, FOLDS, axis=1)
+        products = [fold @ fold.T for fold in self._folds]
+        total, size = np.sum(products, axis=0, dtype=np.float64), filled.shape[1]
+        # Of the whole past, and of the past without each fold. Every fit is derived from these.
+        self._precision = _precision(total / size)
+        self._precisions_without = [
+            _precision((total - product) / (size - fold.shape[1]))
+            for fold, product in zip(self._folds, products, strict=True)
+        ]
         self._fits: dict[bytes, LinearFit] = {}  # by peers, least recently used first
 
     def fit(self, peers: Mask) -> LinearFit:
@@ -46,25 +51,39 @@ class LinearModel:
             del self._fits[next(iter(self._fits))]
         return fit
 
-    def residuals(self, values: Readings, peers: Mask) -> Reals:
+    def residuals(self, scores: Readings, peers: Mask) -> Readings:
         """By frame and channel, in deviations. NaN if the channel or any of `peers` is missing."""
-        scores = self.scaling.z_scores(values)
-        missing = np.isnan(scores)
-        residuals = np.where(missing, 0, scores) @ self.fit(peers).weights
-        return np.where(missing | missing[:, peers].any(axis=1, keepdims=True), np.nan, residuals)
+        linear_residuals(scores, self.fit(peers).weights, peers, residuals := np.empty_like(scores))
+        return residuals
+
+    def past_of(self, channel: int) -> Readings:
+        """Its z-scores in the sample, oldest first."""
+        return np.asarray(self.past[channel])
+
+    def _imputed(self) -> Readings:
+        past = np.where(self._missing, np.float32(0), self.past)
+        gappy = self._missing.any(axis=1)
+        for _ in range(IMPUTATIONS):
+            precision = _precision((past @ past.T).astype(np.float64) / past.shape[1])
+            residuals = self._coefficients(precision, self.everyone)[gappy] @ past
+            past[gappy] -= residuals * self._missing[gappy]
+        return past
 
     def _fit(self, peers: Mask) -> LinearFit:
-        total, size = self._products.sum(axis=0), len(self._known)
-        held_out = [
-            fold @ self._weights((total - products) / (size - len(fold)), peers)
-            for fold, products in zip(self._folds, self._products, strict=True)
-        ]
-        return LinearFit(self._weights(total / size, peers), np.vstack(held_out) * self._known)
+        held_out = np.hstack(
+            [
+                self._coefficients(precision, peers) @ fold
+                for fold, precision in zip(self._folds, self._precisions_without, strict=True)
+            ]
+        )
+        held_out[self._missing] = 0
+        return LinearFit(self._coefficients(self._precision, peers).T.copy(), held_out)
 
-    def _weights(self, covariance: Reals, peers: Mask) -> Reals:
-        """One inverse gives every regression: a sensor's residual is P_ss⁻¹ (P z)_s."""
-        among, weights = np.ix_(peers, peers), np.eye(len(peers))
-        precision = np.linalg.inv(covariance[among] + RIDGE * weights[among])
-        weights[among] = np.linalg.solve(precision * self._same_sensor[among], precision).T
-        weights[np.ix_(peers, ~peers)] = -precision @ covariance[np.ix_(peers, ~peers)]
-        return weights
+    def _coefficients(self, precision: Reals, peers: Mask) -> Readings:
+        """Each row, times the z-scores, is a channel's residual."""
+        regress(coefficients := precision.copy(), self.scaling.starts, peers)
+        return coefficients.astype(np.float32)
+
+
+def _precision(covariance: Reals) -> Reals:
+    return np.asarray(np.linalg.inv(covariance + RIDGE * np.eye(len(covariance))))

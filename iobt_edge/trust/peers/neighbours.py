@@ -1,84 +1,112 @@
 """Predicts each sensor from the past frames in which the others read as they do now."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Readings
-from iobt_edge.kernels.trust.neighbours import NEIGHBOURS, find_neighbours
+from iobt_edge.kernels.trust.neighbours import NEIGHBOURS, PART, find_neighbours
 from iobt_edge.trust.peers.reference import Sample
-from iobt_edge.trust.peers.scaling import Scaling
+from iobt_edge.trust.peers.scaling import scale
 
 MAX_CHANNELS, MAX_CHANNELS_EACH = 1000, 8  # of the site, and of a sensor
 HELD_OUT = 256  # frames that are cross-validated
 HELD_OUT_GAP = 1 / 16  # of the sample on each side of a held-out frame, that may not predict it
+NO_GAP = -1  # every frame may be a neighbour
+CACHE_LINE = 64  # bytes
 
 
 class Errors(NamedTuple):
-    """Absolute errors in deviations, by frame first. NaN where nothing could be checked."""
+    """In deviations, by frame first. NaN where nothing could be checked."""
 
-    by_sensor: Readings  # the mean of its channels'
-    by_channel: Readings
+    by_sensor: Readings  # the mean of its channels' absolute errors
+    residuals: Readings  # by channel, its reading less the expected one
 
 
 class NeighbourModel:
     """It assumes no form of relation, and a minority of faulty sensors hardly misleads it."""
 
     def __init__(self, sample: Sample, registry: FeatureRegistry) -> None:
-        self.scaling = scaling = Scaling(sample, registry, MAX_CHANNELS, MAX_CHANNELS_EACH)
-        self._starts = np.searchsorted(scaling.owners, np.arange(scaling.sensors + 1))
-        size, stride = len(scaling.past), -(-len(scaling.past) // HELD_OUT)
-        self._order = np.random.default_rng(0).permutation(size)  # so each quarter spans all times
-        self._frames = np.ascontiguousarray(scaling.past[self._order].T)
-        self._places = np.arange(0, size, stride)
-        # The errors of the past, and the rounds from one of their frames to the next.
-        self.held_out = self._past_errors(HELD_OUT_GAP * size)
-        self.spacing = sample.spacing * stride
+        self.scaling, past = scale(sample, registry, MAX_CHANNELS, MAX_CHANNELS_EACH)
+        channels, self._size = past.shape
+        self._parts = _aligned((NEIGHBOURS, channels, PART), np.float32, np.nan)
+        self._places = _aligned((NEIGHBOURS, PART), np.int32, 0)
+        self._part_of, self._frame_of = np.empty((2, self._size), np.int64)  # by place in time
+        order = np.random.default_rng(0).permutation(self._size)  # so each part spans all times
+        for part in range(NEIGHBOURS):
+            places = order[part * self._size // NEIGHBOURS : (part + 1) * self._size // NEIGHBOURS]
+            self._parts[part, :, : len(places)] = past.take(places, axis=1)
+            self._places[part, : len(places)] = places
+            self._part_of[places], self._frame_of[places] = part, np.arange(len(places))
+        self._sums = _aligned((PART,), np.float32, 0)
+        self._keys = _aligned((self.scaling.sensors + 1, PART), np.int32, 0)
 
-    def leave_one_out(self) -> tuple[Indices, Readings]:
-        """Some frames of the sample, and each sensor's errors if any other may predict them."""
-        return self._places, self._past_errors(gap=0).by_sensor
+        self._stride = -(-self._size // HELD_OUT)
+        self.tested = np.arange(0, self._size, self._stride)  # the places of the held-out frames
+        self.spacing = sample.spacing * self._stride  # the rounds from one of those to the next
 
-    def chance_errors(self) -> Readings:
-        """What the errors of the past would be if the neighbours were taken at random."""
-        rng, past = np.random.default_rng(0), self.scaling.past
-        rows = past[self._places]
-        differences = abs(
-            rows[:, None] - past[rng.integers(len(past), size=(len(rows), NEIGHBOURS))]
-        )
-        errors = np.full((len(rows), self.scaling.sensors), np.nan, np.float32)
-        sensors, firsts, sizes = np.unique(
-            self.scaling.owners, return_index=True, return_counts=True
-        )
-        if len(sensors):
-            errors[:, sensors] = np.fmin.reduce(np.add.reduceat(differences, firsts, 2), 1) / sizes
-        return errors
-
-    def errors(self, values: Readings, peers: Mask) -> Errors:
-        return self._errors(self.scaling.z_scores(values), peers)
+    def errors(self, values: Readings, peers: Mask, wanted: Mask | None = None) -> Errors:
+        """With these sensors as predictors. `wanted` is by frame and sensor."""
+        return self._errors(self.scaling.z_scores(values), peers, wanted, NO_GAP)
 
     def expected(self, values: Readings, peers: Mask) -> Readings:
-        """By frame and channel of the scaling, as z-scores."""
-        return self._find(self.scaling.z_scores(values), peers)[1]
+        """By frame and channel, as z-scores."""
+        return self._find(self.scaling.z_scores(values), peers, None, NO_GAP)[1]
 
-    def _past_errors(self, gap: float) -> Errors:
-        barred = abs(self._places[:, None] - self._order) <= gap
+    def held_out(self) -> Errors:
+        """The `tested` frames, each predicted only from those that are far from it in time."""
+        return self._past_errors(int(HELD_OUT_GAP * self._size))
+
+    def leave_one_out(self) -> Errors:
+        """The `tested` frames, each predicted from all others."""
+        return self._past_errors(gap=0)
+
+    def chance_errors(self) -> Readings:
+        """What each sensor's errors in the `tested` frames would be with neighbours at random."""
+        rows, starts = self._frames_at(self.tested), self.scaling.starts
+        errors = np.full((len(rows), self.scaling.sensors), np.nan, np.float32)
+        drawn = np.random.default_rng(0).integers(self._size, size=(len(rows), NEIGHBOURS))
+        if len(sensors := np.flatnonzero(sizes := np.diff(starts))):
+            sums = [
+                np.add.reduceat(abs(rows - self._frames_at(places)), starts[sensors], axis=1)
+                for places in drawn.T
+            ]
+            errors[:, sensors] = np.fmin.reduce(sums) / sizes[sensors]
+        return errors
+
+    def past_of(self, channel: int) -> Readings:
+        """Its z-scores in the sample, oldest first."""
+        return np.asarray(self._parts[self._part_of, channel, self._frame_of])
+
+    def _frames_at(self, places: Indices) -> Readings:
+        return np.ascontiguousarray(self._parts[self._part_of[places], :, self._frame_of[places]])
+
+    def _past_errors(self, gap: int) -> Errors:
         everyone = np.ones(self.scaling.sensors, np.bool_)
-        return self._errors(self.scaling.past[self._places], everyone, barred)
+        return self._errors(self._frames_at(self.tested), everyone, None, gap)
 
-    def _errors(self, rows: Readings, peers: Mask, barred: Mask | None = None) -> Errors:
-        by_sensor, expected = self._find(rows, peers, barred)
-        return Errors(by_sensor, abs(rows - expected))
+    def _errors(self, scores: Readings, peers: Mask, wanted: Mask | None, gap: int) -> Errors:
+        by_sensor, expected = self._find(scores, peers, wanted, gap)
+        return Errors(by_sensor, scores - expected)
 
     def _find(
-        self, rows: Readings, peers: Mask, barred: Mask | None = None
+        self, scores: Readings, peers: Mask, wanted: Mask | None, gap: int
     ) -> tuple[Readings, Readings]:
         """Each sensor's errors, and what is expected of each channel."""
-        if barred is None:
-            barred = np.zeros((len(rows), self._frames.shape[1]), np.bool_)
-        errors, closest = find_neighbours(self._frames, self._starts, rows, peers, barred)
-        owners = self.scaling.owners
-        expected = self._frames[np.arange(len(owners)), closest[:, owners]]
-        expected[np.isnan(errors)[:, owners]] = np.nan
+        errors, expected = np.empty((len(scores), len(peers)), np.float32), np.empty_like(scores)
+        if wanted is None:
+            wanted = np.ones(errors.shape, np.bool_)
+        past, space = (self._parts, self._places, self.scaling.starts), (self._sums, self._keys)
+        find_neighbours(*past, scores, self._stride, gap, peers, wanted, *space, errors, expected)
         return errors, expected
+
+
+def _aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> NDArray[Any]:
+    """An array that starts on a cache line. A vector that straddles two costs two loads."""
+    size = math.prod(shape)
+    padded = np.full(size + CACHE_LINE, fill, dtype)
+    start = -padded.ctypes.data % CACHE_LINE // padded.itemsize
+    return padded[start : start + size].reshape(shape)

@@ -6,12 +6,14 @@ import numpy as np
 
 from iobt_edge.events import Checkability
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Reals
+from iobt_edge.kernels import Readings
 from iobt_edge.protocol import FaultKind
 from iobt_edge.trust.detector import Diagnosis, Window
 from iobt_edge.trust.label_evidence import TestedChannel
 from iobt_edge.trust.peers.evidence import LinearEvidence, NeighbourEvidence
-from iobt_edge.trust.peers.scaling import Scaling, mean_of_known
+from iobt_edge.trust.peers.linear import LinearModel
+from iobt_edge.trust.peers.neighbours import NeighbourModel
+from iobt_edge.trust.peers.scaling import mean_of_known
 
 LATEST = 16  # rounds that show the size of an error
 ONE_SIDED = 0.8  # of the mean absolute error, that its mean is for an offset
@@ -19,19 +21,26 @@ CLOSEST_PEERS, CLOSE, UNCORRELATED = 2, 0.5, 0.25  # the last two are correlatio
 
 
 def diagnose(
-    sensor: int, recent: Window, residuals: Reals, scaling: Scaling, names: Sequence[str]
+    sensor: int,
+    recent: Window,
+    residuals: Readings,
+    model: LinearModel | NeighbourModel,
+    names: Sequence[str],
 ) -> Diagnosis:
-    """`residuals` are by round of `recent`, and by channel of `scaling`."""
-    sizes = mean_of_known(abs(residuals[-LATEST:]))[0]
+    """`residuals` are by round of `recent`, and by channel of the model."""
+    scaling, sizes = model.scaling, mean_of_known(abs(residuals[-LATEST:]))[0]
     channel = int(np.where(scaling.owners == sensor, sizes, -1).argmax())
-    column, errors = int(scaling.columns[channel]), np.nan_to_num(residuals[:, channel])
+    column, errors = (
+        int(scaling.columns[channel]),
+        np.nan_to_num(residuals[:, channel]).astype(float),
+    )
     # The change point: since then, its errors have been nearer their present size than 0.
     onset = len(errors) - 1 - int(np.cumsum(abs(errors[::-1]) - sizes[channel] / 2).argmax())
     if onset and np.isnan(residuals[onset - 1, channel]):  # its first reading was taken for a spike
         onset -= 1
     errors, seen = errors[onset:], recent.values[onset:, column]
     steps = mean_of_known(abs(np.diff(seen)))[0] / scaling.deviations[channel]
-    usual_steps = mean_of_known(abs(np.diff(scaling.past[:, channel])))[0]
+    usual_steps = mean_of_known(abs(np.diff(model.past_of(channel))))[0]
     if abs(errors.mean()) > ONE_SIDED * abs(errors).mean():
         kind = FaultKind.OFFSET
         fault = f"reads {'high' if errors.mean() > 0 else 'low'} (offset, gain or drift)"
@@ -57,33 +66,38 @@ def resting(column: int, recent: Window, names: Sequence[str]) -> Diagnosis:
     return Diagnosis(column, FaultKind.STUCK, reason, *since)
 
 
-def closest_peers(scaling: Scaling) -> dict[int, list[int]]:
+def closest_peers(model: LinearModel) -> dict[int, list[int]]:
     """By sensor, the few that correlate closely with it."""
-    peers, correlations = {}, _correlations(scaling)
-    for sensor in np.unique(scaling.owners).tolist():
-        best = correlations[scaling.owners == sensor].max(axis=0)
-        ranked = scaling.owners[np.argsort(-best)[: np.count_nonzero(best >= CLOSE)]]
-        peers[sensor] = list(dict.fromkeys(ranked.tolist()))[:CLOSEST_PEERS]
-    return peers
+    sensors, firsts = np.unique(model.scaling.owners, return_index=True)
+    if not len(sensors):
+        return {}
+    best = np.maximum.reduceat(np.maximum.reduceat(_correlations(model), firsts), firsts, axis=1)
+    ranked = np.argsort(-best, kind="stable")[:, :CLOSEST_PEERS]
+    is_close = np.take_along_axis(best, ranked, axis=1) >= CLOSE
+    return {
+        sensor: peers[close].tolist()
+        for sensor, peers, close in zip(sensors.tolist(), sensors[ranked], is_close, strict=True)
+    }
 
 
-def tested_channels(column: int, scaling: Scaling) -> list[TestedChannel]:
+def tested_channels(column: int, model: LinearModel) -> list[TestedChannel]:
     """A channel, with the one of another sensor that it follows most closely."""
+    columns = model.scaling.columns
     return [
-        TestedChannel(column, int(scaling.columns[row.argmax()]), bool(row.max() < UNCORRELATED))
-        for row in _correlations(scaling)[scaling.columns == column]
+        TestedChannel(column, int(columns[row.argmax()]), bool(row.max() < UNCORRELATED))
+        for row in _correlations(model)[columns == column]
     ]
 
 
 def checkability(
     neighbours: NeighbourEvidence, linear: LinearEvidence, registry: FeatureRegistry
 ) -> list[Checkability]:
-    scaling, peers = neighbours.model.scaling, closest_peers(linear.model.scaling)
-    typical = mean_of_known(neighbours.model.held_out.by_channel)[0] * scaling.deviations
-    bars = neighbours.bars() * scaling.deviations
+    scaling, peers = neighbours.model.scaling, closest_peers(linear.model)
+    typical = neighbours.usual * scaling.deviations
+    bars = neighbours.bars * scaling.deviations
     found = dict(zip(scaling.columns.tolist(), zip(typical, bars, strict=True), strict=True))
     scaling = linear.model.scaling
-    bars, typical = np.multiply(linear.bars(scaling.owners >= 0), scaling.deviations)
+    bars, typical = np.multiply(linear.bars(linear.model.everyone), scaling.deviations)
     for column, error, bar in zip(scaling.columns.tolist(), typical, bars, strict=True):
         found[column] = error, min(bar, found.get(column, (0, np.inf))[1])
     return [
@@ -98,9 +112,9 @@ def checkability(
     ]
 
 
-def _correlations(scaling: Scaling) -> Reals:
+def _correlations(model: LinearModel) -> Readings:
     """Their absolute values, by pair of channels; 0 within a sensor."""
-    past = np.nan_to_num(scaling.past).astype(np.float64)
-    norms = np.linalg.norm(past, axis=0).clip(min=1e-9)
-    products = abs(past.T @ past) / np.outer(norms, norms)
-    return np.asarray(products * (scaling.owners[:, None] != scaling.owners))
+    past, owners = np.where(np.isnan(model.past), np.float32(0), model.past), model.scaling.owners
+    products = abs(past @ past.T)
+    norms = np.sqrt(products.diagonal()).clip(min=1e-9)
+    return np.asarray(products / np.outer(norms, norms) * (owners[:, None] != owners))

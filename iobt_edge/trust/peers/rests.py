@@ -7,11 +7,12 @@ predicted another value for longer than in any earlier rest.
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.kernels import Indices, Mask, Reals
-from iobt_edge.trust.detector import Window
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.trust.errors import count_rests
+from iobt_edge.kernels.trust.past import longest_rests
 from iobt_edge.trust.peers.linear import LinearModel
 
-AWAY = 1  # deviations between a resting value and its prediction, for a round to count as missed
+AWAY = 1.0  # deviations between a resting value and its prediction, for a round to count as missed
 MIN_ROUNDS, RECORD_FACTOR = 32, 1.5  # a bar is the first, plus the second times the record
 
 
@@ -22,19 +23,18 @@ class Rests:
 
     def use(self, model: LinearModel) -> None:
         self._scaling = scaling = model.scaling
-        missed = abs(model.fit(np.ones(len(scaling.columns), np.bool_)).held_out[:-1]) > AWAY
-        totals = np.cumsum(np.stack([np.ones_like(missed), missed], axis=2), axis=0)
-        changes = (scaling.past[1:] != scaling.past[:-1])[..., None]
-        records = np.diff(np.maximum.accumulate(totals * changes), axis=0, prepend=0).max(axis=0)
+        records = np.empty((len(scaling.columns), 2), np.int64)
+        longest_rests(model.past, model.fit(model.everyone).held_out, AWAY, records)
         bars = MIN_ROUNDS + RECORD_FACTOR * model.spacing * (records - 1).clip(min=0)
         self._bars = np.where(scaling.measured[:, None], bars, np.inf)
 
-    def add(self, recent: Window, errors: Reals, rounds: int) -> None:
-        """`errors` are the linear model's in the `recent` rounds, of which some are new."""
-        columns = self._scaling.columns
-        resting = (recent.values[:, columns] == recent.values[-1, columns]).all(axis=0)
-        added = rounds * np.column_stack([resting, errors > AWAY])
-        self._counts.array[columns] = (self._counts.array[columns] + added) * resting[:, None]
+    def add(self, values: Readings, errors: Reals, rounds: int) -> bool:
+        """`errors` are the linear model's in the latest `values`, of which some rounds are new.
+
+        Says whether any channel is overdue.
+        """
+        columns, counts = self._scaling.columns, self._counts.array
+        return count_rests(values, columns, errors, AWAY, rounds, self._bars, counts)
 
     def overdue(self, sensor: int) -> int | None:
         """The first of a sensor's columns that is overdue, if any is."""

@@ -1,0 +1,82 @@
+"""Finds the rounds among a window's frames, and adds them to the sample of the site's past."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Mask, Readings, inner_kernel, lean_kernel
+
+
+@inner_kernel
+def _count(mask: Mask) -> int:
+    count = 0
+    for place in range(len(mask)):
+        count += mask[place]
+    return count
+
+
+@inner_kernel
+def _count_periodic(row: Readings, owners: Indices, on_change: Mask, present: Mask) -> int:
+    """How many sensors that report periodically have a value. `present` is working space."""
+    for sensor in range(len(present)):
+        present[sensor] = False
+    for column in range(len(row)):
+        sensor = owners[column]
+        if sensor >= 0 and not np.isnan(row[column]):
+            present[sensor] = not on_change[sensor]
+    return _count(present)
+
+
+@lean_kernel
+def find_rounds(
+    last_row: Readings,
+    reported: Mask,
+    owners: Indices,
+    on_change: Mask,
+    pending: Mask,
+    rounds: Indices,
+    current: Mask,
+) -> int:
+    """Write the frames that are `rounds`, and for each the sensors whose readings are `current`.
+
+    A frame is a round if half of the periodic sensors report in it. If none is, the last one is
+    when that many are `pending`: they have reported since the last round. Returns the count.
+    """
+    enough, count = max(_count_periodic(last_row, owners, on_change, current[0]) / 2, 1.0), 0
+    for frame in range(len(reported)):
+        for sensor in range(len(pending)):
+            pending[sensor] |= reported[frame, sensor]
+        completes = not count and frame == len(reported) - 1
+        fresh = reported[frame]
+        if completes and _count(fresh) < enough:
+            fresh = pending
+        if _count(fresh) >= enough:
+            for sensor in range(len(pending)):
+                current[count, sensor] = fresh[sensor] | on_change[sensor]
+            rounds[count], count = frame, count + 1
+    for sensor in range(len(pending)):
+        pending[sensor] &= count == 0
+    return count
+
+
+@lean_kernel
+def add_to_sample(
+    values: Readings,
+    seqs: Indices,
+    slots: Indices,
+    owners: Indices,
+    faulty: Mask,
+    rows: Indices,
+    sample: Readings,
+    sample_seqs: Indices,
+) -> None:
+    """Put each frame in its slot, if the sample has such a slot, without the `faulty` sensors.
+
+    `rows` gives each column's row of the sample, or 0 if it has none.
+    """
+    for frame in range(len(slots)):
+        slot = slots[frame]
+        if slot < len(sample_seqs):
+            sample_seqs[slot] = seqs[frame]
+            for column in range(values.shape[1]):
+                row = rows[column]
+                if row:
+                    sample[row, slot] = np.nan if faulty[owners[column]] else values[frame, column]

@@ -6,7 +6,7 @@ from iobt_edge.trust.peers.linear import RIDGE, LinearModel
 from iobt_edge.trust.peers.reference import Sample
 
 
-@pytest.mark.parametrize("left_out", [[], [2], [0, 3]])
+@pytest.mark.parametrize("left_out", [[], [2], [0, 1, 3]])
 def test_residuals_are_those_of_a_ridge_regression_on_the_other_sensors(left_out):
     rng, registry = np.random.default_rng(0), FeatureRegistry(8, 16)
     for sensor, channels in {"a": "xy", "b": "x", "c": "x", "d": "x"}.items():

@@ -133,20 +133,6 @@ def measure_linear_errors(
 
 
 @lean_kernel
-def linear_residuals(scores: Readings, weights: Readings, peers: Mask, residuals: Readings) -> None:
-    """`scores @ weights`, where only `peers` weigh on other channels, and so spread their NaN."""
-    for frame in range(len(scores)):
-        out = residuals[frame]
-        for channel in range(len(peers)):
-            out[channel] = 0 if peers[channel] else scores[frame, channel]
-        for peer in range(len(peers)):
-            if peers[peer]:
-                score, row = scores[frame, peer], weights[peer]
-                for channel in range(len(peers)):
-                    out[channel] += score * row[channel]
-
-
-@lean_kernel
 def count_rests(
     values: Readings,
     columns: Indices,

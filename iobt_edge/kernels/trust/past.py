@@ -110,8 +110,8 @@ def _eliminate(source: Reals, pivot: int, target: Reals) -> None:
 
 @lean_kernel
 def regress(precision: Reals, starts: Indices, peers: Mask) -> None:
-    """Turn a precision matrix P into one whose product with z-scores gives the residuals of each
-    channel's regression on the `peers` of other sensors.
+    """Turn a precision matrix P into one whose product with z-scores gives each channel's residual
+    from a regression on the `peers`. A peer's regression leaves out its own sensor.
 
     A block b of channels has the residuals P_bb⁻¹ (P z)_b given all others, and eliminating it
     leaves those others' precision. So the channels that are not peers go first, as one block. Then

@@ -1,6 +1,7 @@
 """Finds the rounds among a window's frames, and adds them to the sample of the site's past."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Mask, Readings, inner_kernel, lean_kernel
 
@@ -58,25 +59,44 @@ def find_rounds(
 
 
 @lean_kernel
-def add_to_sample(
-    values: Readings,
+def choose_slots(
     seqs: Indices,
-    slots: Indices,
-    owners: Indices,
-    faulty: Mask,
-    rows: Indices,
-    sample: Readings,
+    free: int,
+    age: int,
+    bits: NDArray[np.uint32],
     sample_seqs: Indices,
+    kept: Indices,
+) -> tuple[int, int]:
+    """Reservoir sampling: a frame takes a slot whose seq is `free`, or else a random slot with the
+    chance that the sample's size is of `age`.
+
+    Write each frame that is `kept` with its slot. Returns how many those are, and how many of the
+    random `bits` were used.
+    """
+    size, count, used, vacant = len(sample_seqs), 0, 0, 0
+    for frame in range(len(seqs)):
+        while vacant < size and sample_seqs[vacant] != free:
+            vacant += 1
+        slot = vacant
+        if vacant == size:
+            slot, used = int(np.int64(bits[used]) * max(age, size) >> 32), used + 1
+        if slot < size:
+            sample_seqs[slot], kept[count, 0], kept[count, 1] = seqs[frame], frame, slot
+            count += 1
+    return count, used
+
+
+@lean_kernel
+def add_to_sample(
+    values: Readings, kept: Indices, owners: Indices, faulty: Mask, rows: Indices, sample: Readings
 ) -> None:
-    """Put each frame in its slot, if the sample has such a slot, without the `faulty` sensors.
+    """Put each frame that is `kept` in its slot, without the `faulty` sensors.
 
     `rows` gives each column's row of the sample, or 0 if it has none.
     """
-    for frame in range(len(slots)):
-        slot = slots[frame]
-        if slot < len(sample_seqs):
-            sample_seqs[slot] = seqs[frame]
-            for column in range(values.shape[1]):
-                row = rows[column]
-                if row:
-                    sample[row, slot] = np.nan if faulty[owners[column]] else values[frame, column]
+    for column in range(values.shape[1]):
+        if rows[column]:
+            past, is_faulty = sample[rows[column]], faulty[owners[column]]
+            for place in range(len(kept)):
+                frame, slot = np.uint64(kept[place, 0]), np.uint64(kept[place, 1])
+                past[slot] = np.float32(np.nan) if is_faulty else values[frame, column]

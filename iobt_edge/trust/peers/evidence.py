@@ -6,7 +6,6 @@ if that is higher. An error that grows gradually, as a season's does, raises tha
 One that passes the bar must also have come with a jump in the sensor's own readings.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,10 +35,15 @@ def many_near(ratios: Reals, sensors: int) -> bool:
     return bool(np.count_nonzero(ratios > NEAR_BAR) > MANY_NEAR * sensors)
 
 
-def _tolerances(scaling: Scaling, settings: EngineSettings, names: Sequence[str]) -> Reals:
+def _tolerances(scaling: Scaling, settings: EngineSettings, registry: FeatureRegistry) -> Reals:
     """By channel, in deviations."""
-    features = (split_feature(names[column]) for column in scaling.columns.tolist())
-    given = np.array([settings.tolerance_of(*feature) for feature in features], float)
+    given = np.full(len(scaling.columns), np.nan)
+    configured = [
+        registry.entries[name].number for name in settings.sensors.keys() & registry.entries
+    ]
+    for channel in np.flatnonzero(np.isin(scaling.owners, configured)).tolist():
+        feature = registry.features[scaling.columns[channel]]
+        given[channel] = settings.tolerance_of(*split_feature(feature))
     return np.where(np.isnan(given), DEFAULT_TOLERANCE, given / scaling.deviations)
 
 
@@ -55,12 +59,12 @@ class NeighbourEvidence:
     ratios: Reals  # by sensor, its mean error in bars
 
     def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
-        self._settings, self._names = settings, registry.features
+        self._settings, self._registry = settings, registry
         self._mean, self._level = registry.by_column(0.0), registry.by_column(0.0)
 
     def use(self, model: NeighbourModel, held_out: Errors, margin: float) -> None:
         self.model, self._margin, scaling, past = model, margin, model.scaling, held_out.residuals
-        self._tolerance = _tolerances(scaling, self._settings, self._names)
+        self._tolerance = _tolerances(scaling, self._settings, self._registry)
         length = max(self.SPAN / model.spacing, self.RECORD_SHARE * len(past))
         self._records = np.where(scaling.measured, worst_means(past.T, length), np.inf)
         self.usual = mean_of_known(abs(past))[0]  # by channel, its mean error in the past
@@ -150,12 +154,12 @@ class LinearEvidence:
     FEW = 1 / 8  # of a sensor's channels
 
     def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
-        self._settings, self._names = settings, registry.features
+        self._settings, self._registry = settings, registry
         self._level = registry.by_column(0.0)
 
     def use(self, model: LinearModel, margin: float) -> None:
         self.model, self._margin = model, margin
-        self._tolerance = _tolerances(model.scaling, self._settings, self._names)
+        self._tolerance = _tolerances(model.scaling, self._settings, self._registry)
         self._length = max(self.SPAN / model.spacing, self.RECORD_SHARE * model.past.shape[1])
         self._ranges = worst_means(model.past, self._length).clip(min=2)
         self._records: tuple[bytes, Reals, Reals] | None = None

@@ -6,7 +6,6 @@ import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
-from iobt_edge.kernels.trust.errors import linear_residuals
 from iobt_edge.kernels.trust.past import regress
 from iobt_edge.trust.peers.reference import Sample
 from iobt_edge.trust.peers.scaling import scale
@@ -17,6 +16,7 @@ FOLDS = 4  # blocks of time
 IMPUTATIONS = 6  # rounds of filling each missing reading with its prediction
 # `lru_cache` would make a reference cycle, and old models would wait for the garbage collector.
 MAX_CACHED_FITS = 4
+MAX_DIRECT_INVERSE = 32  # rows; beyond that, matrix products are faster than LAPACK's inverse
 
 
 class LinearFit(NamedTuple):
@@ -34,11 +34,11 @@ class LinearModel:
         filled = self._imputed() if self._missing.any() else self.past
         self._folds = np.array_split(filled, FOLDS, axis=1)
         products = [fold @ fold.T for fold in self._folds]
-        total, size = np.sum(products, axis=0, dtype=np.float64), filled.shape[1]
+        total, size = sum(products[1:], products[0].astype(np.float64)), filled.shape[1]
         # Of the whole past, and of the past without each fold. Every fit is derived from these.
-        self._precision = _precision(total / size)
+        self._precision = _precision(total, size)
         self._precisions_without = [
-            _precision((total - product) / (size - fold.shape[1]))
+            _precision(total - product, size - fold.shape[1])
             for fold, product in zip(self._folds, products, strict=True)
         ]
         self._fits: dict[bytes, LinearFit] = {}  # by peers, least recently used first
@@ -53,8 +53,8 @@ class LinearModel:
 
     def residuals(self, scores: Readings, peers: Mask) -> Readings:
         """By frame and channel, in deviations. NaN if the channel or any of `peers` is missing."""
-        linear_residuals(scores, self.fit(peers).weights, peers, residuals := np.empty_like(scores))
-        return residuals
+        predictors = np.where(peers, scores, np.float32(0))  # only their NaN may spread
+        return np.asarray(predictors @ self.fit(peers).weights + (scores - predictors))
 
     def past_of(self, channel: int) -> Readings:
         """Its z-scores in the sample, oldest first."""
@@ -62,11 +62,13 @@ class LinearModel:
 
     def _imputed(self) -> Readings:
         past = np.where(self._missing, np.float32(0), self.past)
-        gappy = self._missing.any(axis=1)
+        gappy = self._missing.any(axis=0)  # by frame
+        complete, filled, missing = past[:, ~gappy], past[:, gappy], self._missing[:, gappy]
+        products = complete @ complete.T
         for _ in range(IMPUTATIONS):
-            precision = _precision((past @ past.T).astype(np.float64) / past.shape[1])
-            residuals = self._coefficients(precision, self.everyone)[gappy] @ past
-            past[gappy] -= residuals * self._missing[gappy]
+            precision = _precision(products + filled @ filled.T, past.shape[1])
+            filled -= self._coefficients(precision, self.everyone) @ filled * missing
+        past[:, gappy] = filled
         return past
 
     def _fit(self, peers: Mask) -> LinearFit:
@@ -85,5 +87,21 @@ class LinearModel:
         return coefficients.astype(np.float32)
 
 
-def _precision(covariance: Reals) -> Reals:
-    return np.asarray(np.linalg.inv(covariance + RIDGE * np.eye(len(covariance))))
+def _precision(products: Readings | Reals, frames: int) -> Reals:
+    """The inverse of the covariance, with the ridge, from sums of products over so many frames."""
+    covariance = np.multiply(products, 1 / frames, dtype=np.float64)
+    np.fill_diagonal(covariance, covariance.diagonal() + RIDGE)
+    return _inverse(covariance)
+
+
+def _inverse(matrix: Reals) -> Reals:
+    """Of a positive definite matrix, by halves, through the Schur complement of the first."""
+    if len(matrix) <= MAX_DIRECT_INVERSE:
+        return np.asarray(np.linalg.inv(matrix))
+    first, second = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+    inverse, of_first = np.empty_like(matrix), _inverse(matrix[first, first])
+    slopes = of_first @ matrix[first, second]
+    inverse[second, second] = _inverse(matrix[second, second] - matrix[second, first] @ slopes)
+    inverse[first, second] = across = -slopes @ inverse[second, second]
+    inverse[second, first], inverse[first, first] = across.T, of_first - across @ slopes.T
+    return inverse

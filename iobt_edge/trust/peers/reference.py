@@ -8,7 +8,7 @@ from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.journal import IMPORTED, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.trust.neighbours import MAX_FRAMES
-from iobt_edge.kernels.trust.reference import add_to_sample
+from iobt_edge.kernels.trust.reference import add_to_sample, choose_slots
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Past, Renaming, Tables, Window
 from iobt_edge.trust.peers.recent import RECENT, RecentRounds
@@ -17,6 +17,7 @@ from iobt_edge.trust.sparse_table import SparseTable
 MAX_AGE_DAYS, MAX_AGE_ROUNDS = 90, 2**16  # a site's age counts as at most the longer of these
 # An imported past counts as at most this many rounds, so that the site's own soon outweighs it.
 MAX_IMPORTED_ROUNDS = 8192
+DRAWN_AT_ONCE = 1024  # random numbers; a call for each window would cost more than all the rest
 
 
 class Sample(NamedTuple):
@@ -36,6 +37,7 @@ class Reference:
         self._revision = NONE  # of the registry, when room was last made for its channels
         self._seqs = np.full(MAX_FRAMES, MIN_SEQ)  # by slot; this one if it is free
         self._rounds = np.zeros(1, np.int64)
+        self._bits = np.empty(0, np.uint32)  # random, and not yet used
         self._recent = RecentRounds(registry)
 
     @property
@@ -51,12 +53,11 @@ class Reference:
         if not (count := self._recent.add(window)):
             return 0
         self._rounds[0] += count
-        registry, table, new = self._registry, self._values, self._recent.latest(count)
-        if self._revision != registry.revision:
-            self._revision, channels = registry.revision, registry.parents == NONE
-            table.reserve(np.flatnonzero(channels & (registry.owners != NONE) & ~registry.dormant))
-        slots, sample = self._choose_slots(count), (table.rows, table.storage, self._seqs)
-        add_to_sample(new.values, new.seqs, slots, registry.owners, faulty, *sample)
+        new = self._recent.latest(count)
+        if len(kept := self._choose_slots(new.seqs)):
+            self._make_room()
+            owners, table = self._registry.owners, self._values
+            add_to_sample(new.values, kept, owners, faulty, table.rows, table.storage)
         return count
 
     def recent(self, count: int) -> Window:
@@ -127,14 +128,26 @@ class Reference:
     def _free(self, slots: Indices) -> None:
         self._values.storage[:, slots], self._seqs[slots] = np.nan, MIN_SEQ
 
-    def _choose_slots(self, count: int) -> Indices:
-        """Reservoir sampling, where a slot beyond the sample means that the round is not kept.
+    def _choose_slots(self, seqs: Indices) -> Indices:
+        """The frames to keep, each with its slot.
 
         Past the greatest age, old frames fade exponentially.
         """
-        free = (self._seqs == MIN_SEQ).nonzero()[0][:count]
-        drawn = self._rng.integers(max(self.age, MAX_FRAMES), size=count - len(free))
-        return np.concatenate([free, drawn])
+        if len(self._bits) < len(seqs):
+            self._bits = np.append(
+                self._bits, self._rng.integers(2**32, size=DRAWN_AT_ONCE, dtype="u4")
+            )
+        kept = np.empty((len(seqs), 2), np.int64)
+        count, used = choose_slots(seqs, MIN_SEQ, self.age, self._bits, self._seqs, kept)
+        self._bits = self._bits[used:]
+        return kept[:count]
+
+    def _make_room(self) -> None:
+        """For each channel that is being reported."""
+        if self._revision != (registry := self._registry).revision:
+            channels = (registry.parents == NONE) & (registry.owners != NONE) & ~registry.dormant
+            self._values.reserve(np.flatnonzero(channels))
+            self._revision = registry.revision
 
 
 def _evenly(size: int, most: int) -> Indices:

@@ -50,9 +50,9 @@ def test_it_equals_a_plain_search(seed):
     for values in frames, rows:
         values[rng.random(values.shape) < 0.1] = np.nan
     peers, wanted = np.array([1, 1, 1, 0, 1], bool), rng.random((6, 5)) < 0.9
-    places, stride, gap = rng.permutation(32), 5, [-1, 0, 3, 12, 20][seed]
-    barred = abs(places - stride * np.arange(6)[:, None]) <= gap
-    errors, closest = search(frames, places, owners, rows, stride, gap, peers, wanted)
+    places, row_places, gap = rng.permutation(32), 5 * np.arange(6), [-1, 0, 3, 12, 20][seed]
+    barred = abs(places - row_places[:, None]) <= gap
+    errors, closest = search(frames, places, owners, rows, row_places, gap, peers, wanted)
     expected = [
         [plain_error(frames, owners, row, sensor, peers, bars) for sensor in range(5)]
         for row, bars in zip(rows, barred, strict=True)

@@ -76,7 +76,7 @@ def find_neighbours(
     places: Keys,
     starts: Indices,
     rows: Readings,
-    stride: int,
+    row_places: Indices,
     gap: int,
     peers: Mask,
     wanted: Mask,
@@ -91,9 +91,9 @@ def find_neighbours(
     and their mean absolute difference to `errors`; or NaN, if there is no such frame.
 
     `parts` is by part, channel and frame, and a sensor's channels run from its entry in `starts`
-    to the next. `places` gives each frame's place in time. The rows are at every `stride`-th place,
-    and may not use a frame within `gap` of theirs. `sums` and `keys` are working space: PART long,
-    and the latter with a row for each sensor and one more.
+    to the next. `places` gives each frame's place in time, and a row may not use a frame within
+    `gap` of its own place. `sums` and `keys` are working space: PART long, and the latter with a
+    row for each sensor and one more.
     """
     sensors, total = len(starts) - 1, keys[len(keys) - 1]
     errors.fill(np.nan)
@@ -101,7 +101,7 @@ def find_neighbours(
     for number in range(NEIGHBOURS):
         part, its_places = parts[number], places[number]
         for index in range(len(rows)):
-            row, place = rows[index], np.int32(index * stride)
+            row, place = rows[index], np.int32(row_places[index])
             for frame in range(PART):
                 barred = abs(np.int32(its_places[frame] - place)) <= np.int32(gap)
                 total[frame] = frame + FAR * barred

@@ -23,7 +23,7 @@ from iobt_edge.trust.peers.evidence import (
     many_near,
 )
 from iobt_edge.trust.peers.fitting import MIN_AGE, Fitter, Models
-from iobt_edge.trust.peers.neighbours import Errors
+from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
 from iobt_edge.trust.peers.recent import RECENT
 from iobt_edge.trust.peers.reference import Reference
 from iobt_edge.trust.peers.rests import Rests
@@ -52,10 +52,13 @@ class PeerDetector(Detector):
         self._fitter = Fitter(settings, registry, self._reference, self._use, self._suspicion.use)
         self._faults = registry.by_sensor(np.zeros((), _FAULT))
         self._changed_until = 0  # in rounds
+        # Those of the recent rounds, found once for all the diagnoses that follow a check.
+        self._residuals: dict[NeighbourModel, Readings] = {}
         registry.on_release(self._release)
 
     def check(self, window: Window, pinned: Mask) -> None:
         levels = self.levels.array
+        self._residuals.clear()
         if not (rounds := self._reference.take(window, faulty := levels == CONFIRMED)):
             return
         if taught := 2 * int(np.count_nonzero(window.labelled)) > len(window.labelled):
@@ -80,8 +83,9 @@ class PeerDetector(Detector):
             residuals = model.residuals(scores, sound[model.scaling.owners] & ~np.isnan(scores[-1]))
             return reasons.diagnose(sensor, recent, residuals, model, self.registry.features)
         neighbours = self._neighbours.model if confirmed else self._suspicion.model
-        wanted = np.tile(np.arange(len(sound)) == sensor, (len(recent.seqs), 1))
-        residuals = neighbours.errors(recent.values, sound, wanted).residuals
+        if neighbours not in self._residuals:
+            self._residuals[neighbours] = neighbours.errors(recent.values, sound).residuals
+        residuals = self._residuals[neighbours]
         return reasons.diagnose(sensor, recent, residuals, neighbours, self.registry.features)
 
     def teach(self, frames: Taught) -> None:

@@ -4,7 +4,8 @@ Fits run between frames. A wide site's would take long enough to delay one, so i
 one at each check, while the old models stay in use. No step depends on a clock, so replays agree.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,16 @@ from iobt_edge.trust.peers.linear import LinearModel
 from iobt_edge.trust.peers.neighbours import Errors, NeighbourModel
 from iobt_edge.trust.peers.reasons import closest_peers
 from iobt_edge.trust.peers.reference import Reference, Sample
-from iobt_edge.trust.peers.suspicion import Baseline
+from iobt_edge.trust.peers.suspicion import Baseline, Classes
 
 MIN_AGE = 192  # rounds before there is a past to compare with
 MIN_TAUGHT = 128  # labelled frames; with fewer, suspicion goes by the unlabelled past
 YOUTH = 512  # rounds: at this age, when records rest on little, the margin is doubled
 REFIT_GROWTH = 1 / 4  # of the site's age, between fits
-MAX_AT_ONCE = 256  # channels compared by neighbours; a site with more is fitted in steps
+HELD_OUT_GAP = 1 / 16  # of the sample on each side of a held-out frame, that may not predict it
+# These keep a step to a few tens of milliseconds.
+MAX_CHANNELS_AT_ONCE = 256  # compared by neighbours; a site with more is fitted in steps
+SENSORS_PER_STEP = 256  # a cross-validation takes a step for each so many
 
 
 # A fit yields after each of its steps, and says whether the next should wait for another check.
@@ -114,9 +118,8 @@ class Fitter:
         linear = LinearModel(sample, registry)
         del sample
         yield is_wide
-        held_out = neighbours.held_out()
+        held_out = yield from _cross_validate(neighbours, HELD_OUT_GAP)
         models = Models(neighbours, held_out, linear, margin, closest_peers(linear))
-        yield is_wide
         yield from self._fit_baseline(models)
         self._models = models
         self._use(models)
@@ -133,15 +136,26 @@ class Fitter:
         elif self._baseline_made_for == (made_for := (self._registry.revision, sensors)):
             return
         else:
-            model = NeighbourModel(taught[0]._replace(sensors=sensors), self._registry)
-            yield (is_wide := _is_wide(model))
-            errors = model.held_out().by_sensor
-            yield is_wide
-            baseline = Baseline(model, errors, taught[1])
+            sample, codes = taught
+            model = NeighbourModel(sample._replace(sensors=sensors), self._registry)
+            yield _is_wide(model)
+            held_out = yield from _cross_validate(model, HELD_OUT_GAP)
+            one_out = yield from _cross_validate(model, gap=0)
+            classes = Classes(codes[model.tested], one_out.by_sensor)
+            baseline = Baseline(model, held_out.by_sensor, classes)
             self._baseline_made_for = made_for if taught is self._taught else None
         self._baseline = baseline
         self._use_baseline(baseline)
 
 
+def _cross_validate(model: NeighbourModel, gap: float) -> Generator[bool, None, Errors]:
+    """Steps that return the errors of the model's tested frames."""
+    steps, pieces = math.ceil(len(set(model.scaling.owners)) / SENSORS_PER_STEP), []
+    for places in np.array_split(model.tested, max(steps, 1)):
+        pieces.append(model.past_errors(places, gap))
+        yield _is_wide(model)
+    return Errors(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
 def _is_wide(model: NeighbourModel) -> bool:
-    return len(model.scaling.columns) > MAX_AT_ONCE
+    return len(model.scaling.columns) > MAX_CHANNELS_AT_ONCE

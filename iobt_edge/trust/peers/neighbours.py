@@ -14,7 +14,6 @@ from iobt_edge.trust.peers.scaling import scale
 
 MAX_CHANNELS, MAX_CHANNELS_EACH = 1000, 8  # of the site, and of a sensor
 HELD_OUT = 256  # frames that are cross-validated
-HELD_OUT_GAP = 1 / 16  # of the sample on each side of a held-out frame, that may not predict it
 NO_GAP = -1  # every frame may be a neighbour
 CACHE_LINE = 64  # bytes
 
@@ -44,25 +43,24 @@ class NeighbourModel:
         self._sums = _aligned((PART,), np.float32, 0)
         self._keys = _aligned((self.scaling.sensors + 1, PART), np.int32, 0)
 
-        self._stride = -(-self._size // HELD_OUT)
-        self.tested = np.arange(0, self._size, self._stride)  # the places of the held-out frames
-        self.spacing = sample.spacing * self._stride  # the rounds from one of those to the next
+        stride = -(-self._size // HELD_OUT)
+        self.tested = np.arange(0, self._size, stride)  # the places of the held-out frames
+        self.spacing = sample.spacing * stride  # the rounds from one of those to the next
 
     def errors(self, values: Readings, peers: Mask, wanted: Mask | None = None) -> Errors:
         """With these sensors as predictors. `wanted` is by frame and sensor."""
-        return self._errors(self.scaling.z_scores(values), peers, wanted, NO_GAP)
+        by_sensor, expected = self._find(scores := self.scaling.z_scores(values), peers, wanted)
+        return Errors(by_sensor, scores - expected)
 
     def expected(self, values: Readings, peers: Mask) -> Readings:
         """By frame and channel, as z-scores."""
-        return self._find(self.scaling.z_scores(values), peers, None, NO_GAP)[1]
+        return self._find(self.scaling.z_scores(values), peers)[1]
 
-    def held_out(self) -> Errors:
-        """The `tested` frames, each predicted only from those that are far from it in time."""
-        return self._past_errors(int(HELD_OUT_GAP * self._size))
-
-    def leave_one_out(self) -> Errors:
-        """The `tested` frames, each predicted from all others."""
-        return self._past_errors(gap=0)
+    def past_errors(self, places: Indices, gap: float) -> Errors:
+        """Of the frames at these places, unaided by those within this share of the sample."""
+        scores, everyone = self._frames_at(places), np.ones(self.scaling.sensors, np.bool_)
+        by_sensor, expected = self._find(scores, everyone, None, places, int(gap * self._size))
+        return Errors(by_sensor, scores - expected)
 
     def chance_errors(self) -> Readings:
         """What each sensor's errors in the `tested` frames would be with neighbours at random."""
@@ -84,23 +82,21 @@ class NeighbourModel:
     def _frames_at(self, places: Indices) -> Readings:
         return np.ascontiguousarray(self._parts[self._part_of[places], :, self._frame_of[places]])
 
-    def _past_errors(self, gap: int) -> Errors:
-        everyone = np.ones(self.scaling.sensors, np.bool_)
-        return self._errors(self._frames_at(self.tested), everyone, None, gap)
-
-    def _errors(self, scores: Readings, peers: Mask, wanted: Mask | None, gap: int) -> Errors:
-        by_sensor, expected = self._find(scores, peers, wanted, gap)
-        return Errors(by_sensor, scores - expected)
-
     def _find(
-        self, scores: Readings, peers: Mask, wanted: Mask | None, gap: int
+        self,
+        scores: Readings,
+        peers: Mask,
+        wanted: Mask | None = None,
+        places: Indices | None = None,
+        gap: int = NO_GAP,
     ) -> tuple[Readings, Readings]:
         """Each sensor's errors, and what is expected of each channel."""
         errors, expected = np.empty((len(scores), len(peers)), np.float32), np.empty_like(scores)
         if wanted is None:
             wanted = np.ones(errors.shape, np.bool_)
+        rows = scores, np.zeros(len(scores), np.int64) if places is None else places
         past, space = (self._parts, self._places, self.scaling.starts), (self._sums, self._keys)
-        find_neighbours(*past, scores, self._stride, gap, peers, wanted, *space, errors, expected)
+        find_neighbours(*past, *rows, gap, peers, wanted, *space, errors, expected)
         return errors, expected
 
 

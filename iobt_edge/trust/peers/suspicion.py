@@ -1,5 +1,7 @@
 """The first level of trust: is a sensor, given the others, unlike what was taught?"""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from iobt_edge.features.registry import FeatureRegistry
@@ -17,10 +19,17 @@ CLASS_FACTOR, MIN_CLASS_FRAMES = 2, 4  # times its mean in a class of at least s
 MAX_EXCESS = 2.0  # beyond the bar, that one error can add, so that suspicion soon ends
 
 
+class Classes(NamedTuple):
+    """What is known of a model's tested frames if they were taught."""
+
+    codes: Indices  # by frame, its class
+    errors: Readings  # by frame and sensor, if any other frame may predict it
+
+
 class Baseline:
     """Each sensor's usual log error, and the bars for its *excess* over that."""
 
-    def __init__(self, model: NeighbourModel, held_out: Readings, classes: Indices | None) -> None:
+    def __init__(self, model: NeighbourModel, held_out: Readings, classes: Classes | None) -> None:
         """A sensor that its peers predict is held to its usual error, and any other to its worst.
 
         So is every sensor if the model's frames were not taught, and so have no `classes`. A sensor
@@ -52,11 +61,11 @@ class Baseline:
             return np.zeros(1)
         return np.maximum((ordered[..., [(count - 1) // 2]] + ordered[..., [count // 2]]) / 2, 0)
 
-    def _worst_class(self, classes: Indices) -> Reals:
+    def _worst_class(self, classes: Classes) -> Reals:
         """By sensor, its greatest mean excess in the very frames of any class."""
-        excess, worst = self.excess(self.model.leave_one_out().by_sensor), np.zeros(len(self.usual))
-        for code in np.unique(classes):
-            mean, counts = mean_of_known(excess[classes[self.model.tested] == code])
+        excess, worst = self.excess(classes.errors), np.zeros(len(self.usual))
+        for code in np.unique(classes.codes):
+            mean, counts = mean_of_known(excess[classes.codes == code])
             worst = np.maximum(worst, (mean - self.shared(mean)) * (counts >= MIN_CLASS_FRAMES))
         return worst
 

@@ -29,7 +29,7 @@ def test_a_wide_model_with_gaps_equals_a_plain_one():
     for sensor in range(size):
         registry.add(f"s{sensor}", ["x"], {})
     values = rng.standard_normal((size, 3)) @ rng.standard_normal((3, 400))
-    values += 0.1 * rng.standard_normal(values.shape)
+    values += 0.01 * rng.standard_normal(values.shape)
     values[rng.random(values.shape) < 0.01] = np.nan
     model = LinearModel(Sample(np.arange(size), values.astype(np.float32), 1.0, size), registry)
 

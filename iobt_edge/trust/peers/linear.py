@@ -16,7 +16,6 @@ FOLDS = 4  # blocks of time
 IMPUTATIONS = 6  # rounds of filling each missing reading with its prediction
 # `lru_cache` would make a reference cycle, and old models would wait for the garbage collector.
 MAX_CACHED_FITS = 4
-MAX_DIRECT_INVERSE = 32  # rows; beyond that, matrix products are faster than LAPACK's inverse
 
 
 class LinearFit(NamedTuple):
@@ -91,17 +90,4 @@ def _precision(products: Readings | Reals, frames: int) -> Reals:
     """The inverse of the covariance, with the ridge, from sums of products over so many frames."""
     covariance = np.multiply(products, 1 / frames, dtype=np.float64)
     np.fill_diagonal(covariance, covariance.diagonal() + RIDGE)
-    return _inverse(covariance)
-
-
-def _inverse(matrix: Reals) -> Reals:
-    """Of a positive definite matrix, by halves, through the Schur complement of the first."""
-    if len(matrix) <= MAX_DIRECT_INVERSE:
-        return np.asarray(np.linalg.inv(matrix))
-    first, second = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
-    inverse, of_first = np.empty_like(matrix), _inverse(matrix[first, first])
-    slopes = of_first @ matrix[first, second]
-    inverse[second, second] = _inverse(matrix[second, second] - matrix[second, first] @ slopes)
-    inverse[first, second] = across = -slopes @ inverse[second, second]
-    inverse[second, first], inverse[first, first] = across.T, of_first - across @ slopes.T
-    return inverse
+    return np.asarray(np.linalg.inv(covariance))

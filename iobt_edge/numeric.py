@@ -1,12 +1,12 @@
-"""Small NumPy helpers: padding, standardising, distances and skill."""
+"""Small NumPy helpers: padding, sampling, standardising, distances and skill."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Mask, Readings
-from iobt_edge.kernels.standardise import standardise
+from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.kernels.standardise import add_readings, add_squares, gather, standardise
 
 Numbers = NDArray[np.floating[Any]]
 
@@ -40,16 +40,49 @@ def pad_columns(array: NDArray[Any], width: int, fill: float) -> NDArray[Any]:
     return wider
 
 
-def standardised_rows(rows: Numbers) -> tuple[Readings, Readings]:
-    """Each row as deviations from its mean, 0 where missing; and one over its deviation."""
-    standard, scales = np.array(rows, np.float32, order="C"), np.empty(len(rows), np.float32)
-    standardise(standard, scales)
-    return standard, scales
+def evenly(items: Indices, most: int) -> Indices:
+    """Every so many of `items`, so that there are at `most` so many."""
+    return np.ascontiguousarray(items[:: 1 + len(items) // (most + 1)])
+
+
+class Moments(NamedTuple):
+    """By column. The mean and variance of one that has no readings are NaN."""
+
+    counts: Reals
+    means: Reals
+    variances: Reals
+
+
+def means_of(values: Readings, rows: Indices) -> tuple[Reals, Reals]:
+    """By column, the number of readings in these rows, and their mean or NaN."""
+    counts, totals = np.zeros((2, values.shape[1]))
+    add_readings(values, rows, counts, totals)
+    return counts, totals / np.where(counts, counts, np.nan)
+
+
+def moments(values: Readings, rows: Indices) -> Moments:
+    """Of the readings in these rows."""
+    counts, means = means_of(values, rows)
+    add_squares(values, rows, means, squares := np.zeros(len(means)))
+    return Moments(counts, means, squares / np.where(counts, counts, np.nan))
+
+
+def gathered(values: Readings, rows: Indices, columns: Indices) -> Readings:
+    """`values[np.ix_(rows, columns)]`, several times faster."""
+    gather(values, rows, columns, table := np.empty((len(rows), len(columns)), np.float32))
+    return table
+
+
+def standardise_in_place(table: Readings) -> None:
+    """Turn each column into z-scores, which are 0 where it is missing or constant."""
+    _, means, variances = moments(table, np.arange(len(table)))
+    standardise(table, means, 1 / np.sqrt(np.where(variances > 1e-60, variances, np.inf)))
 
 
 def standardised(points: Numbers) -> Readings:
-    """The same for each column, without the scales."""
-    return standardised_rows(points.T)[0].T
+    """The same, on a copy."""
+    standardise_in_place(table := np.array(points, np.float32, order="C"))
+    return table
 
 
 def squared_distances(points: Readings, others: Readings) -> Readings:

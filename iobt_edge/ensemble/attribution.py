@@ -16,6 +16,7 @@ from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import Factor
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.memory.reservoir import Memory
+from iobt_edge.numeric import evenly, gathered, moments
 
 MAX_FACTORS = 3
 MAX_SAMPLE = 512  # frames of each class, which give a mean to a twentieth of a deviation
@@ -36,10 +37,9 @@ class Attribution:
         groups = memory.targets * memory.classification  # numbers count as one class
         self._means, self._variances = np.full((2, ensemble.classes, len(columns)), np.nan)
         for code in range(ensemble.classes):
-            slots = np.flatnonzero(groups == code)
-            sample = memory.values[np.ix_(slots[:: 1 + len(slots) // (MAX_SAMPLE + 1)], columns)]
-            self._means[code] = _column_means(sample.astype(float))
-            self._variances[code] = _column_means((sample - self._means[code]) ** 2)
+            slots = evenly(np.flatnonzero(groups == code), MAX_SAMPLE)
+            sample = gathered(memory.values, slots, columns)
+            _, self._means[code], self._variances[code] = moments(sample, np.arange(len(slots)))
 
     def for_class(
         self, ensemble: Ensemble, values: Readings, features: Sequence[str], code: int, rival: int
@@ -106,12 +106,6 @@ class Attribution:
             if not np.count_nonzero(missing[member.columns]):
                 shares[member.columns] += weight
         return shares[self._columns]
-
-
-def _column_means(rows: Reals) -> Reals:
-    """Like `np.nanmean`, which warns of a column with no readings."""
-    counts = np.count_nonzero(~np.isnan(rows), axis=0)
-    return np.asarray(np.nansum(rows, axis=0) / np.where(counts, counts, np.nan))
 
 
 def _largest(sizes: Reals) -> Indices:

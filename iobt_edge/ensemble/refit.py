@@ -1,5 +1,6 @@
 """Refitting: forgetting what is contradicted, reselecting, and fitting members anew."""
 
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ class Refitter:
         from_sensor = bool(settings.label_from)
         drifts = find_drift(memory, old.held_out, old.tolerance, from_sensor) if members else []
         # By a slow feature, no old frame would ever be near a new one.
-        readings = np.setdiff1d(old.columns, np.flatnonzero(offer.from_time))
+        readings = old.columns[~offer.from_time[old.columns]]
         if len(stale := contradicted(memory, drifts, readings if len(readings) else old.columns)):
             memory.forget(stale)
             members = []
@@ -81,7 +82,7 @@ class Refitter:
             affordable = within_budget(candidates, offer.traffic, old.columns, settings)
             if affordable.weights[affordable.sensors != offer.built_in].any():
                 break
-        subsets = DiverseSubsets(affordable, settings, offer.built_in)
+        subsets = DiverseSubsets(affordable, settings, offer.owners, offer.built_in)
         recipes = self._recipes(affordable, offer, subsets.settings)
         members = self._make_members(recipes, subsets, incumbents, members, settings.members)
 
@@ -115,7 +116,9 @@ class Refitter:
         weights = np.where(from_time[columns], TIME_WEIGHT, 1)
         forward = pools[-1]
         if len(columns):
-            forward = forward_pool(memory, columns, offer.owners[columns], weights, settings)
+            forward = forward_pool(
+                memory, memory.slots(), columns, offer.owners[columns], weights, settings
+            )
         kinds = kinds_for(memory.classification)
         if memory.class_sizes().sum() < MIN_LINEAR_FRAMES:
             kinds = [kind for kind in kinds if not kind.is_linear] or kinds
@@ -163,6 +166,6 @@ class Refitter:
 
 def _best(by_recipe: list[list[ScoredMember]]) -> int:
     """The recipe whose members err least. Any but the first must be clearly better."""
-    errors = 1 - np.array([np.mean([m.skill for m in members] or [-1]) for members in by_recipe])
+    errors = 1 - np.array([fmean([m.skill for m in members] or [-1]) for members in by_recipe])
     errors[0] -= min(CLEAR_SHARE * errors[0], CLEAR_GAIN)
     return int(errors.argmin())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from iobt_edge.ensemble.validation import ScoredMember
+from iobt_edge.ensemble.validation import ScoredMember, hits_of
 from iobt_edge.kernels import Mask, Reals
 from iobt_edge.memory.reservoir import Memory
 
@@ -31,11 +31,8 @@ def weights_of(members: Sequence[ScoredMember], memory: Memory) -> Reals:
 
 def blind_spots(members: Sequence[ScoredMember], memory: Memory) -> Mask:
     """By member and class, whether its features do not show that class, though another's do."""
-    slots, sizes = memory.slots(), memory.class_sizes()
-    codes = memory.targets[slots].astype(np.int64)
-    right = [np.bincount(codes, m.held_out[slots] == codes, len(sizes)) for m in members]
-    tested = [np.bincount(codes, ~np.isnan(m.held_out[slots]), len(sizes)) for m in members]
-    recalls, enough = np.divide(right, np.maximum(tested, 1)), np.array(tested) >= MIN_FRAMES
+    right, tested = np.array([hits_of(m.held_out, memory) for m in members]).swapaxes(0, 1)
+    recalls, enough = right / np.maximum(tested, 1), tested >= MIN_FRAMES
     best = (recalls * enough).max(axis=0)
     return np.asarray((recalls < BLIND_SHARE * best) & (best > MIN_RECALL) & enough)
 

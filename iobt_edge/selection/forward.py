@@ -1,12 +1,15 @@
 """Forward selection of features for a linear model, validated on blocks of time."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.kernels.forward import TEST, TRAIN, Residuals, regress_out
+from iobt_edge.kernels.standardise import gather
 from iobt_edge.memory.reservoir import Memory
-from iobt_edge.numeric import standardised
+from iobt_edge.numeric import standardise_in_place
 from iobt_edge.selection.subsets import Pool
 from iobt_edge.settings import TaskSettings
 
@@ -16,82 +19,90 @@ MIN_GAIN = 0.005  # of the held-out squared error, that a feature must take off
 
 
 def forward_pool(
-    memory: Memory, columns: Indices, sensors: Indices, weights: Reals, settings: TaskSettings
+    memory: Memory,
+    slots: Indices,
+    columns: Indices,
+    sensors: Indices,
+    weights: Reals,
+    settings: TaskSettings,
 ) -> Pool:
-    """For classes, the targets are one-hot and each class gets the same number of frames.
-
-    So a feature that shows only a rare class is worth as much as one that shows a common one.
-    """
-    slots = memory.slots()
-    classes = memory.targets[slots] * memory.classification
-    groups = [slots[classes == code] for code in np.unique(classes)]
-    each = max(min(MAX_FRAMES // len(groups), max(map(len, groups))), 1)
-    slots = np.concatenate([group[np.arange(each) * len(group) // each] for group in groups])
-    blocks = np.tile(np.arange(each) * BLOCKS // each, len(groups))
+    """`slots` are in time order. For classes, the targets are one-hot and each class gets the same
+    number of frames, so a feature that shows only a rare class is worth as much as any other."""
+    classes = (memory.targets[slots] * memory.classification).astype(np.uint8)
+    sizes = np.bincount(classes)
+    codes = np.flatnonzero(sizes)
+    sizes = sizes[codes]
+    each = max(min(MAX_FRAMES // len(codes), sizes.max()), 1)
+    places = np.arange(each)[:, None] * sizes // each + (sizes.cumsum() - sizes)
+    slots = slots[classes.argsort(kind="stable")[places.ravel()]]  # a frame of each class in turn
+    bounds = -(-np.arange(BLOCKS + 1) * each // BLOCKS) * len(codes)
     targets = memory.targets[slots, None]
     if memory.classification:
-        targets = (targets == np.unique(classes)).astype(np.float32)
-    selection = ForwardSelection(memory.values[slots[:, None], columns], targets, blocks)
+        targets = (targets == codes).astype(np.float32)
+    selection = ForwardSelection(memory.values, slots, columns, targets, bounds)
     choose = partial(selection.choose, sensors=sensors, settings=settings)
     return Pool(columns, sensors, weights, weights > 0, choose)
 
 
 class ForwardSelection:
-    """It works on each block's sums of products, so a step does not go through the frames."""
+    """It works on each block's sums of products, so it reads the frames once for each column that
+    is ever chosen, and not for each that is tried."""
 
-    def __init__(self, values: Readings, targets: Readings, blocks: Indices) -> None:
-        """`targets` is by frame and target. A missing value counts as its column's mean."""
-        table = standardised(np.column_stack([values, targets]))
-        table = np.column_stack([table, np.ones(len(table), np.float32)])
-        self._blocks = [table[blocks == block] for block in range(BLOCKS)]
-        self._features = values.shape[1]
-        self._targets = np.arange(self._features, table.shape[1] - 1)
-        self._trains = 1 - np.eye(BLOCKS)  # by held-out block, the blocks to learn from
-        self._penalties = RIDGE * (self._trains @ [len(block) for block in self._blocks]) + 1
-        self._squares = np.array([(block**2).sum(axis=0, dtype=float) for block in self._blocks])
-        self._with_targets = np.array([b[:, self._targets].T @ b for b in self._blocks], float)
-        self._cache: dict[int, Reals] = {}
+    def __init__(
+        self, values: Readings, rows: Indices, columns: Indices, targets: Readings, bounds: Indices
+    ) -> None:
+        """`targets` is by place in `rows` and target, and `bounds` cut the rows into blocks.
+
+        A missing value counts as its column's mean.
+        """
+        self._intercept = len(columns)  # its column lies between the features and the targets
+        table = np.empty((len(rows), len(columns) + 1 + targets.shape[1]), np.float32)
+        gather(values, rows, columns, table)
+        table[:, self._intercept], table[:, self._intercept + 1 :] = 0, targets
+        standardise_in_place(table)
+        table[:, self._intercept] = 1
+        self._blocks = [table[start:end] for start, end in pairwise(bounds.tolist())]
+        self._penalties = (RIDGE * (len(rows) - np.diff(bounds)) + 1).astype(np.float32)
+        self._squares = _train_and_test([np.einsum("ij,ij->j", b, b) for b in self._blocks])
+        self._with_targets = _train_and_test(
+            [block[:, self._intercept + 1 :].T @ block for block in self._blocks]
+        )
+        self._cache: dict[int, Readings] = {}
 
     def choose(self, weights: Reals, sensors: Indices, settings: TaskSettings) -> Indices:
         """Each step adds the feature that lowers the held-out error most, times its weight."""
-        weights, chosen = weights.copy(), list[int]()
-        while len(chosen) < settings.features_per_member and weights.any():
-            error, gains = self._gains(chosen)
-            best = int(np.where(weights > 0, gains * weights, -np.inf).argmax())
-            if chosen and not gains[best] > MIN_GAIN * error:
-                break
-            chosen.append(best)
-            weights[best] = 0
-            if len(set(sensors[chosen])) == settings.sensors_per_member:
-                weights *= np.isin(sensors, sensors[chosen])
-        return np.array(chosen, np.int64)
+        most, width = settings.features_per_member, self._squares.shape[-1]
+        residuals = Residuals(
+            self._squares.copy(),
+            self._with_targets.copy(),
+            np.empty((len(self._blocks), most, 2, width), np.float32),
+            np.empty((len(self._blocks), most, width), np.float32),
+        )
+        chosen, gains = np.full(1 + most, self._intercept), np.empty(width, np.float32)
+        barred, used = np.where(weights > 0, 0, -np.inf), set[int]()
+        for step in range(most):
+            products = self._products(int(chosen[step]))
+            error = regress_out(residuals, chosen, step, products, self._penalties, gains)
+            best = (gains[: self._intercept] * weights + barred).argmax()
+            if barred[best] or (step and not gains[best] > MIN_GAIN * error):
+                return chosen[1 : 1 + step]
+            chosen[1 + step], barred[best] = best, -np.inf
+            if sensors[best] not in used:
+                used.add(sensors[best])
+                if len(used) == settings.sensors_per_member:
+                    barred[(sensors != sensors[chosen[1 : 2 + step], None]).all(axis=0)] = -np.inf
+        return chosen[1:]
 
-    def _gains(self, chosen: list[int]) -> tuple[float, Reals]:
-        """The held-out squared error with these features, and what each other would take off it.
-
-        Every column, the targets too, is regressed on the chosen ones. Adding a column then means
-        regressing the targets' residuals on that column's. Arrays are by test block first.
-        """
-        inputs, targets = [-1, *chosen], self._targets
-        test = np.stack([self._products(column) for column in inputs], axis=1)
-        train = np.tensordot(self._trains, test, 1)
-        ridge = self._penalties[:, None, None] * np.diag(np.arange(len(inputs)) > 0)
-        slopes = np.linalg.inv(train[..., inputs] + ridge + 1e-9) @ train
-
-        squares = self._trains @ self._squares - (slopes * train).sum(axis=1)
-        products = np.tensordot(self._trains, self._with_targets, 1)
-        products -= train[..., targets].swapaxes(1, 2) @ slopes
-        added = products / (squares + self._penalties[:, None])[:, None]
-
-        residuals = test - test[..., inputs] @ slopes  # their products with the inputs
-        squares = self._squares - (slopes * (test + residuals)).sum(axis=1)
-        products = self._with_targets - residuals[..., targets].swapaxes(1, 2) @ slopes
-        products -= slopes[..., targets].swapaxes(1, 2) @ test
-        gains = (added * (2 * products - added * squares[:, None])).sum(axis=(0, 1))
-        return float(squares[:, targets].sum()), gains[: self._features]
-
-    def _products(self, column: int) -> Reals:
-        """By block, the sums of products of this column with each."""
+    def _products(self, column: int) -> Readings:
+        """The sums of products of this column with each."""
         if column not in self._cache:
-            self._cache[column] = np.array([b[:, column] @ b for b in self._blocks], float)
+            self._cache[column] = _train_and_test([b[:, column] @ b for b in self._blocks])
         return self._cache[column]
+
+
+def _train_and_test(by_block: list[Readings]) -> Readings:
+    """Sums over all other blocks and over each block itself, on a new last axis but one."""
+    test = np.array(by_block)
+    both = np.empty((*test.shape[:-1], 2, test.shape[-1]), np.float32)
+    both[..., TRAIN, :], both[..., TEST, :] = test.sum(axis=0) - test, test
+    return both

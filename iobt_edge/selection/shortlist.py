@@ -3,13 +3,14 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Reals
-from iobt_edge.kernels.information import BINS
+from iobt_edge.kernels.binning import BINS
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
-from iobt_edge.selection.contingency import MemoryTables, entropies
+from iobt_edge.selection.relevance import ColumnRelevance
 from iobt_edge.selection.slow_features import enough_evidence
 from iobt_edge.selection.subsets import Candidates
 
+SHORTLIST_SIZE = 64  # features with pair tables, so that cost is linear in the number of features
 # A feature's excess is its relevance above the mean of chance.
 SIGNIFICANCE = 3.0  # standard deviations above chance at which relevance is significant
 STRONG = 0.25  # share of the best excess at which a feature is useful without being significant
@@ -22,11 +23,10 @@ MIN_EXCESS = 1e-6  # nats; every feature gets this much, so that it can be a las
 
 
 class Shortlister:
-    """Keeps contingency tables in step with a memory, and offers candidates from them."""
+    """Measures the columns of a memory, and offers the best as candidates."""
 
     def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
-        self._memory, self._rng = memory, rng
-        self._tables: MemoryTables | None = None
+        self._memory, self._columns = memory, ColumnRelevance(memory, rng)
         self._next_rotating = [0, 0]  # among the readings, and among the features from time
         self.complete: Mask = np.empty(0, np.bool_)  # by column: usable, and seen in every class
         self.believable: Mask = np.empty(0, np.bool_)  # significant, and not as a mere clock
@@ -37,47 +37,35 @@ class Shortlister:
         self, usable: Mask, owners: Indices, keep: Indices, from_time: Mask
     ) -> Candidates:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
-        if self._tables is None or not self._tables.catch_up():
-            self._tables = MemoryTables(self._memory, self._rng)
-        tables, width = self._tables, self._tables.edges.shape[1]
+        measured, slots = self._columns, self._memory.slots()
+        measured.update(slots)
+        presence, relevance, width = measured.presence, measured.relevance, len(measured.relevance)
         usable = pad_columns(usable, width, False)[:width]
         owners = pad_columns(owners, width, 0)[:width]
-        presence = tables.presence()
         # A late sensor that has seen few frames of a class can say little about that class.
         needed = np.minimum(presence.max(axis=1, keepdims=True), ENOUGH_FRAMES)
         coverage = np.minimum(presence / needed.clip(1), 1).sum(axis=0) / max((needed > 0).sum(), 1)
         self.judged = np.flatnonzero((2 * presence >= needed).all(axis=0))
-        relevance = tables.relevance()
-        excess = np.maximum(relevance - tables.chance_mean, MIN_EXCESS)
+        excess = np.maximum(relevance - measured.chance_mean, MIN_EXCESS)
         from_time = pad_columns(from_time, width, False)[:width]
-        threshold = tables.chance_mean + SIGNIFICANCE * tables.chance_deviation
+        threshold = measured.chance_mean + SIGNIFICANCE * measured.chance_deviation
         self.complete = usable & (coverage == 1)
         self.believable = relevance > threshold
         if (self.believable & from_time).any():
-            labelled = (
-                self._memory.values,
-                (slots := self._memory.slots()),
-                tables.classes_of(slots),
-            )
+            labelled = self._memory.values, slots, measured.classes[slots]
             self.believable &= ~from_time | enough_evidence(*labelled, excess)
         self.relevance = relevance * (self.believable | ~from_time)
         weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
         # Features from time get half of the shortlist, and whatever the readings leave over.
-        raw, timed, size = (
-            excess * weights * ~from_time,
-            excess * weights * from_time,
-            len(tables.shortlist),
-        )
+        raw, timed = excess * weights * ~from_time, excess * weights * from_time
+        size = min(SHORTLIST_SIZE, width)
         room = max(size - int(np.count_nonzero(raw)), size // 2)
-        shortlist = self._shortlist(timed, owners, keep, room, group=1)
-        shortlist = np.r_[
-            self._shortlist(raw, owners, keep, size - len(shortlist), group=0), shortlist
-        ]
-        tables.set_shortlist(shortlist)
+        of_time = self._shortlist(timed, owners, keep, room, group=1)
+        of_readings = self._shortlist(raw, owners, keep, size - len(of_time), group=0)
+        columns = np.concatenate([of_readings, of_time])
 
-        listed = np.flatnonzero((tables.shortlist[:, None] == shortlist).any(axis=1))
-        columns = tables.shortlist[listed]
-        shared, redundancy = tables.dependences()[:, listed[:, None], listed]
+        tables = measured.tables(columns)
+        shared, redundancy = tables.dependences()
         relevance, excess = relevance[columns], excess[columns]
         threshold = threshold[columns]
         # A pair's table has BINS times as many cells, so chance gives it that much more.
@@ -93,11 +81,11 @@ class Shortlister:
             columns,
             owners[columns],
             excess,
-            np.ascontiguousarray(redundancy),
+            redundancy,
             weights[columns],
             useful,
             shared,
-            *entropies(tables.singles[:, columns]),
+            *tables.entropies(),
         )
 
     def _shortlist(

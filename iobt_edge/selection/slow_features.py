@@ -8,12 +8,13 @@ class was taught. So what counts is not the number of frames, but of independent
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.numeric import standardised
+from iobt_edge.kernels.standardise import count_crossings
+from iobt_edge.numeric import evenly, means_of
 
 SAMPLE = 256  # frames of each class
 MIN_G = 16  # chi-squared with one degree of freedom, at about 4% shared among 640 features
 # The looks that a typical class must give: so many for each frame, within these bounds.
-LOOKS_PER_FRAME, LOOKS = 0.4, (3, 24)
+LOOKS_PER_FRAME, MIN_LOOKS, MAX_LOOKS = 0.4, 3, 24
 RUN_LOOKS = 3  # that each further run of a class is worth
 
 
@@ -24,14 +25,15 @@ def enough_evidence(values: Readings, slots: Indices, classes: Indices, relevanc
     class must give enough of them, and a G-test must pass at the effective sample size.
     """
     firsts = np.flatnonzero(np.diff(classes, prepend=-1))
-    runs, frames, crossings, shares = np.bincount(classes[firsts]), 0, 0, []
+    runs, frames, shares = np.bincount(classes[firsts]), 0, []
+    crossings = np.zeros(values.shape[1], np.int64)
     for code in np.flatnonzero(runs):
         own = slots[classes == code]
-        above = standardised(values[own[:: 1 + (len(own) - 1) // SAMPLE]]) > 0
-        crossed = np.count_nonzero(above[1:] != above[:-1], axis=0)
+        sample, crossed = evenly(own, SAMPLE), np.zeros(values.shape[1], np.int64)
+        count_crossings(values, sample, means_of(values, sample)[1], crossed)
         looks = 1 + crossed + RUN_LOOKS * (runs[code] - 1)
-        shares.append(looks / np.clip(LOOKS_PER_FRAME * len(own), *LOOKS))
-        frames, crossings = frames + len(above), crossings + crossed
+        shares.append(looks / min(max(LOOKS_PER_FRAME * len(own), MIN_LOOKS), MAX_LOOKS))
+        frames, crossings = frames + len(sample), crossings + crossed
     # A series that crosses its mean in a share p of its steps has an autocorrelation of cos(πp).
     correlations = np.cos(np.pi * crossings / frames).clip(0)
     effective = len(firsts) + frames * (1 - correlations) / (1 + correlations)

@@ -1,7 +1,6 @@
 """Choosing a subset of features for each member, so that the ensemble survives lost sensors."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,22 +85,34 @@ class DiverseSubsets:
     but for a penalty on features that are in use and a limit on the members of one sensor.
     """
 
-    def __init__(self, candidates: Candidates, settings: TaskSettings, built_in: int = -1) -> None:
-        """The `built_in` sensor cannot be lost, so it counts for nothing here."""
+    def __init__(
+        self, candidates: Candidates, settings: TaskSettings, owners: Indices, built_in: int = -1
+    ) -> None:
+        """`owners` has the sensor of every column that a pool may hold.
+
+        The `built_in` sensor cannot be lost, so it counts for nothing here.
+        """
+        columns, sensors = len(owners), owners.max(initial=0) + 1
         order = np.lexsort((-candidates.relevance * candidates.weights, ~candidates.useful))
         order = order[(candidates.weights[order] > 0) & (candidates.sensors[order] != built_in)]
-        self._ranked = list(dict.fromkeys(candidates.sensors[order].tolist()))
+        self._ranked = np.array([*dict.fromkeys(candidates.sensors[order].tolist())], np.int64)
         self._disjoint = min(max(settings.tolerates + 1, 2), len(self._ranked), settings.members)
         self._free = settings.members - self._disjoint
-        useful = len(set(candidates.sensors[order[candidates.useful[order]]]))
+        useful = len(set(candidates.sensors[order[candidates.useful[order]]].tolist()))
         self._plenty = useful >= PLENTY
         self._max_uses = max(int(MAX_SHARE * settings.members) - 1, 1)  # by the free members
         self.settings = settings  # by which pools must choose, so that the sensors go round
         if self._plenty and self._free:
             most = min(max(useful * self._max_uses // self._free, 1), settings.sensors_per_member)
             self.settings = settings.model_copy(update={"sensors_per_member": most})
+        self._penalties = REUSE_PENALTY ** np.arange(settings.members + 1)  # by number of uses
         self._subsets: list[Subset] = []
-        self._column_uses, self._sensor_uses = Counter[int](), Counter[int]()
+        self._column_uses, self._sensor_uses = (
+            np.zeros(columns, np.int64),
+            np.zeros(sensors, np.int64),
+        )
+        self._turns = np.zeros(sensors, np.int64)  # which of the last members each sensor goes to
+        self._turns[self._ranked] = np.arange(len(self._ranked)) % max(self._disjoint, 1)
 
     def next(self, pools: Sequence[Pool], incumbent: Subset = ()) -> tuple[int, Subset]:
         """The first of the pools that has a subset for the next member, and that subset.
@@ -112,18 +123,19 @@ class DiverseSubsets:
         for place, pool in enumerate(pools):  # noqa: B007 (it is returned)
             if len(chosen := self._choose(pool, incumbent)):
                 subset = tuple(sorted(pool.columns[chosen].tolist()))
-                self._column_uses.update(subset)
-                self._sensor_uses.update(set(pool.sensors[chosen].tolist()))
+                self._column_uses[pool.columns[chosen]] += 1
+                self._sensor_uses[pool.sensors[chosen]] += 1  # once, however often it is listed
                 break
         self._subsets.append(subset)
         return place, subset
 
     def _choose(self, pool: Pool, incumbent: Subset) -> Indices:
         weights = pool.weights * self._allowed(pool.sensors)
-        if (weights * pool.useful).any():  # or else the others, so that the ensemble is not empty
-            weights *= pool.useful
-        uses = np.array([self._column_uses[column] for column in pool.columns.tolist()])
-        weights *= REUSE_PENALTY**uses * INCUMBENT_BONUS ** np.isin(pool.columns, incumbent)
+        # Those that are not useful are a last resort, so that the ensemble is not empty.
+        weights = useful if np.count_nonzero(useful := weights * pool.useful) else weights
+        uses, bonus = self._column_uses[pool.columns], np.ones(len(self._column_uses))
+        bonus[list(incumbent)] = INCUMBENT_BONUS
+        weights *= self._penalties[uses] * bonus[pool.columns]
         chosen = pool.choose(weights)
         while self._plenty and len(chosen) and np.count_nonzero(weights) > 1:
             if tuple(sorted(pool.columns[chosen].tolist())) not in self._subsets:
@@ -133,19 +145,21 @@ class DiverseSubsets:
         return chosen
 
     def _allowed(self, sensors: Indices) -> Mask:
-        if not self._ranked:
+        if not len(self._ranked):
             return np.zeros(len(sensors), np.bool_)
         if (turn := len(self._subsets) - self._free) >= 0:
-            ranks = (sensors[:, None] == self._ranked).argmax(axis=1)
-            return np.asarray(ranks % self._disjoint == turn)
-        uses = np.array([self._sensor_uses[sensor] for sensor in sensors.tolist()])
-        spent = all(self._sensor_uses[sensor] >= self._max_uses for sensor in self._ranked)
-        return np.asarray((uses < self._max_uses) | spent | (not self._plenty))
+            return np.asarray(self._turns[sensors] == turn)
+        unspent = self._sensor_uses < self._max_uses
+        if self._plenty and np.count_nonzero(unspent[self._ranked]):
+            return np.asarray(unspent[sensors])
+        return np.ones(len(sensors), np.bool_)
 
 
 def diverse_subsets(candidates: Candidates, settings: TaskSettings) -> list[Subset]:
     """A subset for each member, all by mutual information."""
-    subsets = DiverseSubsets(candidates, settings)
+    owners = np.zeros(candidates.columns.max(initial=0) + 1, np.int64)
+    owners[candidates.columns] = candidates.sensors
+    subsets = DiverseSubsets(candidates, settings, owners)
     pools = [Pool.of(candidates, candidates.weights > 0, subsets.settings)]
     return [subset for _ in range(settings.members) if (subset := subsets.next(pools)[1])]
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import mutual_info_score
 
-from iobt_edge.kernels.information import BINS, EMPTY, MISSING
-from iobt_edge.selection.contingency import ContingencyTables, edges_of
+from iobt_edge.kernels.binning import BINS
+from iobt_edge.selection.contingency import EMPTY, PIECES, ContingencyTables, bin_sets, edges_of
 
-CLASSES = 3
+CLASSES, MISSING = 3, -1
 
 
 def readings(rng, classes, columns):
@@ -14,73 +14,84 @@ def readings(rng, classes, columns):
     return values.astype(np.float32)
 
 
-def binned(values, edges):
-    return np.where(np.isnan(values), MISSING, (values[:, None, :] > edges).sum(axis=1))
+def everything(values):
+    return np.arange(len(values)), np.arange(values.shape[1])
 
 
-def filled(values, classes):
-    slots = np.arange(len(values))
-    tables = ContingencyTables(edges_of(values, slots), len(values), CLASSES)
-    tables.update(slots, values, classes)
-    tables.set_shortlist(np.arange(values.shape[1]))
-    return tables
+def binned(values):
+    edges = edges_of(values, *everything(values))
+    return np.where(np.isnan(values), MISSING, (values[:, :, None] > edges).sum(axis=2))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_tables_equal_a_recount_after_any_adds_evictions_and_shortlist_changes(seed):
-    rng = np.random.default_rng(seed)
-    size, columns = 120, 90
-    values, classes = readings(rng, np.zeros(size), columns), np.full(size, EMPTY)
-    tables = ContingencyTables(edges_of(values, np.arange(size)), size, CLASSES)
-    listed = len(tables.shortlist)
-    tables.set_shortlist(np.arange(listed))
-    for _ in range(30):
-        slots = rng.choice(size, rng.integers(40), replace=False)
-        classes[slots] = rng.integers(EMPTY, CLASSES, len(slots))
-        values[slots] = readings(rng, classes[slots], columns)
-        tables.update(slots, values, classes[slots])
-        if rng.random() < 0.3:
-            tables.set_shortlist(rng.choice(columns, rng.integers(listed + 1), replace=False))
+def filled(values, classes, corrected=True):
+    sets = bin_sets(values, *everything(values), edges_of(values, *everything(values)))
+    return ContingencyTables(sets, classes, corrected)
 
-    codes, classes = binned(values, tables.edges)[classes != EMPTY], classes[classes != EMPTY]
-    singles, pairs = np.zeros_like(tables.singles), np.zeros_like(tables.pairs)
-    np.add.at(singles, (classes[:, None], np.arange(columns), codes), 1)
-    for pair, (second, first) in enumerate(zip(*np.tril_indices(listed, -1), strict=True)):
-        one, other = codes[:, tables.shortlist[first]], codes[:, tables.shortlist[second]]
-        np.add.at(pairs[pair], (classes, one, other), 1)
-    assert singles.any()
-    np.testing.assert_array_equal(tables.singles, singles)
-    np.testing.assert_array_equal(tables.pairs, pairs)
+
+@pytest.mark.parametrize("frames", [1, 63, 64, 65, 300])
+def test_counts_leave_out_missing_readings_and_free_slots(frames):
+    rng = np.random.default_rng(frames)
+    classes = np.r_[CLASSES - 1, rng.integers(EMPTY, CLASSES, frames - 1)]
+    values = readings(rng, classes, 70)
+    codes = binned(values)
+    rows, columns = np.nonzero((codes != MISSING) & (classes != EMPTY)[:, None])
+    expected = np.zeros((CLASSES, 70, BINS), int)
+    np.add.at(expected, (classes[rows], columns, codes[rows, columns]), 1)
+    np.testing.assert_array_equal(filled(values, classes).singles(), expected)
 
 
 def test_information_equals_scikit_learns_before_bias_correction():
     rng = np.random.default_rng(0)
     classes = rng.integers(CLASSES, size=600)
-    values = readings(rng, classes, 5)
+    values = readings(rng, classes, 70)
     values[:, 1] += values[:, 0]
-    tables = filled(values, classes)
-    codes = binned(values, tables.edges).T
-    relevance = tables.relevance(corrected=False)
-    redundancy = tables.dependences(corrected=False)[1]
+    tables, codes = filled(values, classes, corrected=False), binned(values).T
+    relevance, dependences = tables.relevance(), tables.dependences()
 
-    for f in range(5):
+    tried = [0, 1, 31, 32, 69]
+    for place, f in enumerate(tried):
         there = codes[f] != MISSING
         assert relevance[f] == pytest.approx(mutual_info_score(codes[f, there], classes[there]))
-        for g in range(f):
+        for g in tried[:place]:
             both = there & (codes[g] != MISSING)
             given_class = sum(
                 mutual_info_score(codes[f, rows], codes[g, rows]) * rows.sum() / both.sum()
                 for rows in (both & (classes == name) for name in range(CLASSES))
             )
-            expected = mutual_info_score(codes[f, both], codes[g, both]) - given_class
-            assert redundancy[f, g] == redundancy[g, f] == pytest.approx(expected)
+            shared = mutual_info_score(codes[f, both], codes[g, both])
+            for found in dependences[:, f, g], dependences[:, g, f], tables.dependences_of(g)[:, f]:
+                assert found == pytest.approx([shared, shared - given_class])
+
+
+def test_the_correction_is_half_the_degrees_of_freedom_and_never_adds_information():
+    classes = np.arange(240) % CLASSES
+    values = np.column_stack([np.arange(240), classes]).astype(np.float32)
+    plain, corrected = (filled(values, classes, each).relevance() for each in (False, True))
+    assert (plain - corrected) * 240 == pytest.approx([(CLASSES - 1) * (BINS - 1) / 2, 0])
+
+
+def test_features_that_are_never_seen_together_have_infinite_dependence():
+    values = np.array([[1, np.nan], [np.nan, 1]], np.float32)
+    assert (filled(values, np.arange(2)).dependences()[:, 0, 1] == np.inf).all()
+
+
+def test_a_permutation_shifts_each_stretch_of_labels_in_time():
+    rng = np.random.default_rng(0)
+    classes, frames = rng.integers(CLASSES, size=200), rng.permutation(200)[: 20 * PIECES]
+    values = readings(rng, classes, 3)
+    found = filled(values, classes, False).shifted_relevances(frames, 2, np.random.default_rng(1))
+    shifts = np.random.default_rng(1).integers(len(frames), size=(2, PIECES)).repeat(20, axis=1)
+    for trial, shifted in enumerate(classes[frames].take(shifts + range(len(frames)), mode="wrap")):
+        for column, codes in enumerate(binned(values)[frames].T):
+            expected = mutual_info_score(codes[codes != MISSING], shifted[codes != MISSING])
+            assert found[trial, column] == pytest.approx(expected)
 
 
 def test_the_correction_removes_the_information_that_a_small_sample_invents():
     rng = np.random.default_rng(0)
-    tables = filled(rng.random((200, 48), np.float32), rng.integers(CLASSES, size=200))
-    assert tables.relevance(corrected=False).mean() > 0.03
-    assert abs(tables.relevance().mean()) < 0.005
+    values, classes = rng.random((200, 48), np.float32), rng.integers(CLASSES, size=200)
+    assert filled(values, classes, corrected=False).relevance().mean() > 0.03
+    assert abs(filled(values, classes).relevance().mean()) < 0.005
 
 
 def test_a_complementary_pair_has_negative_redundancy_and_a_copy_positive():
@@ -108,5 +119,5 @@ def test_being_missing_in_one_class_is_not_relevance():
 )
 def test_bins_are_even_and_never_divide_equal_values(column, sizes):
     values = np.array(column, np.float32)[:, None]
-    codes = binned(values, edges_of(values, np.arange(400)))
+    codes = binned(values)
     assert np.bincount(codes[:, 0]).tolist() == sizes

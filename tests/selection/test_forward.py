@@ -9,6 +9,11 @@ ROWS = 500
 BLOCK_OF = np.arange(ROWS) * BLOCKS // ROWS
 
 
+def selection_of(values, targets):
+    bounds = BLOCK_OF.searchsorted(range(BLOCKS + 1))
+    return ForwardSelection(values, np.arange(ROWS), np.arange(values.shape[1]), targets, bounds)
+
+
 def held_out_error(values, targets, columns):
     """Of a plain ridge regression, fitted again for each block."""
     inputs, error = np.column_stack([values[:, columns], np.ones(ROWS)]), 0.0
@@ -30,16 +35,13 @@ def test_it_chooses_as_a_plain_greedy_search_does(seed):
     for _ in range(4):
         others = sorted({*range(12)} - {*expected})
         expected.append(min(others, key=lambda c: held_out_error(values, targets, [*expected, c])))
-    selection, settings = (
-        ForwardSelection(values, targets, BLOCK_OF),
-        TaskSettings(features_per_member=4),
-    )
+    selection, settings = selection_of(values, targets), TaskSettings(features_per_member=4)
     assert selection.choose(np.ones(12), np.arange(12), settings).tolist() == expected
 
 
 def test_it_keeps_to_the_limit_on_sensors_and_to_the_weights():
     values = np.random.default_rng(0).standard_normal((ROWS, 6)).astype(np.float32)
-    selection = ForwardSelection(values, values @ np.arange(6, 0, -1)[:, None], BLOCK_OF)
+    selection = selection_of(values, values @ np.arange(6, 0, -1)[:, None])
     weights, sensors = np.array([0.0, 1, 1, 1, 1, 1]), np.array([0, 1, 2, 3, 1, 2])
     chosen = selection.choose(weights, sensors, TaskSettings(sensors_per_member=2))
     assert sorted(chosen) == [1, 2, 4, 5]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.numeric import Moments, evenly, moments
 
 MAX_CELLS, MIN_PAIRS, MAX_PAIRS = 2**18, 128, 512  # bound the work, which is done between frames
 NUMBER_GROUPS = 4  # quantiles into which numbers are put
@@ -23,22 +24,24 @@ def evidence(values: Readings, targets: Readings, slots: Indices, classification
         groups = edges.searchsorted(groups).astype(np.float32)
     pairs = np.flatnonzero(groups[1:] == groups[:-1])
     most = min(max(MAX_CELLS // max(values.shape[1], 1), MIN_PAIRS), MAX_PAIRS)
-    pairs = pairs[:: 1 + len(pairs) // (most + 1)]
-    levels = values[slots[pairs]].astype(np.float64)
-    steps = abs(values[slots[pairs + 1]] - levels)
-    scores = np.array([_variance_test(each, groups[pairs]) for each in (levels, steps)])
+    pairs = evenly(pairs, most)
+    rows, groups = slots[pairs], groups[pairs]
+    steps = values[slots[pairs + 1]]
+    steps -= values[rows]
+    np.abs(steps, out=steps)
+    places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    if not places:
+        return np.zeros((2, values.shape[1]))
+    of_levels = _variance_test([moments(values, rows[each]) for each in places])
+    scores = np.array([of_levels, _variance_test([moments(steps, each) for each in places])])
     return np.where(scores > SIGNIFICANT, scores, 0)
 
 
-def _variance_test(values: Reals, groups: Readings) -> Reals:
+def _variance_test(by_group: list[Moments]) -> Reals:
     """By column, a one-way analysis of variance, as a standardised chi-squared statistic."""
-    known = ~np.isnan(values)
-    count = known.sum(axis=0).clip(1)
-    centred = np.where(known, values - np.nansum(values, axis=0) / count, 0)
-    between, freedom = np.zeros(len(count)), np.full(len(count), -1)
-    for group in np.unique(groups):
-        size = known[rows := groups == group].sum(axis=0)
-        between += centred[rows].sum(axis=0) ** 2 / size.clip(1)
-        freedom += size > 0
-    statistic = count * between / (centred**2).sum(axis=0).clip(1e-300)
+    sizes, means, variances = np.array(by_group).swapaxes(0, 1)
+    means[sizes == 0] = variances[sizes == 0] = 0
+    count, freedom = sizes.sum(axis=0).clip(1), (sizes > 0).sum(axis=0) - 1
+    between = (sizes * (means - (sizes * means).sum(axis=0) / count) ** 2).sum(axis=0)
+    statistic = count * between / (between + (sizes * variances).sum(axis=0)).clip(1e-300)
     return np.asarray((statistic - freedom) / np.sqrt(2 * freedom.clip(1)))

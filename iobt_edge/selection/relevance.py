@@ -1,0 +1,96 @@
+"""The relevance of every column of a memory, and how much of it chance would give."""
+
+import numpy as np
+
+from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.kernels.binning import BINS
+from iobt_edge.kernels.simd import LANES
+from iobt_edge.memory.reservoir import Memory
+from iobt_edge.numeric import evenly
+from iobt_edge.selection.contingency import EMPTY, ContingencyTables, bin_sets, edges_of
+
+CHANCE_SAMPLE = 1024  # frames in the permutation test of relevance
+CHANCE_TRIALS = 16  # permutations in it
+
+
+class ColumnRelevance:
+    """Keeps the bin of every reading in a memory, in a byte, and bins anew only what changes.
+
+    A column's bin edges and its permutation test are kept until memory has turned over, or a class
+    or that column has doubled its frames. So their cost is proportional to the number of examples.
+    """
+
+    def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
+        self._memory, self._rng = memory, rng
+        self._expiry = 0  # a revision of the memory
+
+    def update(self, slots: Indices) -> None:
+        """`slots` are all those in use, in time order."""
+        if self._is_outdated():
+            self._start_again(slots)
+        elif self._memory.revision != self._revision:
+            self._catch_up(slots)
+        self._revision: int = self._memory.revision
+
+    def tables(self, columns: Indices) -> ContingencyTables:
+        return ContingencyTables(self._sets.take(columns, axis=1), self.classes)
+
+    def _is_outdated(self) -> bool:
+        memory, sizes = self._memory, self._memory.class_sizes()
+        return bool(
+            memory.revision >= self._expiry
+            or memory.values.shape[1] != len(self._edges)
+            or len(sizes) != len(self._class_sizes)
+            or (sizes > 2 * self._class_sizes).any()
+        )
+
+    def _start_again(self, slots: Indices) -> None:
+        memory, columns = self._memory, np.arange(self._memory.values.shape[1])
+        self._expiry = memory.revision + len(slots)
+        self._class_sizes: Indices = memory.class_sizes()
+        if not memory.classification:
+            self._target_edges = edges_of(memory.targets.reshape(-1, 1), slots, columns[:1])[0]
+        self._edges: Readings = edges_of(memory.values, slots, columns)
+        self._sets = bin_sets(memory.values, np.arange(memory.extent), columns, self._edges)
+        self.chance_mean, self.chance_deviation = self._chance(self._count(), slots)
+        self._readings = self.presence.sum(axis=0)  # by column, when its edges were placed
+
+    def _catch_up(self, slots: Indices) -> None:
+        memory, columns = self._memory, np.arange(len(self._edges))
+        every_slot = np.arange(memory.extent)
+        changed = np.zeros(-(-memory.extent // LANES), np.bool_)  # by word
+        changed[memory.changed_since(self._revision) // LANES] = True
+        if (more := len(changed) - len(self._sets)) > 0:
+            self._sets = np.concatenate(
+                [self._sets, np.zeros((more, len(columns), BINS), np.uint64)]
+            )
+        in_changed = every_slot[changed[every_slot // LANES]]
+        self._sets[changed] = bin_sets(memory.values, in_changed, columns, self._edges)
+        self._count()
+
+        readings = self.presence.sum(axis=0)
+        np.minimum(self._readings, readings, out=self._readings)  # a column may have been reused
+        if len(doubled := np.flatnonzero(readings > 2 * self._readings)):
+            self._readings[doubled] = readings[doubled]
+            self._edges[doubled] = edges = edges_of(memory.values, slots, doubled)
+            self._sets[:, doubled] = sets = bin_sets(memory.values, every_slot, doubled, edges)
+            tables = ContingencyTables(sets, self.classes)
+            self.relevance[doubled] = tables.relevance()
+            self.chance_mean[doubled], self.chance_deviation[doubled] = self._chance(tables, slots)
+
+    def _count(self) -> ContingencyTables:
+        memory = self._memory
+        targets = memory.targets[: memory.extent]
+        classes = targets if memory.classification else self._target_edges.searchsorted(targets)
+        # By slot, the frame's class or the bin of its number.
+        self.classes: Indices = np.where(np.isnan(targets), EMPTY, classes).astype(np.int64)
+        tables = ContingencyTables(self._sets, self.classes)
+        self.relevance: Reals = tables.relevance()
+        # By class and column, the frames that hold a reading.
+        self.presence: Indices = np.einsum("ijk->ij", tables.singles()).astype(np.int64)
+        return tables
+
+    def _chance(self, tables: ContingencyTables, slots: Indices) -> tuple[Reals, Reals]:
+        """The mean and deviation of each column's relevance under the permutation test."""
+        trials = tables.shifted_relevances(evenly(slots, CHANCE_SAMPLE), CHANCE_TRIALS, self._rng)
+        return trials.mean(axis=0), trials.std(axis=0)

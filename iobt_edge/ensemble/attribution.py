@@ -14,7 +14,7 @@ import numpy as np
 
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import Factor
-from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import evenly, gathered, moments
 
@@ -23,6 +23,7 @@ MAX_SAMPLE = 512  # frames of each class, which give a mean to a twentieth of a 
 # The least deviation, as a share of the gap between two classes' means. Without it, a feature that
 # is constant within each class would give infinite evidence.
 MIN_DEVIATION = 0.1
+MAX_LINES = 64  # pairs of classes whose slopes and midpoints are kept
 
 
 class Attribution:
@@ -34,10 +35,15 @@ class Attribution:
 
     def __init__(self, memory: Memory, ensemble: Ensemble) -> None:
         self._columns = columns = ensemble.columns
-        groups = memory.targets * memory.classification  # numbers count as one class
+        self._lines: dict[tuple[int, int], tuple[Reals, Reals]] = {}  # by class and rival
+        # The ensemble that was last asked about, and by member and feature whether it is used.
+        self._uses: tuple[Ensemble | None, Mask] = None, np.empty((0, 0), np.bool_)
+        groups = (
+            memory.targets[: memory.extent] * memory.classification
+        )  # numbers count as one class
         self._means, self._variances = np.full((2, ensemble.classes, len(columns)), np.nan)
         for code in range(ensemble.classes):
-            slots = evenly(np.flatnonzero(groups == code), MAX_SAMPLE)
+            slots = evenly((groups == code).nonzero()[0], MAX_SAMPLE)
             sample = gathered(memory.values, slots, columns)
             _, self._means[code], self._variances[code] = moments(sample, np.arange(len(slots)))
 
@@ -47,15 +53,17 @@ class Attribution:
         """The features that speak most for a class over its rival."""
         if max(code, rival) >= len(self._means):  # first taught since the refit
             return ()
-        evidence = self._evidence(values, code, rival) * self._vote_shares(ensemble, values)
+        readings = values[self._columns]
+        evidence = self._evidence(readings, code, rival) * self._vote_shares(ensemble, readings)
         evidence = np.fmax(evidence, 0)
+        ours, theirs, total = self._means[code], self._means[rival], evidence.sum().item()
         return tuple(
             Factor(
-                features[self._columns[place]],
-                float(values[self._columns[place]]),
-                float(self._means[code, place]),
-                float(self._means[rival, place]),
-                float(evidence[place] / evidence.sum()),
+                features[self._columns.item(place)],
+                readings.item(place),
+                ours.item(place),
+                theirs.item(place),
+                evidence.item(place) / total,
             )
             for place in _largest(evidence)
         )
@@ -65,9 +73,10 @@ class Attribution:
         taught = np.flatnonzero(~np.isnan(self._means).all(axis=1)).tolist()
         if code not in taught:
             return None
+        readings = values[self._columns]
         return min(
             (rival for rival in taught if rival != code),
-            key=lambda rival: (-votes[rival], np.nansum(self._evidence(values, code, rival))),
+            key=lambda rival: (-votes[rival], np.nansum(self._evidence(readings, code, rival))),
             default=None,
         )
 
@@ -91,24 +100,33 @@ class Attribution:
             for place in _largest(np.abs(effects))
         )
 
-    def _evidence(self, values: Readings, code: int, rival: int) -> Reals:
+    def _evidence(self, readings: Readings, code: int, rival: int) -> Reals:
         """By feature, the log-likelihood ratio, with the variances of the two classes pooled."""
-        ours, theirs = self._means[code], self._means[rival]
-        gaps, variances = ours - theirs, (self._variances[code] + self._variances[rival]) / 2
-        variances = np.maximum(variances, (MIN_DEVIATION * gaps) ** 2)
-        leaning = gaps * (values[self._columns] - (ours + theirs) / 2)
-        return np.asarray(leaning / np.where(variances, variances, np.nan))
+        if (code, rival) not in self._lines:
+            if len(self._lines) == MAX_LINES:
+                self._lines.clear()
+            ours, theirs = self._means[code], self._means[rival]
+            gaps, variances = ours - theirs, (self._variances[code] + self._variances[rival]) / 2
+            variances = np.maximum(variances, (MIN_DEVIATION * gaps) ** 2)
+            slopes = gaps / np.where(variances, variances, np.nan)
+            self._lines[code, rival] = slopes, (ours + theirs) / 2
+        slopes, midpoints = self._lines[code, rival]
+        return slopes * (readings - midpoints)
 
-    def _vote_shares(self, ensemble: Ensemble, values: Readings) -> Reals:
+    def _vote_shares(self, ensemble: Ensemble, readings: Readings) -> Reals:
         """By feature, the weight of the members that use it and could vote on this frame."""
-        shares, missing = np.zeros(len(values)), np.isnan(values)
-        for member, weight in zip(ensemble.members, ensemble.weights.tolist(), strict=True):
-            if not np.count_nonzero(missing[member.columns]):
-                shares[member.columns] += weight
-        return shares[self._columns]
+        if (uses := self._uses)[0] is not ensemble:
+            matrix = np.zeros((len(ensemble.members), len(self._columns)), np.bool_)
+            for row, member in zip(matrix, ensemble.members, strict=True):
+                row[self._columns.searchsorted(member.columns)] = True
+            uses = self._uses = ensemble, matrix
+        weights = ensemble.weights
+        if np.count_nonzero(missing := np.isnan(readings)):
+            weights = weights * ~uses[1].dot(missing)
+        return np.asarray(weights.dot(uses[1]))
 
 
-def _largest(sizes: Reals) -> Indices:
+def _largest(sizes: Reals) -> list[int]:
     """The places of the few largest that are above zero."""
-    places = np.argsort(-sizes, kind="stable")[:MAX_FACTORS]
-    return places[sizes[places] > 0]
+    places = (-sizes).argsort(kind="stable")[:MAX_FACTORS].tolist()
+    return [place for place in places if sizes.item(place) > 0]

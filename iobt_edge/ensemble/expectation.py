@@ -1,6 +1,7 @@
 """Whether a task is taught enough: the score to expect, and when not to be confident."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from iobt_edge.ensemble.validation import MIN_RUNS
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels.folds import count_hits
 
 ENOUGH_RUNS = 6  # of labels in all; confidence goes with the root of the share that there is
 
@@ -31,16 +33,17 @@ def expected_score(
     held_out: Readings, targets: Readings, runs: Indices, classes: Sequence[str]
 ) -> ExpectedScore:
     """From the held-out vote on each frame. With no `classes`, the targets are numbers."""
-    tested = ~np.isnan(held_out)
-    held_out, targets = held_out[tested].astype(float), targets[tested].astype(float)
     if not classes:
+        tested = ~np.isnan(held_out)
+        held_out, targets = held_out[tested].astype(float), targets[tested].astype(float)
         if runs.sum() < ENOUGH_RUNS or not len(targets) or not targets.var():
             return ExpectedScore()
         return ExpectedScore(max(float(1 - np.mean((held_out - targets) ** 2) / targets.var()), 0))
     counts = {name: count for name, count in zip(classes, runs.tolist(), strict=False) if count}
     by_class: dict[str, float | None] = dict.fromkeys(counts)
-    for code in np.unique(targets).astype(int).tolist():
-        if runs[code] >= MIN_RUNS:
-            by_class[classes[code]] = float(np.mean(held_out[targets == code] == code))
+    right, frames = np.zeros((2, len(runs)), np.int64)
+    count_hits(held_out, targets, right, frames)
+    for code in np.flatnonzero((frames > 0) & (runs >= MIN_RUNS)).tolist():
+        by_class[classes[code]] = right.item(code) / frames.item(code)
     known = [recall for recall in by_class.values() if recall is not None]
-    return ExpectedScore(float(np.mean(known)) if len(known) > 1 else None, by_class, counts)
+    return ExpectedScore(fmean(known) if len(known) > 1 else None, by_class, counts)

@@ -11,11 +11,11 @@ from iobt_edge.ensemble.validation import ScoredMember
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.features.availability import Availability
 from iobt_edge.features.registry import Released
-from iobt_edge.kernels import Indices, Reals
-from iobt_edge.memory.drift import contradicted, find_drift
+from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.memory.drift import LabelDrift, contradicted, find_drift
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
-from iobt_edge.selection.forward import forward_pool
+from iobt_edge.selection.forward import MAX_COLUMNS, forward_pool
 from iobt_edge.selection.shortlist import TIME_WEIGHT, Shortlister
 from iobt_edge.selection.subsets import Candidates, DiverseSubsets, Pool, Subset, within_budget
 from iobt_edge.settings import TaskSettings
@@ -63,12 +63,10 @@ class Refitter:
         memory, members, shortlister = self._memory, old.members, self._shortlister
         from_sensor = bool(settings.label_from)
         drifts = find_drift(memory, old.held_out, old.tolerance, from_sensor) if members else []
-        # By a slow feature, no old frame would ever be near a new one.
-        readings = old.columns[~offer.from_time[old.columns]]
-        if len(stale := contradicted(memory, drifts, readings if len(readings) else old.columns)):
+        if len(stale := _stale(memory, drifts, old.columns, offer.from_time)):
             memory.forget(stale)
             members = []
-        if not len(memory.slots()):
+        if not len(slots := memory.slots()):
             return RefitResult(Ensemble([], memory))
 
         # After sensors come or go there is no incumbent bonus: it could keep a better sensor out.
@@ -83,8 +81,8 @@ class Refitter:
             if affordable.weights[affordable.sensors != offer.built_in].any():
                 break
         subsets = DiverseSubsets(affordable, settings, offer.owners, offer.built_in)
-        recipes = self._recipes(affordable, offer, subsets.settings)
-        members = self._make_members(recipes, subsets, incumbents, members, settings.members)
+        recipes = self._recipes(slots, affordable, offer, subsets.settings)
+        members = self._make_members(slots, recipes, subsets, incumbents, members, settings.members)
 
         used = offer.owners[[column for member in members for column in member.subset]]
         idle = candidates.useful & (candidates.sensors[:, None] != used).all(axis=1)
@@ -94,7 +92,7 @@ class Refitter:
         return RefitResult(ensemble, relevance, judged, tuple(spare.tolist()), len(stale))
 
     def _recipes(
-        self, candidates: Candidates, offer: Availability, settings: TaskSettings
+        self, slots: Indices, candidates: Candidates, offer: Availability, settings: TaskSettings
     ) -> list[Recipe]:
         """Simplest first: the present readings; all features; and those that a linear fit needs."""
         memory, shortlister = self._memory, self._shortlister
@@ -109,16 +107,14 @@ class Refitter:
             fit &= shortlister.believable | ~from_time[: len(fit)]
         else:  # a spread or a count that leaves its taught range would take the answer with it
             fit &= ~pad_columns(offer.nonlinear, len(fit), False)[: len(fit)]
-        columns = np.flatnonzero(fit)
         if settings.budget_sensors or settings.budget_bytes:
             affordable = candidates.sensors[candidates.weights > 0]
-            columns = columns[np.isin(offer.owners[columns], affordable)]
+            fit[np.flatnonzero(fit)] = np.isin(offer.owners[np.flatnonzero(fit)], affordable)
+        columns = shortlister.best_of(fit, offer.owners, MAX_COLUMNS)
         weights = np.where(from_time[columns], TIME_WEIGHT, 1)
         forward = pools[-1]
         if len(columns):
-            forward = forward_pool(
-                memory, memory.slots(), columns, offer.owners[columns], weights, settings
-            )
+            forward = forward_pool(memory, slots, columns, offer.owners[columns], weights, settings)
         kinds = kinds_for(memory.classification)
         if memory.class_sizes().sum() < MIN_LINEAR_FRAMES:
             kinds = [kind for kind in kinds if not kind.is_linear] or kinds
@@ -130,6 +126,7 @@ class Refitter:
 
     def _make_members(
         self,
+        slots: Indices,
         recipes: list[Recipe],
         subsets: DiverseSubsets,
         incumbents: list[Subset],
@@ -137,7 +134,7 @@ class Refitter:
         count: int,
     ) -> list[ScoredMember]:
         """Each is an old member that is still up to date, or else a new one."""
-        memory, slots, made = self._memory, self._memory.slots(), []
+        memory, made = self._memory, []
         reusable = [
             member
             for member in old
@@ -162,6 +159,14 @@ class Refitter:
             made.append(member)
             by_recipe[turn] += [member] * (position < turns and not place)
         return made
+
+
+def _stale(memory: Memory, drifts: list[LabelDrift], columns: Indices, from_time: Mask) -> Indices:
+    if not drifts:
+        return columns[:0]
+    # By a slow feature, no old frame would ever be near a new one.
+    readings = np.setdiff1d(columns, np.flatnonzero(from_time))
+    return contradicted(memory, drifts, readings if len(readings) else columns)
 
 
 def _best(by_recipe: list[list[ScoredMember]]) -> int:

@@ -49,17 +49,17 @@ def regress_out(
 ) -> float:
     """Add `chosen[step]` to the regression, and return the held-out squared error.
 
-    `products` has that column's sums with each raw column, by block and TRAIN or TEST. The first
+    `products` has that column's sums with each raw column, by block and then in all. The first
     step is the intercept, which has no penalty. `gains` gets what adding each would take off.
     """
     column, error = chosen[step], 0.0
     gains[:] = 0
-    for block in range(len(products)):
+    for block in range(len(penalties)):
         history, slopes = residuals.with_chosen[block], residuals.slopes[block]
         sums, slope, penalty = history[step], slopes[step], penalties[block]
+        within, in_all = products[block], products[len(penalties)]
         for other in range(len(gains)):
-            sums[TRAIN, other] = products[block, TRAIN, other]
-            sums[TEST, other] = products[block, TEST, other]
+            sums[TRAIN, other], sums[TEST, other] = in_all[other] - within[other], within[other]
         for earlier in range(step):
             _project(sums, column, chosen[earlier], slopes[earlier], history[earlier])
 

@@ -49,9 +49,9 @@ def standardise(table: Readings, means: Reals, scales: Reals) -> None:
 
 
 @lean_kernel
-def count_crossings(values: Readings, rows: Indices, means: Reals, crossings: Indices) -> None:
-    """Add, by column, the steps from one of `rows` to the next that cross the column's mean."""
-    for place in range(1, len(rows)):
-        before, row = values[rows[place - 1]], values[rows[place]]
+def count_crossings(table: Readings, means: Reals, crossings: Indices) -> None:
+    """Add, by column, the steps from one row to the next that cross the column's mean."""
+    for place in range(1, len(table)):
+        before, row = table[place - 1], table[place]
         for column in range(len(row)):
             crossings[column] += (before[column] > means[column]) != (row[column] > means[column])

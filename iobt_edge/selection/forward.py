@@ -13,7 +13,8 @@ from iobt_edge.numeric import standardise_in_place
 from iobt_edge.selection.subsets import Pool
 from iobt_edge.settings import TaskSettings
 
-MAX_FRAMES, BLOCKS = 1024, 5
+MAX_FRAMES, MAX_COLUMNS = 1024, 384  # so that the table stays in the CPU cache
+BLOCKS = 5
 RIDGE = 0.01  # of each feature's variance
 MIN_GAIN = 0.005  # of the held-out squared error, that a feature must take off
 
@@ -94,9 +95,13 @@ class ForwardSelection:
         return chosen[1:]
 
     def _products(self, column: int) -> Readings:
-        """The sums of products of this column with each."""
+        """The sums of products of this column with each, by block and then in all."""
         if column not in self._cache:
-            self._cache[column] = _train_and_test([b[:, column] @ b for b in self._blocks])
+            sums = np.empty((len(self._blocks) + 1, self._squares.shape[-1]), np.float32)
+            for place, block in enumerate(self._blocks):
+                np.dot(block[:, column], block, out=sums[place])
+            np.add.reduce(sums[:-1], out=sums[-1])
+            self._cache[column] = sums
         return self._cache[column]
 
 

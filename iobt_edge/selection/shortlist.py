@@ -31,6 +31,7 @@ class Shortlister:
         self.complete: Mask = np.empty(0, np.bool_)  # by column: usable, and seen in every class
         self.believable: Mask = np.empty(0, np.bool_)  # significant, and not as a mere clock
         self.relevance: Reals = np.empty(0)  # by column, as of the latest shortlist
+        self._excess: Reals = np.empty(0)
         self.judged: Indices = np.empty(0, np.int64)  # columns with enough readings in each class
 
     def candidates(
@@ -46,14 +47,14 @@ class Shortlister:
         needed = np.minimum(presence.max(axis=1, keepdims=True), ENOUGH_FRAMES)
         coverage = np.minimum(presence / needed.clip(1), 1).sum(axis=0) / max((needed > 0).sum(), 1)
         self.judged = np.flatnonzero((2 * presence >= needed).all(axis=0))
-        excess = np.maximum(relevance - measured.chance_mean, MIN_EXCESS)
+        self._excess = excess = np.maximum(relevance - measured.chance_mean, MIN_EXCESS)
         from_time = pad_columns(from_time, width, False)[:width]
         threshold = measured.chance_mean + SIGNIFICANCE * measured.chance_deviation
         self.complete = usable & (coverage == 1)
         self.believable = relevance > threshold
-        if (self.believable & from_time).any():
-            labelled = self._memory.values, slots, measured.classes[slots]
-            self.believable &= ~from_time | enough_evidence(*labelled, excess)
+        if len(slow := (self.believable & from_time).nonzero()[0]):
+            labelled = self._memory.values, slots, slow, measured.classes[slots]
+            self.believable[slow] = enough_evidence(*labelled, excess[slow])
         self.relevance = relevance * (self.believable | ~from_time)
         weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
         # Features from time get half of the shortlist, and whatever the readings leave over.
@@ -88,21 +89,33 @@ class Shortlister:
             *tables.entropies(),
         )
 
+    def best_of(self, allowed: Mask, owners: Indices, most: int) -> Indices:
+        """The allowed columns, in order; if too many, the `most` relevant, spread over sensors."""
+        if len(columns := allowed.nonzero()[0]) <= most:
+            return columns
+        priorities = _priorities(self._excess[columns], owners[columns])
+        return np.sort(columns[(-priorities).argsort(kind="stable")[:most]])
+
     def _shortlist(
         self, excess: Reals, owners: Indices, keep: Indices, size: int, group: int
     ) -> Indices:
         """The best columns, spread over sensors, and a few others in rotation."""
-        order = np.lexsort((-excess, owners))
-        rank = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
-        priority = np.empty(len(excess))
-        priority[order] = excess[order] * CROWDING ** np.minimum(rank, size)
+        columns, priority = excess.nonzero()[0], np.zeros(len(excess))
+        priority[columns] = _priorities(excess[columns], owners[columns])
         priority[keep] *= 2
-        order = np.argsort(-priority, kind="stable")[: np.count_nonzero(priority)]
+        order = columns[(-priority[columns]).argsort(kind="stable")]
         if len(order) <= size:
             return order
         others = np.sort(order[size - ROTATING_SLOTS :])
-        rotating = np.roll(others, -np.searchsorted(others, self._next_rotating[group]))[
-            :ROTATING_SLOTS
-        ]
+        first = others.searchsorted(self._next_rotating[group])
+        rotating = others.take(first + np.arange(ROTATING_SLOTS), mode="wrap")
         self._next_rotating[group] = rotating[-1] + 1
         return np.concatenate([order[: size - ROTATING_SLOTS], rotating])
+
+
+def _priorities(scores: Reals, sensors: Indices) -> Reals:
+    """Each feature's score, lowered for each better feature of its sensor."""
+    order = np.lexsort((-scores, sensors))
+    sensors, ranks = sensors[order], np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - sensors.searchsorted(sensors)
+    return np.asarray(scores * (CROWDING ** np.arange(SHORTLIST_SIZE + 1)).take(ranks, mode="clip"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.standardise import count_crossings
-from iobt_edge.numeric import evenly, means_of
+from iobt_edge.numeric import evenly, gathered, means_of
 
 SAMPLE = 256  # frames of each class
 MIN_G = 16  # chi-squared with one degree of freedom, at about 4% shared among 640 features
@@ -18,19 +18,22 @@ LOOKS_PER_FRAME, MIN_LOOKS, MAX_LOOKS = 0.4, 3, 24
 RUN_LOOKS = 3  # that each further run of a class is worth
 
 
-def enough_evidence(values: Readings, slots: Indices, classes: Indices, relevance: Reals) -> Mask:
-    """By column, whether its relevance rests on enough. `slots` are in time order.
+def enough_evidence(
+    values: Readings, slots: Indices, columns: Indices, classes: Indices, relevance: Reals
+) -> Mask:
+    """For each of `columns`, whether its relevance rests on enough. `slots` are in time order.
 
     A look is a run of a class, or a crossing of the feature's mean within that class. A typical
     class must give enough of them, and a G-test must pass at the effective sample size.
     """
-    firsts = np.flatnonzero(np.diff(classes, prepend=-1))
+    firsts = np.flatnonzero(np.concatenate([[True], classes[1:] != classes[:-1]]))
     runs, frames, shares = np.bincount(classes[firsts]), 0, []
-    crossings = np.zeros(values.shape[1], np.int64)
+    crossings = np.zeros(len(columns), np.int64)
     for code in np.flatnonzero(runs):
         own = slots[classes == code]
-        sample, crossed = evenly(own, SAMPLE), np.zeros(values.shape[1], np.int64)
-        count_crossings(values, sample, means_of(values, sample)[1], crossed)
+        sample = gathered(values, evenly(own, SAMPLE), columns)
+        rows, crossed = np.arange(len(sample)), np.zeros_like(crossings)
+        count_crossings(sample, means_of(sample, rows)[1], crossed)
         looks = 1 + crossed + RUN_LOOKS * (runs[code] - 1)
         shares.append(looks / min(max(LOOKS_PER_FRAME * len(own), MIN_LOOKS), MAX_LOOKS))
         frames, crossings = frames + len(sample), crossings + crossed

@@ -32,5 +32,5 @@ def test_gathering_is_indexing_by_rows_and_columns():
 
 def test_crossings_count_a_missing_reading_as_below_the_mean():
     (values, rows), crossings = table(), np.zeros(40, np.int64)
-    count_crossings(values, rows, np.full(40, 1e4), crossings)
+    count_crossings(values[rows], np.full(40, 1e4), crossings)
     assert crossings.tolist() == np.diff(values[rows] > 1e4, axis=0).sum(axis=0).tolist()

@@ -18,6 +18,9 @@ from iobt_edge.protocol import split_feature
 SHARED = 512  # features that the channels share equally; latecomers get what is left beyond them
 MIN_EACH = 2
 PROMOTED = 1 / 4  # of the shortlist's places, for the best channels by each kind of evidence
+# Each change to the shortlist causes refits, and the last of the best keep changing by chance. So
+# it changes only when a channel that ranks within this share of its places has none.
+FOREMOST = 1 / 16
 
 
 class Shortlist:
@@ -74,13 +77,14 @@ class Shortlist:
         """
         registry, counts = self._registry, self._counts()
         evidence = evidence * (self._shares(counts) > 0)
-        best = np.zeros(len(counts), np.bool_)
+        best, foremost = np.zeros((2, len(counts)), np.bool_)
         for scores in evidence:
             order = np.argsort(-scores, kind="stable")[: max(int(PROMOTED * self._places()), 1)]
-            best[order[scores[order] > 0]] = True
-        self._promoted.array[:] = promoted = best & (counts == 0)
-        if not promoted.any():
+            order = order[scores[order] > 0]
+            best[order] = foremost[order[: max(int(FOREMOST * self._places()), 1)]] = True
+        if counts[foremost].all():
             return np.empty(0, np.int64)
+        self._promoted.array[:] = promoted = best & (counts == 0)
         self._filled_at, columns = -1, registry.from_past()
         best[registry.parents[np.intersect1d(columns, in_use)]] = True
         idle = np.flatnonzero((counts > 0) & ~best)
@@ -95,9 +99,11 @@ class Shortlist:
         short = np.flatnonzero((counts < shares) & ((counts > 0) | (places > 0)))
         wanted = {}
         for column in short[np.argsort(~self._promoted.array[short], kind="stable")].tolist():
+            if places <= 0 and not counts[column]:
+                continue
             sensor, channel = split_feature(registry.features[column])
             # A stored name may turn out to be a waveform's feature, so it has to be reported first.
-            if (counts[column] or places > 0) and channel in registry.entries[sensor].channels:
+            if channel in registry.entries[sensor].channels:
                 wanted[column] = int(shares[column] - counts[column])
                 places -= not counts[column]
         return shares, wanted

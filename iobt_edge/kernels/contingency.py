@@ -71,6 +71,15 @@ def fill_bin_sets(
 
 
 @lean_kernel
+def fill_class_sets(frames: Indices, classes: Indices, sets: FrameSets) -> None:
+    """Add each of `frames` to `sets[labelling, class]`. `classes` is by labelling and place."""
+    for labelling in range(len(classes)):
+        for place in range(len(frames)):
+            word, bit = np.uint64(frames[place] // LANES), np.uint64(frames[place] % LANES)
+            sets[labelling, np.uint64(classes[labelling, place]), word] |= np.uint64(1) << bit
+
+
+@lean_kernel
 def count_row(sets: FrameSets, frames: FrameSets, first: int, row: Counts) -> None:
     """Count `frames` in each bin of as many columns as `row` has room for, from the `first` on."""
     for cell in range(len(row)):

@@ -1,7 +1,6 @@
 """Binned features, and the mutual information in their contingency tables."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iobt_edge.kernels import Counts, Indices, Readings, Reals, contingency
 from iobt_edge.kernels.binning import BINS, by_column, quantile_edges
@@ -40,14 +39,14 @@ class ContingencyTables:
     def __init__(self, sets: FrameSets, classes: Indices, corrected: bool = True) -> None:
         """`sets` are from `bin_sets`. `classes` is by frame, and EMPTY for one to leave out."""
         self._sets, self._width = _flat(sets), sets.shape[1]
-        self._classes = classes.astype(np.int16)
-        self._codes = np.arange(classes.max() + 1, dtype=np.int16)
-        self._class_sets = self._sets_of(self._classes)
-        self._method = TERMS, corrected, contingency.new_scratch(len(self._codes), len(sets))
+        self._classes, self._class_count = classes, int(classes.max()) + 1
+        frames = (classes != EMPTY).nonzero()[0]
+        self._class_sets = self._sets_of(frames, classes[frames][None])[0]
+        self._method = TERMS, corrected, contingency.new_scratch(self._class_count, len(sets))
 
     def singles(self) -> Counts:
         """The frames by class, column and bin."""
-        counts = np.empty((len(self._codes), self._width * BINS), np.uint16)
+        counts = np.empty((self._class_count, self._width * BINS), np.uint16)
         for frames, row in zip(self._class_sets, counts, strict=True):
             contingency.count_row(self._sets, frames, 0, row)
         return counts.reshape(len(counts), self._width, BINS)
@@ -72,9 +71,8 @@ class ContingencyTables:
         shifts = rng.integers(len(frames), size=(trials, PIECES))
         bounds = np.arange(PIECES + 1) * len(frames) // PIECES
         places = shifts.repeat(bounds[1:] - bounds[:-1], axis=1) + np.arange(len(frames))
-        shifted = np.full((trials, len(self._classes)), EMPTY, np.int16)
-        shifted[:, frames] = np.concatenate([self._classes[frames]] * 2).take(places)
-        return self._relevances(self._sets_of(shifted))
+        shifted = np.concatenate([self._classes[frames]] * 2).take(places)
+        return self._relevances(self._sets_of(frames, shifted))
 
     def dependences(self) -> Reals:
         """Two matrices over the columns: I(f;g), and I(f;g) - I(f;g|C). Their diagonals are 0."""
@@ -98,12 +96,11 @@ class ContingencyTables:
         )
         return found
 
-    def _sets_of(self, classes: NDArray[np.int16]) -> FrameSets:
-        """The set of frames in each class. The last axis, of frames, becomes class and word."""
-        frames = classes.shape[-1]
-        members = np.zeros((*classes.shape[:-1], len(self._codes), frames + -frames % LANES), bool)
-        np.equal(classes[..., None, :], self._codes[:, None], out=members[..., :frames])
-        return np.packbits(members, axis=-1, bitorder="little").view(np.uint64)
+    def _sets_of(self, frames: Indices, classes: Indices) -> FrameSets:
+        """By labelling and class, the set of these frames. `classes` is by labelling and place."""
+        sets = np.zeros((len(classes), self._class_count, len(self._sets)), np.uint64)
+        contingency.fill_class_sets(frames, classes, sets)
+        return sets
 
 
 def _flat(sets: FrameSets) -> FrameSets:

@@ -80,6 +80,17 @@ def test_a_channel_whose_spread_tells_the_class_is_found_among_a_thousand():
     assert len(from_time(features_now(outcome.engine, 2000))) <= SHARED
 
 
+@pytest.mark.parametrize(("rank", "promoted"), [(15, True), (16, False)])
+def test_the_shortlist_changes_only_for_one_of_the_very_best(rank, promoted):
+    engine = small_engine()
+    engine.feed([f"s{n // 10}.c{n}" for n in range(300)], np.arange(2), np.ones((2, 300)))
+    registry, shortlist = engine.site.registry, engine.site.temporal.shortlist
+    assert 299 not in registry.parents
+    evidence = np.zeros((2, len(registry.features)))
+    evidence[0, :rank], evidence[0, 299] = 20, 10
+    assert bool(len(shortlist.rotate(evidence, np.empty(0, np.int64)))) == promoted
+
+
 def test_rotation_is_the_same_for_any_block_size():
     truth, columns = wide_site(40, 700)
     outcomes = [play(columns, truth, block, 3, engine=small_engine(30)) for block in (700, 37)]

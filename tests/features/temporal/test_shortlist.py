@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.engine import Engine
-from iobt_edge.features.registry import MAX_OPTIONAL
-from iobt_edge.features.temporal.shortlist import SHARED
+from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry
+from iobt_edge.features.temporal.shortlist import SHARED, Shortlist
 from iobt_edge.protocol import ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.features import features_now, from_time, rows_of
@@ -82,9 +82,10 @@ def test_a_channel_whose_spread_tells_the_class_is_found_among_a_thousand():
 
 @pytest.mark.parametrize(("rank", "promoted"), [(15, True), (16, False)])
 def test_the_shortlist_changes_only_for_one_of_the_very_best(rank, promoted):
-    engine = small_engine()
-    engine.feed([f"s{n // 10}.c{n}" for n in range(300)], np.arange(2), np.ones((2, 300)))
-    registry, shortlist = engine.site.registry, engine.site.temporal.shortlist
+    registry = FeatureRegistry(max_sensors=1, max_features=300)
+    registry.add("s", [f"c{number}" for number in range(300)], {})
+    shortlist = Shortlist(registry, ["mean", "spread"])
+    shortlist.fill()
     assert 299 not in registry.parents
     evidence = np.zeros((2, len(registry.features)))
     evidence[0, :rank], evidence[0, 299] = 20, 10

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.engine import Engine
-from iobt_edge.features.registry import MAX_OPTIONAL
-from iobt_edge.features.temporal.shortlist import SHARED
+from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry
+from iobt_edge.features.temporal.shortlist import SHARED, Shortlist
 from iobt_edge.protocol import ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.features import features_now, from_time, rows_of
@@ -78,6 +78,18 @@ def test_a_channel_whose_spread_tells_the_class_is_found_among_a_thousand():
     first = rows_of(outcome.engine.take_entries()[:1])[0]
     assert "s99.c999.spread_8s" in used(outcome.engine) - first.keys()
     assert len(from_time(features_now(outcome.engine, 2000))) <= SHARED
+
+
+@pytest.mark.parametrize(("rank", "promoted"), [(15, True), (16, False)])
+def test_the_shortlist_changes_only_for_one_of_the_very_best(rank, promoted):
+    registry = FeatureRegistry(max_sensors=1, max_features=300)
+    registry.add("s", [f"c{number}" for number in range(300)], {})
+    shortlist = Shortlist(registry, ["mean", "spread"])
+    shortlist.fill()
+    assert 299 not in registry.parents
+    evidence = np.zeros((2, len(registry.features)))
+    evidence[0, :rank], evidence[0, 299] = 20, 10
+    assert bool(len(shortlist.rotate(evidence, np.empty(0, np.int64)))) == promoted
 
 
 def test_rotation_is_the_same_for_any_block_size():

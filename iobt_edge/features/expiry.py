@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from iobt_edge.durations import DAY
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Reals
 from iobt_edge.kernels.staleness import note_first_and_last
 
 # All in seconds of listening, so that nothing expires because of our own outage.
-DAY = 86_400.0
 CHECK_INTERVAL = 60.0
 ESTABLISHED_AFTER = 600.0  # of reporting
 ESTABLISHED_SILENCE = 30 * DAY  # for which an established channel is kept

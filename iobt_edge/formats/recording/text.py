@@ -1,8 +1,6 @@
 """A text file, plain or gzipped, as a stream of lines."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 import chardet
+from isal import igzip, isal_zlib  # three times as fast as gzip and zlib
 
 from iobt_edge.formats.recording.rows import Progress, bad_recording
 
@@ -43,15 +42,15 @@ class TextFile:
                 yield content.removeprefix("\N{BYTE ORDER MARK}")  # joined files have several
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes] | gzip.GzipFile]]:
+    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes] | igzip.IGzipFile]]:
         """The file, and its content once it is unzipped."""
         try:
             with self.path.open("rb") as file:
                 is_zipped = file.peek().startswith(_GZIP_MAGIC)
-                yield file, gzip.GzipFile(fileobj=file) if is_zipped else file
+                yield file, igzip.IGzipFile(fileobj=file) if is_zipped else file
         except UnicodeError:
             advice = "name its encoding, as in --encoding cp1252"
             raise bad_recording(self.path, f"not {self.encoding} text; {advice}") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
             problem = f"the gzip data is damaged or cut short ({error})"
             raise bad_recording(self.path, problem) from None

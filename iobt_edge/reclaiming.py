@@ -16,6 +16,7 @@ from iobt_edge.events import Event, SensorExpiry
 from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.temporal import screening
 from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
 from iobt_edge.site import Site
 from iobt_edge.task import Task
@@ -33,7 +34,7 @@ class ColumnReclaimer:
         self._site, self._registry, self._tasks = site, site.registry, tasks
         self._evictions: list[Event] = []  # until the next frame
         self._exhausted_at = -1  # the frame before which nothing was left to evict
-        self._rotated_at = 0  # the sum of the memories' revisions
+        self._rotated_at = 0  # examples offered to the memories
 
     def free(self, columns: Indices, time: float) -> list[Event]:
         return self._release(columns, np.zeros(len(columns), np.bool_), time)
@@ -89,10 +90,8 @@ class ColumnReclaimer:
         if not shortlist.is_full:
             return history.size
         memories = [task.memories()[0] for task in self._tasks]
-        revision, wait = sum(m.revision for m in memories), self._rotated_at // 4
-        changed = abs(revision - self._rotated_at) > min(wait, MAX_ROTATION_WAIT)
-        if changed and not history.next_seq % ROTATION_INTERVAL:
-            self._rotated_at, width = revision, len(self._registry.features)
+        if not history.next_seq % ROTATION_INTERVAL and self._review_is_due(memories):
+            width = len(self._registry.features)
             found = [
                 screening.evidence(m.values, m.targets, m.slots(), m.classification)
                 for m in memories
@@ -101,6 +100,13 @@ class ColumnReclaimer:
             self._take_back(shortlist.rotate(evidence, self._in_use()))
             self.share_features_from_time()
         return ROTATION_INTERVAL - history.next_seq % ROTATION_INTERVAL
+
+    def _review_is_due(self, memories: Sequence[Memory]) -> bool:
+        """If so, it counts as done. A revision would also count what the last rotation erased."""
+        examples = sum(int(memory.frames_offered().sum()) for memory in memories)
+        if due := abs(examples - self._rotated_at) > min(self._rotated_at // 4, MAX_ROTATION_WAIT):
+            self._rotated_at = examples
+        return due
 
     def take_evictions(self) -> list[Event]:
         evictions, self._evictions = self._evictions, []

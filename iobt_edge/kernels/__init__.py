@@ -14,7 +14,6 @@ Readings = NDArray[np.float32]  # NaN where missing
 Reals = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Codes = NDArray[np.uint8]  # a reading's bin
 Counts = NDArray[np.uint16]  # of remembered frames, which the settings keep below 2**16
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -7,14 +7,13 @@ separate the classes by accident, and no selection method can tell those from re
 import numpy as np
 
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.information import N_LOG_N, shifted_relevances
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.information import binned, strata
+from iobt_edge.selection.contingency import ContingencyTables
 from iobt_edge.selection.slow_features import enough_evidence
 
 FRAMES = 2048  # that are tested, sampled as the daemon's memory samples them
 PERMUTATIONS = 128
-PIECES = 8  # stretches of labels that each permutation shifts separately, in case they are periodic
 FALSE_ALARMS = 0.02  # the share of permutations in which any feature at all passes
 
 
@@ -29,7 +28,8 @@ def credible(data: Dataset, seed: int) -> Indices:
         sample = data[data.remembered(FRAMES, seed).examples().frames.seqs].only(columns)
         classes = strata(sample)
         relevance, by_chance = _relevances(sample.values, classes, seed)
-        enough = enough_evidence(sample.values, np.arange(len(classes)), classes, relevance)
+        everything = np.arange(len(classes)), np.arange(len(columns))
+        enough = enough_evidence(sample.values, *everything, classes, relevance)
         passed[columns] = enough & _beats_chance(relevance, by_chance)
     return np.flatnonzero(passed)
 
@@ -39,11 +39,9 @@ def _relevances(values: Readings, classes: Indices, seed: int) -> tuple[Reals, R
 
     Shifting keeps the labels' autocorrelation, which shuffling would destroy.
     """
-    shifts = np.random.default_rng(seed).integers(len(values), size=(1 + PERMUTATIONS, PIECES))
-    shifts[0] = 0
-    labelled = binned(values), classes, np.arange(len(values))
-    found = shifted_relevances(*labelled, shifts, int(classes.max()) + 1, N_LOG_N).clip(0)
-    return found[0], found[1:]
+    tables, rng = ContingencyTables(binned(values), classes), np.random.default_rng(seed)
+    by_chance = tables.shifted_relevances(np.arange(len(values)), PERMUTATIONS, rng)
+    return tables.relevance().clip(0), by_chance.clip(0)
 
 
 def _beats_chance(relevance: Reals, by_chance: Reals) -> Mask:

@@ -24,10 +24,10 @@ from iobt_edge.memory.reservoir import Memory
 from iobt_edge.protocol import Decision, FaultKind
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.channel_checks import ChannelChecks
-from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis, Renaming
+from iobt_edge.trust.detector import CHECK_INTERVAL, Arrays, Detector, Diagnosis, Renaming, Tables
 from iobt_edge.trust.label_evidence import LabelEvidence
 from iobt_edge.trust.peers.detector import PeerDetector
-from iobt_edge.trust.saving import only, pack, packed_bytes, unpack
+from iobt_edge.trust.saving import pack, packed_bytes, unpack
 from iobt_edge.trust.state import SensorStateMachine
 from iobt_edge.trust.window import WindowBuffer
 
@@ -165,7 +165,7 @@ class TrustMonitor:
 
     def save_arrays(self, offset: float) -> Arrays:
         """A copy of what the checks have learned, with `offset` added to each time."""
-        arrays = only(pack(self._arrays(), self._axes), "features", ~self._registry.optional)
+        arrays = pack(self._arrays(), self._axes, "features", ~self._registry.optional)
         arrays["features/channel_checks"]["onset_time"] += offset
         return arrays
 
@@ -197,7 +197,7 @@ class TrustMonitor:
             self.detector.levels.array[sensor] = CONFIRMED
             self._start_test(sensor, column, record.onset)
 
-    def _arrays(self) -> Arrays:
+    def _arrays(self) -> Tables:
         return {"features/channel_checks": self.channel_checks.table, **self.detector.arrays()}
 
     def _release(self, released: Released) -> None:

@@ -12,19 +12,20 @@ from iobt_edge.trust.detector import Arrays, Tables
 Names = Mapping[str, Sequence[str]]  # by axis, the name of each place on it
 
 
-def pack(arrays: Tables, names: Names) -> Arrays:
-    """Copies whose records have no padding, which would be saved as uninitialised memory."""
-    copies = {key: array[:].astype(repack_fields(array.dtype)) for key, array in arrays.items()}
-    return copies | {axis: np.array(places, str) for axis, places in names.items()}
+def pack(arrays: Tables, names: Names, axis: str, kept: Mask) -> Arrays:
+    """Copies with their names, and with only the `kept` places on one axis.
 
-
-def only(packed: Arrays, axis: str, kept: Mask) -> Arrays:
-    """Leave out the other places on an axis."""
-    return {key: a[kept] if key.split("/")[0] == axis else a for key, a in packed.items()}
+    Their records have no padding, which would be saved as uninitialised memory.
+    """
+    named = {**arrays, **{key: np.array(places, str) for key, places in names.items()}}
+    copies = {
+        key: a[kept] if key.split("/")[0] == axis else a[:].copy() for key, a in named.items()
+    }
+    return {key: a.astype(repack_fields(a.dtype), copy=False) for key, a in copies.items()}
 
 
 def packed_bytes(arrays: Tables, axis: str, kept: Mask) -> int:
-    """The size of what `only` would leave."""
+    """The size of what `pack` would give, without the names."""
     count, size = int(np.count_nonzero(kept)), 0
     for key, array in arrays.items():
         places = count if key.split("/")[0] == axis else array.shape[0]

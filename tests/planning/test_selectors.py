@@ -9,7 +9,7 @@ import pytest
 
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.planning.fixed_ensemble import SubsetEnsemble
-from iobt_edge.planning.information import binned
+from iobt_edge.planning.information import exact_edges
 from iobt_edge.planning.names import CRITERIA, METHODS
 from iobt_edge.planning.selectors import selector
 from iobt_edge.planning.strategies import subsets
@@ -59,7 +59,8 @@ def test_the_classics_choose_what_skfeature_chooses_on_the_same_bins(method):
     values = (hidden @ rng.standard_normal((4, 14)) + rng.standard_normal((300, 14))).astype("f4")
     classes = (hidden[:, 0] > 0) + 1 * (hidden[:, 1] * hidden[:, 2] > 0)
     data = Dataset([f"f{n}" for n in range(14)], values, classes.astype("f4"), "abc")
-    bins, ours = binned(values).astype(int), selector(method, data).select(6, np.ones(14))
+    bins = (values[:, :, None] > exact_edges(values)).sum(axis=2)
+    ours = selector(method, data).select(6, np.ones(14))
 
     def lcsi(size, **weights):
         return list(LCSI.lcsi(bins, classes, mode="index", n_selected_features=size, **weights))

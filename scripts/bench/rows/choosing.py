@@ -10,7 +10,6 @@ from bench.recordings import Rows, read
 from bench.run import Run
 from bench.table import Faster, Row
 from iobt_edge.kernels import Indices
-from iobt_edge.kernels.information import encode
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.planning.dataset import Dataset
 from iobt_edge.selection.contingency import edges_of
@@ -24,9 +23,10 @@ SETTINGS = TaskSettings(features_per_member=SIZE, sensors_per_member=SIZE)
 def choose(run: Run) -> Iterator[Row]:
     rows = read(run, "fs_madelon")
     memory, width = _remembered(rows), len(rows.features)
-    slots, codes = memory.slots(), np.empty(memory.values.shape, np.uint8)
-    encode(memory.values, slots, edges_of(memory.values, slots), codes)
-    codes, classes = codes[slots], memory.targets[slots].astype(int)
+    slots = memory.slots()
+    edges = edges_of(memory.values, slots, np.arange(width))
+    codes = (memory.values[slots, :, None] > edges).sum(axis=2, dtype=np.uint8)
+    classes = memory.targets[slots].astype(int)
 
     def ours() -> Indices:
         """This includes the binning, which the peer is spared."""

@@ -14,7 +14,7 @@ from iobt_edge.cli.main import main
 from iobt_edge.journal import MIN_SEQ, Masked
 from iobt_edge.protocol import Label, Refusal
 from iobt_edge.settings import TaskSettings
-from iobt_edge.trust.peers.reference import RECENT
+from iobt_edge.trust.peers.recent import RECENT
 from tests.support.client import retained
 from tests.support.daemon import NODE, ROOT
 from tests.support.gateway import NOISE, Gateway

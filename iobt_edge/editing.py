@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from iobt_edge.events import Event
+from iobt_edge.features.frames import scattered
 from iobt_edge.features.temporal.names import is_from_time
 from iobt_edge.journal import Examples, SensorRecord
 from iobt_edge.kernels import Indices
@@ -71,8 +72,7 @@ class SiteEditor:
         if len(reported & names) < MIN_COVERED * len(reported):
             return False
         columns = self._site.adopt(["" if is_from_time(f, names) else f for f in features])
-        values = np.full((len(past.values), len(self.features)), np.nan, np.float32)
-        values[:, columns[columns >= 0]] = past.values[:, columns >= 0]
+        values = scattered(past.values, columns, len(self.features))
         return self._trust.detector.import_past(past._replace(values=values))
 
     def drop_imported_past(self) -> None:

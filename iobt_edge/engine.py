@@ -8,7 +8,6 @@ labels --> history --> examples --> memory --> selection --> members
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from types import MappingProxyType
 from urllib.parse import unquote
@@ -87,6 +86,7 @@ class Engine:
         self._site = site = Site(settings, write, local_time, held)
         site.temporal.skips_frames = skips_frames
         self._registry, self._builder, self._history = site.registry, site.builder, site.history
+        self._open_frame = site.open_frame
         self._tasks = {
             name: Task(name, settings, site.registry, site.derived, site.history, background, write)
             for name in settings.tasks
@@ -107,10 +107,8 @@ class Engine:
 
         A sensor with a window needs the `time`. `size` is the message's bytes, for budgets.
         """
-        try:
-            self._builder.observe(sensor, readings, time, mode, size)
-        except NoRoom:
-            self._retry_with_room(lambda: self._builder.observe(sensor, readings, time, mode, size))
+        if not self._open_frame.add_alike(sensor, readings, mode, size):
+            self._with_room(partial(self._builder.observe, sensor, readings, time, mode, size))
 
     def observe_retained(self, sensor: str, readings: Mapping[str, float]) -> None:
         """Take readings of unknown age, from a sensor that reports on change.
@@ -130,10 +128,7 @@ class Engine:
     ) -> None:
         """Take a block of samples that ends at `time`. With no window set, its length is one."""
         observe = partial(self._builder.observe_samples, sensor, channels, rate, time, mode, size)
-        try:
-            observe()
-        except NoRoom:
-            self._retry_with_room(observe)
+        self._with_room(observe)
 
     def lose(self, sensor: str) -> None:
         """A sensor is known to have gone: it is absent until it reports again."""
@@ -323,7 +318,7 @@ class Engine:
         trust, registry = self._site.trust, self._registry
         return Progress(
             self._history.next_seq,
-            self._builder.reading_version - self._builder.repeats,
+            self._open_frame.reading_version - self._builder.repeats,
             registry.clock,
             registry.revision + trust.states.revision,
             frozenset(registry.sensors[sensor] for sensor in trust.confirmed_faulty()),
@@ -382,11 +377,14 @@ class Engine:
         evictions, expiries = self._columns.take_evictions(), self._columns.expire(block)
         return [*evictions, *site.announce_off(block), *changes, *expiries, *answers]
 
-    def _retry_with_room(self, observe: Callable[[], None]) -> None:
-        while self._columns.evict():
-            with suppress(NoRoom):
+    def _with_room(self, observe: Callable[[], None]) -> None:
+        """Evict what can be spared, for as long as there is no room."""
+        while True:
+            try:
                 return observe()
-        return observe()
+            except NoRoom:
+                if not self._columns.evict():
+                    raise
 
 
 def _labelled_live(task: Task, frame: Frames) -> ExampleBatch:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
-import numpy as np
-
 from iobt_edge.events import Event, Explanation, Prediction
-from iobt_edge.features.frames import Frames, NamedFrames
+from iobt_edge.features.frames import Frames, NamedFrames, scattered
 from iobt_edge.features.temporal.rederiving import SavedPasts
 from iobt_edge.journal import MIN_SEQ, Checkpoint, LabelMessage
 from iobt_edge.kernels import Indices
@@ -79,6 +77,5 @@ class PastFrames:
         """A feature that has since expired gets a column again, as it would from the journal."""
         stored = stored.only(~blank(stored.frames.values.T))
         columns = self._site.adopt(stored.names)
-        values = np.full((len(stored), len(self._site.registry.features)), np.nan, np.float32)
-        values[:, columns[columns >= 0]] = stored.frames.values[:, columns >= 0]
+        values = scattered(stored.frames.values, columns, len(self._site.registry.features))
         return replace(stored.frames, values=values)

@@ -39,6 +39,7 @@ class Site:
         self.history = History(settings.history, registry)
         self.derived = DerivedFeatures(settings, registry, self.history, local_time)
         self.temporal = self.derived.transform(TemporalTransform)
+        self.open_frame = self.temporal.open_frame
         self.builder = FrameBuilder(settings, registry, self.derived)
         self.expiry = Expiry(settings.period, registry)
         self.trust = TrustMonitor(settings, registry, journal)
@@ -66,11 +67,11 @@ class Site:
         """
         latest, version = (
             self.history.latest() if self.history else None,
-            self.builder.reading_version,
+            self.open_frame.reading_version,
         )
         if latest and latest.reading_versions[0] == version:
             return latest
-        fresh = self.trust.channel_checks.only_valid(self.builder.open_frame.readings())
+        fresh = self.trust.channel_checks.only_valid(self.open_frame.readings())
         if latest:
             overlap = fresh[:, : latest.values.shape[1]]
             np.copyto(overlap, latest.values, where=np.isnan(overlap))
@@ -97,7 +98,7 @@ class Site:
 
     def position(self) -> Checkpoint:
         """Where the next run starts. It skips the open frame's seq, which an example may have."""
-        return Checkpoint(self.history.next_seq + 1, self.builder.reading_version)
+        return Checkpoint(self.history.next_seq + 1, self.open_frame.reading_version)
 
     def save(self, offset: float, reference: bool) -> Checkpoint:
         """With `offset` added to each time, and with the `reference` if that is wanted."""
@@ -125,7 +126,9 @@ class Site:
         """Call it before the first frame. The counters never go back."""
         self.history.first_seq = self.history.next_seq = max(position.seq, self.history.next_seq)
         self._block = None
-        self.builder.reading_version = max(position.reading_version, self.builder.reading_version)
+        self.open_frame.reading_version = max(
+            position.reading_version, self.open_frame.reading_version
+        )
 
     def restore(self, saved: Checkpoint, offset: float) -> None:
         """Call it before the first frame."""

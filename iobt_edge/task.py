@@ -156,12 +156,7 @@ class Task:
             made = self._learners[place].process(frames, stretches, share, place == self._active)
             events += self._collect(place, made)
         if self._source and (problem := self._source.problem()):
-            events = [
-                event._replace(reason=problem)
-                if isinstance(event, Prediction) and event.prediction is None
-                else event
-                for event in events
-            ]
+            events = [_with_reason_for_silence(event, problem) for event in events]
         for event in reversed(events):
             if isinstance(event, Prediction):
                 self.prediction = event
@@ -318,3 +313,9 @@ class Task:
             if learner is not self._learners[self._active] and learner.is_ready:
                 selection = learner.reserving(selection)
         return replace(selection, context=self._contexts[self._active])
+
+
+def _with_reason_for_silence(event: Event, reason: str) -> Event:
+    if isinstance(event, Prediction) and event.prediction is None:
+        return event._replace(reason=reason)
+    return event

@@ -29,14 +29,15 @@ class Answers:
 
     def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:
         """The votes, with steadied classes or corrected numbers. `hold` is the task's setting."""
-        frames, (votes, probabilities, _), examples = voted
-        if len(examples.targets):
-            votes = votes[: len(frames.seqs)]
+        seqs, votes = voted.frames.seqs, voted.tally.votes
+        if len(votes) > len(seqs):
+            votes = votes[: len(seqs)]
         if not self._classification:
-            self._correction.apply(frames.seqs, votes, examples)
+            self._correction.apply(seqs, votes, voted.examples)
         elif hold != 0:
-            least_frames, certain = math.ceil((hold or 0) / self._period), ensemble.certain_share
-            self._steady.apply(votes, probabilities, ensemble.run_lengths, least_frames, certain)
+            least_frames = math.ceil(hold / self._period) if hold else 0
+            shares, certain = voted.tally.probabilities, ensemble.certain_share
+            self._steady.apply(votes, shares, ensemble.run_lengths, least_frames, certain)
         ensemble.write_confidences(votes)
         return votes
 

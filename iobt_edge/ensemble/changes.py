@@ -61,7 +61,6 @@ class ChangeTracker:
 
     def _run_of(self, name: str, time: float) -> ClassRun:
         """The run that a frame of this class continues, or else begins."""
-        for run in self._reported, self._latest:
-            if run and run.name == name:
-                return run
-        return ClassRun(name, time)
+        if self._reported and self._reported.name == name:
+            return self._reported
+        return self._latest if self._latest and self._latest.name == name else ClassRun(name, time)

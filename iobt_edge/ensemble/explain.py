@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from iobt_edge.events import Explanation, Factor, Prediction, Vote
 from iobt_edge.kernels import Readings, Reals
 
 
-class VoteDetail(NamedTuple):
+@dataclass(slots=True)
+class VoteDetail:
     """What lay behind one prediction."""
 
     prediction: Prediction

@@ -1,7 +1,9 @@
 """An online ensemble as the engine sees it: with names, events and background jobs."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +25,10 @@ from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.settings import TaskSettings
 
 UNFAMILIAR = 0.5  # the familiarity below which a prediction says that its readings are unusual
+UNFAMILIAR_REASON = "the readings are unlike anything taught"
+
+# From all its fields in order. Its own constructor is Python code, and three times as slow.
+_prediction: Callable[[tuple[object, ...]], Prediction] = partial(tuple.__new__, Prediction)
 
 
 @dataclass(slots=True)
@@ -144,32 +150,40 @@ class Learner(OnlineEnsemble):
     def _answer(self, voted: Voted) -> list[Event]:
         """A prediction for each frame, followed by the change that it makes, if any."""
         events: list[Event] = []
-        frames, ensemble, hold = voted.frames, self.ensemble, self.settings.hold
-        votes, doubt = self._answers.of(voted, ensemble, hold), self.doubt.reason
-        distrusted, quarantined = self.availability.distrusted, self.availability.quarantined
-        classes, changes, first = self._classes, self._changes, frames.seqs.item(0)
-        for row, (time, fields) in enumerate(
-            zip(frames.times.tolist(), votes.tolist(), strict=True)
-        ):
+        frames, ensemble, hold = voted.frames, self.fitted.ensemble, self.settings.hold
+        classes, changes, offer = self._classes, self._changes, self.availability
+        for row, fields in enumerate(self._answers.of(voted, ensemble, hold).tolist()):
             vote, voters, answer, margin, familiarity, _, confidence = fields
-            reason = (
-                "the readings are unlike anything taught" if familiarity < UNFAMILIAR else doubt
-            )
-            interval = None
-            if vote != vote:  # NaN
+            time, interval = frames.times.item(row), None
+            reason = UNFAMILIAR_REASON if familiarity < UNFAMILIAR else self.doubt.reason
+            if math.isnan(vote):
                 vote, answer, confidence, reason = None, None, 0.0, self._why_silent()
             elif classes:
                 vote, answer = classes[int(vote)], classes[int(answer)]
             else:
                 interval = answer - margin, answer + margin
             transition = changes.follow(answer if classes else None, time, hold)
-            said = time, first + row, self.task, answer, confidence, interval, voters
-            made = Prediction._make((*said, distrusted, reason, quarantined, vote, changes.since))
+            made = _prediction(
+                (
+                    time,
+                    frames.seqs.item(row),
+                    self.task,
+                    answer,
+                    confidence,
+                    interval,
+                    voters,
+                    offer.distrusted,
+                    reason,
+                    offer.quarantined,
+                    vote,
+                    changes.since,
+                )
+            )
             events.append(made)
             if transition:
                 events.append(self._change(transition, made, frames.values[row]))
-        last = frames.values[row], voted.tally.outputs[row]
-        self.latest_vote = VoteDetail(made, ensemble, self._attribution, *last)
+        values, outputs = frames.values[row], voted.tally.outputs[row]
+        self.latest_vote = VoteDetail(made, ensemble, self._attribution, values, outputs)
         return events
 
     def _change(self, transition: Transition, made: Prediction, values: Readings) -> ClassChange:

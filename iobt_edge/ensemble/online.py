@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -28,7 +29,8 @@ Change = ExampleBatch | MaskOp | Released | StateChannels  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
 
 
-class Voted(NamedTuple):
+@dataclass(slots=True)
+class Voted:
     frames: Frames
     tally: Tally  # of the frames, and then of the examples that were new
     examples: ExampleBatch  # that arrived among them

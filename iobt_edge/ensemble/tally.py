@@ -1,18 +1,19 @@
 """Asking a list of members, and averaging their outputs by weight."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from iobt_edge.ensemble.members.base import Member, Updates
+from iobt_edge.ensemble.members.base import Member, MemberGroup, Updates
 from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.kernels.vote import VOTE, Votes, tally_classes, tally_numbers
 
 _NO_PROBABILITIES = np.empty((0, 1))
 
 
-class Tally(NamedTuple):
+@dataclass(slots=True)
+class Tally:
     """All by row first."""
 
     votes: Votes
@@ -20,23 +21,28 @@ class Tally(NamedTuple):
     outputs: Reals  # by member: class probabilities, or a number and its spread
 
 
-class Members:
-    """Asks members of any kinds, each kind as a group."""
+def group_of(members: Sequence[Member], classification: bool) -> MemberGroup:
+    kinds = list({type(member) for member in members})
+    return kinds[0].group(members) if len(kinds) == 1 else _MixedGroup(members, classification)
+
+
+class _MixedGroup(MemberGroup):
+    """Members of several kinds, or none. Each kind is asked as a group."""
 
     def __init__(self, members: Sequence[Member], classification: bool) -> None:
-        self._count, self._classification = len(members), classification
-        kinds = [type(member) for member in members]
+        super().__init__(members)
+        self._classification, kinds = classification, [type(member) for member in members]
         self._groups = [
-            (kind.group([m for m in members if type(m) is kind]), [each is kind for each in kinds])
+            (
+                kind.group([m for m in members if type(m) is kind]),
+                np.array([k is kind for k in kinds]),
+            )
             for kind in dict.fromkeys(kinds)
         ]
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        """See `MemberGroup.predict_and_learn`."""
-        if len(self._groups) == 1:
-            return self._groups[0][0].predict_and_learn(values, updates, classes)
         rows, width = len(values) + len(updates.targets), classes if self._classification else 2
-        outputs = np.empty((rows, self._count, width))
+        outputs = np.empty((rows, len(self.members), width))
         for group, places in self._groups:
             outputs[:, places] = group.predict_and_learn(values, updates, classes)
         return outputs
@@ -51,9 +57,9 @@ class ClassAverage:
 
     def of(self, outputs: Reals) -> Tally:
         rows, _, classes = outputs.shape
-        tally = Tally(np.zeros(rows, VOTE), np.zeros((rows, classes)), outputs)
-        tally_classes(outputs, *self._arguments, tally.votes, tally.probabilities)
-        return tally
+        votes, probabilities = np.zeros(rows, VOTE), np.zeros((rows, classes))
+        tally_classes(outputs, *self._arguments, votes, probabilities)
+        return Tally(votes, probabilities, outputs)
 
 
 class NumberAverage:

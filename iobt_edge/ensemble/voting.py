@@ -10,7 +10,7 @@ import numpy as np
 from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
 from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.members.base import NO_UPDATES, Updates
-from iobt_edge.ensemble.tally import ClassAverage, Members, NumberAverage, Tally
+from iobt_edge.ensemble.tally import ClassAverage, NumberAverage, Tally, group_of
 from iobt_edge.ensemble.validation import ScoredMember, recalls
 from iobt_edge.ensemble.weights import blind_spots, weights_of
 from iobt_edge.events import ExpectedScore
@@ -53,7 +53,7 @@ class Ensemble:
         if members and self._classification:
             self._unseen |= blind_spots(members, memory)
         self._full_weight = self.weights.sum()
-        self._models = Members([member.model for member in members], self._classification)
+        self._models = group_of([member.model for member in members], self._classification)
         self._prepare(max(classes, len(sizes), 1))
         if members:
             self._calibrate(memory)
@@ -74,10 +74,9 @@ class Ensemble:
                 self._prepare(int(top) + 1)
         tally = self._average.of(self._models.predict_and_learn(values, updates, self.classes))
         if self.members and len(values):
-            votes = tally.votes
-            self._novelty.write_beliefs(values, trust * self._belief, votes)
+            self._novelty.write_beliefs(values, trust * self._belief, tally.votes)
             if isinstance(self._confidence, NumberConfidence):
-                self._confidence.write_margins(votes)
+                self._confidence.write_margins(tally.votes)
         return tally
 
     def write_confidences(self, votes: Votes) -> None:
@@ -109,7 +108,7 @@ class Ensemble:
         rest.members = list(itertools.compress(self.members, kept))
         rest.weights, rest._earned = self.weights[kept], self._earned[kept]
         rest._unseen = self._unseen[kept]
-        rest._models = Members([member.model for member in rest.members], self._classification)
+        rest._models = group_of([member.model for member in rest.members], self._classification)
         rest._prepare(self.classes)
         return rest
 

@@ -84,6 +84,13 @@ def in_columns(values: Readings, names: Sequence[str], wanted: Sequence[str]) ->
     return arranged
 
 
+def scattered(values: Readings, columns: Indices, width: int) -> Readings:
+    """Rows of this width, with each of `values`' columns in its place. A place of -1 is none."""
+    rows = np.full((len(values), width), np.nan, np.float32)
+    rows[:, columns[columns >= 0]] = values[:, columns >= 0]
+    return rows
+
+
 def _concatenated(parts: Sequence[Frames]) -> Frames:
     fields = ((part.seqs, part.reading_versions, part.times, part.values) for part in parts)
     return Frames(*map(np.concatenate, zip(*fields, strict=True)))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
@@ -11,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.derived import DerivedFeatures
-from iobt_edge.features.open_frame import MessageLayout
-from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.features.temporal.transform import TemporalTransform
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.kernels import Indices, Mask, Reals
@@ -26,22 +24,11 @@ from iobt_edge.settings import EngineSettings
 FIRST_REPEAT = 2
 
 
-@dataclass(frozen=True, slots=True)
-class _Route:
-    """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
-
-    channels: tuple[str, ...]
-    mode: ReportingMode
-    entry: RegisteredSensor
-    layout: MessageLayout
-
-
 class FrameBuilder:
     def __init__(
         self, settings: EngineSettings, registry: FeatureRegistry, derived: DerivedFeatures
     ) -> None:
-        self.reading_version = 0  # counts the arrivals of readings, and `repeats`
-        self.repeats = 0  # the versions that were given to held readings
+        self.repeats = 0  # the reading versions that were given to held readings
         self._last_version = self._held_for = 0  # of the last frame; frames since an arrival
         self.listened = 0  # frames, less those of our own outages
         self._settings, self._registry, self._derived = settings, registry, derived
@@ -50,7 +37,6 @@ class FrameBuilder:
         self._any_window = bool(settings.sensors or settings.window)
         self.last_time = -math.inf
         self.open_frame = derived.transform(TemporalTransform).open_frame
-        self._routes: dict[str, _Route] = {}  # by sensor
         self._block, self._has_notices = FrameBlock(0, registry), False
         self._renewed: set[int] = set()
         self._lost: set[int] = set()
@@ -67,13 +53,28 @@ class FrameBuilder:
         mode: ReportingMode,
         size: int,
     ) -> None:
-        route = self._routes.get(sensor)
-        if route and route.mode is mode and route.channels == tuple(readings):
-            self.open_frame.add(route.layout, readings.values())
-            self.reading_version += 1
-            route.entry.bytes += size
-        elif sensor not in self._off:
-            self._observe_unrouted(sensor, readings, time, mode, size)
+        """Take a message of any form. See also `OpenFrame.add_alike`."""
+        if sensor in self._off:
+            return
+        entry = self._registry.entries.get(sensor)
+        columns = entry.channels if entry else {}
+        if not readings.keys() <= columns.keys():
+            known = entry.columns if entry else {}  # a missing reading brings no new channel
+            readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
+        window = (self._any_window or mode.window) and self._settings.window_of(sensor, mode)
+        if not readings:
+            if entry:
+                self._renewed.add(entry.number)
+        elif window:
+            if time is None:
+                raise ValueError(f"{sensor!r} has a window, so its readings need a time")
+            samples = {name: ([time], [value]) for name, value in readings.items()}
+            self._add_samples(sensor, samples, window)
+        elif new := [name for name in readings if name not in columns]:
+            self._derived.add_channels(sensor, new)
+        self._count_message(sensor, mode, size)
+        if readings and not window:
+            self.open_frame.add(sensor, readings)
 
     def observe_retained(self, sensor: str, readings: Mapping[str, float]) -> None:
         entry = self._registry.entries.get(sensor)
@@ -88,7 +89,7 @@ class FrameBuilder:
                 self._retained[column] = readings[channel]
             else:
                 self.open_frame.void(column)
-        self.reading_version += 1
+        self.open_frame.reading_version += 1
 
     def observe_samples(
         self,
@@ -125,7 +126,7 @@ class FrameBuilder:
     def lose(self, sensor: str) -> None:
         if entry := self._registry.entries.get(sensor):
             self._lost.add(entry.number)
-            self._routes.pop(sensor, None)
+            self.open_frame.forget_form(sensor)
 
     def check_times(self, times: Sequence[float]) -> None:
         """Refuse times for the next frames that are not finite, or that go backwards."""
@@ -145,10 +146,13 @@ class FrameBuilder:
             block.renewed[[*self._renewed]] = block.lost[[*self._lost]] = self._has_notices = True
             block.retained[[*self._retained]] = [*self._retained.values()]
             self._renewed, self._lost, self._retained = set(), set(), {}
-        self._count_repeat(outage)
+        if self.open_frame.reading_version == self._last_version:
+            self._count_repeat(outage)
+        else:
+            self._held_for, self._last_version = 0, self.open_frame.reading_version
         self._advance(not outage, time)
         block.times[0], block.outage[0], block.teaching[0] = time, outage, teaching
-        block.reading_versions[0], block.listened[0] = self.reading_version, self.listened
+        block.reading_versions[0], block.listened[0] = self._last_version, self.listened
         self._waveforms.close_frames(block.times, block.readings)
         return block
 
@@ -179,10 +183,10 @@ class FrameBuilder:
         block.times[:], block.teaching[:], block.outage[:] = times, teaching, blank(block.readings)
         heard = np.cumsum(~block.outage)
         block.reading_versions[:], block.listened[:] = (
-            self.reading_version + heard,
+            self.open_frame.reading_version + heard,
             self.listened + heard,
         )
-        self.reading_version += heard.item(-1)
+        self.open_frame.reading_version += heard.item(-1)
         self._advance(heard.item(-1), times[-1])
         return block
 
@@ -197,60 +201,25 @@ class FrameBuilder:
         self._has_notices = False
         return block
 
-    def _observe_unrouted(
-        self,
-        sensor: str,
-        readings: Mapping[str, float],
-        time: float | None,
-        mode: ReportingMode,
-        size: int,
-    ) -> None:
-        entry = self._registry.entries.get(sensor)
-        columns = entry.channels if entry else {}
-        if not readings.keys() <= columns.keys():
-            known = entry.columns if entry else {}  # a missing reading brings no new channel
-            readings = {c: v for c, v in readings.items() if c in known or abs(v) <= MAX_MAGNITUDE}
-        if not readings:
-            if entry:
-                self._renewed.add(entry.number)
-            self._count_message(sensor, mode, size)
-        elif window := (self._any_window or mode.window) and self._settings.window_of(sensor, mode):
-            if time is None:
-                raise ValueError(f"{sensor!r} has a window, so its readings need a time")
-            samples = {name: ([time], [value]) for name, value in readings.items()}
-            self._add_samples(sensor, samples, window)
-            self._count_message(sensor, mode, size)
-        else:
-            if (new := [name for name in readings if name not in columns]) or not entry:
-                entry = self._derived.add_channels(sensor, new)
-            layout = MessageLayout([entry.channels[name] for name in readings])
-            self._count_message(sensor, mode, size)
-            self._routes[sensor] = _Route(tuple(readings), mode, entry, layout)
-            self.open_frame.add(layout, readings.values())
-
     def _count_repeat(self, outage: bool) -> None:
-        if self.reading_version != self._last_version:
-            self._held_for = 0
-        elif not outage:
-            self._held_for += 1
-            if self._held_for >= FIRST_REPEAT and self._held_for.bit_count() == 1:
-                self.reading_version += 1
-                self.repeats += 1
-        self._last_version = self.reading_version
+        self._held_for += not outage
+        if not outage and self._held_for >= FIRST_REPEAT and self._held_for.bit_count() == 1:
+            self._last_version = self.open_frame.reading_version = self._last_version + 1
+            self.repeats += 1
 
     def _advance(self, listened: int, time: float) -> None:
         self.listened, self.last_time = self.listened + listened, float(time)
         self._registry.clock = self.listened * self._settings.period
 
     def _count_message(self, sensor: str, mode: ReportingMode, size: int) -> None:
-        self.reading_version += 1
+        self.open_frame.reading_version += 1
         if entry := self._registry.entries.get(sensor):
             entry.bytes += size
             self._lost.discard(entry.number)
             if entry.mode is not mode:
                 self.open_frame.take_queued()
                 self._registry.set_mode(entry, mode)
-                self._routes.pop(sensor, None)
+                self.open_frame.forget_form(sensor)
 
     def _add_samples(
         self, sensor: str, samples: Mapping[str, tuple[ArrayLike, ArrayLike]], window: float
@@ -266,7 +235,6 @@ class FrameBuilder:
             self._waveforms.add_samples(sensor, channels, window, self._derived.add_channels)
 
     def _release(self, released: Released) -> None:
-        self._routes.clear()
         if np.isin(released.columns, self._last_columns).any():
             self._last_asked = None
         for column in released.columns.tolist():

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,42 +10,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.features.block import FrameBlock
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.kernels import Readings, Reals
 from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
-from iobt_edge.protocol import MAX_MAGNITUDE
+from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
 MAX_QUEUED = 2**17  # bytes of messages, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
 
 
-class MessageLayout:
-    """Packs the values of messages that have the same columns in the same order."""
+class _Route:
+    """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
 
-    def __init__(self, columns: Sequence[int]) -> None:
-        self.header = struct.pack(f"{1 + len(columns)}d", len(columns), *columns)
-        self.pack = struct.Struct(f"{len(columns)}d").pack
+    def __init__(self, entry: RegisteredSensor, channels: Iterable[str]) -> None:
+        self.entry, self.mode, self.channels = entry, entry.mode, tuple(channels)
+        count, columns = len(self.channels), map(entry.channels.__getitem__, self.channels)
+        self.header = struct.pack(f"{1 + count}d", count, *columns)
+        self.pack = struct.Struct(f"{count}d").pack
 
 
 class OpenFrame:
     """Messages are only queued as bytes. One kernel call takes in all their readings."""
 
     def __init__(self, registry: FeatureRegistry) -> None:
+        self.reading_version = 0  # counts the arrivals of readings, and repeats of held ones
         self.closed_pulses = NO_PULSES  # those of the last frame, until they are used
         self._registry, self._queued = registry, bytearray()
+        self._routes: dict[str, _Route] = {}  # by sensor
         self._latest = registry.by_column(np.nan)
         self._pulses = registry.by_column(np.zeros((), PULSES))
         self._voided = registry.by_column(False)
         self._take, self._found = registry.cached(self._bind), 0  # see `take_readings`
-        registry.on_release(lambda _: self.take_queued())
+        registry.on_release(self._release)
 
-    def add(self, layout: MessageLayout, values: Collection[float]) -> None:
-        try:
-            self._queued += layout.header + layout.pack(*values)
-        except struct.error:  # an integer that is too large for a float
-            self._queued += layout.header + layout.pack(*map(_within_limit, values))
+    def add(self, sensor: str, readings: Mapping[str, float]) -> None:
+        """Queue a message that has been counted, and whose channels and mode are registered."""
+        route = self._routes[sensor] = _Route(self._registry.entries[sensor], readings)
+        self._queued += route.header + route.pack(*map(_within_limit, readings.values()))
         if len(self._queued) > MAX_QUEUED:
             self.take_queued()
+
+    def add_alike(
+        self, sensor: str, readings: Mapping[str, float], mode: ReportingMode, size: int
+    ) -> bool:
+        """Queue and count a message, and say so, if it has the form of its sensor's last."""
+        route = self._routes.get(sensor)
+        if not route or route.mode is not mode or route.channels != tuple(readings):
+            return False
+        try:
+            self._queued += route.header + route.pack(*readings.values())
+        except struct.error:  # such as an integer that is too large for a float
+            return False
+        self.reading_version += 1
+        route.entry.bytes += size
+        if len(self._queued) > MAX_QUEUED:
+            self.take_queued()
+        return True
+
+    def forget_form(self, sensor: str) -> None:
+        """The sensor's next message needs a closer look, even if it is like the last."""
+        self._routes.pop(sensor, None)
 
     def take_queued(self) -> None:
         """Call it before anything changes that gives the queued readings their meaning."""
@@ -82,6 +106,10 @@ class OpenFrame:
         if found & VOIDED:
             block.voided[:], self._voided.array[:] = self._voided.array, False
         return bool(found & VOIDED)
+
+    def _release(self, _: Released) -> None:
+        self.take_queued()
+        self._routes.clear()
 
     def _bind(self) -> Callable[[Reals], int]:
         sensors = self._registry.owners, self._registry.max_silence

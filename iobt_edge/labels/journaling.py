@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from iobt_edge.features.frames import Frames
+from iobt_edge.features.frames import Frames, scattered
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices
@@ -69,9 +69,10 @@ class JournalCodec:
 
     def read(self, entry: Examples, columns: Indices) -> list[ExampleBatch]:
         """The examples for each context. `columns` has that of each feature, or -1."""
-        rows, known = entry.examples, np.flatnonzero(columns >= 0)
-        values = np.full((len(rows), len(self._registry.features)), np.nan, np.float32)
-        values[:, columns[known]] = entry.values[:, known]
+        rows, values = (
+            entry.examples,
+            scattered(entry.values, columns, len(self._registry.features)),
+        )
         targets = self._encoder.encode_valid(rows["label"])
         frames = Frames(rows["seq"], rows["reading_version"], rows["time"], values)
         examples = ExampleBatch(frames, targets, frames.seqs, corrects=True)

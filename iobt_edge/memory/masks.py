@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,15 +30,13 @@ class SensorMasks:
         self._columns_of = columns_of
         self._hidden: dict[int, _Hidden] = {}  # by sensor
         self._faults: deque[tuple[int, float, float]] = deque(maxlen=MAX_PAST_FAULTS)
-
-    @property
-    def covers_any(self) -> bool:
-        return bool(self._faults or self._hidden)
+        self._last_ended = -math.inf  # the frame, of any of them
 
     def emptied(self) -> Self:
         """The same masks, for a memory that holds nothing yet."""
         masks = type(self)(self._columns_of)
         masks._faults.extend(self._faults)
+        masks._last_ended = self._last_ended
         for sensor, hidden in self._hidden.items():
             masks._hidden[sensor] = hidden._replace(values=np.full_like(hidden.values, np.nan))
         return masks
@@ -45,13 +44,19 @@ class SensorMasks:
     def cover(self, examples: ExampleBatch, slots: Indices, from_journal: bool) -> ExampleBatch:
         """Examples that are bound for `slots`, without the readings that are masked.
 
-        For those `from_journal`, the journal has the last word on faults that have ended.
+        For those `from_journal`, the journal has the last word on faults that have ended. If no
+        mask can apply, it returns the same object.
         """
-        examples = examples[np.arange(len(examples))]  # a copy
-        seqs, rows = examples.frames.seqs, examples.frames.values
-        oldest = seqs.min(initial=2**62)
+        if not self._faults and not self._hidden:
+            return examples
+        seqs = examples.frames.seqs
+        oldest = math.inf if from_journal else min(seqs.tolist(), default=math.inf)
+        if not self._hidden and oldest >= self._last_ended:
+            return examples
+        examples = replace(examples, frames=examples.frames.copy())
+        rows = examples.frames.values
         for sensor, since, until in self._faults:
-            if until > oldest and not from_journal:
+            if until > oldest:
                 rows[np.ix_((since <= seqs) & (seqs < until), self._within(rows, sensor))] = np.nan
         for sensor in self._hidden:
             since, columns, hidden = self._follow_columns(sensor)
@@ -76,13 +81,13 @@ class SensorMasks:
             self._hidden[op.sensor] = _Hidden(op.seq, columns, hidden)
             values[np.ix_(seqs >= op.seq, columns)] = np.nan
         elif op.kind is MaskKind.DISCARD:
-            self._faults.append((op.sensor, self._hidden.pop(op.sensor).since, op.seq))
+            self._add_fault(op, since=self._hidden.pop(op.sensor).since)
         else:
             hidden = self._follow_columns(op.sensor).values[: len(seqs), : len(columns)]
             values[:, columns] = np.where(np.isnan(hidden), values[:, columns], hidden)
             del self._hidden[op.sensor]
             if op.kind is MaskKind.RENEW:
-                self._faults.append((op.sensor, -math.inf, op.seq))
+                self._add_fault(op, since=-math.inf)
                 values[np.ix_(seqs < op.seq, columns)] = np.nan
         return np.flatnonzero((before != np.isnan(values[:, columns])).any(axis=1)), columns
 
@@ -93,6 +98,10 @@ class SensorMasks:
                 del self._hidden[sensor]
         kept = [fault for fault in self._faults if fault[0] not in released.sensors]
         self._faults = deque(kept, MAX_PAST_FAULTS)
+
+    def _add_fault(self, ending: MaskOp, since: float) -> None:
+        self._faults.append((ending.sensor, since, ending.seq))
+        self._last_ended = max(self._last_ended, ending.seq)
 
     def _within(self, values: Readings, sensor: int) -> Indices:
         columns = self._columns_of(sensor)

@@ -101,12 +101,12 @@ class Memory:
         )
         if stored < len(slots):
             examples, slots = examples[slots != LEFT_OUT], slots[slots != LEFT_OUT]
-        if self._masks and self._masks.covers_any:
-            examples = self._masks.cover(examples, slots, from_journal)
-            self.values[slots, :width] = examples.frames.values
+        covered = self._masks.cover(examples, slots, from_journal) if self._masks else examples
+        if covered is not examples:
+            self.values[slots, :width] = covered.frames.values
         self._touch(slots)
         self.extent = max(self.extent, highest + 1)
-        return examples, slots
+        return covered, slots
 
     def apply(self, change: MaskOp | Released | StateChannels) -> bool:
         """Hide, restore, erase or fill in readings. Says whether any remembered frame changed."""

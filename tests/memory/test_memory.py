@@ -67,3 +67,17 @@ def test_values_and_targets_stay_together_through_forgetting_and_refilling():
     frames, targets = held(memory)
     assert len(set(frames)) == 512
     np.testing.assert_array_equal(frames % 5, targets)
+
+
+def test_its_counts_follow_admissions_corrections_and_forgetting():
+    rng, memory = np.random.default_rng(0), new_memory()
+    for start in range(0, 3000, 100):
+        teach(memory, range(start, start + 100), rng.integers(4, size=100))
+        corrected = rng.choice(held(memory)[0], 20, replace=False).astype(int)
+        teach(memory, corrected, rng.integers(5, size=20), corrects=True)
+        if start % 700 == 0:
+            memory.forget(rng.choice(memory.slots(), 50, replace=False))
+        readings, targets = held(memory)
+        assert memory.class_sizes().tolist() == np.bincount(targets.astype(int)).tolist()
+        assert len(set(readings)) == len(readings)
+        assert start % 700 == 0 or {*range(start + 50, start + 100)} <= set(readings)

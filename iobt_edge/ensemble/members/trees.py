@@ -9,7 +9,7 @@ from iobt_edge.ensemble.members.base import Member, MemberGroup, Updates
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.references import WORDS
 from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn, refer_to_forest
-from iobt_edge.kernels.trees.layout import new_forest
+from iobt_edge.kernels.trees.layout import cleaned, new_forest
 
 # By tree, the axis-aligned and oblique cuts to try at each split. Few cuts give smooth boundaries,
 # many find sharp thresholds, and oblique ones find differences between correlated features.
@@ -32,6 +32,9 @@ class TreeMember(Member):
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
         return self.group([self]).predict_and_learn(values, updates, classes)[:, 0]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"forest": cleaned(self.forest)}
+
     @classmethod
     def group(cls, members: Sequence[Self]) -> MemberGroup:
         return _TreeGroup(members)
@@ -49,6 +52,7 @@ class _TreeGroup(MemberGroup):
     def __init__(self, members: Sequence[TreeMember]) -> None:
         super().__init__(members)
         self._forests = [member.forest for member in members]  # which keeps the references valid
+        self._classify = members[0].classification
         self._references = np.empty((len(members), WORDS), np.int64)
         for forest, reference in zip(self._forests, self._references, strict=True):
             refer_to_forest(forest, reference)
@@ -58,7 +62,7 @@ class _TreeGroup(MemberGroup):
         return type(self), (self.members,)
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        rows, classify = len(values) + len(updates.targets), self.members[0].classification
-        outputs = np.empty((rows, len(self.members), classes if classify else 2))
-        predict_and_learn(self._references, classify, values, *updates, outputs)
+        rows, width = len(values) + len(updates.targets), classes if self._classify else 2
+        outputs = np.empty((rows, len(self._forests), width))
+        predict_and_learn(self._references, self._classify, values, *updates, outputs)
         return outputs

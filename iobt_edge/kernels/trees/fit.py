@@ -14,7 +14,7 @@ from iobt_edge.kernels.trees.layout import (
     NO_LEAF,
     Forest,
     NodeIndices,
-    find_leaf,
+    find_leaf_in_each,
     find_leaves,
     forest_at,
     pick,
@@ -89,11 +89,16 @@ def _look_ahead(forest: Forest, frames: Readings) -> None:
 @inlined_kernel
 def _answer(forest: Forest, ahead: Any) -> None:
     """Write each tree's answer for one of the frames that were looked ahead at."""
-    shown, places = forest.rows[ahead], forest.places
-    forest.answers[0] = np.nan
-    for tree in range(0 if np.isnan(shown[0]) else len(forest.nodes)):
-        leaf = find_leaf(forest.nodes[tree], forest.directions[tree], shown, places[tree, ahead])
-        forest.answers[tree], places[tree, ahead] = forest.nodes[tree, leaf]["cut"], leaf
+    leaves, inner, forest.answers[0] = forest.leaves, False, np.nan
+    if np.isnan(forest.rows[ahead, 0]):
+        return
+    for tree in range(len(leaves)):
+        leaves[tree] = forest.places[tree, ahead]
+        inner |= forest.nodes[tree, leaves[tree]]["child"] != 0
+    if inner:
+        find_leaf_in_each(forest, forest.rows[ahead], leaves)
+    for tree, leaf in enumerate(leaves):
+        forest.answers[tree] = forest.nodes[tree, leaf]["cut"]
 
 
 @inlined_kernel
@@ -111,9 +116,10 @@ def _learn(
     same = ahead >= 0
     for feature in range(len(row)):
         same &= row[feature] == forest.rows[ahead, feature]
-    for tree in range(len(forest.nodes)):
-        start = np.uint16(forest.places[tree, ahead] * same)
-        leaf = find_leaf(forest.nodes[tree], forest.directions[tree], row, start)
+    if not same:
+        forest.leaves[:] = 0
+        find_leaf_in_each(forest, row, forest.leaves)
+    for tree, leaf in enumerate(forest.leaves):
         forest.leaf_of[tree, slot], forest.answers[tree] = leaf, forest.fitted_answers[tree, leaf]
         if forest.nodes[tree, leaf]["cut"] != target:
             size = _slots_in(forest.leaf_of[tree], leaf, forest.slots)
@@ -152,5 +158,6 @@ def predict_and_learn(
             while example < len(examples) and after[example] == frame:
                 slot = np.uint64(slots[example])
                 _learn(forest, examples[example], targets[example], slot, ahead, classify)
+                ahead = -1  # the trees may have grown
                 summarise_row(forest.answers, classify, outputs[len(frames) + example, member])
                 example += 1

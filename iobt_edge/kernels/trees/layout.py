@@ -1,5 +1,6 @@
 """How a member's trees are stored in flat arrays, and how a frame finds its leaf."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,19 +48,26 @@ class Forest(NamedTuple):
     stack: Indices
     rows: Readings
     places: NodeIndices
+    leaves: NodeIndices
     answers: Readings
 
 
-def new_forest(targets: Readings, columns: Indices, split_settings: Indices, seed: int) -> Forest:
-    """Trees of one leaf with no answer. Unused space is zeroed, since a forest may be pickled."""
+def new_forest(
+    targets: Readings,
+    columns: Indices,
+    split_settings: Indices,
+    seed: int,
+    allocate: Callable[..., NDArray[Any]] = np.empty,
+) -> Forest:
+    """Trees of one leaf with no answer. Room that is left `empty` takes no RAM until it is used."""
     trees, slots, width = len(split_settings), len(targets), padded(len(columns))
-    nodes = np.zeros((trees, min(2 * slots, NO_LEAF)), NODE)
-    directions = np.zeros((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
-    fitted_answers = np.zeros(nodes.shape, np.float32)
+    nodes = allocate((trees, min(2 * slots, NO_LEAF)), NODE)
+    directions = allocate((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
+    fitted_answers = allocate(nodes.shape, np.float32)
     nodes[:, 0], directions[:, 0], fitted_answers[:, 0] = (np.nan, 0, 0), 0, np.nan
     return Forest(
         np.array(columns, np.int64),
-        np.zeros((slots, width), np.float32),
+        allocate((slots, width), np.float32),
         targets.copy(),
         nodes,
         directions,
@@ -69,12 +77,32 @@ def new_forest(targets: Readings, columns: Indices, split_settings: Indices, see
         np.array(split_settings, np.int64),
         np.array([seed], np.uint64),
         new_scratch(len(columns)),
-        np.zeros(slots, np.int64),
+        allocate(slots, np.int64),
         np.zeros((2 * LANES, 3), np.int64),
         np.zeros((CHUNK, width), np.float32),
         np.zeros((trees, CHUNK), np.uint16),
+        np.zeros(trees, np.uint16),
         np.zeros(trees, np.float32),
     )
+
+
+def cleaned(forest: Forest) -> Forest:
+    """A copy with zeros in all unused space, which may hold anything of the rest of the process."""
+    copy = new_forest(
+        forest.targets, forest.columns, forest.split_settings, forest.rng[0], np.zeros
+    )
+    learned = (forest.leaf_of[:, : len(forest.values)] != NO_LEAF).any(axis=0)
+    copy.values[learned], copy.leaf_of[:], copy.used[:] = (
+        forest.values[learned],
+        forest.leaf_of,
+        forest.used,
+    )
+    for tree, (nodes, directions) in enumerate(forest.used.tolist()):
+        leaves = np.flatnonzero(forest.nodes[tree, :nodes]["child"] == 0)
+        copy.nodes[tree, :nodes] = forest.nodes[tree, :nodes]
+        copy.fitted_answers[tree, leaves] = forest.fitted_answers[tree, leaves]
+        copy.directions[tree, :directions] = forest.directions[tree, :directions]
+    return copy
 
 
 forest_at = follower(new_forest(np.zeros(1, np.float32), np.arange(1), np.array([(1, 0)]), 0))
@@ -112,14 +140,26 @@ def project(direction: Readings, row: Readings) -> float:
 
 
 @inlined_kernel
-def find_leaf(nodes: NDArray[Any], directions: Readings, row: Readings, at: Any) -> Any:
-    """The leaf that `row` reaches from the node `at`."""
-    while nodes[at]["child"]:
-        node = nodes[at]
-        axis = node["axis"]
-        position = row[axis] if axis < OBLIQUE else project(directions[axis // OBLIQUE], row)
-        at = np.uint16(node["child"] + (position > node["cut"]))
-    return at
+def _child(node: Any, at: Any, directions: Readings, is_oblique: bool, row: Readings) -> Any:
+    """The node that `row` goes to from the one `at`, or that one if it is a leaf. No branch."""
+    child, axis = node["child"], node["axis"]
+    position = row[np.uint64(axis % OBLIQUE)]
+    if is_oblique:  # the first direction is all zeros
+        projected = project(directions[np.uint64(axis // OBLIQUE)], row)
+        position = position * np.float32(axis < OBLIQUE) + projected
+    return child + (child != 0) * (position > node["cut"]) + (child == 0) * at
+
+
+@inlined_kernel
+def find_leaf_in_each(forest: Forest, row: Readings, leaves: NodeIndices) -> None:
+    """Move each tree's entry in `leaves` down to a leaf. The trees descend in lockstep."""
+    moving = True
+    while moving:
+        moving = False
+        for tree, at in enumerate(leaves):
+            node, is_oblique = forest.nodes[tree, at], forest.split_settings[tree, 1] > 0
+            leaves[tree] = _child(node, at, forest.directions[tree], is_oblique, row)
+            moving |= node["child"] != 0
 
 
 @inner_kernel
@@ -137,11 +177,5 @@ def find_leaves(tree: Tree, rows: Readings, size: int, leaves: NodeIndices) -> N
             for place in range(LOCKSTEP):
                 at, row = batch[place], rows[np.uint64(start + place)]
                 node = tree.nodes[at]
-                cut, child, axis = node["cut"], node["child"], node["axis"]
-                position = row[np.uint64(axis % OBLIQUE)]
-                if tree.oblique_cuts:  # the first direction is all zeros
-                    projected = project(tree.directions[np.uint64(axis // OBLIQUE)], row)
-                    position = position * np.float32(axis < OBLIQUE) + projected
-                inner = child != 0
-                batch[place] = child + inner * (position > cut) + (not inner) * at
-                moving |= inner
+                batch[place] = _child(node, at, tree.directions, tree.oblique_cuts > 0, row)
+                moving |= node["child"] != 0

@@ -75,6 +75,7 @@ class Fitter:
             columns = np.flatnonzero(self._registry.parents[: frames.values.shape[1]] == NONE)
             spacing = float(np.median(np.diff(frames.seqs)).clip(min=1))
             values = np.ascontiguousarray(frames.values.T[columns], np.float32)
+            # The number of sensors is set at each fit, to that of the other models.
             self._taught = Sample(columns, values, spacing, sensors=0), frames.classes
 
     def advance(self) -> None:
@@ -126,11 +127,8 @@ class Fitter:
 
     def _fit_baseline(self, models: Models) -> Steps:
         """From the taught frames if they are enough, or else from the unlabelled past."""
-        self._taught_is_new, taught, sensors = (
-            False,
-            self._taught,
-            models.neighbours.scaling.sensors,
-        )
+        taught, sensors = self._taught, models.neighbours.scaling.sensors
+        self._taught_is_new = False
         if not taught:
             baseline = Baseline(models.neighbours, models.held_out.by_sensor, None)
         elif self._baseline_made_for == (made_for := (self._registry.revision, sensors)):

@@ -124,7 +124,7 @@ class Task:
     @property
     def is_busy(self) -> bool:
         """Whether so many examples wait for a refit that labels are refused."""
-        return any(learner.backlog >= MAX_BACKLOG for learner in self._learners)
+        return max([learner.backlog for learner in self._learners]) >= MAX_BACKLOG
 
     def contexts_at(self, seqs: Indices) -> list[str | None]:
         """Of recent frames."""
@@ -289,7 +289,7 @@ class Task:
             self._follow_states()
             self._states.fill(examples.frames.values)
         self._codec.write(examples, places)
-        return [examples, *(examples[places == place] for place in range(1, len(self._learners)))]
+        return [examples] + [examples[places == place] for place in range(1, len(self._learners))]
 
     def _choose_active(self) -> list[Event]:
         active = self._context if self._learners[self._context].is_ready else GENERAL

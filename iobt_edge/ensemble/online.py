@@ -81,7 +81,7 @@ class OnlineEnsemble:
     @property
     def backlog(self) -> int:
         """How many examples are waiting for a refit to finish."""
-        return sum(len(change) for change in self._waiting if isinstance(change, ExampleBatch))
+        return sum([len(change) for change in self._waiting if isinstance(change, ExampleBatch)])
 
     def start_again(self) -> None:
         """Forget all examples. A refit that is out keeps the old memory, and is ignored.

@@ -22,6 +22,7 @@ RESERVOIR = np.dtype(
         ("arrivals", np.int64),  # the number of the next
         ("newest", np.int64),  # reading version
         ("first_free", np.int64),  # no slot before it is free
+        ("extent", np.int64),  # no slot from it on has ever been used
         ("classes_met", np.int64),  # times that a class has got its first frame
         ("classes_relabelled", np.int64),  # times that a class has lost its last to another label
     ]
@@ -126,13 +127,15 @@ def admit(
     grouped: bool,
     values: Readings,
     targets: Readings,
+    revisions: Indices,
+    revision: int,
     new_seqs: Indices,
     new_reading_versions: Indices,
     new_values: Readings,
     new_targets: Readings,
     corrects: bool,
     slots: Indices,
-) -> tuple[int, int]:
+) -> int:
     """Store new frames in `index`, `values` and `targets`, and write each one's slot or LEFT_OUT.
 
     Every frame is admitted, and cannot be evicted while it is in the `queue` of recent frames.
@@ -141,9 +144,9 @@ def admit(
     `min_chance` if that is more, so that memory still turns over after a year of labels. Readings
     that memory already holds get the new label only if `corrects`.
 
-    Returns how many were stored, and the highest slot that was written.
+    Returns how many were stored. Each raises the `revision`, which its slot gets in `revisions`.
     """
-    state, stored, highest = states[0], 0, -1
+    state, stored = states[0], 0
     for new, target in enumerate(new_targets):
         version, group = new_reading_versions[new], int(target) if grouped else 0
         slot = _earlier(index, version) if version <= state["newest"] else NEW
@@ -160,10 +163,11 @@ def admit(
             counts[HELD, group] += 1
         else:
             _relabel(state, index[slot], group, counts, len(queue))
-        slots[new], targets[slot], stored, highest = slot, target, stored + 1, max(highest, slot)
+        stored, state["extent"] = stored + 1, max(state["extent"], slot + 1)
+        slots[new], targets[slot], revisions[slot] = slot, target, revision + stored
         row, given = values[slot], new_values[new]
         for column in range(len(given)):
             row[column] = given[column]
         for column in range(len(given), len(row)):
             row[column] = np.nan
-    return stored, highest
+    return stored

@@ -54,6 +54,7 @@ class Memory:
         self.guesses: Readings = self.targets.copy()  # what was predicted before each was learned
         self.revision = 0  # counts the slots written or freed
         self.extent = 0  # no slot from here on has ever been used
+        self.classes_met = self.classes_relabelled = 0  # see `RESERVOIR`
         self.forgotten: list[Forgotten] = []  # for the journal, until they are collected
         self._sizes: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a revision
         self._runs: tuple[int, Indices] = 0, np.zeros(size, np.int64)
@@ -63,19 +64,9 @@ class Memory:
         self._slots["reading_version"] = MIN_SEQ
         self._queue = np.full(size // RECENT_SHARE, FREE)  # of slots: a ring, by arrival
         self._counts = np.zeros((3, MAX_CLASSES), np.int64)
-        self._state = np.array([(0, MIN_SEQ, 0, 0, 0)], RESERVOIR)
+        self._state = np.array([(0, MIN_SEQ, 0, 0, 0, 0)], RESERVOIR)
         self._rng = new_rng_state(rng)
         self._masks = masks
-
-    @property
-    def classes_met(self) -> int:
-        """How many times a class has got its first frame."""
-        return int(self._state["classes_met"].item())
-
-    @property
-    def classes_relabelled(self) -> int:
-        """How many times all the frames of a class have been given other labels."""
-        return int(self._state["classes_relabelled"].item())
 
     def emptied(self, rng: np.random.Generator) -> Self:
         """A new memory, which still knows whose readings may not teach."""
@@ -87,25 +78,34 @@ class Memory:
     ) -> tuple[ExampleBatch, Indices]:
         """Store the examples that hold something new. Returns those, and the slot of each."""
         frames, slots = examples.frames, np.empty(len(examples.targets), np.int64)
-        self.values = ensure_width(self.values, width := frames.values.shape[1], self.extent)
-        reservoir = self._state, self._slots, self._queue, self._counts, self._min_chance, self._rng
-        new = frames.seqs, frames.reading_versions, frames.values, examples.targets
-        stored, highest = admit(
-            *reservoir,
+        if (width := frames.values.shape[1]) > self.values.shape[1]:
+            self.values = ensure_width(self.values, width, self.extent)
+        stored = admit(
+            self._state,
+            self._slots,
+            self._queue,
+            self._counts,
+            self._min_chance,
+            self._rng,
             self.classification,
             self.values,
             self.targets,
-            *new,
+            self._revisions,
+            self.revision,
+            frames.seqs,
+            frames.reading_versions,
+            frames.values,
+            examples.targets,
             examples.corrects,
             slots,
         )
+        self.revision += stored
+        _, _, _, self.extent, self.classes_met, self.classes_relabelled = self._state.item()
         if stored < len(slots):
             examples, slots = examples[slots != LEFT_OUT], slots[slots != LEFT_OUT]
         covered = self._masks.cover(examples, slots, from_journal) if self._masks else examples
         if covered is not examples:
             self.values[slots, :width] = covered.frames.values
-        self._touch(slots)
-        self.extent = max(self.extent, highest + 1)
         return covered, slots
 
     def apply(self, change: MaskOp | Released | StateChannels) -> bool:

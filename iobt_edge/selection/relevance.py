@@ -16,21 +16,20 @@ CHANCE_TRIALS = 16  # permutations in it
 class ColumnRelevance:
     """Keeps the bin of every reading in a memory, in a byte, and bins anew only what changes.
 
-    A column's bin edges and its permutation test are kept until memory has turned over, or a class
-    or that column has doubled its frames. So their cost is proportional to the number of examples.
+    Bin edges and the permutation test are kept until memory has turned over, or a class or a column
+    has doubled its frames. So their cost stays proportional to the number of examples.
     """
 
     def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
         self._memory, self._rng = memory, rng
-        self._expiry = 0  # a revision of the memory
+        self._revision = self._expiry = 0  # of the memory
 
-    def update(self, slots: Indices) -> None:
-        """`slots` are all those in use, in time order."""
-        if self._is_outdated():
+    def update(self, slots: Indices) -> bool:
+        """`slots` are all those in use, in time order. Says whether the bins are new."""
+        if anew := self._is_outdated() or not self._catch_up():
             self._start_again(slots)
-        elif self._memory.revision != self._revision:
-            self._catch_up(slots)
-        self._revision: int = self._memory.revision
+        self._revision = self._memory.revision
+        return anew
 
     def tables(self, columns: Indices) -> ContingencyTables:
         return ContingencyTables(self._sets.take(columns, axis=1), self.classes)
@@ -52,10 +51,14 @@ class ColumnRelevance:
             self._target_edges = edges_of(memory.targets.reshape(-1, 1), slots, columns[:1])[0]
         self._edges: Readings = edges_of(memory.values, slots, columns)
         self._sets = bin_sets(memory.values, np.arange(memory.extent), columns, self._edges)
-        self.chance_mean, self.chance_deviation = self._chance(self._count(), slots)
+        sample = evenly(slots, CHANCE_SAMPLE)
+        trials = self._count().shifted_relevances(sample, CHANCE_TRIALS, self._rng)
+        self.chance_mean: Reals = trials.mean(axis=0)
+        self.chance_deviation: Reals = trials.std(axis=0)
         self._readings = self.presence.sum(axis=0)  # by column, when its edges were placed
 
-    def _catch_up(self, slots: Indices) -> None:
+    def _catch_up(self) -> bool:
+        """Bin the frames that have changed. False means that new bins are needed."""
         memory, columns = self._memory, np.arange(len(self._edges))
         every_slot = np.arange(memory.extent)
         changed = np.zeros(-(-memory.extent // LANES), np.bool_)  # by word
@@ -70,13 +73,7 @@ class ColumnRelevance:
 
         readings = self.presence.sum(axis=0)
         np.minimum(self._readings, readings, out=self._readings)  # a column may have been reused
-        if len(doubled := np.flatnonzero(readings > 2 * self._readings)):
-            self._readings[doubled] = readings[doubled]
-            self._edges[doubled] = edges = edges_of(memory.values, slots, doubled)
-            self._sets[:, doubled] = sets = bin_sets(memory.values, every_slot, doubled, edges)
-            tables = ContingencyTables(sets, self.classes)
-            self.relevance[doubled] = tables.relevance()
-            self.chance_mean[doubled], self.chance_deviation[doubled] = self._chance(tables, slots)
+        return bool((readings <= 2 * self._readings).all())
 
     def _count(self) -> ContingencyTables:
         memory = self._memory
@@ -89,8 +86,3 @@ class ColumnRelevance:
         # By class and column, the frames that hold a reading.
         self.presence: Indices = np.einsum("ijk->ij", tables.singles()).astype(np.int64)
         return tables
-
-    def _chance(self, tables: ContingencyTables, slots: Indices) -> tuple[Reals, Reals]:
-        """The mean and deviation of each column's relevance under the permutation test."""
-        trials = tables.shifted_relevances(evenly(slots, CHANCE_SAMPLE), CHANCE_TRIALS, self._rng)
-        return trials.mean(axis=0), trials.std(axis=0)

@@ -11,6 +11,7 @@ from iobt_edge.selection.slow_features import enough_evidence
 from iobt_edge.selection.subsets import Candidates
 
 SHORTLIST_SIZE = 64  # features with pair tables, so that cost is linear in the number of features
+VACANT = -1
 # A feature's excess is its relevance above the mean of chance.
 SIGNIFICANCE = 3.0  # standard deviations above chance at which relevance is significant
 STRONG = 0.25  # share of the best excess at which a feature is useful without being significant
@@ -27,6 +28,7 @@ class Shortlister:
 
     def __init__(self, memory: Memory, rng: np.random.Generator) -> None:
         self._memory, self._columns = memory, ColumnRelevance(memory, rng)
+        self._places: Indices = np.empty(0, np.int64)  # the column in each place of the shortlist
         self._next_rotating = [0, 0]  # among the readings, and among the features from time
         self.complete: Mask = np.empty(0, np.bool_)  # by column: usable, and seen in every class
         self.believable: Mask = np.empty(0, np.bool_)  # significant, and not as a mere clock
@@ -39,7 +41,8 @@ class Shortlister:
     ) -> Candidates:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
         measured, slots = self._columns, self._memory.slots()
-        measured.update(slots)
+        if measured.update(slots):
+            self._places = np.full(min(SHORTLIST_SIZE, len(measured.relevance)), VACANT)
         presence, relevance, width = measured.presence, measured.relevance, len(measured.relevance)
         usable = pad_columns(usable, width, False)[:width]
         owners = pad_columns(owners, width, 0)[:width]
@@ -59,11 +62,11 @@ class Shortlister:
         weights = usable * coverage**2 * np.where(from_time, TIME_WEIGHT * self.believable, 1)
         # Features from time get half of the shortlist, and whatever the readings leave over.
         raw, timed = excess * weights * ~from_time, excess * weights * from_time
-        size = min(SHORTLIST_SIZE, width)
+        size = len(self._places)
         room = max(size - int(np.count_nonzero(raw)), size // 2)
         of_time = self._shortlist(timed, owners, keep, room, group=1)
         of_readings = self._shortlist(raw, owners, keep, size - len(of_time), group=0)
-        columns = np.concatenate([of_readings, of_time])
+        columns = self._in_place(np.concatenate([of_readings, of_time]))
 
         tables = measured.tables(columns)
         shared, redundancy = tables.dependences()
@@ -95,6 +98,14 @@ class Shortlister:
             return columns
         priorities = _priorities(self._excess[columns], owners[columns])
         return np.sort(columns[(-priorities).argsort(kind="stable")[:most]])
+
+    def _in_place(self, columns: Indices) -> Indices:
+        """The shortlist with each column where it was, so that a tie is broken as it was before."""
+        matches = self._places[:, None] == columns
+        listed, newcomers = matches.any(axis=1), columns[~matches.any(axis=0)]
+        taken = (~listed).nonzero()[0][: len(newcomers)]
+        self._places[taken], listed[taken] = newcomers, True
+        return np.asarray(self._places[listed])
 
     def _shortlist(
         self, excess: Reals, owners: Indices, keep: Indices, size: int, group: int

@@ -79,8 +79,8 @@ def fill_class_sets(frames: Indices, classes: Indices, sets: FrameSets) -> None:
             sets[labelling, np.uint64(classes[labelling, place]), word] |= np.uint64(1) << bit
 
 
-@lean_kernel
-def count_row(sets: FrameSets, frames: FrameSets, first: int, row: Counts) -> None:
+@inner_kernel
+def _count_row(sets: FrameSets, frames: FrameSets, first: int, row: Counts) -> None:
     """Count `frames` in each bin of as many columns as `row` has room for, from the `first` on."""
     for cell in range(len(row)):
         row[cell] = 0
@@ -132,17 +132,21 @@ def fill_relevances(
     terms: Indices,
     correct: bool,
     scratch: Scratch,
+    singles: Counts,
     out: Reals,
 ) -> None:
     """I(f;C) by labelling and column, over the frames that hold the column. `out` starts at 0.
 
-    A labelling has the set of frames in each class.
+    A labelling has the set of frames in each class. `singles` gets the first one's tables.
     """
     for first in range(0, out.shape[1], TILE):
         for trial in range(len(labellings)):
             classes, found = labellings[trial], out[trial, first : first + TILE]
             for code in range(len(classes)):
-                count_row(sets, classes[code], first, scratch.rows[code, : len(found) * BINS])
+                row, kept = scratch.rows[code, : len(found) * BINS], singles[code, first * BINS :]
+                _count_row(sets, classes[code], first, row)
+                for cell in range(0 if trial else len(row)):
+                    kept[cell] = row[cell]
             _add_information(scratch.rows[: len(classes)], terms, correct, scratch, found)
             for column in range(len(found)):
                 found[column] /= max(scratch.totals[column], 1)
@@ -164,7 +168,7 @@ def _count_pairs(
             found |= scratch.frames[word]
         if found:
             row, pooled = scratch.rows[used, : width * BINS], scratch.pooled[own]
-            count_row(sets, scratch.frames, first, row)
+            _count_row(sets, scratch.frames, first, row)
             for cell in range(len(row)):
                 pooled[cell] += row[cell]
             used += 1

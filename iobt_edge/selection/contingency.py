@@ -1,5 +1,7 @@
 """Binned features, and the mutual information in their contingency tables."""
 
+from functools import cached_property
+
 import numpy as np
 
 from iobt_edge.kernels import Counts, Indices, Readings, Reals, contingency
@@ -22,11 +24,18 @@ def edges_of(values: Readings, slots: Indices, columns: Indices) -> Readings:
     return quantile_edges(sample)
 
 
-def bin_sets(values: Readings, slots: Indices, columns: Indices, edges: Readings) -> FrameSets:
+def words_for(frames: int) -> int:
+    return -(-frames // LANES)
+
+
+def bin_sets(
+    values: Readings, slots: Indices, columns: Indices, edges: Readings, spare_words: int = 0
+) -> FrameSets:
     """By word, place in `columns` and bin, the set of places in `slots` whose reading is in it."""
-    sets = np.empty((-(-len(slots) // LANES), len(columns), BINS), np.uint64)
+    words = words_for(len(slots))
+    sets = np.empty((words + spare_words, len(columns), BINS), np.uint64)
     tile = np.empty((len(columns), LANES), np.float32)
-    contingency.fill_bin_sets(values, slots, columns, edges, tile, _flat(sets))
+    contingency.fill_bin_sets(values, slots, columns, edges, tile, _flat(sets)[:words])
     return sets
 
 
@@ -38,18 +47,16 @@ class ContingencyTables:
 
     def __init__(self, sets: FrameSets, classes: Indices, corrected: bool = True) -> None:
         """`sets` are from `bin_sets`. `classes` is by frame, and EMPTY for one to leave out."""
-        self._sets, self._width = _flat(sets), sets.shape[1]
+        words = words_for(len(classes))
+        self._sets, self._width = _flat(sets)[:words], sets.shape[1]
         self._classes, self._class_count = classes, int(classes.max()) + 1
         frames = (classes != EMPTY).nonzero()[0]
         self._class_sets = self._sets_of(frames, classes[frames][None])[0]
-        self._method = TERMS, corrected, contingency.new_scratch(self._class_count, len(sets))
+        self._method = TERMS, corrected, contingency.new_scratch(self._class_count, words)
 
     def singles(self) -> Counts:
         """The frames by class, column and bin."""
-        counts = np.empty((self._class_count, self._width * BINS), np.uint16)
-        for frames, row in zip(self._class_sets, counts, strict=True):
-            contingency.count_row(self._sets, frames, 0, row)
-        return counts.reshape(len(counts), self._width, BINS)
+        return self._counted[0]
 
     def entropies(self) -> tuple[Reals, float]:
         """The entropy of each column's bins, and that of the classes."""
@@ -58,7 +65,7 @@ class ContingencyTables:
 
     def relevance(self) -> Reals:
         """I(f;C) of each column."""
-        return np.asarray(self._relevances(self._class_sets[None])[0])
+        return np.asarray(self._counted[1][0])
 
     def shifted_relevances(self, frames: Indices, trials: int, rng: np.random.Generator) -> Reals:
         """Relevance by trial and column, under a block permutation test of these frames.
@@ -72,7 +79,7 @@ class ContingencyTables:
         bounds = np.arange(PIECES + 1) * len(frames) // PIECES
         places = shifts.repeat(bounds[1:] - bounds[:-1], axis=1) + np.arange(len(frames))
         shifted = np.concatenate([self._classes[frames]] * 2).take(places)
-        return self._relevances(self._sets_of(frames, shifted))
+        return self._count(self._sets_of(frames, shifted))[1]
 
     def dependences(self) -> Reals:
         """Two matrices over the columns: I(f;g), and I(f;g) - I(f;g|C). Their diagonals are 0."""
@@ -84,10 +91,16 @@ class ContingencyTables:
         """The same two figures, for one column with each."""
         return self._dependences(np.array([feature]), np.array([self._width]))[:, 0]
 
-    def _relevances(self, labellings: FrameSets) -> Reals:
+    @cached_property
+    def _counted(self) -> tuple[Counts, Reals]:
+        return self._count(self._class_sets[None])
+
+    def _count(self, labellings: FrameSets) -> tuple[Counts, Reals]:
+        """The tables of the first labelling, and relevance by labelling and column."""
+        singles = np.empty((self._class_count, self._width * BINS), np.uint16)
         found = np.zeros((len(labellings), self._width))
-        contingency.fill_relevances(self._sets, labellings, *self._method, found)
-        return found
+        contingency.fill_relevances(self._sets, labellings, *self._method, singles, found)
+        return singles.reshape(self._class_count, self._width, BINS), found
 
     def _dependences(self, features: Indices, ends: Indices) -> Reals:
         found = np.zeros((2, len(features), self._width))

@@ -27,8 +27,11 @@ def forward_pool(
     weights: Reals,
     settings: TaskSettings,
 ) -> Pool:
-    """`slots` are in time order. For classes, the targets are one-hot and each class gets the same
-    number of frames, so a feature that shows only a rare class is worth as much as any other."""
+    """For classes, the targets are one-hot and each class gets the same number of frames.
+
+    So a feature that shows only a rare class is worth as much as one that shows a common one.
+    `slots` are in time order.
+    """
     classes = (memory.targets[slots] * memory.classification).astype(np.uint8)
     sizes = np.bincount(classes)
     codes = np.flatnonzero(sizes)
@@ -46,8 +49,7 @@ def forward_pool(
 
 
 class ForwardSelection:
-    """It works on each block's sums of products, so it reads the frames once for each column that
-    is ever chosen, and not for each that is tried."""
+    """It reads the frames once for each column that is ever chosen, not for each that is tried."""
 
     def __init__(
         self, values: Readings, rows: Indices, columns: Indices, targets: Readings, bounds: Indices

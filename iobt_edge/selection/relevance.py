@@ -3,11 +3,10 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, Reals
-from iobt_edge.kernels.binning import BINS
 from iobt_edge.kernels.simd import LANES
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import evenly
-from iobt_edge.selection.contingency import EMPTY, ContingencyTables, bin_sets, edges_of
+from iobt_edge.selection.contingency import EMPTY, ContingencyTables, bin_sets, edges_of, words_for
 
 CHANCE_SAMPLE = 1024  # frames in the permutation test of relevance
 CHANCE_TRIALS = 16  # permutations in it
@@ -32,7 +31,8 @@ class ColumnRelevance:
         return anew
 
     def tables(self, columns: Indices) -> ContingencyTables:
-        return ContingencyTables(self._sets.take(columns, axis=1), self.classes)
+        sets = self._sets[: words_for(len(self.classes))]
+        return ContingencyTables(sets.take(columns, axis=1), self.classes)
 
     def _is_outdated(self) -> bool:
         memory, sizes = self._memory, self._memory.class_sizes()
@@ -50,7 +50,9 @@ class ColumnRelevance:
         if not memory.classification:
             self._target_edges = edges_of(memory.targets.reshape(-1, 1), slots, columns[:1])[0]
         self._edges: Readings = edges_of(memory.values, slots, columns)
-        self._sets = bin_sets(memory.values, np.arange(memory.extent), columns, self._edges)
+        most = min(memory.extent + len(slots), len(memory.targets))  # slots, before these expire
+        spare = words_for(most) - words_for(memory.extent)
+        self._sets = bin_sets(memory.values, np.arange(memory.extent), columns, self._edges, spare)
         sample = evenly(slots, CHANCE_SAMPLE)
         trials = self._count().shifted_relevances(sample, CHANCE_TRIALS, self._rng)
         self.chance_mean: Reals = trials.mean(axis=0)
@@ -61,12 +63,8 @@ class ColumnRelevance:
         """Bin the frames that have changed. False means that new bins are needed."""
         memory, columns = self._memory, np.arange(len(self._edges))
         every_slot = np.arange(memory.extent)
-        changed = np.zeros(-(-memory.extent // LANES), np.bool_)  # by word
+        changed = np.zeros(len(self._sets), np.bool_)  # by word
         changed[memory.changed_since(self._revision) // LANES] = True
-        if (more := len(changed) - len(self._sets)) > 0:
-            self._sets = np.concatenate(
-                [self._sets, np.zeros((more, len(columns), BINS), np.uint64)]
-            )
         in_changed = every_slot[changed[every_slot // LANES]]
         self._sets[changed] = bin_sets(memory.values, in_changed, columns, self._edges)
         self._count()

@@ -26,7 +26,7 @@ EVICTED_AT_ONCE = 256  # sensors, or a sixteenth of all if that is fewer
 # which may be a flood of names that will soon be evictable themselves.
 MAX_EVICTED_COVERAGE = 0.5
 ROTATION_INTERVAL = 128  # frames between chances to rotate the shortlist of a wide site
-MAX_ROTATION_WAIT = 1024  # examples; until then, it waits for them to grow by a quarter
+ROTATION_GROWTH = 1 / 4  # of the examples so far, or of a full memory: those between reviews
 
 
 class ColumnReclaimer:
@@ -104,7 +104,8 @@ class ColumnReclaimer:
     def _review_is_due(self, memories: Sequence[Memory]) -> bool:
         """If so, it counts as done. A revision would also count what the last rotation erased."""
         examples = sum(int(memory.frames_offered().sum()) for memory in memories)
-        if due := abs(examples - self._rotated_at) > min(self._rotated_at // 4, MAX_ROTATION_WAIT):
+        held = min(self._rotated_at, sum(len(memory.targets) for memory in memories))
+        if due := abs(examples - self._rotated_at) > ROTATION_GROWTH * held:
             self._rotated_at = examples
         return due
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices
-from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, MAX_INTERVAL, NO_DEADLINE, advance
+from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, NO_DEADLINE, advance
 from iobt_edge.kernels.trees.split import MAX_CLASSES
 from iobt_edge.labels.examples import ExampleBatch
 
@@ -11,6 +11,9 @@ SETTLING = 16  # frames that a refit may wait after a change of features that br
 # Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
 # a new class would add up to what looks like an old class under a new name.
 MIN_INTERVAL = 16
+# Most examples between refits, and most frames once there is an example: so many, or this share of
+# the frames in memory if that is more, since a refit's cost grows with those.
+MAX_INTERVAL, MAX_INTERVAL_SHARE = 1024, 1 / 4
 
 
 class RefitSchedule:
@@ -29,8 +32,9 @@ class RefitSchedule:
 
     def restart(self, class_sizes: Indices) -> None:
         now = self._counters[0]
-        interval = min(max(2 * int(now["stable"]), MIN_INTERVAL), MAX_INTERVAL)
-        self._steps = np.full(MAX_CLASSES, MAX_INTERVAL)  # by class, the progress of one example
+        longest = now["longest"] = max(MAX_INTERVAL, int(MAX_INTERVAL_SHARE * class_sizes.sum()))
+        interval = min(max(2 * int(now["stable"]), MIN_INTERVAL), longest)
+        self._steps = np.full(MAX_CLASSES, longest)  # by class, the progress of one example
         for code, size in enumerate(class_sizes.tolist()):
             self._steps[code] //= min(max(3 * size, MIN_INTERVAL), interval) if size else 1
         now["frames"] = now["progress"] = 0
@@ -75,5 +79,5 @@ class RefitSchedule:
 
     @property
     def due(self) -> bool:
-        _, _, frames, progress, deadline, pause_ends = self._counters.item()
-        return bool(progress >= MAX_INTERVAL or frames >= deadline or frames >= pause_ends)
+        _, _, frames, progress, longest, deadline, pause_ends = self._counters.item()
+        return bool(progress >= longest or frames >= deadline or frames >= pause_ends)

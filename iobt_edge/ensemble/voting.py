@@ -39,6 +39,7 @@ class Ensemble:
             experience_of(self._runs, memory.classification) if members else Experience()
         )
         self.columns = np.array(sorted({c for member in members for c in member.subset}), np.int64)
+        self._targets = memory.targets[: memory.extent].copy()
         self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
         self.certain_share = np.inf  # of the vote, with which a winner was hardly ever wrong
         self.tolerance = 0.0  # an error beyond this counts as evidence of drift
@@ -94,7 +95,7 @@ class Ensemble:
 
     def expire_held_out(self) -> None:
         """Clear each member's `held_out` in the slots that now hold other frames."""
-        replaced = np.isnan(self.held_out)
+        replaced = np.flatnonzero(np.isnan(self.held_out[: len(self._targets)]))
         for member in self.members:
             member.held_out[replaced] = np.nan
 
@@ -164,7 +165,6 @@ class Ensemble:
         self._belief = (0.5 + 0.5 * left) * self._experience.factor
 
     def _calibrate(self, memory: Memory) -> None:
-        self._targets = memory.targets[: memory.extent].copy()
         votes = self._tally_held_out()
         outcomes, agreements = votes["outcome"], votes["evidence"]
         self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)

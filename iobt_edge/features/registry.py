@@ -12,7 +12,7 @@ An *optional* column holds a feature from time. The site adds those unasked, so 
 their own. The clock's belong to a *built-in* sensor, which has a number but no entry.
 """
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -227,15 +227,27 @@ class FeatureRegistry:
                 self.parents[entry.columns[name]] = entry.columns[parent]
         return entry
 
-    def add_optional(self, sensor: str, name: str, parent: int) -> int:
-        """The column of a new feature from a channel's past, or NONE if its name is too long."""
-        try:
-            column = self._reserve(sensor, [name], self._counted() + 1, "").columns[name]
-        except Refusal:
-            return NONE
-        self.optional[column], self.parents[column] = True, parent
-        self.dormant[column] = self.dormant[parent]
-        return column
+    def add_optional(self, wanted: Iterable[tuple[int, str]], room: int) -> list[int]:
+        """Add up to so many new features from time, each with its parent and its short name.
+
+        Returns their columns. One whose name is too long is left out.
+        """
+        owners, columns, parents = self.owners.tolist(), list[int](), []
+        for parent, name in wanted:
+            if len(columns) < room:
+                with suppress(Refusal):
+                    check_name("the channel", name)
+                    entry = self.entries[unquote(self.sensors[owners[parent]])]
+                    columns.append(self._place_feature(entry, name))
+                    parents.append(parent)
+        if columns:
+            self.owners[columns], self.dormant[columns] = (
+                self.owners[parents],
+                self.dormant[parents],
+            )
+            self.optional[columns], self.parents[columns] = True, parents
+            self.revise()
+        return columns
 
     def add_built_in(self, sensor: str, names: Sequence[str]) -> Indices:
         """Its columns are never released. They are not channels, so each is its own parent."""
@@ -325,12 +337,16 @@ class FeatureRegistry:
         if not entry:
             number = self._place(sensor_name(sensor), self.sensors, self._free_numbers)
             entry = self.entries[sensor] = RegisteredSensor(number, self.clock)
-        for name in new:
-            feature = f"{self.sensors[entry.number]}.{name}"
-            column = entry.columns[name] = self._place(feature, self.features, self._free_columns)
-            self.owners[column], self.is_state[column] = entry.number, bool(split_state(name))
+        columns = [self._place_feature(entry, name) for name in new]
+        self.owners[columns] = entry.number
+        self.is_state[columns] = [bool(split_state(name)) for name in new]
         self.revise()
         return entry
+
+    def _place_feature(self, entry: RegisteredSensor, name: str) -> int:
+        feature = f"{self.sensors[entry.number]}.{name}"
+        column = entry.columns[name] = self._place(feature, self.features, self._free_columns)
+        return column
 
     def _place(self, name: str, names: list[str], free: list[int]) -> int:
         """Put a name in a free place, or else at the end."""

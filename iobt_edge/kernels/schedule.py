@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, lean_kernel
 
-MAX_INTERVAL = 1024  # most examples between refits, and most frames once there is an example
 PAUSE = 64  # frames without an example, after which the examples so far cause a refit
 DRIFT_INTERVAL = 256  # examples between checks for concept drift, which are cheap
 NO_DEADLINE = 2**62
@@ -18,6 +17,7 @@ COUNTERS = np.dtype(
         ("unchecked", np.int64),  # examples since the last check for drift
         ("frames", np.int64),  # since the last refit
         ("progress", np.int64),  # the examples since then, weighted by class
+        ("longest", np.int64),  # the progress that makes one due, or the frames after an example
         ("deadline", np.int64),  # the value of `frames` at which a refit is due
         ("pause_ends", np.int64),  # the same, if no further example comes
     ]
@@ -44,10 +44,10 @@ def advance(
             now["stable"] += 1
             now["unchecked"] += 1
             now["progress"] += steps[int(targets[example]) if classification else 0]
-            now["pause_ends"] = min(now["frames"] + PAUSE, MAX_INTERVAL)
+            now["pause_ends"] = min(now["frames"] + PAUSE, now["longest"])
             example += 1
         frame += has_frames
         late = now["frames"] >= min(now["deadline"], now["pause_ends"])
-        is_due = late or now["progress"] >= MAX_INTERVAL or now["unchecked"] >= DRIFT_INTERVAL
+        is_due = late or now["progress"] >= now["longest"] or now["unchecked"] >= DRIFT_INTERVAL
         if is_due or frame == stop:
             return frame, example, is_due

@@ -57,6 +57,7 @@ class Memory:
         self.classes_met = self.classes_relabelled = 0  # see `RESERVOIR`
         self.forgotten: list[Forgotten] = []  # for the journal, until they are collected
         self._sizes: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a revision
+        self._order: tuple[int, Indices] = 0, np.empty(0, np.int64)
         self._runs: tuple[int, Indices] = 0, np.zeros(size, np.int64)
         self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision when a mask last changed it
@@ -147,8 +148,10 @@ class Memory:
 
     def slots(self) -> Indices:
         """The slots in use, oldest frame first."""
-        used = np.flatnonzero(self._slots["arrival"] != FREE)
-        return used[np.argsort(self._slots["frame"][used], kind="stable")]
+        if self._order[0] != (revision := self.revision):
+            used = np.flatnonzero(self._slots["arrival"][: self.extent] != FREE)
+            self._order = revision, used[np.argsort(self._slots["frame"][used], kind="stable")]
+        return self._order[1]
 
     def examples(self) -> ExampleBatch:
         """All that it holds, oldest first. Their times are not known."""
@@ -183,15 +186,14 @@ class Memory:
         """By slot in use, the number of its run: a stretch of time with the same label."""
         if self._runs[0] != self.revision:
             slots, runs = self.slots(), np.zeros(len(self.targets), np.int64)
-            runs[slots] = np.cumsum(np.diff(self.targets[slots], prepend=np.nan) != 0) - 1
+            starts = self._run_starts()
+            runs[slots] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(slots)))
             self._runs = self.revision, runs
         return self._runs[1]
 
     def run_counts(self) -> Indices:
         """By class."""
-        slots = self.slots()
-        firsts = slots[np.unique(self.runs()[slots], return_index=True)[1]]
-        return np.bincount(self._slots["group"][firsts])
+        return np.bincount(self._slots["group"][self.slots()[self._run_starts()]])
 
     def frames_offered(self) -> Indices:
         """By class, those in memory and those that sampling has left out."""
@@ -203,7 +205,7 @@ class Memory:
         slots, sizes = self.slots(), self.class_sizes().clip(min=1)
         neighbours = np.diff(self._slots["frame"][slots]) == 1
         in_runs = np.count_nonzero(neighbours) > len(neighbours) / (2 * RECENT_SHARE)
-        _, firsts, lengths = np.unique(self.runs()[slots], return_index=True, return_counts=True)
+        lengths = np.diff(firsts := self._run_starts(), append=len(slots))
         logs = np.bincount(self._slots["group"][slots[firsts]], np.log(lengths))
         remembered = np.exp(logs / self.run_counts().clip(min=1))
         return np.asarray(in_runs * remembered * self.frames_offered() / sizes)
@@ -221,14 +223,19 @@ class Memory:
     def changed_since(self, revision: int) -> Indices:
         return np.flatnonzero(self._revisions > revision)
 
+    def _run_starts(self) -> Indices:
+        """The places among `slots` at which the label changes."""
+        targets = self.targets[self.slots()]
+        return np.flatnonzero(np.append(len(targets) > 0, targets[1:] != targets[:-1]))
+
     def _free(self, slots: Indices) -> None:
         self._slots["arrival"][slots] = FREE
         self.targets[slots] = np.nan
         self.guesses[:] = np.nan  # they were made from what is now forgotten
+        self._touch(slots)
         self._recount()
         groups = self._slots["group"][slots]
         self._counts[OFFERED, groups] = self._counts[HELD, groups]
-        self._touch(slots)
 
     def _recount(self) -> None:
         """Rebuild what `admit` keeps up to date, from the slots that are in use."""

@@ -43,7 +43,8 @@ class Shortlist:
             return column
         if name.rpartition(".")[2] not in self._ranks:  # it is of another period
             return NONE
-        return registry.add_optional(sensor, name, parent) if self._room(MAX_OPTIONAL) else NONE
+        added = registry.add_optional([(parent, name)], self._room(MAX_OPTIONAL))
+        return added[0] if added else NONE
 
     def surplus(self, in_use: Indices) -> Indices:
         """The columns to release if `fill` would lack room: those beyond a channel's share."""
@@ -56,13 +57,13 @@ class Shortlist:
 
     def fill(self) -> None:
         """Give each channel the rest of its share, as far as there is room."""
-        registry, room = self._registry, self._room(self._registry.optional_limit)
+        registry, wanted = self._registry, []
         for parent, count in self._wanted()[1].items():
             sensor, channel = split_feature(registry.features[parent])
             names = (f"{channel}.{offer}" for offer in self._ranks)
             new = [name for name in names if name not in registry.entries[sensor].columns]
-            for name in new[: min(count, room)]:
-                room -= registry.add_optional(sensor, name, parent) != NONE
+            wanted += [(parent, name) for name in new[:count]]
+        registry.add_optional(wanted, self._room(registry.optional_limit))
         columns = registry.from_past()
         registry.dormant[columns] = registry.dormant[registry.parents[columns]]
         counts = self._counts()

@@ -44,10 +44,9 @@ def execute(args: argparse.Namespace) -> None:
     show("iobt-edge demo: the site is simulated, the daemon is real.", "bold")
     show_detail(f"A pump station has {len(SENSORS)} noisy, partly redundant sensors.")
     show_detail(f"The task is the pump's condition: {', '.join(Condition)}.")
-    show_detail("Compiling kernels. The first run takes about 30 s; later runs load them.")
-    from iobt_edge.engine import warm_up  # imports Numba
+    from iobt_edge.cli.compiling import load_kernels_for  # imports Numba
 
-    warm_up()
+    load_kernels_for(Settings())
     try:
         asyncio.run(_demo(args.broker, args.stay))
     except asyncio.CancelledError:

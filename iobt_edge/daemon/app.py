@@ -18,10 +18,9 @@ from dataclasses import replace
 import structlog
 
 from iobt_edge.control.keys import KEY_FILE
-from iobt_edge.daemon import process
+from iobt_edge.daemon import kernels, process
 from iobt_edge.daemon.alarms.monitor import AlarmMonitor
 from iobt_edge.daemon.bus import EventBus, SettingsReloaded
-from iobt_edge.daemon.clock import local_time
 from iobt_edge.daemon.commands.reload import restore_overrides
 from iobt_edge.daemon.commands.runner import CommandRunner
 from iobt_edge.daemon.commands.server import RequestServer
@@ -51,7 +50,6 @@ from iobt_edge.daemon.web.stream import UpdateStream
 from iobt_edge.daemon.web.views.panels import Panels
 from iobt_edge.daemon.web.views.past import PastPanels
 from iobt_edge.daemon.web.views.sensors import SensorList
-from iobt_edge.engine import Engine, warm_up
 from iobt_edge.events import Prediction, SensorExpiry
 from iobt_edge.mqtt.broker import Broker
 from iobt_edge.protocol import Label
@@ -74,9 +72,7 @@ async def serve(
 
     Everything but jobs and disk writes runs on the event loop, so the engine needs no lock.
     """
-    log.info("loading kernels; the first start compiles them, which takes a while")
-    await in_thread(warm_up)
-    log.info("kernels loaded")
+    missing_kernels = await in_thread(lambda: kernels.load_for(settings))
 
     def ingest() -> None:
         session.read()
@@ -89,7 +85,7 @@ async def serve(
     # Build. Constructors only keep their arguments and subscribe.
     broker, topics = Broker.of(settings), Topics(settings.node, settings.sensor_root)
     contexts, key_file = settings.context_topics(), state_folder(settings) / KEY_FILE
-    engine = Engine(settings, background=True, journal=True, local_time=local_time)
+    engine = kernels.LiveEngine(settings, missing_kernels)
     limiter = FeatureLimiter(settings, engine)
     errors, outbox = ErrorCounter("internal error"), Outbox()
     bus = EventBus(engine.take_entries, errors)

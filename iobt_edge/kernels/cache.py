@@ -9,14 +9,17 @@ and it hands damaged machine code to LLVM. Here each of those only costs a compi
 import pickle
 import warnings
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from llvmlite.binding import parse_bitcode
+from llvmlite.binding import parse_assembly, parse_bitcode
 from numba.core import caching
 from numba.core.runtime.nrt import rtsys
+
+from iobt_edge.kernels.baseline import supported_baseline
 
 CHECKSUM = 4  # bytes at the end of each file
 
@@ -55,31 +58,63 @@ class _Anywhere(caching.CompileResultCacheImpl):
         _ReadOnlyInTree,
     ]
 
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        """Load the machine code, and leave the bitcode unparsed until a caller is compiled."""
+        # Numba's own cache sets up the whole compiler first. Machine code needs only the runtime.
+        rtsys.initialize(target_context)
+        (name, kind, (machine_code, bitcode)), description, *rest = payload
+        symbols = target_context.codegen()._engine._defined_symbols  # Numba reads it from bitcode
+        symbols.add(description.llvm_cpython_wrapper_name)
+        library = name, kind, (machine_code, _empty_bitcode())
+        compiled = super().rebuild(target_context, (library, description, *rest))
+        compiled.library._get_module_for_linking = partial(parse_bitcode, bitcode)
+        return compiled
+
 
 class ForgivingCache(caching.FunctionCache):
     _impl_class = _Anywhere
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        stamp = zlib.crc32(Path(function.__code__.co_filename).read_bytes(), _package_stamp())
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        source, name = Path(function.__code__.co_filename), self._impl.filename_base
+        stamp = zlib.crc32(source.read_bytes(), _package_stamp())
+        self._cache_file = _CheckedFiles(self.cache_path, name, stamp)
+        self._shipped = _CheckedFiles(str(source.with_name("__pycache__")), name, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own sets up the whole compiler first. Machine code needs only the runtime.
-        rtsys.initialize(context)
         try:
             if compiled := self._load_overload(signature, context):
-                _shelve_bitcode(compiled.library)
-            return compiled
+                return compiled
         except Exception:
             _warn(f"cannot read the kernel cache in {self.cache_path}; compiling afresh")
             with suppress(OSError):
                 self.flush()
-            return None
+        return self._load_shipped(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
+        with self._writing():
             super().save_overload(signature, compiled)
+
+    def adopt(self, signature: Any, context: Any, entry: bytes) -> Any:
+        """Load an entry that a child process has compiled, and save it if that is possible."""
+        payload = pickle.loads(entry)
+        with self._writing():
+            self._impl.locator.ensure_cache_path()
+            self._cache_file.save(self._index_key(signature, context.codegen()), payload)
+        return self._impl.rebuild(context, payload)
+
+    def _load_shipped(self, signature: Any, context: Any) -> Any:
+        _, (triple, _, _), hashes = self._index_key(signature, context.codegen())
+        with suppress(Exception):  # it is damaged, and one that is compiled now will come first
+            key = signature, (triple, supported_baseline(), ""), hashes
+            if payload := self._shipped.load(key):
+                return self._impl.rebuild(context, payload)
+        return None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except Exception:
             _warn(
                 f"cannot write the kernel cache in {self.cache_path}, so each start will compile; "
@@ -87,11 +122,10 @@ class ForgivingCache(caching.FunctionCache):
             )
 
 
-def _shelve_bitcode(library: Any) -> None:
-    """Only the compiling of a caller reads a kernel's bitcode, which is far larger once parsed."""
-    bitcode = library._get_module_for_linking().as_bitcode()
-    library._shared_module = None
-    library._get_module_for_linking = partial(parse_bitcode, bitcode)
+@cache
+def _empty_bitcode() -> bytes:
+    bitcode: bytes = parse_assembly("").as_bitcode()
+    return bitcode
 
 
 @cache

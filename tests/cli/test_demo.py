@@ -20,10 +20,9 @@ def test_the_demo_learns_loses_a_sensor_heals_takes_it_back_and_catches_it_lying
     assert (done.returncode, done.stderr) == (0, "")
     assert "simulated" in done.stdout
     assert "\x1b" not in done.stdout
-    intro, _, unlabelled, lost, healed, back, lied = re.split(r"\n\d\. ", done.stdout)
+    _, _, unlabelled, lost, healed, back, lied = re.split(r"\n\d\. ", done.stdout)
     assert re.search(r"quarantines \w+: .* reads high", lied)
     assert "10 members vote" in lied
-    assert "Compiling" in intro
     best = re.search(r"We unplug (\w+)", lost)[1]
     assert best in SENSORS
     assert re.search(r"drops [1-9]\d* of \d+ members", lost)

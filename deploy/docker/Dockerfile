@@ -14,7 +14,11 @@ RUN python3 -m venv /opt/iobt-edge \
     && useradd --uid 9883 --user-group --no-create-home --home-dir /var/lib/iobt-edge iobt-edge \
     && install -d -m 700 -o iobt-edge -g iobt-edge /var/lib/iobt-edge /var/cache/iobt-edge
 
-# Compiled kernels fit one processor model, so the first start makes them, and not the build.
+# Compile the kernels into the package, for the architecture's baseline. On a processor that is
+# below it, the first start compiles its own into the cache.
+RUN cpu=$(/opt/iobt-edge/bin/python -c 'from iobt_edge.kernels.baseline import BASELINE; print(BASELINE.name)') \
+    && NUMBA_CPU_NAME=$cpu NUMBA_CPU_FEATURES= /opt/iobt-edge/bin/python -m iobt_edge.cli.compiling
+
 ENV PATH=/opt/iobt-edge/bin:/usr/local/bin:/usr/bin:/bin \
     STATE_DIRECTORY=/var/lib/iobt-edge \
     NUMBA_CACHE_DIR=/var/cache/iobt-edge

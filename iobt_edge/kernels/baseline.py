@@ -18,13 +18,13 @@ class Baseline(NamedTuple):
 
 _X86_64_V2 = ("cx16", "sahf", "popcnt", "crc32", "sse3", "sse4.1", "sse4.2", "ssse3")
 _X86_64_V3 = (*_X86_64_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
-BASELINES = {"x86_64": Baseline("x86-64-v3", _X86_64_V3), "aarch64": Baseline("generic", ())}
+_BASELINES = {"x86_64": Baseline("x86-64-v3", _X86_64_V3), "aarch64": Baseline("generic", ())}
+BASELINE = _BASELINES.get(platform.machine())
 
 
 @cache
 def supported_baseline() -> str | None:
     """The name of this architecture's baseline, if this processor can run its code."""
-    baseline = BASELINES.get(platform.machine())
-    if baseline and all(get_host_cpu_features().get(name) for name in baseline.features):
-        return baseline.name
+    if BASELINE and all(get_host_cpu_features().get(name) for name in BASELINE.features):
+        return BASELINE.name
     return None

@@ -9,10 +9,15 @@ from pathlib import Path
 import pytest
 
 from iobt_edge import kernels
+from iobt_edge.kernels.baseline import supported_baseline
 
 PROGRAM = """
+import os
 import sys
-from iobt_edge.kernels import kernel
+from iobt_edge.kernels import baseline, kernel
+
+if os.environ.get("LACKS_A_FEATURE"):
+    baseline.BASELINE = baseline.BASELINE._replace(features=["none-such"])
 
 @kernel
 def double(x):
@@ -70,6 +75,14 @@ def test_on_a_read_only_disk_it_compiles_or_loads_what_is_there(run, tmp_path):
     assert (outcome, "set NUMBA_CACHE_DIR" in log) == ("compiled", True)
     run()
     assert run(*read_only) == ("loaded", "")
+
+
+@pytest.mark.skipif(not supported_baseline(), reason="this processor is below the baseline")
+def test_a_shipped_kernel_is_loaded_only_by_a_processor_that_can_run_it(run):
+    shipping = f"NUMBA_CPU_NAME={supported_baseline()}", "NUMBA_CPU_FEATURES=", "NUMBA_CACHE_DIR="
+    run("env", *shipping)
+    assert run() == ("loaded", "")
+    assert run("env", "LACKS_A_FEATURE=1") == ("compiled", "")
 
 
 def test_a_change_to_any_kernel_file_at_any_depth_costs_a_compile(run, tmp_path):

@@ -32,7 +32,7 @@ def load_for(settings: Settings) -> list[Variant]:
     load_kernels(parts, _ProgressLog())
     missing = load_cached({*parts, Part.WAVEFORMS})
     log.info("kernels loaded")
-    return missing
+    return [variant for variant in missing if Part.WAVEFORMS in variant.only_with]
 
 
 class LiveEngine(Engine):

@@ -69,7 +69,11 @@ def _cache_entry(variant: Variant) -> bytes:
         library.finalize()
     if library.has_dynamic_globals:
         raise ValueError("its machine code holds an address in this process")
-    entry: bytes = dumps(compiled._replace(library=library, type_annotation="")._reduce())
+    *fields, environments = compiled._replace(library=library, type_annotation="")._reduce()
+    # Each function that was linked in has an environment, and loading that imports its module.
+    code = str(library._final_module)
+    used = tuple(each for each in environments if code.count(each.env_name) > 1)
+    entry: bytes = dumps((*fields, used))
     return entry
 
 

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from numba.core import config
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 from iobt_edge.kernels.variants import Variant
 from iobt_edge.system_ram import spare_bytes
@@ -104,5 +104,5 @@ def _code_size(variants: Iterable[Variant]) -> int:
         if (function := unseen.pop()) not in functions:
             functions.add(function)
             named = map(function.__globals__.get, function.__code__.co_names)
-            unseen += [each.py_func for each in named if isinstance(each, Dispatcher)]
+            unseen += [each.py_func for each in named if is_jitted(each)]
     return sum(len(function.__code__.co_code) for function in functions)

@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 types: Any = import_module("numba.core.types")  # its annotations are incomplete
 
@@ -79,7 +79,7 @@ def all_kernels() -> dict[str, Any]:
 
 
 def _is_callable_kernel(member: Any) -> bool:
-    return isinstance(member, Dispatcher) and not member.targetoptions.get("no_cpython_wrapper")
+    return is_jitted(member) and not member.targetoptions.get("no_cpython_wrapper")
 
 
 def _name_of(member: Any) -> str:

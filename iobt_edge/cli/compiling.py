@@ -22,7 +22,7 @@ def load_kernels_for(settings: EngineSettings) -> None:
 
 def _load(parts: Collection[Part]) -> None:
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1)
     task = bar.add_task("")
     with ExitStack() as stack:
 

@@ -33,8 +33,8 @@ from iobt_edge.features.registry import MAX_OPTIONAL, NoRoom
 from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
-from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
-from iobt_edge.numeric import blank
+from iobt_edge.labels.by_row import RowLabels
+from iobt_edge.labels.examples import ExampleBatch
 from iobt_edge.past import PastFrames
 from iobt_edge.protocol import (
     DEFAULT_TASK,
@@ -47,15 +47,15 @@ from iobt_edge.protocol import (
     ReportingMode,
 )
 from iobt_edge.reclaiming import ColumnReclaimer
-from iobt_edge.settings import EngineSettings, Range, SensorSettings, TaskSettings
+from iobt_edge.settings import EngineSettings, Range
 from iobt_edge.site import Site
 from iobt_edge.task import Task
+from iobt_edge.warming import warm_up
 
 __all__ = ["Engine", "Job", "warm_up"]
 
 # What `feed` works on at once: enough to spread Python's cost, and little enough for the cache.
 BLOCK_READINGS, MIN_BLOCK_FRAMES, MAX_BLOCK_FRAMES = 2**16, 256, 1024
-EXPECTATION_INTERVAL = 4  # frames
 PERIODIC = ReportingMode()
 
 
@@ -160,7 +160,7 @@ class Engine:
         teaching, self._labelled = self._labelled, False
         for task in self._tasks.values():
             teaching |= task.resolver.running is not None
-        return self._run(self._builder.close_frame(time, outage, teaching), _labelled_live)
+        return self._run(self._builder.close_frame(time, outage, teaching), self._labelled_live)
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
@@ -203,16 +203,7 @@ class Engine:
             raise Refusal("too_old", "the delay of a label must be within the setting history")
         self._builder.check_times(times.tolist())
         targets = {name: self.task(name).encoder.encode_all(labels[name]) for name in labels}
-        first, unlabelled = self._history.next_seq, np.full(len(times), np.nan, np.float32)
-        teaching = ~blank(np.column_stack([unlabelled, *targets.values()]))
-
-        def examples_among(task: Task, frames: Frames) -> ExampleBatch:
-            if task.name not in targets:
-                return NO_EXAMPLES
-            arriving = targets[task.name][frames.seqs - first]
-            about = frames.seqs - delays[frames.seqs - first]
-            given = ~np.isnan(arriving) & (about >= self._history.first_seq)
-            return ExampleBatch(self._history.at(about[given]), arriving[given], frames.seqs[given])
+        first, by_row = self._history.next_seq, RowLabels(targets, delays, self._history)
 
         size = max(BLOCK_READINGS // (len(features) or 1), MIN_BLOCK_FRAMES)
         size = min(size, MAX_BLOCK_FRAMES, self._history.size - delay)
@@ -221,8 +212,10 @@ class Engine:
             columns = self._builder.columns_for(features)
             until_expiry = self._site.expiry.frames_until_any(self._builder.listened)
             rows = slice(start, start + min(size, until_expiry, self._columns.rotate_if_due()))
-            block = self._builder.close_rows(columns, times[rows], values[rows], teaching[rows])
-            events += self._run(block, examples_among)
+            block = self._builder.close_rows(
+                columns, times[rows], values[rows], by_row.arriving[rows]
+            )
+            events += self._run(block, by_row.examples_among)
         return events
 
     def prediction(self, task: str = DEFAULT_TASK) -> Prediction | None:
@@ -246,12 +239,7 @@ class Engine:
 
     def sensors_without_values(self) -> set[str]:
         """The sensors of which the latest frame has no reading, fresh or held."""
-        registry, has_value = self._registry, np.zeros(len(self._registry.sensors), np.bool_)
-        if len(self._history):
-            owners = registry.owners[np.flatnonzero(~np.isnan(self._history.latest().values[0]))]
-            has_value[owners[owners >= 0]] = True
-        silent = set(np.flatnonzero(~has_value).tolist()) - {registry.built_in}
-        return {registry.sensors[sensor] for sensor in silent}
+        return self._site.sensors_without_values()
 
     def raw_features(self, sensor: str) -> list[str]:
         """The features that a sensor reports, without those that are derived from them."""
@@ -304,26 +292,14 @@ class Engine:
 
     def latest_check(self) -> Check | None:
         """The latest frame, if it is one of the few for which expectations are worked out."""
-        history, detector = self._history, self._site.trust.detector
-        if not len(history) or (history.next_seq - 1) % EXPECTATION_INTERVAL:
-            return None
-        seen = history.latest().values[0]
-        return Check(self._registry.features[: len(seen)], seen, detector.expected(seen))
+        return self._site.latest_check()
 
     def checkability(self) -> list[Checkability]:
         """How well the other sensors can check each channel, for those that they can at all."""
         return self._site.trust.detector.checkability()
 
     def progress(self) -> Progress:
-        trust, registry = self._site.trust, self._registry
-        return Progress(
-            self._history.next_seq,
-            self._open_frame.reading_version - self._builder.repeats,
-            registry.clock,
-            registry.revision + trust.states.revision,
-            frozenset(registry.sensors[sensor] for sensor in trust.confirmed_faulty()),
-            trust.saved_bytes() + self._site.temporal.saved_bytes(),
-        )
+        return self._site.progress()
 
     def take_jobs(self) -> list[Job]:
         """Slow work that is due. Call each job's `run` in a thread, then pass it to `finish`."""
@@ -362,20 +338,23 @@ class Engine:
                 recall(entry)
 
     def _run(
-        self, block: FrameBlock, examples_among: Callable[[Task, Frames], ExampleBatch]
+        self, block: FrameBlock, examples_among: Callable[[str, Frames], ExampleBatch]
     ) -> list[Event]:
         """Take a block of frames all the way from its readings to predictions."""
-        site, tasks = self._site, self._tasks.values()
+        site = self._site
         site.make_frames(block)
-        examples = [examples_among(task, block.to_learn) for task in tasks]
+        examples = [examples_among(name, block.to_learn) for name in self._tasks]
         stretches, changes = site.trust.update(block, examples)
         site.derived.update(block.to_predict, stretches)
         answers: list[Event] = []
-        for place, task in enumerate(tasks):
+        for place, task in enumerate(self._tasks.values()):
             answers += task.process(block, stretches, examples[place])
 
         evictions, expiries = self._columns.take_evictions(), self._columns.expire(block)
         return [*evictions, *site.announce_off(block), *changes, *expiries, *answers]
+
+    def _labelled_live(self, task: str, frame: Frames) -> ExampleBatch:
+        return self._tasks[task].resolver.label_frame(frame)
 
     def _with_room(self, observe: Callable[[], None]) -> None:
         """Evict what can be spared, for as long as there is no room."""
@@ -385,20 +364,3 @@ class Engine:
             except NoRoom:
                 if not self._columns.evict():
                     raise
-
-
-def _labelled_live(task: Task, frame: Frames) -> ExampleBatch:
-    return task.resolver.label_frame(frame)
-
-
-def warm_up() -> None:
-    """Compile or load every kernel, so that none has to be while sensors are waiting."""
-    times, values = np.arange(240), np.arange(720.0).reshape(-1, 3) % 7
-    tasks = {kind.value: TaskSettings(kind=kind) for kind in Kind}
-    engine = Engine(EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)}))
-    labels = [*values[:40, 0].tolist(), *[None] * 200]
-    engine.add_samples(["w.x", "w.y", "w.z"], times, values)
-    engine.feed(["a", "b", "c"], times, values, dict.fromkeys(tasks, labels))
-    engine.observe("d", {"x": 0}, mode=ReportingMode(max_silence=1, separate_channels=True))
-    engine.tick(len(times))
-    engine.label(Kind.REGRESSION, Label(0), len(times))

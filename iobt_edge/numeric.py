@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from iobt_edge import blas
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.standardise import add_readings, add_squares, gather, standardise
 
@@ -85,6 +86,7 @@ def standardised(points: Numbers) -> Readings:
     return table
 
 
+@blas.single_threaded()
 def squared_distances(points: Readings, others: Readings) -> Readings:
     squares = (points**2).sum(axis=1)[:, None] + (others**2).sum(axis=1)
     return np.asarray((squares - 2 * points @ others.T).clip(min=0))

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from iobt_edge.events import SensorChange, SensorStatus
+from iobt_edge.events import Check, Progress, SensorChange, SensorStatus
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.expiry import Expiry
@@ -23,6 +23,8 @@ from iobt_edge.kernels import Indices
 from iobt_edge.protocol import Refusal, ReportingMode, State, sensor_name, split_feature
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.monitor import TrustMonitor
+
+EXPECTATION_INTERVAL = 4  # frames
 
 
 class Site:
@@ -91,6 +93,32 @@ class Site:
     def statuses(self) -> list[SensorStatus]:
         off = [SensorStatus(change, None) for change in self._off_changes]
         return self.trust.states.statuses() + off
+
+    def sensors_without_values(self) -> set[str]:
+        registry, has_value = self.registry, np.zeros(len(self.registry.sensors), np.bool_)
+        if len(self.history):
+            owners = registry.owners[np.flatnonzero(~np.isnan(self.history.latest().values[0]))]
+            has_value[owners[owners >= 0]] = True
+        silent = set(np.flatnonzero(~has_value).tolist()) - {registry.built_in}
+        return {registry.sensors[sensor] for sensor in silent}
+
+    def latest_check(self) -> Check | None:
+        history, detector = self.history, self.trust.detector
+        if not len(history) or (history.next_seq - 1) % EXPECTATION_INTERVAL:
+            return None
+        seen = history.latest().values[0]
+        return Check(self.registry.features[: len(seen)], seen, detector.expected(seen))
+
+    def progress(self) -> Progress:
+        trust, registry = self.trust, self.registry
+        return Progress(
+            self.history.next_seq,
+            self.open_frame.reading_version - self.builder.repeats,
+            registry.clock,
+            registry.revision + trust.states.revision,
+            frozenset(registry.sensors[sensor] for sensor in trust.confirmed_faulty()),
+            trust.saved_bytes() + self.temporal.saved_bytes(),
+        )
 
     def adopt(self, features: Sequence[str]) -> Indices:
         """The column of each stored feature, or -1 if it can have none."""

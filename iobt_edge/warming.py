@@ -33,7 +33,8 @@ def exercise(parts: Collection[Part]) -> None:
     times, values = np.arange(240), np.arange(720.0).reshape(-1, 3) % 7
     kinds = [kind for kind in Kind if Part(kind) in parts]
     tasks = {"first": TaskSettings(kind=kinds[0]), "second": TaskSettings(kind=kinds[-1])}
-    engine = Engine(EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)}))
+    settings = EngineSettings(tasks=tasks, sensors={"w": SensorSettings(window=8)})
+    engine = Engine(settings, local_time=lambda times: times)
     labels = [*values[:40, 0].tolist(), *[None] * 200]
     if Part.WAVEFORMS in parts:
         engine.add_samples(["w.x", "w.y", "w.z"], times, values)

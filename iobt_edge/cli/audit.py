@@ -31,8 +31,10 @@ def execute(args: argparse.Namespace) -> None:
     from iobt_edge.audit import document, text
     from iobt_edge.audit.run import Audit  # imports Numba
     from iobt_edge.audit.wording import Wording
+    from iobt_edge.cli.compiling import load_kernels_for
 
     audit = Audit(settings, recording.features, recording.held)
+    load_kernels_for(settings)
     with recordings.progress_bar("Auditing") as show_progress:
         for block in recording.blocks(with_error_codes=True):
             audit.feed(block)

@@ -44,7 +44,8 @@ def execute(args: argparse.Namespace) -> None:
     task, recording = recordings.labelled_task(settings), recordings.open_labelled(args, settings)
 
     with long_lived():
-        from iobt_edge.replay.clock import local_time_of  # these import Numba
+        from iobt_edge.cli.compiling import load_kernels_for  # these import Numba
+        from iobt_edge.replay.clock import local_time_of
         from iobt_edge.replay.period import with_usual_period
         from iobt_edge.replay.run import Replay
         from iobt_edge.store.importing import import_examples
@@ -56,6 +57,7 @@ def execute(args: argparse.Namespace) -> None:
     replay = Replay(
         settings, task, recording.features, args.label_delay, for_daemon, local_time, recording.held
     )
+    load_kernels_for(settings)
     with ExitStack() as stack:
         store_examples = args.import_dir and stack.enter_context(
             import_examples(args.import_dir.expanduser(), settings, replay.engine)

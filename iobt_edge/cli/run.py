@@ -12,7 +12,7 @@ from contextlib import suppress
 import structlog
 
 from iobt_edge.cli.config import BROKER_FLAGS, add_settings, load_settings
-from iobt_edge.daemon.process import long_lived, share_one_heap
+from iobt_edge.daemon.process import keep_heap_small, long_lived
 from iobt_edge.daemon.topics import Topics
 from iobt_edge.formats.devices import decoder_for
 from iobt_edge.mqtt.broker import Broker
@@ -62,7 +62,7 @@ async def _serve(settings: Settings, load: Callable[[], Settings], hangup: async
     log.info("starting", node=settings.node, period=settings.period, state_dir=folder)
     # Block SciPy. No kernel uses it, but Numba would load it and a second BLAS if installed.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
-    share_one_heap()
+    keep_heap_small()
     with long_lived():
         from iobt_edge.daemon.app import serve  # imports Numba
 

@@ -18,9 +18,10 @@ from iobt_edge.daemon.ingest.router import Router
 from iobt_edge.daemon.persistence.writer import StateWriter
 from iobt_edge.daemon.process import release_memory
 from iobt_edge.daemon.publish.outbox import Outbox
-from iobt_edge.daemon.ram import FeatureLimiter, resident_bytes
+from iobt_edge.daemon.ram import FeatureLimiter
 from iobt_edge.daemon.scheduler import FrameScheduler
 from iobt_edge.daemon.session import Session
+from iobt_edge.system_ram import resident_bytes
 from iobt_edge.threads import in_thread
 
 INTERVAL = 5.0  # seconds between messages on `health`

@@ -11,14 +11,19 @@ from contextlib import contextmanager, suppress
 # A frame releases the GIL dozens of times, and each time a job may hold it for this long.
 SWITCH_INTERVAL = 0.0002  # seconds; Python's default is 5 ms
 MAX_WATCHDOG_INTERVAL = 1.0  # seconds
-M_ARENA_MAX = -8  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
+# By default glibc raises these as it goes, until a refit's large arrays leave holes in the heap.
+MMAP_BYTES = 1 << 20  # from which a block is returned to the system as soon as it is freed
+TRIM_BYTES = 4 << 20  # that may stay free at the top of the heap
 
 _libc = ctypes.CDLL(None)  # glibc, as Numba's wheels require
 
 
-def share_one_heap() -> None:
+def keep_heap_small() -> None:
     """Call this before any thread starts, because glibc never trims a per-thread heap."""
     _libc.mallopt(M_ARENA_MAX, 1)
+    _libc.mallopt(M_MMAP_THRESHOLD, MMAP_BYTES)
+    _libc.mallopt(M_TRIM_THRESHOLD, TRIM_BYTES)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iobt_edge import blas
 from iobt_edge.ensemble.members import kinds_for
 from iobt_edge.ensemble.members.base import Member
 from iobt_edge.ensemble.validation import ScoredMember
@@ -59,6 +60,7 @@ class Refitter:
         self._shortlister = Shortlister(memory, rng)
         self._trusted = Availability.empty().trusted  # as of the last refit
 
+    @blas.single_threaded()
     def refit(self, old: Ensemble, offer: Availability, settings: TaskSettings) -> RefitResult:
         memory, members, shortlister = self._memory, old.members, self._shortlister
         from_sensor = bool(settings.label_from)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError
 
 from iobt_edge.kernels.children import children_that_fit, compile_in_children
 from iobt_edge.kernels.variants import Part, Variant, listed_variants
@@ -23,7 +22,7 @@ def load_kernels(parts: Collection[Part], show: ShowProgress = lambda done, tota
     if missing := load_cached(parts):
         for variant in compile_and_load(missing, children_that_fit(), show):
             # An out-of-date list may have types that no longer compile. A call has the right ones.
-            with suppress(NumbaError, TypeError):
+            with suppress(Exception):
                 variant.kernel.compile(variant.signature)
 
 

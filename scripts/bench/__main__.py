@@ -11,7 +11,17 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 import bench
-from bench.rows import choosing, footprint, healing, history, latency, learning, scaling, serving
+from bench.rows import (
+    choosing,
+    cold_start,
+    footprint,
+    healing,
+    history,
+    latency,
+    learning,
+    scaling,
+    serving,
+)
 from bench.run import BenchmarkError, Run
 from bench.table import markdown
 from iobt_edge.engine import warm_up
@@ -28,6 +38,7 @@ ROWS = {
     "tasks": scaling.tasks,
     "memory": footprint.memory,
     "start": footprint.start,
+    "cold": cold_start.cold,
     "history": history.history,
     "idle": serving.idle,
 }

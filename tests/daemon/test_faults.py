@@ -174,9 +174,9 @@ def test_it_starts_on_a_kernel_cache_that_is_damaged_and_cannot_be_written(onlin
     for package in Path(staleness.__file__).parent.rglob("__init__.py"):
         shutil.copytree(package.with_name("__pycache__"), cache_of(package))
     cache = cache_of(staleness.__file__)
-    for index in cache.glob("staleness.any_by_sensor*.nbi"):
+    for index in cache.glob("staleness.hold_last*.nbi"):
         index.write_bytes(b"")
-    for code in cache.glob("staleness.any_by_sensor*.nbc"):
+    for code in cache.glob("staleness.hold_last*.nbc"):
         code.unlink()
         code.mkdir()  # nobody can write over that, not even root
     daemon = online(env={"NUMBA_CACHE_DIR": str(tmp_path)})

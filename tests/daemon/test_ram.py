@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from iobt_edge import system_ram
 from iobt_edge.daemon import ram
 from iobt_edge.engine import Engine
 from iobt_edge.settings import EngineSettings
@@ -62,8 +63,8 @@ TREES = {
 
 @pytest.mark.parametrize(("files", "expected_mb"), TREES.values(), ids=TREES)
 def test_the_tightest_limit_counts_less_what_others_hold(tmp_path, monkeypatch, files, expected_mb):
-    monkeypatch.setattr(ram, "FILESYSTEM", machine(tmp_path, 2000, files))
-    assert ram.available_bytes() == expected_mb * MB
+    monkeypatch.setattr(system_ram, "FILESYSTEM", machine(tmp_path, 2000, files))
+    assert system_ram.available_bytes() == expected_mb * MB
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_the_limit_allows_for_full_history_and_memories(
     tmp_path, monkeypatch, limit_mb, settings, features
 ):
     tree = IN_V2 | v2("a.slice", limit_mb)
-    monkeypatch.setattr(ram, "FILESYSTEM", machine(tmp_path, 2000, tree))
+    monkeypatch.setattr(system_ram, "FILESYSTEM", machine(tmp_path, 2000, tree))
     settings = EngineSettings(**settings)
     limiter = ram.FeatureLimiter(settings, Engine(settings))
     limiter.update()
@@ -91,7 +92,7 @@ def test_a_daemon_short_of_ram_refuses_new_channels_and_keeps_the_stored_ones(
     online, probe, tmp_path
 ):
     root = machine(tmp_path, 64_000, IN_V2 | v2("a.slice"))
-    prelude = f"import iobt_edge.daemon.ram as ram; ram.FILESYSTEM = ram.Path('{root}')"
+    prelude = f"import iobt_edge.system_ram as ram; ram.FILESYSTEM = ram.Path('{root}')"
     daemon = online(prelude=prelude, env={"IOBT_EDGE_HISTORY": "1000000"})  # 9 MB a feature
     site = Site(probe)
     site.teach()

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iobt_edge import blas
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.kernels.trust.past import regress
@@ -26,6 +27,7 @@ class LinearFit(NamedTuple):
 class LinearModel:
     """It is sharp where physics ties the sensors together, but one faulty peer misleads it."""
 
+    @blas.single_threaded()
     def __init__(self, sample: Sample, registry: FeatureRegistry) -> None:
         self.scaling, self.past = scale(sample, registry, MAX_CHANNELS, MAX_CHANNELS)
         self.spacing, self.everyone = sample.spacing, np.ones(len(self.past), np.bool_)
@@ -50,6 +52,7 @@ class LinearModel:
             del self._fits[next(iter(self._fits))]
         return fit
 
+    @blas.single_threaded()
     def residuals(self, scores: Readings, peers: Mask) -> Readings:
         """By frame and channel, in deviations. NaN if the channel or any of `peers` is missing."""
         predictors = np.where(peers, scores, np.float32(0))  # only their NaN may spread
@@ -76,6 +79,7 @@ class LinearModel:
         past[:, gappy] = filled
         return past
 
+    @blas.single_threaded()
     def _fit(self, peers: Mask) -> LinearFit:
         held_out = np.hstack(
             [

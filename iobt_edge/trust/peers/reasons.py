@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from iobt_edge import blas
 from iobt_edge.events import Checkability
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Readings
@@ -115,6 +116,7 @@ def checkability(
 def _correlations(model: LinearModel) -> Readings:
     """Their absolute values, by pair of channels; 0 within a sensor."""
     past, owners = np.where(np.isnan(model.past), np.float32(0), model.past), model.scaling.owners
-    products = abs(past @ past.T)
+    with blas.single_threaded():
+        products = abs(past @ past.T)
     norms = np.sqrt(products.diagonal()).clip(min=1e-9)
     return np.asarray(products / np.outer(norms, norms) * (owners[:, None] != owners))

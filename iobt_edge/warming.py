@@ -41,5 +41,6 @@ def exercise(parts: Collection[Part]) -> None:
     engine.feed(["a", "b", "c"], times, values, dict.fromkeys(tasks, labels))
     engine.observe("d", {"x": 0}, mode=ReportingMode(max_silence=1, separate_channels=True))
     engine.tick(len(times))
+    engine.observe("d", {"x": 1})
     for task in tasks:
         engine.label(task, Label(0), len(times))

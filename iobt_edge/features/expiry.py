@@ -1,7 +1,6 @@
 """Finds the channels that have long been silent, and the sensors that were only passing."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from iobt_edge.durations import DAY
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import NONE, FeatureRegistry
 from iobt_edge.kernels import Indices, Mask, Reals
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.staleness import note_first_and_last
 
 # All in seconds of listening, so that nothing expires because of our own outage.
@@ -24,11 +24,12 @@ class Expiry:
         self._period, self._registry = period, registry
         self._interval = math.ceil(CHECK_INTERVAL / period)  # frames
         self._heard = registry.by_column([np.nan, np.nan])  # when first and last
+        self._earliest = -1, 0.0  # a revision of the registry, and a time before which none expires
 
     def step(self, block: FrameBlock) -> Step:
         """It notes when each channel was heard."""
         channels = self._registry.channels, self._heard.array
-        return partial(note_first_and_last, block.listened, self._period, block.fresh, *channels)
+        return bind(note_first_and_last, block.listened, self._period, block.fresh, *channels)
 
     def adopt(self, columns: Indices, established: bool) -> None:
         """Start counting the silence of features that were in use before a restart."""
@@ -42,14 +43,17 @@ class Expiry:
 
     def is_due(self, block: FrameBlock) -> bool:
         """Whether to look for expired columns after the last of these frames."""
-        return not block.listened.item(-1) % self._interval and not block.outage[-1]
+        if block.listened.item(-1) % self._interval or block.outage[-1]:
+            return False
+        revision, earliest = self._earliest
+        if revision != self._registry.revision or earliest <= self._registry.clock:
+            self._earliest = self._registry.revision, (earliest := self._next_deadline())
+        return earliest <= self._registry.clock
 
     def frames_until_any(self, listened: int) -> int:
         """How many frames can run as one block without passing over an expiry."""
-        now = self._registry.clock
-        deadlines = np.fmin(self._heard.array[:, 1], now) + self._allowed_silence()
-        earliest = deadlines[self._channels()].min(initial=now + ESTABLISHED_SILENCE)
-        return max(int((earliest - now) / self._period), self._interval - listened % self._interval)
+        frames = int((self._next_deadline() - self._registry.clock) / self._period)
+        return max(frames, self._interval - listened % self._interval)
 
     def expired(self, kept: Mask) -> Indices:
         """The columns to release, other than those `kept`. A derived one goes with its parent."""
@@ -69,6 +73,12 @@ class Expiry:
 
     def any_newcomers(self) -> bool:
         return bool((self._channels() & ~self.established()).any())
+
+    def _next_deadline(self) -> float:
+        """Readings that are still to come can only make it later."""
+        now = self._registry.clock
+        deadlines = np.fmin(self._heard.array[:, 1], now) + self._allowed_silence()
+        return float(deadlines[self._channels()].min(initial=now + ESTABLISHED_SILENCE))
 
     def _channels(self) -> Mask:
         registry = self._registry

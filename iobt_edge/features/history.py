@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from functools import partial
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.history import copy_columns, load_frames, store_frames
 from iobt_edge.numeric import ensure_width
 
@@ -38,7 +38,7 @@ class History:
         self._values = ensure_width(self._values, self._width, len(self))
         ring = self._reading_versions, self._times, self._values, self.first_seq
         frames = block.seqs, block.reading_versions, block.times, block.values
-        return partial(store_frames, *ring, *frames)
+        return bind(store_frames, *ring, *frames)
 
     def at(self, seqs: Indices) -> Frames:
         """Like every derived feature, those from time are NaN. Their transform `read`s them."""

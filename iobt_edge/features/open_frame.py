@@ -3,7 +3,6 @@
 import math
 import struct
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.kernels import Readings, Reals
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
@@ -114,7 +114,7 @@ class OpenFrame:
     def _bind(self) -> Callable[[Reals], int]:
         sensors = self._registry.owners, self._registry.max_silence
         tables = self._latest.array, self._pulses.array, self._voided.array
-        return partial(take_readings, MAX_MAGNITUDE, *sensors, *tables)
+        return bind(take_readings, MAX_MAGNITUDE, *sensors, *tables, rest=(np.empty(0),))
 
 
 def _within_limit(value: float) -> float:

@@ -6,13 +6,13 @@ kind's silence counts against the sensor only while we are listening.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor
 from iobt_edge.journal import HeldValues, SensorRecord
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.staleness import (
     BURST,
     FIRST_WAIT,
@@ -28,7 +28,7 @@ from iobt_edge.kernels.staleness import (
 
 class HoldLast:
     def __init__(self, period: float, registry: FeatureRegistry) -> None:
-        self._period, self._registry = period, registry
+        self._period, self._registry = float(period), registry
         never_heard = np.array((np.nan, 0, 0, 0, 0, 0), SILENCE)
         self._sensors = registry.by_sensor(np.array((-np.inf, np.inf, False), HELD_SENSOR))
         self._held = registry.by_column(np.float32(np.nan))
@@ -40,7 +40,7 @@ class HoldLast:
 
     def step(self, block: FrameBlock) -> Step:
         registry = self._registry
-        return partial(
+        return bind(
             hold_last,
             block.times,
             block.listened,

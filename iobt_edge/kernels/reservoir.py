@@ -132,6 +132,7 @@ def admit(
     new_seqs: Indices,
     new_reading_versions: Indices,
     new_values: Readings,
+    width: int,
     new_targets: Readings,
     corrects: bool,
     slots: Indices,
@@ -143,6 +144,8 @@ def admit(
     the probability that leaves the class a uniform sample of the frames offered to it, or with
     `min_chance` if that is more, so that memory still turns over after a year of labels. Readings
     that memory already holds get the new label only if `corrects`.
+
+    Only the first `width` of the new columns are kept.
 
     Returns how many were stored. Each raises the `revision`, which its slot gets in `revisions`.
     """
@@ -165,7 +168,7 @@ def admit(
             _relabel(state, index[slot], group, counts, len(queue))
         stored, state["extent"] = stored + 1, max(state["extent"], slot + 1)
         slots[new], targets[slot], revisions[slot] = slot, target, revision + stored
-        row, given = values[slot], new_values[new]
+        row, given = values[slot], new_values[new, :width]
         for column in range(len(given)):
             row[column] = given[column]
         for column in range(len(given), len(row)):

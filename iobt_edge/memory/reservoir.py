@@ -75,11 +75,15 @@ class Memory:
         return type(self)(len(self.targets), self.classification, rng, masks, self._period)
 
     def admit(
-        self, examples: ExampleBatch, from_journal: bool = False
+        self, examples: ExampleBatch, from_journal: bool = False, width: int | None = None
     ) -> tuple[ExampleBatch, Indices]:
-        """Store the examples that hold something new. Returns those, and the slot of each."""
+        """Store the examples that hold something new. Returns those, and the slot of each.
+
+        With a `width`, later columns are not kept.
+        """
         frames, slots = examples.frames, np.empty(len(examples.targets), np.int64)
-        if (width := frames.values.shape[1]) > self.values.shape[1]:
+        width = frames.values.shape[1] if width is None else min(width, frames.values.shape[1])
+        if width > self.values.shape[1]:
             self.values = ensure_width(self.values, width, self.extent)
         stored = admit(
             self._state,
@@ -96,6 +100,7 @@ class Memory:
             frames.seqs,
             frames.reading_versions,
             frames.values,
+            width,
             examples.targets,
             examples.corrects,
             slots,
@@ -106,7 +111,7 @@ class Memory:
             examples, slots = examples[slots != LEFT_OUT], slots[slots != LEFT_OUT]
         covered = self._masks.cover(examples, slots, from_journal) if self._masks else examples
         if covered is not examples:
-            self.values[slots, :width] = covered.frames.values
+            self.values[slots, :width] = covered.frames.values[:, :width]
         return covered, slots
 
     def apply(self, change: MaskOp | Released | StateChannels) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Readings
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.trust.channel_checks import (
     CHANNEL_CHECK,
     ERROR_CODE,
@@ -63,7 +63,7 @@ class ChannelChecks:
         columns = self._registry.channels, self._registry.owners, self.table
         scratch = np.empty((4, len(self._registry.sensors)), np.bool_)
         found = block.values, block.to_predict.values, block.faults
-        return partial(check_channels, *frames, *columns, _ERROR_CODES, scratch, *found)
+        return bind(check_channels, *frames, *columns, _ERROR_CODES, scratch, *found)
 
     def only_valid(self, values: Readings) -> Readings:
         """A row that has not been in a frame yet, with NaN for each reading that cannot be true."""

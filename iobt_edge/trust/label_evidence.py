@@ -52,7 +52,9 @@ class LabelEvidence:
             Memory(size, not numeric, self._rng, SensorMasks(registry.columns_of))
             for numeric in self._numeric
         ]
-        self._registry, self._explained = registry, set[int]()
+        # Trust reads no derived feature, and those mostly come after the last channel.
+        self._width = registry.cached(lambda: int(registry.channels.max(initial=-1)) + 1)
+        self._explained = set[int]()
         self._tests: dict[int, RecalibrationTest] = {}  # by sensor
         self._sample_due: float | None = None  # the frame from which, if there is anything new
         self._sampled_at = -np.inf
@@ -63,7 +65,7 @@ class LabelEvidence:
         if faults:
             self._explain(examples, memory, faults)
         met = memory.classes_met
-        memory.admit(examples)
+        memory.admit(examples, width=self._width.value)
         is_new = memory.classification and memory.classes_met != met
         soon = is_new or self._explained or self._sample_due == -np.inf
         self._sample_due = -np.inf if soon else self._sampled_at + SAMPLE_INTERVAL
@@ -78,21 +80,22 @@ class LabelEvidence:
         """The labelled frames of all tasks, if they have changed enough."""
         if self._sample_due is None or seq < self._sample_due:
             return None
-        self._sample_due, self._sampled_at, width = None, seq, len(self._registry.features)
+        self._sample_due, self._sampled_at, width = None, seq, self._width.value
         parts = [memory.examples() for memory in self._memories]
         seqs = np.concatenate([part.frames.seqs for part in parts])
         places = np.unique(seqs, return_index=True)[1]
         places = places[:: -(-len(places) // MAX_FRAMES) or 1]
         values = [pad_columns(part.frames.values, width, np.nan)[:, :width] for part in parts]
+        stacked = np.vstack(values) if len(values) > 1 else values[0]
         classes = [
             task + len(parts) * (part.targets * (not self._numeric[task])).astype(np.int64)
             for task, part in enumerate(parts)
         ]
-        return Taught(seqs[places], np.vstack(values)[places], np.concatenate(classes)[places])
+        return Taught(seqs[places], stacked[places], np.concatenate(classes)[places])
 
     def start_again(self, task: int, memory: Memory) -> None:
         self._memories[task] = self._memories[task].emptied(self._rng)
-        self._memories[task].admit(memory.examples(), from_journal=True)
+        self._memories[task].admit(memory.examples(), True, self._width.value)
         self._sample_due = -np.inf
         for test in self._tests.values():
             test.start_again(task)

@@ -68,7 +68,7 @@ class TrustMonitor:
         """
         if block is not self._block:
             self._block, self._count = block, self.states.counter(self.detector.levels.array, block)
-            self._window.bind(block, self._present.array)
+            self._window.attach(block, self._present.array)
         stretches: list[Stretch] = []
         changes: list[SensorChange | SiteChange] = []
         start = 0

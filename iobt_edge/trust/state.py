@@ -12,7 +12,6 @@ labels or an operator show that it was none.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import MIN_SEQ, Entry, Masked, SensorRecord
 from iobt_edge.kernels import Indices, Mask
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.trust.state import (
     ABSENT,
     CONFIRMED,
@@ -129,7 +129,9 @@ class SensorStateMachine:
         """
         sensors = self.table, TRANSITIONS, self._registry.on_change, self.never_dropped(), levels
         found = self._events.array, self._new_faults.array
-        return partial(advance, *sensors, block.reported, block.alive, block.faults, *found)
+        return bind(
+            advance, *sensors, block.reported, block.alive, block.faults, *found, rest=(0, 0)
+        )
 
     def unsettled(self) -> dict[int, bool]:
         """The sensors to `settle` after such a frame, each with whether its fault has changed."""

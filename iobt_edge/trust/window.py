@@ -1,12 +1,11 @@
 """Collects the frames between one check of the detector and the next."""
 
-from functools import partial
-
 import numpy as np
 
 from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Mask
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.trust.window import collect
 from iobt_edge.numeric import pad_columns
 from iobt_edge.trust.detector import CHECK_INTERVAL, Window
@@ -26,9 +25,9 @@ class WindowBuffer:
         )
         registry.on_release(self._release)
 
-    def bind(self, block: FrameBlock, present: Mask) -> None:
+    def attach(self, block: FrameBlock, present: Mask) -> None:
         """`present` is by column, and is kept up to date."""
-        self._collect = partial(
+        self._collect = bind(
             collect,
             present,
             self._registry.owners,
@@ -41,6 +40,7 @@ class WindowBuffer:
             block.reported,
             block.teaching,
             *self._current(),
+            rest=(0,),
         )
 
     def add(self, start: int) -> tuple[int, bool]:

@@ -174,3 +174,16 @@ def follow_excess(
         excess[sensor] += (total / max(count, 1) - excess[sensor]) * _weight(rate, count)
         past_bar |= excess[sensor] > bars[sensor]
     return past_bar
+
+
+@lean_kernel
+def linear_residuals(scores: Readings, peers: Mask, weights: Readings, residuals: Readings) -> None:
+    """The scores of `peers` times their rows of `weights`, plus any other channel's own score."""
+    for frame in range(len(scores)):
+        for channel, is_peer in enumerate(peers):
+            residuals[frame, channel] = 0 if is_peer else scores[frame, channel]
+    for peer, is_peer in enumerate(peers):
+        for frame in range(len(scores) if is_peer else 0):
+            score, row, its_weights = scores[frame, peer], residuals[frame], weights[peer]
+            for channel in range(len(row)):
+                row[channel] += score * its_weights[channel]

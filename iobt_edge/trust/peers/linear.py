@@ -7,6 +7,7 @@ import numpy as np
 from iobt_edge import blas
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.trust.errors import linear_residuals
 from iobt_edge.kernels.trust.past import regress
 from iobt_edge.trust.peers.reference import Sample
 from iobt_edge.trust.peers.scaling import scale
@@ -52,11 +53,11 @@ class LinearModel:
             del self._fits[next(iter(self._fits))]
         return fit
 
-    @blas.single_threaded()
     def residuals(self, scores: Readings, peers: Mask) -> Readings:
         """By frame and channel, in deviations. NaN if the channel or any of `peers` is missing."""
-        predictors = np.where(peers, scores, np.float32(0))  # only their NaN may spread
-        return np.asarray(predictors @ self.fit(peers).weights + (scores - predictors))
+        residuals = np.empty(scores.shape, np.float32)
+        linear_residuals(scores, peers, self.fit(peers).weights, residuals)
+        return residuals
 
     def past_of(self, channel: int) -> Readings:
         """Its z-scores in the sample, oldest first."""

@@ -1,6 +1,7 @@
 """A member that is a small forest of extremely randomised trees (Geurts et al., 2006)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -53,9 +54,13 @@ class _TreeGroup(MemberGroup):
         super().__init__(members)
         self._forests = [member.forest for member in members]  # which keeps the references valid
         self._classify = members[0].classification
-        self._references = np.empty((len(members), WORDS), np.int64)
-        for forest, reference in zip(self._forests, self._references, strict=True):
+
+    @cached_property
+    def _references(self) -> Indices:
+        references = np.empty((len(self._forests), WORDS), np.int64)
+        for forest, reference in zip(self._forests, references, strict=True):
             refer_to_forest(forest, reference)
+        return references
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy makes references of its own."""

@@ -67,16 +67,10 @@ class LinearModel:
         past = np.where(self._missing, np.float32(0), self.past)
         gappy = self._missing.any(axis=0)  # by frame
         complete, filled, missing = past[:, ~gappy], past[:, gappy], self._missing[:, gappy]
-        products, frames, fitted_to = complete @ complete.T, past.shape[1], None
+        products = complete @ complete.T
         for _ in range(IMPUTATIONS):
-            # Fit again only once the filling has moved some channel by as much as the ridge does.
-            if fitted_to is None or ((filled - fitted_to) ** 2).sum(axis=1).max() > RIDGE * frames:
-                precision, fitted_to = (
-                    _precision(products + filled @ filled.T, frames),
-                    filled.copy(),
-                )
-                coefficients = self._coefficients(precision, self.everyone)
-            filled -= coefficients @ filled * missing
+            precision = _precision(products + filled @ filled.T, past.shape[1])
+            filled -= self._coefficients(precision, self.everyone) @ filled * missing
         past[:, gappy] = filled
         return past
 

@@ -1,7 +1,6 @@
 """A member that is a small forest of extremely randomised trees (Geurts et al., 2006)."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +9,13 @@ from iobt_edge.ensemble.members.base import Member, MemberGroup, Updates
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.references import WORDS
 from iobt_edge.kernels.trees.fit import fit_forest, predict_and_learn, refer_to_forest
-from iobt_edge.kernels.trees.layout import cleaned, new_forest
+from iobt_edge.kernels.trees.layout import Forest, new_forest, resized
 
 # By tree, the axis-aligned and oblique cuts to try at each split. Few cuts give smooth boundaries,
 # many find sharp thresholds, and oblique ones find differences between correlated features.
 SPLIT_SETTINGS = np.array([(3, 0), (16, 0), (16, 0), (3, 3), (8, 6)])
+# A forest has this many slots for each in use, so that its trees do not run out of nodes.
+ROOM, MIN_SLOTS = 2, 256
 
 
 class TreeMember(Member):
@@ -25,7 +26,10 @@ class TreeMember(Member):
     """
 
     def fit(self, values: Readings, targets: Readings, slots: Indices, folds: Indices) -> Readings:
-        self.forest = new_forest(targets, self.columns, SPLIT_SETTINGS, self.seed)
+        self._memory_size = len(targets)
+        self.forest = new_forest(
+            targets[: self._room_for(slots.max())], self.columns, SPLIT_SETTINGS, self.seed
+        )
         held_out = np.full_like(targets, np.nan)
         fit_forest(self.forest, values, slots, folds, self.classification, held_out)
         return held_out
@@ -34,7 +38,17 @@ class TreeMember(Member):
         return self.group([self]).predict_and_learn(values, updates, classes)[:, 0]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"forest": cleaned(self.forest)}
+        """Unused space becomes zeros, since it may hold anything of the rest of the process."""
+        return vars(self) | {"forest": resized(self.forest, len(self.forest.targets), np.zeros)}
+
+    def make_room(self, slot: int) -> int:
+        """Make sure that a slot can be learned. Returns the first that would need more room."""
+        if (slots := self._room_for(slot)) > len(self.forest.targets):
+            self.forest = resized(self.forest, slots)
+        if slot >= self._memory_size:
+            raise IndexError(f"memory has no slot {slot}")
+        slots = len(self.forest.targets)
+        return slots if slots == self._memory_size else slots // ROOM
 
     @classmethod
     def group(cls, members: Sequence[Self]) -> MemberGroup:
@@ -46,28 +60,35 @@ class TreeMember(Member):
         nodes, directions = forest.used.sum(axis=0)
         return int(nodes * forest.nodes.itemsize + directions * forest.directions[0, 0].nbytes)
 
+    def _room_for(self, slot: int) -> int:
+        """It grows by doubling, as memory fills."""
+        return min(max(ROOM << int(slot).bit_length(), MIN_SLOTS), self._memory_size)
+
 
 class _TreeGroup(MemberGroup):
     """One kernel call serves all the members."""
 
     def __init__(self, members: Sequence[TreeMember]) -> None:
-        super().__init__(members)
-        self._forests = [member.forest for member in members]  # which keeps the references valid
+        self.members: Sequence[TreeMember] = members
         self._classify = members[0].classification
-
-    @cached_property
-    def _references(self) -> Indices:
-        references = np.empty((len(self._forests), WORDS), np.int64)
-        for forest, reference in zip(self._forests, references, strict=True):
-            refer_to_forest(forest, reference)
-        return references
+        self._forests: list[Forest] = []  # which keeps the references valid
+        self._references, self._slot_limit = np.empty((len(members), WORDS), np.int64), -1
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy makes references of its own."""
         return type(self), (self.members,)
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
+        slot = max(updates.slots.tolist()) if len(updates.slots) else 0
+        if slot >= self._slot_limit:
+            self._make_room(slot)
         rows, width = len(values) + len(updates.targets), classes if self._classify else 2
         outputs = np.empty((rows, len(self._forests), width))
         predict_and_learn(self._references, self._classify, values, *updates, outputs)
         return outputs
+
+    def _make_room(self, slot: int) -> None:
+        self._slot_limit = min(member.make_room(slot) for member in self.members)
+        self._forests = [member.forest for member in self.members]
+        for forest, reference in zip(self._forests, self._references, strict=True):
+            refer_to_forest(forest, reference)

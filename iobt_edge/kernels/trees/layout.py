@@ -59,7 +59,7 @@ def new_forest(
     seed: int,
     allocate: Callable[..., NDArray[Any]] = np.empty,
 ) -> Forest:
-    """Trees of one leaf with no answer. Room that is left `empty` takes no RAM until it is used."""
+    """Trees of one leaf with no answer. They have room for the slots of `targets`."""
     trees, slots, width = len(split_settings), len(targets), padded(len(columns))
     nodes = allocate((trees, min(2 * slots, NO_LEAF)), NODE)
     directions = allocate((trees, min(2 + slots // 4, 2**16 // OBLIQUE), width), np.float32)
@@ -86,17 +86,14 @@ def new_forest(
     )
 
 
-def cleaned(forest: Forest) -> Forest:
-    """A copy with zeros in all unused space, which may hold anything of the rest of the process."""
-    copy = new_forest(
-        forest.targets, forest.columns, forest.split_settings, forest.rng[0], np.zeros
-    )
-    learned = (forest.leaf_of[:, : len(forest.values)] != NO_LEAF).any(axis=0)
-    copy.values[learned], copy.leaf_of[:], copy.used[:] = (
-        forest.values[learned],
-        forest.leaf_of,
-        forest.used,
-    )
+def resized(forest: Forest, slots: int, allocate: Callable[..., NDArray[Any]] = np.empty) -> Forest:
+    """A copy with room for so many slots, which is no fewer. It takes nothing from unused space."""
+    held, targets = len(forest.targets), np.full(slots, np.nan, np.float32)
+    targets[:held] = forest.targets
+    copy = new_forest(targets, forest.columns, forest.split_settings, forest.rng[0], allocate)
+    learned = np.flatnonzero((forest.leaf_of[:, :held] != NO_LEAF).any(axis=0))
+    copy.values[learned], copy.used[:] = forest.values[learned], forest.used
+    copy.leaf_of[:, :held] = forest.leaf_of[:, :held]
     for tree, (nodes, directions) in enumerate(forest.used.tolist()):
         leaves = np.flatnonzero(forest.nodes[tree, :nodes]["child"] == 0)
         copy.nodes[tree, :nodes] = forest.nodes[tree, :nodes]

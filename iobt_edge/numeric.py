@@ -21,7 +21,7 @@ def ensure_width(table: Readings, width: int, rows: int) -> Readings:
     old = table.shape[1]
     if old >= width:
         return table
-    wider = np.zeros((len(table), max(width, old + old // 4)), table.dtype)
+    wider = np.zeros((len(table), max(width, old + old // 8)), table.dtype)
     wider[:rows, :old], wider[:rows, old:] = table[:rows], np.nan
     return wider
 

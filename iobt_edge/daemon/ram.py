@@ -9,7 +9,7 @@ from iobt_edge.features.registry import MAX_OPTIONAL
 from iobt_edge.settings import EngineSettings
 from iobt_edge.system_ram import available_bytes, resident_bytes
 
-# Measured bytes that a feature takes at the peak. Tables of 4-byte readings have 25% of slack.
+# Measured bytes that a feature takes at the peak. Tables of 4-byte readings have some slack.
 FIXED_BYTES = 8704  # for its name, its past, trust's statistics, and its part in a block of frames
 HISTORY_BYTES = 5  # for each frame of history
 MEMORY_BYTES = 9  # for each frame of each memory: the reading, its bin, and a refit's work

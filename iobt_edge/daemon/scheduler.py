@@ -65,10 +65,11 @@ class FrameScheduler:
                 outage = in_outage_since(closed_at) or now - due > STALL
                 self._bus.publish(*self._engine.tick(now, outage))
                 self.closed += 1
+                closed_at = time.monotonic()  # what follows leaves the next frame its readings
                 self._engine.prepare()
                 self._failures = 0
             self._frame_closed.set()
-            closed_at = time.monotonic()
+            closed_at = time.monotonic() if self._failures else closed_at
             following = next_slot(slot, closed_at - origin, self._period)
             self.skipped += following - slot - 1
             slot = following

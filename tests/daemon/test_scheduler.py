@@ -46,3 +46,25 @@ def test_work_waits_for_a_frame_that_it_would_delay(monkeypatch, duration, left,
         return frames.closed if waited else 0
 
     assert asyncio.run(frames_closed_first()) == waits
+
+
+def test_work_between_frames_that_ends_before_the_next_one_skips_none(monkeypatch):
+    now, engine, errors = 0.0, Engine(), ErrorCounter("error")
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    frames = FrameScheduler(engine, EventBus(engine.take_entries, errors), 0.1, errors)
+
+    def prepare_slowly():
+        nonlocal now
+        now += 0.08
+
+    async def close_a_frame():
+        nonlocal now
+        running = asyncio.create_task(frames.run(lambda: None, lambda _: False))
+        await asyncio.sleep(0)
+        now = 0.1
+        await frames.wait_for_gap()
+        running.cancel()
+
+    monkeypatch.setattr(engine, "prepare", prepare_slowly)
+    asyncio.run(close_a_frame())
+    assert (frames.closed, frames.skipped) == (1, 0)

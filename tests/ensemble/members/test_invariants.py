@@ -168,3 +168,17 @@ def test_once_registered_it_serves_an_engine_through_the_loss_of_a_sensor(
     assert np.abs(said - truth[240:]).mean() < 0.1
     assert outcome.sensors_used == {"b", "c"}
     assert all(vote.vote is not None for vote in outcome.engine.task("default").explain().votes)
+
+
+def test_it_learns_every_slot_of_a_memory_that_was_nearly_empty(kind, classification):
+    (values, targets), few = frames(4096, seed=0), np.arange(20)
+    empty = np.where(np.arange(4096) < len(few), targets, np.nan).astype(np.float32)
+    whole, in_parts = (kind(COLUMNS, classification, 7) for _ in range(2))
+    for member in whole, in_parts:
+        member.fit(values, empty, few, few % FOLDS)
+    targets[3900:], values[3900:, 1] = 3, 9
+    whole.predict_and_learn(values[:0], updates(values[20:], targets[20:], first_slot=20), CLASSES)
+    for start in range(20, 4096, 1019):
+        part = updates(values[start : start + 1019], targets[start : start + 1019], -1, start)
+        in_parts.predict_and_learn(values[:0], part, CLASSES)
+    np.testing.assert_array_equal(outputs(whole, values[::50]), outputs(in_parts, values[::50]))

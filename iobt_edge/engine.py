@@ -10,6 +10,7 @@ labels --> history --> examples --> memory --> selection --> members
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
+from typing import NoReturn
 from urllib.parse import unquote
 
 import numpy as np
@@ -94,6 +95,10 @@ class Engine:
         self._columns = ColumnReclaimer(site, list(self._tasks.values()))
         self.editor = SiteEditor(site, list(self._tasks.values()), self._columns)
         self.past = PastFrames(site, list(self._tasks.values()))
+
+    def __reduce__(self) -> NoReturn:
+        """Its kernels are bound to its arrays, so a copy would go on changing the original."""
+        raise TypeError("an Engine cannot be copied or pickled: use save, take_entries and restore")
 
     def observe(
         self,

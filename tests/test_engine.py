@@ -1,3 +1,4 @@
+import copy
 import doctest
 import gc
 import subprocess
@@ -352,6 +353,11 @@ def check_that_warming_up_is_enough():
 def test_after_warming_up_nothing_is_left_to_compile():
     program = "import tests.test_engine as t; t.check_that_warming_up_is_enough()"
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
+
+
+def test_it_refuses_to_be_copied():
+    with pytest.raises(TypeError, match="use save"):
+        copy.deepcopy(Engine())
 
 
 def test_the_documented_example_runs():

@@ -181,4 +181,5 @@ def test_it_learns_every_slot_of_a_memory_that_was_nearly_empty(kind, classifica
     for start in range(20, 4096, 1019):
         part = updates(values[start : start + 1019], targets[start : start + 1019], -1, start)
         in_parts.predict_and_learn(values[:0], part, CLASSES)
-    np.testing.assert_array_equal(outputs(whole, values[::50]), outputs(in_parts, values[::50]))
+    tested = values[::50].copy()
+    np.testing.assert_array_equal(outputs(whole, tested), outputs(in_parts, tested))

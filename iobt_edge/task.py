@@ -271,6 +271,8 @@ class Task:
             learner.fill_states(self._states)
 
     def _places_at(self, seqs: Indices) -> Indices:
+        if len(self._learners) == 1:
+            return np.zeros(len(seqs), np.int64)
         return self._past_contexts[seqs % len(self._past_contexts)]
 
     def _share(

@@ -25,6 +25,8 @@ from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.settings import TaskSettings
 
+_BEFORE_ANY_FRAME = np.full(MAX_ROWS, -1)
+
 Change = ExampleBatch | MaskOp | Released | StateChannels  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
 
@@ -236,9 +238,9 @@ class OnlineEnsemble:
         """Take examples with no frames among them."""
         for start in range(0, len(examples), MAX_ROWS):
             part = examples.part(start, min(start + MAX_ROWS, len(examples)))
-            self._step(part.frames.values[:0], part, part.after[:0])
+            self._step(part.frames.values[:0], part, None)
 
-    def _step(self, values: Readings, examples: ExampleBatch, seqs: Indices) -> Tally:
+    def _step(self, values: Readings, examples: ExampleBatch, seqs: Indices | None) -> Tally:
         """Vote on frames, and learn the examples among them, unless a refit has the memory."""
         ensemble, trust = self.fitted.ensemble, self.doubt.factor
         if not len(examples.targets):
@@ -250,7 +252,7 @@ class OnlineEnsemble:
         examples, slots = self.memory.admit(examples)
         if self.memory.classes_relabelled != relabelled:
             self._schedule.make_due()
-        after = seqs.searchsorted(examples.after, "right") - 1
+        after = _BEFORE_ANY_FRAME[: len(slots)] if seqs is None else examples.after - seqs.item(0)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
         tally = ensemble.predict_and_learn(values, updates, trust)
         self.memory.guesses[slots] = tally.votes["outcome"][len(values) :]

@@ -29,7 +29,8 @@ def _load(parts: Collection[Part]) -> None:
         def show(done: int, total: int) -> None:
             bar.update(task, completed=done, total=total)
             if not done:
-                print(f"Compiling {total} kernels, which later runs will load.", file=sys.stderr)
+                plan = f"Compiling {total} kernels, the slowest first. Later runs will load them."
+                print(plan, file=sys.stderr)
                 if sys.stderr.isatty():
                     stack.enter_context(bar)
 

@@ -73,7 +73,9 @@ class _ProgressLog:
 
     def __call__(self, done: int, total: int) -> None:
         notify_systemd(
-            f"STATUS=compiling kernels: {done} of {total}" if done < total else "STATUS="
+            f"STATUS=compiling kernels: {done} of {total}, the slowest first"
+            if done < total
+            else "STATUS="
         )
         if self._lines.allow(time.monotonic()):
             log.info("compiling kernels", done=done, total=total)

@@ -74,9 +74,7 @@ def read_plain(
     text = cells.replace(",", ".").replace("|", ",")
     try:  # a JSON parser is the fastest, but it takes no 007, +1 or empty cell
         parsed = orjson.loads(f"[{text}]") or [math.nan]
-        values = np.frombuffer(
-            struct.pack(f"{len(parsed)}d", *parsed)
-        )  # np.array takes twice as long
+        values = np.frombuffer(struct.pack(f"{len(parsed)}d", *parsed))  # faster than np.array
     except ValueError:
         try:
             values = np.array([float(cell) if cell else math.nan for cell in text.split(",")])

@@ -13,7 +13,7 @@ from iobt_edge.numeric import standardise_in_place
 from iobt_edge.selection.subsets import Pool
 from iobt_edge.settings import TaskSettings
 
-MAX_FRAMES, MAX_COLUMNS = 1024, 1024  # which bound the work on a wide site
+MAX_FRAMES, MAX_COLUMNS = 1024, 384  # so that the table stays in the CPU cache
 BLOCKS = 5
 RIDGE = 0.01  # of each feature's variance
 MIN_GAIN = 0.005  # of the held-out squared error, that a feature must take off

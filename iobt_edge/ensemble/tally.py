@@ -51,7 +51,7 @@ class _MixedGroup(MemberGroup):
 class ClassAverage:
     def __init__(self, weights: Reals, unseen: Mask, class_weights: Reals) -> None:
         """`unseen` is by member and class."""
-        counts, scratch = unseen.sum(axis=1), np.empty_like(class_weights)
+        counts, scratch = unseen.sum(axis=1), np.zeros_like(class_weights)
         order = np.argsort(counts, kind="stable")
         self._arguments = weights, unseen, counts, order, class_weights, scratch
 

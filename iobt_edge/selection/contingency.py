@@ -33,7 +33,7 @@ def bin_sets(
 ) -> FrameSets:
     """By word, place in `columns` and bin, the set of places in `slots` whose reading is in it."""
     words = words_for(len(slots))
-    sets = np.empty((words + spare_words, len(columns), BINS), np.uint64)
+    sets = np.zeros((words + spare_words, len(columns), BINS), np.uint64)
     tile = np.empty((len(columns), LANES), np.float32)
     contingency.fill_bin_sets(values, slots, columns, edges, tile, _flat(sets)[:words])
     return sets

@@ -151,3 +151,21 @@ def test_an_answer_is_neither_steadied_nor_drawn_from_earlier_rows():
     assert set().union(*model.subsets_) <= set(range(X.shape[1]))
     rows = [in_runs[0]] * 50 + [in_runs[-1], in_runs[0]]
     assert model.predict(X.iloc[rows]).tolist() == ["low"] * 50 + ["high", "low"]
+
+
+@pytest.mark.parametrize("kind", [EdgeClassifier, EdgeRegressor])
+def test_a_pickle_holds_no_byte_that_was_never_written(kind, monkeypatch):
+    def marking(allocate):
+        def marked(*arguments, **keywords):
+            array = allocate(*arguments, **keywords)
+            if array.dtype != object:
+                array[...] = np.frombuffer(b"\xa5" * array.itemsize, array.dtype)[0]
+            return array
+
+        return marked
+
+    monkeypatch.setattr(np, "empty", marking(np.empty))
+    monkeypatch.setattr(np, "empty_like", marking(np.empty_like))
+    values = np.random.default_rng(0).random((1500, 12))
+    fitted = kind(random_state=0).fit(values, (3 * values[:, 0]).astype(int))
+    assert b"\xa5" * 8 not in pickle.dumps(fitted)

@@ -121,6 +121,7 @@ def grow(forest: Forest, tree: Tree, leaf: Any, size: int, classify: bool) -> No
                     stack[high, 0], stack[high, 1], stack[high, 2] = child + 1, middle, end
                     depth += 2
                     continue
+                tree.used[0] -= 2  # the children were never written
             answer = _consensus(forest.scratch.values[TARGET], frames, classify)
         _make_leaf(tree, at, answer, first)
         for slot in slots:

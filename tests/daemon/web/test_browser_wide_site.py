@@ -58,7 +58,8 @@ def test_a_wide_site_is_legible_and_is_never_shown_as_better_than_it_is(
         expect(visits).to_contain_text("No fault found in 60 sensors")
         page.get_by_label("New class").fill("idle")
         press(page, "Add and start")
-        expect(page.locator(".running")).to_contain_text("Labelling as idle1 frame so far")
+        counted = re.compile(r"Labelling as idle(1 frame|[2-9] frames) so far")  # it soon passes 1
+        expect(page.locator(".running")).to_contain_text(counted)
         report(SENSORS, 1013.4)
         expect(card.locator(".latest")).to_have_text("1,013.4")
         expect(card).to_contain_text(re.compile(r"1,013.1 to 1,013.4reported"))

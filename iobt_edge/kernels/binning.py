@@ -3,18 +3,22 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, kernel, lean_kernel
+from iobt_edge.kernels.simd import transpose8
 
 BINS = 8
 
 
 @lean_kernel
-def by_column(values: Readings, slots: Indices, columns: Indices, out: Readings) -> None:
-    """Copy these frames and columns to `out`, transposed in tiles that fit the CPU cache."""
-    for start in range(0, len(slots), 16):
-        for place in range(len(columns)):
-            column, copy = np.uint64(columns[place]), out[place]
-            for frame in range(start, min(start + 16, len(slots))):
-                copy[np.uint64(frame)] = values[np.uint64(slots[np.uint64(frame)]), column]
+def by_column(values: Readings, slots: Indices, out: Readings) -> None:
+    """Copy these frames to `out`, transposed. Sixteen at a time fill a cache line of each row."""
+    frames, columns = len(slots) // 8 * 8, values.shape[1] // 8 * 8  # that are in whole tiles
+    for start in range(0, frames, 16):
+        for column in range(0, columns, 8):
+            for frame in range(start, min(start + 16, frames), 8):
+                transpose8(values, slots, frame, column, out)
+    for frame, slot in enumerate(slots):
+        for column in range(columns if frame < frames else 0, values.shape[1]):
+            out[column, frame] = values[slot, column]
 
 
 @kernel

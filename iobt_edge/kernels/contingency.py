@@ -47,27 +47,22 @@ def new_scratch(classes: int, words: int) -> Scratch:
 
 @lean_kernel
 def fill_bin_sets(
-    values: Readings,
-    slots: Indices,
-    columns: Indices,
-    edges: Readings,
-    tile: Readings,
-    sets: FrameSets,
+    values: Readings, slots: Indices, edges: Readings, tile: Readings, sets: FrameSets
 ) -> None:
     """Write, by word and cell, the frames in each bin of each column. A missing value is in none.
 
-    `edges` is by place in `columns`, and `tile` is working space for LANES frames of each.
+    `edges` is by column, and `tile` is working space for LANES frames of each.
     """
     for word in range(len(sets)):
         frames, cells = slots[word * LANES : (word + 1) * LANES], sets[word]
         everyone = ~np.uint64(0) >> np.uint64(LANES - len(frames))
-        by_column(values, frames, columns, tile)
-        for place in range(len(columns)):
-            rest = everyone & above(tile[place], 0, np.float32(-np.inf))
+        by_column(values, frames, tile)
+        for column in range(len(edges)):
+            rest = everyone & above(tile[column], 0, np.float32(-np.inf))
             for edge in range(BINS - 1):
-                higher = rest & above(tile[place], 0, edges[place, edge])
-                cells[np.uint64(place * BINS + edge)], rest = rest & ~higher, higher
-            cells[np.uint64(place * BINS + BINS - 1)] = rest
+                higher = rest & above(tile[column], 0, edges[column, edge])
+                cells[np.uint64(column * BINS + edge)], rest = rest & ~higher, higher
+            cells[np.uint64(column * BINS + BINS - 1)] = rest
 
 
 @lean_kernel

@@ -27,9 +27,8 @@ RESERVOIR = np.dtype(
         ("classes_relabelled", np.int64),  # times that a class has lost its last to another label
     ]
 )
-HELD, SETTLED, OFFERED = range(
-    3
-)  # rows of counts by class; the last two are of those past the queue
+# The rows of counts by class. The last two are of the frames that are past the queue.
+HELD, SETTLED, OFFERED = range(3)
 FREE = -1
 LEFT_OUT = -1  # in place of a slot: the frame has no readings, or none that are new
 NEW = -2  # in place of a slot: memory does not hold this frame
@@ -127,8 +126,6 @@ def admit(
     grouped: bool,
     values: Readings,
     targets: Readings,
-    revisions: Indices,
-    revision: int,
     new_seqs: Indices,
     new_reading_versions: Indices,
     new_values: Readings,
@@ -145,9 +142,7 @@ def admit(
     `min_chance` if that is more, so that memory still turns over after a year of labels. Readings
     that memory already holds get the new label only if `corrects`.
 
-    Only the first `width` of the new columns are kept.
-
-    Returns how many were stored. Each raises the `revision`, which its slot gets in `revisions`.
+    Only the first `width` of the new columns are kept. Returns how many frames were stored.
     """
     state, stored = states[0], 0
     for new, target in enumerate(new_targets):
@@ -167,7 +162,7 @@ def admit(
         else:
             _relabel(state, index[slot], group, counts, len(queue))
         stored, state["extent"] = stored + 1, max(state["extent"], slot + 1)
-        slots[new], targets[slot], revisions[slot] = slot, target, revision + stored
+        slots[new], targets[slot] = slot, target
         row, given = values[slot], new_values[new, :width]
         for column in range(len(given)):
             row[column] = given[column]

@@ -118,14 +118,11 @@ def add_rows(_: Any, table: Any, rows: Any, start: Any, out: Any) -> Any:
 
 @intrinsic
 def transpose8(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) -> Any:
-    """out[start + j, place + i] = rows[picks[place + i], start + j], for i and j below 8.
-
-    A row of `out` is LANES long.
-    """
+    """out[start + j, place + i] = rows[picks[place + i], start + j], for i and j below 8."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source, indices, first_pick, first_column, target = arguments
-        width = _width(context, builder, rows, source)
+        width, out_width = _width(context, builder, rows, source), _width(context, builder, out, target)
         chosen = _load(context, builder, picks, indices, first_pick, 8)
         vectors = []
         for row in range(8):
@@ -140,7 +137,7 @@ def transpose8(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) 
                 for half in halves
             ]
         for column, vector in enumerate(vectors):
-            offset = builder.mul(builder.add(first_column, WORD(column)), WORD(LANES))
+            offset = builder.mul(builder.add(first_column, WORD(column)), out_width)
             first = builder.add(offset, first_pick)
             builder.store(vector, _pointer(context, builder, out, target, first, 8), align=4)
 

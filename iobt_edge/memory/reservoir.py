@@ -35,7 +35,7 @@ TURNOVER, MAX_TURNOVER_CHANCE = 90 * 86_400, 1 / 8
 
 
 class Memory:
-    """A frame stays in its slot, so that tables and members can follow changes slot by slot."""
+    """A frame stays in its slot, so that members can follow changes slot by slot."""
 
     def __init__(
         self,
@@ -59,7 +59,6 @@ class Memory:
         self._sizes: tuple[int, Indices] = 0, np.empty(0, np.int64)  # as of a revision
         self._order: tuple[int, Indices] = 0, np.empty(0, np.int64)
         self._runs: tuple[int, Indices] = 0, np.zeros(size, np.int64)
-        self._revisions = np.zeros(size, np.int64)
         self._rewritten: dict[int, int] = {}  # by column, the revision when a mask last changed it
         self._slots = np.full(size, FREE, SLOT)
         self._slots["reading_version"] = MIN_SEQ
@@ -95,8 +94,6 @@ class Memory:
             self.classification,
             self.values,
             self.targets,
-            self._revisions,
-            self.revision,
             frames.seqs,
             frames.reading_versions,
             frames.values,
@@ -122,12 +119,12 @@ class Memory:
             columns = change.columns[change.columns < self.values.shape[1]]
             slots = np.flatnonzero(~blank(self.values[: self.extent, columns]))
             self.values[: self.extent, columns] = np.nan
-            self._touch(slots)
+            self.revision += len(slots)
         elif isinstance(change, StateChannels):
             if self.extent:
                 self.values = ensure_width(self.values, change.width, self.extent)
             rows, columns = change.fill(self.values[: self.extent])
-            self._touch(slots := np.flatnonzero(rows))
+            self.revision += len(slots := np.flatnonzero(rows))
         elif change.kind is MaskKind.DROP_LABELS:
             slots, columns = self.slots(), np.arange(self.values.shape[1])
             self._free(slots := slots[self._slots["frame"][slots] >= change.seq])
@@ -135,7 +132,7 @@ class Memory:
         else:
             used = self._slots["frame"][: self.extent], self.values[: self.extent]
             slots, columns = self._masks.apply(change, *used, len(self.values))
-            self._touch(slots)
+            self.revision += len(slots)
         if len(slots):
             self._rewritten.update(dict.fromkeys(columns.tolist(), self.revision))
         return len(slots) > 0
@@ -225,9 +222,6 @@ class Memory:
             varies[known] = np.fmin.reduce(values) < np.fmax.reduce(values)
         return shares, varies
 
-    def changed_since(self, revision: int) -> Indices:
-        return np.flatnonzero(self._revisions > revision)
-
     def _run_starts(self) -> Indices:
         """The places among `slots` at which the label changes."""
         targets = self.targets[self.slots()]
@@ -237,7 +231,7 @@ class Memory:
         self._slots["arrival"][slots] = FREE
         self.targets[slots] = np.nan
         self.guesses[:] = np.nan  # they were made from what is now forgotten
-        self._touch(slots)
+        self.revision += len(slots)
         self._recount()
         groups = self._slots["group"][slots]
         self._counts[OFFERED, groups] = self._counts[HELD, groups]
@@ -252,7 +246,3 @@ class Memory:
         self._queue[arrivals[queued] % len(self._queue)] = slots[queued]
         self._counts[HELD] = np.bincount(groups, minlength=MAX_CLASSES)
         self._counts[SETTLED] = np.bincount(groups[~queued], minlength=MAX_CLASSES)
-
-    def _touch(self, slots: Indices) -> None:
-        self.revision += len(slots)
-        self._revisions[slots] = self.revision

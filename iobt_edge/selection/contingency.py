@@ -15,27 +15,22 @@ EDGE_SAMPLE = 512  # frames from which bin edges are estimated
 PIECES = 8  # stretches of labels that a permutation shifts separately
 
 
-def edges_of(values: Readings, slots: Indices, columns: Indices) -> Readings:
+def edges_of(values: Readings, slots: Indices) -> Readings:
     """Quantile bin edges, by column and edge, from an even sample of `slots`."""
     slots = evenly(slots, EDGE_SAMPLE)
-    sample = np.empty((len(columns), len(slots)), np.float32)
-    by_column(values, slots, columns, sample)
+    sample = np.empty((values.shape[1], len(slots)), np.float32)
+    by_column(np.ascontiguousarray(values), slots, sample)
     sample.sort(axis=1)
     return quantile_edges(sample)
 
 
-def words_for(frames: int) -> int:
-    return -(-frames // LANES)
-
-
-def bin_sets(
-    values: Readings, slots: Indices, columns: Indices, edges: Readings, spare_words: int = 0
-) -> FrameSets:
-    """By word, place in `columns` and bin, the set of places in `slots` whose reading is in it."""
-    words = words_for(len(slots))
-    sets = np.zeros((words + spare_words, len(columns), BINS), np.uint64)
-    tile = np.empty((len(columns), LANES), np.float32)
-    contingency.fill_bin_sets(values, slots, columns, edges, tile, _flat(sets)[:words])
+def bin_sets(values: Readings, edges: Readings) -> FrameSets:
+    """By word, column and bin, the set of frames whose reading is in it."""
+    frames, columns = values.shape
+    sets = np.empty((-(-frames // LANES), columns, BINS), np.uint64)
+    tile = np.empty((columns, LANES), np.float32)
+    values = np.ascontiguousarray(values)
+    contingency.fill_bin_sets(values, np.arange(frames), edges, tile, _flat(sets))
     return sets
 
 
@@ -47,12 +42,15 @@ class ContingencyTables:
 
     def __init__(self, sets: FrameSets, classes: Indices, corrected: bool = True) -> None:
         """`sets` are from `bin_sets`. `classes` is by frame, and EMPTY for one to leave out."""
-        words = words_for(len(classes))
-        self._sets, self._width = _flat(sets)[:words], sets.shape[1]
+        self._sets, self._width, self._corrected = _flat(sets), sets.shape[1], corrected
         self._classes, self._class_count = classes, int(classes.max()) + 1
         frames = (classes != EMPTY).nonzero()[0]
         self._class_sets = self._sets_of(frames, classes[frames][None])[0]
-        self._method = TERMS, corrected, contingency.new_scratch(self._class_count, words)
+        self._method = TERMS, corrected, contingency.new_scratch(self._class_count, len(sets))
+
+    def only(self, columns: Indices) -> "ContingencyTables":
+        sets = self._sets.reshape(len(self._sets), self._width, BINS).take(columns, axis=1)
+        return ContingencyTables(sets, self._classes, self._corrected)
 
     def singles(self) -> Counts:
         """The frames by class, column and bin."""

@@ -41,7 +41,8 @@ class Shortlister:
     ) -> Candidates:
         """A shortlist of the usable columns, preferring those in `keep`. Memory is not empty."""
         measured, slots = self._columns, self._memory.slots()
-        if measured.update(slots):
+        all_tables = measured.update(slots)
+        if measured.has_new_bins:
             self._places = np.full(min(SHORTLIST_SIZE, len(measured.relevance)), VACANT)
         presence, relevance, width = measured.presence, measured.relevance, len(measured.relevance)
         usable = pad_columns(usable, width, False)[:width]
@@ -68,7 +69,7 @@ class Shortlister:
         of_readings = self._shortlist(raw, owners, keep, size - len(of_time), group=0)
         columns = self._in_place(np.concatenate([of_readings, of_time]))
 
-        tables = measured.tables(columns)
+        tables = all_tables.only(columns)
         shared, redundancy = tables.dependences()
         relevance, excess = relevance[columns], excess[columns]
         threshold = threshold[columns]

@@ -14,17 +14,13 @@ def readings(rng, classes, columns):
     return values.astype(np.float32)
 
 
-def everything(values):
-    return np.arange(len(values)), np.arange(values.shape[1])
-
-
 def binned(values):
-    edges = edges_of(values, *everything(values))
+    edges = edges_of(values, np.arange(len(values)))
     return np.where(np.isnan(values), MISSING, (values[:, :, None] > edges).sum(axis=2))
 
 
 def filled(values, classes, corrected=True):
-    sets = bin_sets(values, *everything(values), edges_of(values, *everything(values)))
+    sets = bin_sets(values, edges_of(values, np.arange(len(values))))
     return ContingencyTables(sets, classes, corrected)
 
 

@@ -24,7 +24,7 @@ def choose(run: Run) -> Iterator[Row]:
     rows = read(run, "fs_madelon")
     memory, width = _remembered(rows), len(rows.features)
     slots = memory.slots()
-    edges = edges_of(memory.values, slots, np.arange(width))
+    edges = edges_of(memory.values, slots)
     codes = (memory.values[slots, :, None] > edges).sum(axis=2, dtype=np.uint8)
     classes = memory.targets[slots].astype(int)
 

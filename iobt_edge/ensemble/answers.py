@@ -2,13 +2,11 @@
 
 import math
 
-import numpy as np
-
 from iobt_edge.ensemble.correction import Correction
 from iobt_edge.ensemble.online import Voted
 from iobt_edge.ensemble.steady import SteadyClass
 from iobt_edge.ensemble.voting import Ensemble
-from iobt_edge.kernels.vote import VOTE, Votes
+from iobt_edge.kernels.vote import Votes, new_votes
 from iobt_edge.labels.examples import ExampleBatch
 
 
@@ -44,4 +42,4 @@ class Answers:
     def learn(self, examples: ExampleBatch) -> None:
         """Take examples that came between frames."""
         if not self._classification:
-            self._correction.apply(examples.after[:0], np.empty(0, VOTE), examples)
+            self._correction.apply(examples.after[:0], new_votes(0), examples)

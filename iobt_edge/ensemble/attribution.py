@@ -15,15 +15,12 @@ import numpy as np
 from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import Factor
 from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.attribution import log_likelihood_ratios, weigh_by_vote
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import evenly, gathered, moments
 
 MAX_FACTORS = 3
 MAX_SAMPLE = 512  # frames of each class, which give a mean to a twentieth of a deviation
-# The least deviation, as a share of the gap between two classes' means. Without it, a feature that
-# is constant within each class would give infinite evidence.
-MIN_DEVIATION = 0.1
-MAX_LINES = 64  # pairs of classes whose slopes and midpoints are kept
 
 
 class Attribution:
@@ -35,12 +32,9 @@ class Attribution:
 
     def __init__(self, memory: Memory, ensemble: Ensemble) -> None:
         self._columns = columns = ensemble.columns
-        self._lines: dict[tuple[int, int], tuple[Reals, Reals]] = {}  # by class and rival
         # The ensemble that was last asked about, and by member and feature whether it is used.
         self._uses: tuple[Ensemble | None, Mask] = None, np.empty((0, 0), np.bool_)
-        groups = (
-            memory.targets[: memory.extent] * memory.classification
-        )  # numbers count as one class
+        groups = memory.targets[: memory.extent] * memory.classification  # numbers are one class
         self._means, self._variances = np.full((2, ensemble.classes, len(columns)), np.nan)
         for code in range(ensemble.classes):
             slots = evenly((groups == code).nonzero()[0], MAX_SAMPLE)
@@ -53,16 +47,15 @@ class Attribution:
         """The features that speak most for a class over its rival."""
         if max(code, rival) >= len(self._means):  # first taught since the refit
             return ()
-        readings = values[self._columns]
-        evidence = self._evidence(readings, code, rival) * self._vote_shares(ensemble, readings)
-        evidence = np.fmax(evidence, 0)
-        ours, theirs, total = self._means[code], self._means[rival], evidence.sum().item()
+        columns, ratios = self._columns, self._ratios(values, code, rival)
+        members, evidence = (self._uses_of(ensemble), ensemble.weights), np.zeros(len(columns))
+        total = weigh_by_vote(values, columns, *members, ratios, evidence)
         return tuple(
             Factor(
-                features[self._columns.item(place)],
-                readings.item(place),
-                ours.item(place),
-                theirs.item(place),
+                features[column := columns.item(place)],
+                values.item(column),
+                self._means.item(code, place),
+                self._means.item(rival, place),
                 evidence.item(place) / total,
             )
             for place in _largest(evidence)
@@ -73,10 +66,9 @@ class Attribution:
         taught = np.flatnonzero(~np.isnan(self._means).all(axis=1)).tolist()
         if code not in taught:
             return None
-        readings = values[self._columns]
         return min(
             (rival for rival in taught if rival != code),
-            key=lambda rival: (-votes[rival], np.nansum(self._evidence(readings, code, rival))),
+            key=lambda rival: (-votes[rival], self._ratios(values, code, rival).sum()),
             default=None,
         )
 
@@ -100,30 +92,19 @@ class Attribution:
             for place in _largest(np.abs(effects))
         )
 
-    def _evidence(self, readings: Readings, code: int, rival: int) -> Reals:
-        """By feature, the log-likelihood ratio, with the variances of the two classes pooled."""
-        if (code, rival) not in self._lines:
-            if len(self._lines) == MAX_LINES:
-                self._lines.clear()
-            ours, theirs = self._means[code], self._means[rival]
-            gaps, variances = ours - theirs, (self._variances[code] + self._variances[rival]) / 2
-            variances = np.maximum(variances, (MIN_DEVIATION * gaps) ** 2)
-            slopes = gaps / np.where(variances, variances, np.nan)
-            self._lines[code, rival] = slopes, (ours + theirs) / 2
-        slopes, midpoints = self._lines[code, rival]
-        return slopes * (readings - midpoints)
+    def _ratios(self, values: Readings, code: int, rival: int) -> Reals:
+        """By feature, the log-likelihood ratio of a class against its rival."""
+        classes, ratios = (self._means, self._variances, code, rival), np.empty(len(self._columns))
+        log_likelihood_ratios(values, self._columns, *classes, ratios)
+        return ratios
 
-    def _vote_shares(self, ensemble: Ensemble, readings: Readings) -> Reals:
-        """By feature, the weight of the members that use it and could vote on this frame."""
+    def _uses_of(self, ensemble: Ensemble) -> Mask:
         if (uses := self._uses)[0] is not ensemble:
             matrix = np.zeros((len(ensemble.members), len(self._columns)), np.bool_)
             for row, member in zip(matrix, ensemble.members, strict=True):
                 row[self._columns.searchsorted(member.columns)] = True
             uses = self._uses = ensemble, matrix
-        weights = ensemble.weights
-        if np.count_nonzero(missing := np.isnan(readings)):
-            weights = weights * ~uses[1].dot(missing)
-        return np.asarray(weights.dot(uses[1]))
+        return uses[1]
 
 
 def _largest(sizes: Reals) -> list[int]:

@@ -171,7 +171,7 @@ class Learner(OnlineEnsemble):
                     answer,
                     confidence,
                     interval,
-                    voters,
+                    int(voters),
                     offer.distrusted,
                     reason,
                     offer.quarantined,

@@ -19,6 +19,7 @@ from iobt_edge.features.frames import Frames
 from iobt_edge.features.registry import Released
 from iobt_edge.features.states import StateChannels
 from iobt_edge.kernels import Indices, Readings
+from iobt_edge.kernels.vote import OUTCOME
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
 from iobt_edge.memory.drift import find_drift
 from iobt_edge.memory.masks import SensorMasks
@@ -69,7 +70,8 @@ class OnlineEnsemble:
         self.doubt = Doubt()
         self._schedule = RefitSchedule(memory.classification)
         self._refit: Refit | None = None
-        self._waiting: list[Change] = []
+        self._waiting: list[Change] = []  # for a refit to finish
+        self.backlog = 0  # the examples among those
         self._afresh = self._recalled = self._recalling = False
 
     @property
@@ -79,11 +81,6 @@ class OnlineEnsemble:
     @property
     def is_ready(self) -> bool:
         return any(member.beats_guessing for member in self.ensemble.members)
-
-    @property
-    def backlog(self) -> int:
-        """How many examples are waiting for a refit to finish."""
-        return sum([len(change) for change in self._waiting if isinstance(change, ExampleBatch)])
 
     def start_again(self) -> None:
         """Forget all examples. A refit that is out keeps the old memory, and is ignored.
@@ -100,8 +97,8 @@ class OnlineEnsemble:
         self.memory.admit(examples, from_journal=True)
 
     def finish_recall(self) -> None:
-        waiting, self._waiting, self._recalling = self._waiting, [], False
-        self._apply(waiting)
+        self._recalling = False
+        self._apply(self._take_waiting())
         self._recalled = bool(self.memory.revision)
         if self._recalled:
             self._schedule.make_due()
@@ -140,7 +137,7 @@ class OnlineEnsemble:
                 self.time = frames.times.item(start)
                 yield from self.set_availability(availability, mask_ops)
             while start < stop:
-                limit = min(stop, start + MAX_ROWS)
+                limit = stop if stop <= start + MAX_ROWS else start + MAX_ROWS
                 end, arrived = self._schedule.advance(frames.seqs, start, limit, examples, learned)
                 part, taken = frames.part(start, end), examples.part(learned, arrived)
                 start, learned, self.time = end, arrived, part.times.item(-1)
@@ -184,14 +181,14 @@ class OnlineEnsemble:
         old = Ensemble([], self.memory) if self._afresh else self.ensemble
         self._refit = partial(self._refitter.refit, old, self.availability, self.settings)
         self._afresh = False
-        self._schedule.restart(self.memory.class_sizes())
+        self._schedule.restart(self.memory.class_sizes().tolist())
         return self._refit
 
     def finish_refit(self, refit: Refit, result: RefitResult | None) -> list[MembersChanged]:
         """Adopt the result of a refit, which is None if it failed."""
         if refit is not self._refit:
             return []
-        self._refit, waiting, self._waiting = None, self._waiting, []
+        self._refit, waiting = None, self._take_waiting()
         if result:
             self.fitted = result
             self._drop_broken_members(waiting)
@@ -202,6 +199,10 @@ class OnlineEnsemble:
             self._schedule.availability_changed()  # try again in a few frames
         self._apply(waiting)
         return [MembersChanged(result.forgotten)] if result else []
+
+    def _take_waiting(self) -> list[Change]:
+        waiting, self._waiting, self.backlog = self._waiting, [], 0
+        return waiting
 
     def _apply(self, changes: Iterable[Change]) -> None:
         for change in changes:
@@ -236,8 +237,8 @@ class OnlineEnsemble:
 
     def _learn(self, examples: ExampleBatch) -> None:
         """Take examples with no frames among them."""
-        for start in range(0, len(examples), MAX_ROWS):
-            part = examples.part(start, min(start + MAX_ROWS, len(examples)))
+        for start in range(0, len(examples.targets), MAX_ROWS):
+            part = examples.part(start, start + MAX_ROWS)
             self._step(part.frames.values[:0], part, None)
 
     def _step(self, values: Readings, examples: ExampleBatch, seqs: Indices | None) -> Tally:
@@ -247,6 +248,7 @@ class OnlineEnsemble:
             return ensemble.predict_and_learn(values, NO_UPDATES, trust)
         if self._refit:
             self._waiting.append(examples)
+            self.backlog += len(examples)
             return ensemble.predict_and_learn(values, NO_UPDATES, trust)
         relabelled = self.memory.classes_relabelled
         examples, slots = self.memory.admit(examples)
@@ -255,7 +257,7 @@ class OnlineEnsemble:
         after = _BEFORE_ANY_FRAME[: len(slots)] if seqs is None else examples.after - seqs.item(0)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
         tally = ensemble.predict_and_learn(values, updates, trust)
-        self.memory.guesses[slots] = tally.votes["outcome"][len(values) :]
+        self.memory.guesses[slots] = tally.votes[len(values) :, OUTCOME]
         return tally
 
 

@@ -1,12 +1,11 @@
 """When a refit is due."""
 
-import numpy as np
-
 from iobt_edge.kernels import Indices
-from iobt_edge.kernels.schedule import COUNTERS, DRIFT_INTERVAL, NO_DEADLINE, advance
-from iobt_edge.kernels.trees.split import MAX_CLASSES
 from iobt_edge.labels.examples import ExampleBatch
 
+PAUSE = 64  # frames without an example, after which the examples so far cause a refit
+DRIFT_INTERVAL = 256  # examples between checks for concept drift, which are cheap
+NO_DEADLINE = 2**62
 SETTLING = 16  # frames that a refit may wait after a change of features that broke no member
 # Fewest examples between refits, unless one is of a new class. With a much longer wait, errors on
 # a new class would add up to what looks like an old class under a new name.
@@ -27,57 +26,78 @@ class RefitSchedule:
     def __init__(self, classification: bool) -> None:
         self.is_pending = False  # a refit or a check for drift may be due
         self._classification = classification
-        self._counters = np.zeros(1, COUNTERS)
-        self.restart(np.empty(0, np.int64))
+        self._stable = 0  # examples since the available features changed
+        self._unchecked = 0  # examples since the last check for drift
+        self.restart([])
 
-    def restart(self, class_sizes: Indices) -> None:
-        now = self._counters[0]
-        longest = now["longest"] = max(MAX_INTERVAL, int(MAX_INTERVAL_SHARE * class_sizes.sum()))
-        interval = min(max(2 * int(now["stable"]), MIN_INTERVAL), longest)
-        self._steps = np.full(MAX_CLASSES, longest)  # by class, the progress of one example
-        for code, size in enumerate(class_sizes.tolist()):
-            self._steps[code] //= min(max(3 * size, MIN_INTERVAL), interval) if size else 1
-        now["frames"] = now["progress"] = 0
-        now["deadline"] = now["pause_ends"] = NO_DEADLINE
+    def restart(self, class_sizes: list[int]) -> None:
+        self._frames = self._progress = 0  # since the last refit; examples are weighted by class
+        # The progress that makes a refit due, and the most frames once there is an example.
+        self._longest = max(MAX_INTERVAL, int(MAX_INTERVAL_SHARE * sum(class_sizes)))
+        interval = min(max(2 * self._stable, MIN_INTERVAL), self._longest)
+        self._steps = {  # the progress of one example. That of any other class is all it takes
+            code: self._longest // min(max(3 * size, MIN_INTERVAL), interval)
+            for code, size in enumerate(class_sizes)
+            if size
+        }
+        # The frames at which a refit is due in any case, and if no further example comes.
+        self._deadline = self._pause_ends = NO_DEADLINE
 
     def advance(
         self, seqs: Indices, start: int, stop: int, examples: ExampleBatch, first: int
     ) -> tuple[int, int]:
         """Count frames, and the examples among them from the `first` on, until anything is due.
 
-        Returns where it stopped in each. With no frames, all the examples are counted at once.
+        Returns where it stopped in each.
         """
-        frame, example, self.is_pending = advance(
-            self._counters,
-            self._steps,
-            self._classification,
-            seqs,
-            start,
-            stop,
-            examples.after,
-            examples.targets,
-            first,
-        )
-        return frame, example
+        before, counted = self._frames - start, first  # the former is `_frames` at the first seq
+        end = start + (self._frames_left() or 1)
+        if first < len(examples.targets):
+            origin, targets = seqs.item(0), examples.targets[first:].tolist()
+            for after, target in zip(examples.after[first:].tolist(), targets, strict=True):
+                if (frame := after - origin) >= end or frame >= stop:
+                    break
+                self._frames, counted = before + frame + 1, counted + 1
+                self._count(target)
+                end = frame + 1 + self._frames_left()
+        self.is_pending = end <= stop
+        end = end if self.is_pending else stop
+        self._frames = before + end
+        return end, counted
 
     def count(self, examples: ExampleBatch) -> None:
         """Count examples that came between frames."""
-        self.advance(examples.after, 0, 0, examples, 0)
+        for target in examples.targets.tolist():
+            self._count(target)
+        self.is_pending = not self._frames_left()
 
     def availability_changed(self) -> None:
-        now = self._counters[0]
-        now["stable"], now["deadline"] = 0, min(now["deadline"], SETTLING)
+        self._stable, self._deadline = 0, min(self._deadline, SETTLING)
 
     def make_due(self) -> None:
-        self._counters[0]["deadline"], self.is_pending = 0, True
+        self._deadline, self.is_pending = 0, True
 
     def take_drift_check(self) -> bool:
         """Whether a check for drift is due. If so, it counts as done."""
-        if due := bool(self._counters[0]["unchecked"] >= DRIFT_INTERVAL):
-            self._counters[0]["unchecked"] = 0
+        if due := self._unchecked >= DRIFT_INTERVAL:
+            self._unchecked = 0
         return due
 
     @property
     def due(self) -> bool:
-        _, _, frames, progress, longest, deadline, pause_ends = self._counters.item()
-        return bool(progress >= longest or frames >= deadline or frames >= pause_ends)
+        late = self._frames >= min(self._deadline, self._pause_ends)
+        return late or self._progress >= self._longest
+
+    def _count(self, target: float) -> None:
+        self._stable += 1
+        self._unchecked += 1
+        self._progress += self._steps.get(int(target) if self._classification else 0, self._longest)
+        pause_ends = self._frames + PAUSE
+        self._pause_ends = pause_ends if pause_ends < self._longest else self._longest
+
+    def _frames_left(self) -> int:
+        """Until a refit or a check for drift is due. It avoids `min`, which is slow."""
+        if self._progress >= self._longest or self._unchecked >= DRIFT_INTERVAL:
+            return 0
+        first = self._deadline if self._deadline < self._pause_ends else self._pause_ends
+        return first - self._frames if first > self._frames else 0

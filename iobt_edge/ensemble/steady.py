@@ -3,17 +3,20 @@
 import numpy as np
 
 from iobt_edge.kernels import Reals
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.steady import CLASS_RUNS, NO_CLASS, RUN, hold
 from iobt_edge.kernels.trees.split import MAX_CLASSES
-from iobt_edge.kernels.vote import Votes
+from iobt_edge.kernels.vote import Votes, new_votes
 from iobt_edge.numeric import pad_columns
 
 
 class SteadyClass:
     def __init__(self) -> None:
-        self._classes, self._runs = np.zeros(MAX_CLASSES, CLASS_RUNS), np.zeros(4, RUN)
-        self._runs["code"] = NO_CLASS
+        classes, runs = np.zeros(MAX_CLASSES, CLASS_RUNS), np.zeros(4, RUN)
+        runs["code"] = NO_CLASS
         self._width = 0  # the most classes in any vote, since a context may know only some
+        others = np.empty((0, 0)), np.empty(0), 0.0, 0, new_votes(0)
+        self._hold = bind(hold, classes, runs, rest=others)
 
     def apply(
         self,
@@ -31,4 +34,4 @@ class SteadyClass:
         if probabilities.shape[1] != self._width:
             probabilities = pad_columns(probabilities, self._width, 0.0)
             self._width = probabilities.shape[1]
-        hold(probabilities, run_lengths, self._classes, self._runs, certain, least_frames, votes)
+        self._hold(probabilities, run_lengths, certain, least_frames, votes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from iobt_edge.ensemble.members.base import Member, MemberGroup, Updates
 from iobt_edge.kernels import Mask, Readings, Reals
-from iobt_edge.kernels.vote import VOTE, Votes, tally_classes, tally_numbers
+from iobt_edge.kernels.vote import Votes, new_votes, tally_classes, tally_numbers
 
 _NO_PROBABILITIES = np.empty((0, 1))
 
@@ -57,7 +57,7 @@ class ClassAverage:
 
     def of(self, outputs: Reals) -> Tally:
         rows, _, classes = outputs.shape
-        votes, probabilities = np.zeros(rows, VOTE), np.zeros((rows, classes))
+        votes, probabilities = new_votes(rows), np.zeros((rows, classes))
         tally_classes(outputs, *self._arguments, votes, probabilities)
         return Tally(votes, probabilities, outputs)
 
@@ -68,5 +68,5 @@ class NumberAverage:
         self._arguments = weights, is_linear, lowest, highest
 
     def of(self, outputs: Reals) -> Tally:
-        tally_numbers(outputs, *self._arguments, votes := np.zeros(len(outputs), VOTE))
+        tally_numbers(outputs, *self._arguments, votes := new_votes(len(outputs)))
         return Tally(votes, _NO_PROBABILITIES, outputs)

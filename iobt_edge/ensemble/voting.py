@@ -15,7 +15,7 @@ from iobt_edge.ensemble.validation import ScoredMember, recalls
 from iobt_edge.ensemble.weights import blind_spots, weights_of
 from iobt_edge.events import ExpectedScore
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
-from iobt_edge.kernels.vote import Votes, summarise
+from iobt_edge.kernels.vote import EVIDENCE, OUTCOME, Votes, summarise
 from iobt_edge.memory.reservoir import Memory
 from iobt_edge.numeric import pad_columns
 from iobt_edge.selection.subsets import tolerates
@@ -91,7 +91,7 @@ class Ensemble:
 
     def predict(self, values: Readings) -> Reals:
         """By frame, a class's code or a number; NaN if no member could vote."""
-        return self.tally(values).votes["outcome"]
+        return self.tally(values).votes[:, OUTCOME]
 
     def expire_held_out(self) -> None:
         """Clear each member's `held_out` in the slots that now hold other frames."""
@@ -141,7 +141,7 @@ class Ensemble:
         if not self.members:
             return None
         self.expire_held_out()
-        outcomes = self._tally_held_out()["outcome"]
+        outcomes = self._tally_held_out()[:, OUTCOME]
         if not (tested := ~np.isnan(outcomes)).any():
             return None
         outcomes, targets = outcomes[tested], self._targets[tested]
@@ -166,7 +166,7 @@ class Ensemble:
 
     def _calibrate(self, memory: Memory) -> None:
         votes = self._tally_held_out()
-        outcomes, agreements = votes["outcome"], votes["evidence"]
+        outcomes, agreements = votes[:, OUTCOME], votes[:, EVIDENCE]
         self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)
         self._fitted_votes = outcomes.astype(np.float32)  # which later examples do not erase
         self._novelty = RangeNovelty(memory, self.columns)

@@ -30,7 +30,10 @@ class History:
     def number(self, block: FrameBlock) -> None:
         """Give the block the next seqs. Its `step` must follow."""
         first, self.next_seq = self.next_seq, self.next_seq + block.size
-        block.seqs[:] = first if block.size == 1 else np.arange(first, self.next_seq)
+        if block.size == 1:
+            block.seqs[0] = first
+        else:
+            block.seqs[:] = np.arange(first, self.next_seq)
 
     def step(self, block: FrameBlock) -> Step:
         """It stores the frames to learn. Bind it before they are numbered."""

@@ -12,10 +12,10 @@ from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.kernels import Readings, Reals
 from iobt_edge.kernels.binding import bind
-from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
+from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, move_readings, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
-MAX_QUEUED = 2**17  # bytes of messages, beyond which they are taken in without waiting
+MAX_QUEUED = 512  # halves of messages, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
 
 
@@ -23,7 +23,7 @@ class _Route:
     """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
 
     def __init__(self, entry: RegisteredSensor, channels: Iterable[str]) -> None:
-        self.entry, self.mode, self.channels = entry, entry.mode, tuple(channels)
+        self.entry, self.mode, self.channels = entry, entry.mode, list(channels)
         count, columns = len(self.channels), map(entry.channels.__getitem__, self.channels)
         self.header = struct.pack(f"{1 + count}d", count, *columns)
         self.pack = struct.Struct(f"{count}d").pack
@@ -35,7 +35,8 @@ class OpenFrame:
     def __init__(self, registry: FeatureRegistry) -> None:
         self.reading_version = 0  # counts the arrivals of readings, and repeats of held ones
         self.closed_pulses = NO_PULSES  # those of the last frame, until they are used
-        self._registry, self._queued = registry, bytearray()
+        self._registry = registry
+        self._queued: list[bytes] = []  # the header and then the values of each message
         self._routes: dict[str, _Route] = {}  # by sensor
         self._latest = registry.by_column(np.nan)
         self._pulses = registry.by_column(np.zeros((), PULSES))
@@ -46,7 +47,7 @@ class OpenFrame:
     def add(self, sensor: str, readings: Mapping[str, float]) -> None:
         """Queue a message that has been counted, and whose channels and mode are registered."""
         route = self._routes[sensor] = _Route(self._registry.entries[sensor], readings)
-        self._queued += route.header + route.pack(*map(_within_limit, readings.values()))
+        self._queued += route.header, route.pack(*map(_within_limit, readings.values()))
         if len(self._queued) > MAX_QUEUED:
             self.take_queued()
 
@@ -55,10 +56,10 @@ class OpenFrame:
     ) -> bool:
         """Queue and count a message, and say so, if it has the form of its sensor's last."""
         route = self._routes.get(sensor)
-        if not route or route.mode is not mode or route.channels != tuple(readings):
+        if not route or route.mode is not mode or route.channels != [*readings]:
             return False
         try:
-            self._queued += route.header + route.pack(*readings.values())
+            self._queued += route.header, route.pack(*readings.values())
         except struct.error:  # such as an integer that is too large for a float
             return False
         self.reading_version += 1
@@ -74,8 +75,8 @@ class OpenFrame:
     def take_queued(self) -> None:
         """Call it before anything changes that gives the queued readings their meaning."""
         if self._queued:
-            self._found |= self._take.value(np.frombuffer(self._queued))
-            self._queued = bytearray()
+            self._found |= self._take.value(np.frombuffer(b"".join(self._queued)))
+            self._queued.clear()
 
     def void(self, column: int) -> None:
         """A channel's held value is withdrawn, unless it has reported since the last frame."""
@@ -98,8 +99,7 @@ class OpenFrame:
         """Move it into a block of one frame. Says whether any column may have been voided."""
         self.take_queued()
         found, self._found, self.closed_pulses = self._found, 0, NO_PULSES
-        block.readings[0] = self._latest.array
-        self._latest.array.fill(np.nan)
+        move_readings(self._latest.array, block.readings)
         if found & CHANGED:
             self.closed_pulses = self._pulses.array.copy()
             self._pulses.array["count"] = 0
@@ -114,7 +114,7 @@ class OpenFrame:
     def _bind(self) -> Callable[[Reals], int]:
         sensors = self._registry.owners, self._registry.max_silence
         tables = self._latest.array, self._pulses.array, self._voided.array
-        return bind(take_readings, MAX_MAGNITUDE, *sensors, *tables, rest=(np.empty(0),))
+        return bind(take_readings, MAX_MAGNITUDE, *sensors, *tables, rest=(np.frombuffer(b""),))
 
 
 def _within_limit(value: float) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from iobt_edge.kernels import Indices, Readings, Reals, lean_kernel
-from iobt_edge.kernels.vote import Votes
+from iobt_edge.kernels.vote import BELIEF, CONFIDENCE, EVIDENCE, FAMILIARITY, OUTCOME, Votes
 
 NORMAL_MARGIN = 1.645  # standard deviations that a number's interval spans on each side
 SLOPE_ERROR = 0.5  # of the distance by which a number lies outside the labels' quartiles
@@ -40,14 +40,14 @@ def write_beliefs(
     Newer classes use the last, empty, ranges.
     """
     for frame, vote in enumerate(votes[: len(values)]):
-        code, total = vote["outcome"], 0.0
+        code, total = vote[OUTCOME], 0.0
         group = min(int(code), ranges.shape[1] - 1) if grouped and code > 0 else 0
         for place, column in enumerate(columns):
             value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
             beyond = max(lowest - value, value - ranges[1, group, place])
             total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
-        vote["familiarity"] = np.exp(-total / len(columns))
-        vote["belief"] = factor * vote["familiarity"]
+        vote[FAMILIARITY] = np.exp(-total / len(columns))
+        vote[BELIEF] = factor * vote[FAMILIARITY]
 
 
 @lean_kernel
@@ -56,9 +56,9 @@ def write_class_confidences(shares: Reals, rates: Reals, votes: Votes) -> None:
     for vote in votes:
         rate = rates[0]
         for knot in range(1, len(shares)):
-            passed = (vote["evidence"] - shares[knot - 1]) / (shares[knot] - shares[knot - 1])
+            passed = (vote[EVIDENCE] - shares[knot - 1]) / (shares[knot] - shares[knot - 1])
             rate += min(passed, 1) * (rates[knot] - rates[knot - 1]) if passed > 0 else 0
-        vote["confidence"] = rate * vote["belief"]
+        vote[CONFIDENCE] = rate * vote[BELIEF]
 
 
 @lean_kernel
@@ -68,15 +68,15 @@ def write_margins(base: float, factor: float, low: float, high: float, votes: Vo
     It allows for a slope that stops holding, which matters more for an unusual number.
     """
     for vote in votes:
-        unusual = max(low - vote["outcome"], vote["outcome"] - high, 0)
-        margin = factor * (vote["evidence"] + base)
+        unusual = max(low - vote[OUTCOME], vote[OUTCOME] - high, 0)
+        margin = factor * (vote[EVIDENCE] + base)
         margin += min(SLOPE_ERROR * unusual, margin)
-        vote["evidence"] = margin / np.sqrt(max(vote["belief"], MIN_BELIEF))
+        vote[EVIDENCE] = margin / np.sqrt(max(vote[BELIEF], MIN_BELIEF))
 
 
 @lean_kernel
 def write_number_confidences(variance: float, experience: float, votes: Votes) -> None:
     """Near `experience` for an interval that is narrow compared with the labels' `variance`."""
     for vote in votes:
-        unexplained = (vote["evidence"] / NORMAL_MARGIN) ** 2 / variance
-        vote["confidence"] = experience * np.exp(-unexplained) * vote["belief"]
+        unexplained = (vote[EVIDENCE] / NORMAL_MARGIN) ** 2 / variance
+        vote[CONFIDENCE] = experience * np.exp(-unexplained) * vote[BELIEF]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
-from iobt_edge.kernels.vote import Votes
+from iobt_edge.kernels.vote import ANSWER, EVIDENCE, OUTCOME, Votes
 
 # The inputs are the mean error at each of these rates per label, then the last label less the
 # present prediction, and the last label less the labels' mean at each of the next rates.
@@ -124,9 +124,9 @@ def correct(
     """
     state, example = states[0], 0
     for frame in range(-1, len(seqs)):
-        if frame >= 0 and not np.isnan(votes[frame]["outcome"]):
+        if frame >= 0 and not np.isnan(votes[frame, OUTCOME]):
             vote = votes[frame]
-            raw = vote["outcome"]
+            raw = vote[OUTCOME]
             now, strength = past[seqs[frame] % len(past)], _strength(state, seqs[frame])
             inputs = now.inputs
             for place in range(ERRORS):
@@ -140,11 +140,11 @@ def correct(
                 now["correction"] += weights[place] * inputs[place]
             # It counts for less while it has been making things worse.
             worse = state["full_error"] / (state["raw_error"] + 1e-300)
-            vote["answer"] = raw + now["correction"] / max(worse, 1) ** 4
-            now["seq"], now["raw"], now["corrected"] = seqs[frame], raw, vote["answer"]
+            vote[ANSWER] = raw + now["correction"] / max(worse, 1) ** 4
+            now["seq"], now["raw"], now["corrected"] = seqs[frame], raw, vote[ANSWER]
             share = strength * state["fitted"] / (state["fitted"] + MIN_LABELS)
             margin = MEAN_TO_MARGIN * state["size"] / max(state["fitted"], 1)
-            vote["evidence"] += share * (margin - vote["evidence"])
+            vote[EVIDENCE] += share * (margin - vote[EVIDENCE])
 
         while example < len(labels) and (
             frame + 1 == len(seqs) or after[example] < seqs[frame + 1]

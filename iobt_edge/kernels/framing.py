@@ -5,11 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, inlined_kernel, lean_kernel
 
 # The changes of one channel within a frame, which itself holds only the last reading.
 PULSES = np.dtype([("first", np.float32), ("last", np.float32), ("count", np.int64)])
 CHANGED, VOIDED = 1, 2  # bits of what `take_readings` returns
+
+
+@inlined_kernel
+def with_owner(column: int, owners: Indices) -> tuple[Any, Any]:
+    """A column and its sensor, unsigned: Numba tests a signed index at each use, to wrap it."""
+    return np.uint64(column), np.uint64(owners[np.uint64(column)])
 
 
 @lean_kernel
@@ -44,6 +50,13 @@ def take_readings(
                 voided[column], found = True, found | VOIDED
         start += 1 + 2 * count
     return found
+
+
+@lean_kernel
+def move_readings(latest: Reals, readings: Readings) -> None:
+    """Make the `latest` readings the one frame of `readings`, and leave none."""
+    for column, value in enumerate(latest):
+        readings[0, column], latest[column] = value, np.nan
 
 
 @lean_kernel

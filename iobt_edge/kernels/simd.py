@@ -122,7 +122,10 @@ def transpose8(_: Any, rows: Any, picks: Any, place: Any, start: Any, out: Any) 
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source, indices, first_pick, first_column, target = arguments
-        width, out_width = _width(context, builder, rows, source), _width(context, builder, out, target)
+        width, out_width = (
+            _width(context, builder, rows, source),
+            _width(context, builder, out, target),
+        )
         chosen = _load(context, builder, picks, indices, first_pick, 8)
         vectors = []
         for row in range(8):

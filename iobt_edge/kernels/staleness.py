@@ -14,6 +14,7 @@ from iobt_edge.kernels import (
     inner_kernel,
     lean_kernel,
 )
+from iobt_edge.kernels.framing import with_owner
 
 SILENCE = np.dtype(  # of one periodic sensor or channel
     [
@@ -132,13 +133,16 @@ def hold_last(
     A sensor's silence is in frames of listening, a channel's in seconds.
     """
     for frame, time in enumerate(times):
+        arrived, is_fresh, row = readings[frame], fresh[frame], values[frame]
         reported[frame] = False
-        for column in channels:
-            number = owners[column]
-            fresh[frame, column] = not np.isnan(readings[frame, column]) and not lost[number]
-            reported[frame, number] |= fresh[frame, column]
+        for channel in channels:
+            column, number = with_owner(channel, owners)
+            is_fresh[column] = not np.isnan(arrived[column]) and not lost[number]
+            if is_fresh[column]:
+                reported[frame, number] = True
 
-        for number, sensor in enumerate(held_sensors):
+        for place, sensor in enumerate(held_sensors):
+            number = np.uint64(place)
             # From a periodic sensor, a message without readings counts for nothing.
             heard = reported[frame, number] or (renewed[number] and max_silence[number] > 0)
             silence, now = sensor_silences[number], listened[frame]
@@ -152,10 +156,14 @@ def hold_last(
             periodic = sensor["is_recent"] and not max_silence[number]
             alive[frame, number] = periodic or now <= sensor["awaited_until"]
 
-        for column in channels:
-            number, reading = owners[column], readings[frame, column]
-            sensor, silence = held_sensors[number], channel_silences[column]
-            heard, limit = fresh[frame, column], np.inf if max_silence[number] else 0.0
+        for channel in channels:
+            column, number = with_owner(channel, owners)
+            sensor, silence, reading = (
+                held_sensors[number],
+                channel_silences[column],
+                arrived[column],
+            )
+            heard, limit = is_fresh[column], np.inf if max_silence[number] else 0.0
             current = _is_recent(silence, time, heard, limit, intervals[number], period, 1.0)
             current &= sensor["is_recent"]
             if separate_channels[number] and not is_state[column]:
@@ -167,9 +175,10 @@ def hold_last(
             if not np.isnan(reading):
                 held[column] = reading
             elif current and not np.isnan(retained[column]) and retained[column] != held[column]:
-                held[column], fresh[frame, column] = retained[column], True
-            values[frame, column] = held[column] if current else np.nan
-            alive[frame, number] |= not np.isnan(values[frame, column])
+                held[column], is_fresh[column] = retained[column], True
+            row[column] = held[column] if current else np.nan
+            if not np.isnan(row[column]):
+                alive[frame, number] = True
         for sensor in held_sensors:
             sensor["too_old_at"] = np.inf
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.kernels import Reals, inner_kernel, lean_kernel
-from iobt_edge.kernels.vote import Votes
+from iobt_edge.kernels.vote import ANSWER, EVIDENCE, Votes
 
 NO_CLASS = -1
 CLASS_RUNS = np.dtype(  # of one class. Each sum is over its runs, and fades with each new one.
@@ -83,10 +83,10 @@ def _follow_slowly(vote: Reals, classes: NDArray[Any], run: Any) -> None:
 
 @lean_kernel
 def hold(
-    probabilities: Reals,
-    run_lengths: Reals,
     classes: NDArray[Any],
     runs: NDArray[Any],
+    probabilities: Reals,
+    run_lengths: Reals,
     certain: float,
     least_frames: int,
     votes: Votes,
@@ -132,4 +132,4 @@ def hold(
         total, power = 0.0, span**POOLING
         for code in range(len(vote)):
             total += classes[code]["share"] ** power
-        result["answer"], result["evidence"] = answer, classes[answer]["share"] ** power / total
+        result[ANSWER], result[EVIDENCE] = answer, classes[answer]["share"] ** power / total

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from iobt_edge.durations import DAY, HOUR
 from iobt_edge.kernels import Indices, Readings, Reals, inlined_kernel, inner_kernel, lean_kernel
 
 MEAN, SPREAD, TREND, CHANGES, SINCE_CHANGE, LAG = range(6)
 MAX_SPANS, MAX_LAG = 12, 19
 MAX_SINCE_CHANGE = 12 * 3600.0  # seconds; also its value until a change has been seen
-HOUR, DAY = 3600, 86_400
 FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday, and Monday is 0
 
 PAST = np.dtype(  # of one channel
@@ -33,8 +33,10 @@ def _take(past: Any, time: float, value: float, unseen: int, decays: Reals) -> N
     """`unseen` counts changes since the last frame that this reading does not show."""
     readings, first = past.readings, np.isnan(past["time"])
     changes = unseen + (value != readings[0] and not first)
+    if first:
+        readings[:] = value
     for lag in range(MAX_LAG, 0, -1):
-        readings[lag] = value if first else readings[lag - 1]
+        readings[lag] = readings[lag - 1]
     if time < past["time"]:  # the clock was set back during a restart
         past["changed_at"] += time - past["time"]
     readings[0], past["time"] = value, time
@@ -43,9 +45,9 @@ def _take(past: Any, time: float, value: float, unseen: int, decays: Reals) -> N
     weights, means, variances = past.weight, past.mean, past.variance
     for span, decay in enumerate(decays):
         weight = weights[span] = 1 + decay * weights[span]
-        step = value - means[span]
-        means[span] += step / weight
-        variances[span] = (1 - 1 / weight) * (variances[span] + step**2 / weight)
+        share, step = 1 / weight, value - means[span]
+        means[span] += share * step
+        variances[span] = (1 - share) * (variances[span] + share * step**2)
         past.changes[span] = changes + decay * past.changes[span]
 
 

@@ -1,9 +1,6 @@
 """Averaging the members' outputs into a vote on each frame."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from iobt_edge.kernels import (
     Indices,
@@ -15,20 +12,22 @@ from iobt_edge.kernels import (
     lean_kernel,
 )
 
-VOTE = np.dtype(  # on one frame. The tally gives the first four, and later steps the rest
-    [
-        ("outcome", np.float64),  # a class's code or a number; NaN if no member could vote
-        ("voters", np.int64),
-        ("answer", np.float64),  # the outcome, until it is steadied or corrected
-        # The class's share of the vote. For a number, the members' spread, which then becomes
-        # half the width of its interval.
-        ("evidence", np.float64),
-        ("familiarity", np.float64),  # see `RangeNovelty`
-        ("belief", np.float64),  # the factor in the confidence for all but the evidence
-        ("confidence", np.float64),
-    ]
-)
-Votes = NDArray[Any]
+# A vote on one frame is a row of these. The tally gives the first four, and later steps the rest.
+# It is not a record, because an array of those takes three times as long to make and to pass.
+OUTCOME = 0  # a class's code or a number; NaN if no member could vote
+VOTERS = 1
+ANSWER = 2  # the outcome, until it is steadied or corrected
+# The class's share of the vote. For a number, the members' spread, which then becomes half the
+# width of its interval.
+EVIDENCE = 3
+FAMILIARITY = 4  # see `RangeNovelty`
+BELIEF = 5  # the factor in the confidence for all but the evidence
+CONFIDENCE = 6
+Votes = Reals
+
+
+def new_votes(frames: int) -> Votes:
+    return np.zeros((frames, CONFIDENCE + 1))
 
 
 @inlined_kernel
@@ -111,8 +110,8 @@ def tally_classes(
             winner, total = code if totals[code] > totals[winner] else winner, total + totals[code]
         for code in range(len(totals)):
             totals[code] = totals[code] / total if total else np.nan
-        vote["outcome"] = vote["answer"] = winner if total else np.nan
-        vote["voters"], vote["evidence"] = voters, totals[winner] if total else 0.0
+        vote[OUTCOME] = vote[ANSWER] = winner if total else np.nan
+        vote[VOTERS], vote[EVIDENCE] = voters, totals[winner] if total else 0.0
 
 
 @lean_kernel
@@ -138,5 +137,5 @@ def tally_numbers(
                     variance = between + share * outputs[row, member, 1] ** 2
         share = linear_total / total if voters else np.nan
         beyond = linear_mean - min(max(linear_mean, lowest), highest)
-        vote["outcome"] = vote["answer"] = mean + beyond * (1 - share) * min(2 * share, 1)
-        vote["voters"], vote["evidence"] = voters, np.sqrt(variance)
+        vote[OUTCOME] = vote[ANSWER] = mean + beyond * (1 - share) * min(2 * share, 1)
+        vote[VOTERS], vote[EVIDENCE] = voters, np.sqrt(variance)

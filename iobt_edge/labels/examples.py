@@ -36,7 +36,7 @@ class ExampleBatch:
         return self.part(*self.after.searchsorted((start, end)).tolist())
 
     def part(self, start: int, stop: int) -> Self:
-        return self if stop - start == len(self.targets) else self[start:stop]
+        return self if start == 0 and stop >= len(self.targets) else self[start:stop]
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -6,21 +6,21 @@ import pytest
 from iobt_edge.ensemble.correction import Correction
 from iobt_edge.features.frames import Frames
 from iobt_edge.kernels.correction import ERROR_RATES, FADE, LABEL_RATES, PRIOR_LABELS, RIDGE
-from iobt_edge.kernels.vote import VOTE
+from iobt_edge.kernels.vote import ANSWER, EVIDENCE, OUTCOME, new_votes
 from iobt_edge.labels.examples import ExampleBatch
 from tests.support.recordings import play, telling, wandering
 
 
 def corrected(raw, truth, labelled, delay, block=10**9):
     """The numbers and their margins, when the labels of these frames come `delay` frames late."""
-    correction, seqs, votes = Correction(reach=100), np.arange(len(raw)), np.zeros(len(raw), VOTE)
-    votes["outcome"], votes["answer"], votes["evidence"] = raw, raw, 1
+    correction, seqs, votes = Correction(reach=100), np.arange(len(raw)), new_votes(len(raw))
+    votes[:, OUTCOME], votes[:, ANSWER], votes[:, EVIDENCE] = raw, raw, 1
     frames = Frames(labelled, labelled, 1.0 * labelled, np.empty((len(labelled), 0), np.float32))
     examples = ExampleBatch(frames, truth[labelled].astype(np.float32), labelled + delay)
     for start in range(0, len(raw), block):
         rows, arriving = slice(start, start + block), examples.arriving(start, start + block)
         correction.apply(seqs[rows], votes[rows], arriving)
-    return np.array([votes["answer"], votes["evidence"]])
+    return np.array([votes[:, ANSWER], votes[:, EVIDENCE]])
 
 
 def running_mean(values, rate):

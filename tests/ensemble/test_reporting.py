@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.engine import Engine
-from iobt_edge.kernels.schedule import PAUSE
+from iobt_edge.ensemble.schedule import PAUSE
 from iobt_edge.settings import EngineSettings
 from tests.support.recordings import play, telling
 

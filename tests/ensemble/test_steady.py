@@ -5,7 +5,7 @@ import pytest
 
 from iobt_edge.ensemble.steady import SteadyClass
 from iobt_edge.events import ClassChange
-from iobt_edge.kernels.vote import VOTE
+from iobt_edge.kernels.vote import ANSWER, new_votes
 from tests.support.recordings import classes_in_runs, play, taught_until, telling
 
 SEEDS = range(10)
@@ -22,11 +22,11 @@ def with_blips(rng, truth, share=0.03):
 
 def answers_to(votes, run_lengths, least_frames=0, block=10**9):
     steady, certain = SteadyClass(), np.eye(len(run_lengths))[votes]
-    held, lengths = np.zeros(len(votes), VOTE), np.array(run_lengths, float)
+    held, lengths = new_votes(len(votes)), np.array(run_lengths, float)
     for start in range(0, len(votes), block):
         rows = slice(start, start + block)
         steady.apply(held[rows], certain[rows], lengths, least_frames)
-    return held["answer"]
+    return held[:, ANSWER]
 
 
 @pytest.mark.parametrize("taught_length", [1500, 0])  # single labels give none

@@ -7,7 +7,7 @@ import pytest
 
 from iobt_edge.kernels import steady
 from iobt_edge.kernels.steady import BLIPS_COVERED, FADE, LEAD, MAX_DELAY, MIN_LEAD, POOLING
-from iobt_edge.kernels.vote import VOTE
+from iobt_edge.kernels.vote import ANSWER, EVIDENCE, new_votes
 
 
 def faded_sum(values):
@@ -53,9 +53,9 @@ def test_it_equals_the_oracle(seed, certain, least_frames):
     truth = np.repeat(rng.integers(3, size=12), 40)
     votes = np.array([rng.dirichlet(0.5 + 1.5 * np.eye(3)[code]) for code in truth])
     classes, runs = np.zeros(3, steady.CLASS_RUNS), np.zeros(4, steady.RUN)
-    runs["code"], held = steady.NO_CLASS, np.zeros(len(truth), VOTE)
-    steady.hold(votes, np.array(taught, float), classes, runs, float(certain), least_frames, held)
-    answers, shares = held["answer"], held["evidence"]
+    runs["code"], held = steady.NO_CLASS, new_votes(len(truth))
+    steady.hold(classes, runs, votes, np.array(taught, float), float(certain), least_frames, held)
+    answers, shares = held[:, ANSWER], held[:, EVIDENCE]
 
     expected = oracle(votes, taught, certain, least_frames)
     assert answers.tolist() == expected[0] != votes.argmax(axis=1).tolist()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from iobt_edge.ensemble.tally import ClassAverage, NumberAverage
-from iobt_edge.kernels.vote import summarise
+from iobt_edge.kernels.vote import EVIDENCE, OUTCOME, VOTERS, summarise
 
 MEMBERS, ROWS, CLASSES = 6, 20, 3
 
@@ -32,9 +32,9 @@ def test_probabilities_are_a_weighted_average_over_the_members_that_answered(vot
     expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
     weighted = expected.T * class_weights
     np.testing.assert_allclose(tally.probabilities, weighted / weighted.sum(1, keepdims=True))
-    np.testing.assert_allclose(tally.votes["evidence"], weighted.max(1) / weighted.sum(1))
-    assert tally.votes["outcome"].tolist() == weighted.argmax(1).tolist()
-    assert tally.votes["voters"].tolist() == shares.any(axis=2).sum(axis=0).tolist()
+    np.testing.assert_allclose(tally.votes[:, EVIDENCE], weighted.max(1) / weighted.sum(1))
+    assert tally.votes[:, OUTCOME].tolist() == weighted.argmax(1).tolist()
+    assert tally.votes[:, VOTERS].tolist() == shares.any(axis=2).sum(axis=0).tolist()
 
 
 def numbers(answers, weights, linear=0):
@@ -48,7 +48,7 @@ def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
     found = numbers(answers, weights, linear=2)
     mean = np.nansum(shares * answers, axis=(0, 2))
     variance = np.nansum(shares * (answers - mean[:, None]) ** 2, axis=(0, 2))
-    np.testing.assert_allclose([found["outcome"], found["evidence"] ** 2], [mean, variance])
+    np.testing.assert_allclose([found[:, OUTCOME], found[:, EVIDENCE] ** 2], [mean, variance])
 
 
 def test_a_number_that_all_members_give_comes_out_exactly():
@@ -57,14 +57,14 @@ def test_a_number_that_all_members_give_comes_out_exactly():
 
 
 def test_beyond_the_taught_range_trees_follow_linear_members_that_have_half_of_the_vote():
-    assert numbers([[[5]], [[2]]], [0.5, 0.5], linear=1)["outcome"].tolist() == [5]
+    assert numbers([[[5]], [[2]]], [0.5, 0.5], linear=1)[:, OUTCOME].tolist() == [5]
 
 
 def test_a_row_that_no_member_answers_has_no_outcome():
     silent, unseen = np.full((2, 1, 5), np.nan, np.float32), np.zeros((2, CLASSES), bool)
     tally = ClassAverage(np.ones(2), unseen, np.ones(CLASSES)).of(outputs_of(silent, True, CLASSES))
-    assert np.isnan([*tally.probabilities[0], *tally.votes["outcome"]]).all()
-    assert np.isnan(numbers(silent, [1.0, 1.0])["outcome"]).all()
+    assert np.isnan([*tally.probabilities[0], *tally.votes[:, OUTCOME]]).all()
+    assert np.isnan(numbers(silent, [1.0, 1.0])[:, OUTCOME]).all()
 
 
 def test_members_leave_a_class_that_they_never_saw_the_share_that_others_give_it():

@@ -1,7 +1,6 @@
 """Derives features from each channel's own past."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from iobt_edge.features.temporal.shortlist import Shortlist
 from iobt_edge.features.temporal.skipping import repeat_last
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.kernels import Indices, Readings, Reals
+from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.temporal import BY_SPAN, PAST, advance_pasts
 from iobt_edge.settings import EngineSettings
 
@@ -127,7 +127,8 @@ class TemporalTransform(FeatureTransform):
         names = (registry.features[column].rpartition(".")[2] for column in columns.tolist())
         offers = np.array([self._offers[name][1:] for name in names], np.int64).reshape(-1, 2)
         features, spans = np.column_stack([columns, places, offers]), self._spans
-        advance = partial(advance_pasts, channels, features, spans, np.empty_like(spans))
+        frames = self._pasts, np.empty(0), NO_PULSES, np.empty((0, 0), np.float32)
+        advance = bind(advance_pasts, channels, features, spans, np.empty_like(spans), rest=frames)
         return Layout(channels, columns, advance)
 
     def _release(self, released: Released) -> None:

@@ -14,6 +14,7 @@ from iobt_edge.kernels import (
     inner_kernel,
     lean_kernel,
 )
+from iobt_edge.kernels.framing import with_owner
 
 SOUND, STUCK, WILD, ERROR_CODE, OUT_OF_RANGE = range(5)
 
@@ -72,12 +73,14 @@ WILD_SPANS, WILD_FACTOR = 20, 500  # times the span of its past, and times the p
 IDLE, MAX_FROM_IDLE = 5, 1e6
 
 
-@inner_kernel
+@inlined_kernel
 def _invalidity(check: Any, value: float, error_codes: Readings) -> int:
     """Why a reading cannot be true, or SOUND."""
     if not check["floor"] <= value <= check["ceiling"]:
         return OUT_OF_RANGE
     low, high = check["lowest"], check["highest"]
+    if low <= value <= high:
+        return SOUND
     beyond = max(low - value, value - high)
     unusual = beyond > high - low or value < 0 <= low
     if not unusual or check["ceiling"] < np.inf:  # a range that is given says it all
@@ -184,13 +187,14 @@ def check_channels(
     """
     heard, spiking, sound, still = marks[0], marks[1], marks[2], marks[3]
     for frame in range(len(values)):
-        marks[:] = False
-        for column in range(values.shape[1]):
-            shown[frame, column] = values[frame, column]
+        marks[:], row, shown_row, is_fresh = False, values[frame], shown[frame], fresh[frame]
+        for place in range(len(row)):
+            shown_row[place] = row[place]
         pardoned = STUCK if teaching[frame] else SOUND  # a label can end a shared rest's fault
-        for column in channels:
-            sensor, check, value = owners[column], checks[column], values[frame, column]
-            if fresh[frame, column]:
+        for channel in channels:
+            column, sensor = with_owner(channel, owners)
+            check, value = checks[column], row[column]
+            if is_fresh[column]:
                 heard[sensor] = True
                 if _is_spike(check, value):
                     spiking[sensor] = True
@@ -200,27 +204,28 @@ def check_channels(
                 sound[sensor] = True
                 still[sensor] |= check["run"] > max(check["longest"] - 1, STILL)
         reporting = spikes = voters = rests = 0
-        for sensor in range(len(heard)):
-            faults[frame, sensor]["kind"] = SOUND
-            reporting, spikes = reporting + heard[sensor], spikes + spiking[sensor]
-            voters, rests = voters + sound[sensor], rests + still[sensor]
+        for place in range(len(heard)):
+            faults[frame, place]["kind"] = SOUND
+            reporting, spikes = reporting + heard[place], spikes + spiking[place]
+            voters, rests = voters + sound[place], rests + still[place]
 
         most_spike, most_rest = (
             2 * spikes > max(reporting, 2),
             rests > max((MOST_STILL if teaching[frame] else ALL_STILL) * voters, 1),
         )
-        for column in channels:
-            sensor, check, value = owners[column], checks[column], values[frame, column]
+        for channel in channels:
+            column, sensor = with_owner(channel, owners)
+            check, value = checks[column], row[column]
             shared_rest = most_rest and check["fault"] <= pardoned
-            if fresh[frame, column]:
+            if is_fresh[column]:
                 invalidity = _invalidity(check, value, error_codes)
                 if _take(check, value, invalidity, most_spike, shared_rest):
                     check["onset"], check["onset_time"] = seqs[frame], times[frame]
             if np.isnan(value):
                 continue
             if check["masked"]:
-                values[frame, column] = np.nan
-                shown[frame, column] = value if check["fault"] else check["passed"]
+                row[column] = np.nan
+                shown_row[column] = value if check["fault"] else check["passed"]
             fault = faults[frame, sensor]
             if check["fault"] > fault["kind"]:
                 fault["kind"], fault["column"], fault["reading"] = (

@@ -3,11 +3,12 @@
 import math
 
 from iobt_edge.ensemble.correction import Correction
-from iobt_edge.ensemble.online import Voted
 from iobt_edge.ensemble.steady import SteadyClass
+from iobt_edge.ensemble.tally import Tally
 from iobt_edge.ensemble.voting import Ensemble
+from iobt_edge.kernels import Indices
 from iobt_edge.kernels.vote import Votes, new_votes
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 
 
 class Answers:
@@ -25,16 +26,24 @@ class Answers:
         """The members have been taught afresh, so what they got wrong before says nothing."""
         self._correction = Correction(0 if self._classification else self._reach)
 
-    def of(self, voted: Voted, ensemble: Ensemble, hold: float | None) -> Votes:
-        """The votes, with steadied classes or corrected numbers. `hold` is the task's setting."""
-        seqs, votes = voted.frames.seqs, voted.tally.votes
-        if len(votes) > len(seqs):
-            votes = votes[: len(seqs)]
+    def of(
+        self,
+        seqs: Indices,
+        tally: Tally,
+        examples: ExampleBatch,
+        ensemble: Ensemble,
+        hold: float | None,
+    ) -> Votes:
+        """The votes on these frames, with steadied classes or corrected numbers.
+
+        `examples` arrived among them, and `hold` is the task's setting.
+        """
+        votes = tally.votes if examples is NO_EXAMPLES else tally.votes[: len(seqs)]
         if not self._classification:
-            self._correction.apply(seqs, votes, voted.examples)
+            self._correction.apply(seqs, votes, examples)
         elif hold != 0:
             least_frames = math.ceil(hold / self._period) if hold else 0
-            shares, certain = voted.tally.probabilities, ensemble.certain_share
+            shares, certain = tally.probabilities, ensemble.certain_share
             self._steady.apply(votes, shares, ensemble.run_lengths, least_frames, certain)
         ensemble.write_confidences(votes)
         return votes

@@ -1,7 +1,7 @@
 """An online ensemble as the engine sees it: with names, events and background jobs."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,9 +11,10 @@ from iobt_edge.ensemble.answers import Answers
 from iobt_edge.ensemble.attribution import Attribution
 from iobt_edge.ensemble.changes import ChangeTracker, Transition
 from iobt_edge.ensemble.explain import VoteDetail
-from iobt_edge.ensemble.online import MembersChanged, OnlineEnsemble, Refit, Voted
+from iobt_edge.ensemble.online import OnlineEnsemble, Refit
 from iobt_edge.ensemble.refit import RefitResult
 from iobt_edge.ensemble.reporting import describe, expected_with_reason
+from iobt_edge.ensemble.tally import Tally
 from iobt_edge.events import ClassChange, Costs, Event, Forgetting, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
@@ -67,42 +68,40 @@ class Learner(OnlineEnsemble):
         self._answers, self._changes = answers, changes
         self._attribution = Attribution(self.memory, self.ensemble)
         self.latest_vote: VoteDetail | None = None
+        self._events: list[Event] = []  # of the present call
+        self._is_active = False
 
     def start_again(self) -> None:
         super().start_again()
         self.latest_vote = None
 
     def process(
-        self,
-        frames: Frames,
-        stretches: Sequence[Stretch],
-        examples: ExampleBatch,
-        active: bool,
+        self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch, active: bool
     ) -> list[Event]:
         """Only the `active` learner makes predictions."""
-        return self._events(self.run(frames, stretches, examples, self._derived.complete), active)
+        self._events, self._is_active = [], active
+        self.run(frames, stretches, examples)
+        return self._events
 
     def learn(self, examples: ExampleBatch) -> list[Event]:
-        return self._events(self.learn_between_frames(examples))
+        self._events = []
+        self.learn_between_frames(examples)
+        return self._events
 
     def release(self, mask_ops: Sequence[MaskOp], released: Released) -> list[Event]:
         if self.latest_vote and np.isin(self.latest_vote.ensemble.columns, released.columns).any():
             self.latest_vote = None
-        kept = ~released.among(len(self.availability.owners))
-        return self._events(
-            self.set_availability(self.availability.only(kept), [*mask_ops, released])
-        )
+        self._events, kept = [], ~released.among(len(self.availability.owners))
+        self.set_availability(self.availability.only(kept), [*mask_ops, released])
+        return self._events
 
     def take_job(self) -> Job | None:
         return Job(self, refit) if (refit := self.take_refit()) else None
 
     def finish(self, job: Job) -> list[Event]:
-        return self._events(self.finish_refit(job.refit, job.result))
-
-    def finish_refit(self, refit: Refit, result: RefitResult | None) -> list[MembersChanged]:
-        if changed := super().finish_refit(refit, result):  # so the memory is ours again
-            self._attribution = Attribution(self.memory, self.ensemble)
-        return changed
+        self._events = []
+        self.finish_refit(job.refit, job.result)
+        return self._events
 
     def selection(self) -> Selection:
         selection = describe(self.task, self, self._registry)
@@ -135,24 +134,27 @@ class Learner(OnlineEnsemble):
         }
         return Costs(ensemble.score(), without)
 
-    def _events(self, steps: Iterable[Voted | MembersChanged], active: bool = False) -> list[Event]:
-        events: list[Event] = []
-        for step in steps:
-            if isinstance(step, MembersChanged):
-                if step.forgotten:
-                    self._answers.forget_errors()
-                    events.append(Forgetting(self.time, self.task, step.forgotten))
-                events.append(self.selection())
-            elif active:
-                events += self._answer(step)
-        return events
+    def _on_members_changed(self) -> None:
+        self._events.append(self.selection())
 
-    def _answer(self, voted: Voted) -> list[Event]:
-        """A prediction for each frame, followed by the change that it makes, if any."""
-        events: list[Event] = []
-        frames, ensemble, hold = voted.frames, self.fitted.ensemble, self.settings.hold
+    def _on_refit(self, forgotten: int) -> None:
+        self._attribution = Attribution(self.memory, self.ensemble)
+        if forgotten:
+            self._answers.forget_errors()
+            self._events.append(Forgetting(self.time, self.task, forgotten))
+        self._on_members_changed()
+
+    def _on_frames(self, frames: Frames) -> None:
+        self._derived.complete(frames, self.fitted.ensemble.columns)
+
+    def _on_vote(self, frames: Frames, tally: Tally, examples: ExampleBatch) -> None:
+        """Make a prediction for each frame, followed by the change that it makes, if any."""
+        if not self._is_active:
+            return
+        ensemble, hold, events = self.fitted.ensemble, self.settings.hold, self._events
         classes, changes, offer = self._classes, self._changes, self.availability
-        for row, fields in enumerate(self._answers.of(voted, ensemble, hold).tolist()):
+        votes = self._answers.of(frames.seqs, tally, examples, ensemble, hold)
+        for row, fields in enumerate(votes.tolist()):
             vote, voters, answer, margin, familiarity, _, confidence = fields
             time, interval = frames.times.item(row), None
             reason = UNFAMILIAR_REASON if familiarity < UNFAMILIAR else self.doubt.reason
@@ -182,9 +184,8 @@ class Learner(OnlineEnsemble):
             events.append(made)
             if transition:
                 events.append(self._change(transition, made, frames.values[row]))
-        values, outputs = frames.values[row], voted.tally.outputs[row]
+        values, outputs = frames.values[row], tally.outputs[row]
         self.latest_vote = VoteDetail(made, ensemble, self._attribution, values, outputs)
-        return events
 
     def _change(self, transition: Transition, made: Prediction, values: Readings) -> ClassChange:
         old, new = transition

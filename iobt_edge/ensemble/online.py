@@ -1,10 +1,8 @@
 """The learning loop, on arrays alone. The engine and the estimators both run it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,22 +30,14 @@ Change = ExampleBatch | MaskOp | Released | StateChannels  # to memory
 Refit = Callable[[], RefitResult]  # any thread may call it
 
 
-@dataclass(slots=True)
-class Voted:
-    frames: Frames
-    tally: Tally  # of the frames, and then of the examples that were new
-    examples: ExampleBatch  # that arrived among them
-
-
-class MembersChanged(NamedTuple):
-    forgotten: int = 0  # frames that the refit dropped from memory
-
-
 class OnlineEnsemble:
     """Predicts each frame, then learns the examples that came after it, then refits if due.
 
     With `background`, the caller runs refits through `take_refit` and `finish_refit`. While one is
     out it owns the memory, so it needs no copy: members go on voting, and changes to memory wait.
+
+    A subclass follows the loop through the methods whose names start with `_on`. During each, this
+    object is in the state that it describes.
     """
 
     def __init__(
@@ -118,42 +108,33 @@ class OnlineEnsemble:
         forgotten, self.memory.forgotten = self.memory.forgotten, []
         return forgotten
 
-    def run(
-        self,
-        frames: Frames,
-        stretches: Sequence[Stretch],
-        examples: ExampleBatch,
-        derive: Callable[[Frames, Indices], None] = lambda *_: None,
-    ) -> Iterator[Voted | MembersChanged]:
-        """Run a block of frames, in parts within which the members stay the same.
-
-        `derive` fills in the columns that members are about to read. At each item, this object
-        is in the state that the item describes.
-        """
+    def run(self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch) -> None:
+        """Run a block of frames, in parts within which the members stay the same."""
         start = learned = 0
         for count, availability, mask_ops in stretches:
             stop = start + count
             if availability is not self.availability or mask_ops:
                 self.time = frames.times.item(start)
-                yield from self.set_availability(availability, mask_ops)
+                self.set_availability(availability, mask_ops)
             while start < stop:
                 limit = stop if stop <= start + MAX_ROWS else start + MAX_ROWS
                 end, arrived = self._schedule.advance(frames.seqs, start, limit, examples, learned)
                 part, taken = frames.part(start, end), examples.part(learned, arrived)
                 start, learned, self.time = end, arrived, part.times.item(-1)
-                derive(part, self.fitted.ensemble.columns)
-                yield Voted(part, self._step(part.values, taken, part.seqs), taken)
+                self._on_frames(part)
+                self._on_vote(part, self._step(part.values, taken, part.seqs), taken)
                 if self._schedule.is_pending:
-                    yield from self.refit_if_due()
+                    self.refit_if_due()
 
-    def learn_between_frames(self, examples: ExampleBatch) -> list[MembersChanged]:
+    def learn_between_frames(self, examples: ExampleBatch) -> None:
         self._schedule.count(examples)
         self._learn(examples)
-        return self.refit_if_due() if self._schedule.is_pending else []
+        if self._schedule.is_pending:
+            self.refit_if_due()
 
     def set_availability(
         self, availability: Availability, changes: Sequence[MaskOp | Released] = ()
-    ) -> list[MembersChanged]:
+    ) -> None:
         before, self.availability = self.availability, availability
         self._apply(changes)
         if self.memory.revision and not availability.offers_the_same(before):
@@ -163,16 +144,16 @@ class OnlineEnsemble:
         dropped = self._drop_broken_members(changes)
         reweighted = availability.suspect != before.suspect and self._discount_suspects()
         self.doubt = doubt_of(self.ensemble, availability)
-        return [MembersChanged()] if dropped or reweighted else []
+        if dropped or reweighted:
+            self._on_members_changed()
 
-    def refit_if_due(self) -> list[MembersChanged]:
+    def refit_if_due(self) -> None:
         check = self._schedule.take_drift_check() and not self._refit
         fit = self.ensemble.held_out, self.ensemble.tolerance, bool(self.settings.label_from)
         if check and find_drift(self.memory, *fit):
             self._schedule.make_due()
-        if self._background or not (refit := self.take_refit()):
-            return []
-        return self.finish_refit(refit, refit())
+        if not self._background and (refit := self.take_refit()):
+            self.finish_refit(refit, refit())
 
     def take_refit(self) -> Refit | None:
         if self._refit or self._recalling or not self._schedule.due:
@@ -184,10 +165,10 @@ class OnlineEnsemble:
         self._schedule.restart(self.memory.class_sizes().tolist())
         return self._refit
 
-    def finish_refit(self, refit: Refit, result: RefitResult | None) -> list[MembersChanged]:
+    def finish_refit(self, refit: Refit, result: RefitResult | None) -> None:
         """Adopt the result of a refit, which is None if it failed."""
         if refit is not self._refit:
-            return []
+            return
         self._refit, waiting = None, self._take_waiting()
         if result:
             self.fitted = result
@@ -198,7 +179,20 @@ class OnlineEnsemble:
         else:
             self._schedule.availability_changed()  # try again in a few frames
         self._apply(waiting)
-        return [MembersChanged(result.forgotten)] if result else []
+        if result:
+            self._on_refit(result.forgotten)
+
+    def _on_frames(self, frames: Frames) -> None:
+        """The members are about to read their columns of these frames."""
+
+    def _on_vote(self, frames: Frames, tally: Tally, examples: ExampleBatch) -> None:
+        """The tally is of the frames, and then of those examples among them that were new."""
+
+    def _on_members_changed(self) -> None:
+        """Some were dropped, or their weights have changed."""
+
+    def _on_refit(self, forgotten: int) -> None:
+        """There are new members, and the memory, less so many frames, may be read again."""
 
     def _take_waiting(self) -> list[Change]:
         waiting, self._waiting, self.backlog = self._waiting, [], 0

@@ -61,7 +61,7 @@ class Model:
             availability = Availability(usable, usable, owners, ())
         frames = Frames(seqs, seqs, seqs.astype(float), frame)
         example = ExampleBatch.of(frames, target, seqs)
-        list(self._online.run(frames, [Stretch(1, availability)], example))
+        self._online.run(frames, [Stretch(1, availability)], example)
         self._online.take_forgotten()  # they are for a journal, and there is none
 
     def predict(self, values: Readings, classes: int) -> Reals:

@@ -82,6 +82,7 @@ class FeatureRegistry:
         self._channels = self.cached(
             lambda: np.flatnonzero((self.owners != NONE) & (self.parents == NONE))
         )
+        self._channels_end = self.cached(lambda: int(self.channels.max(initial=-1)) + 1)
         self._subscribers: list[Callable[[Released], None]] = []
         self._owners, self._parents = self.by_column(NONE), self.by_column(NONE)
         self._dormant, self._optional = self.by_column(False), self.by_column(False)
@@ -161,6 +162,15 @@ class FeatureRegistry:
     def channels(self) -> Indices:
         """The columns that can hold a reading: those that are neither free nor derived."""
         return self._channels.value
+
+    @property
+    def channels_end(self) -> int:
+        """The columns from here on are derived or free. Most derived features come after it."""
+        return self._channels_end.value
+
+    def reported(self) -> Mask:
+        """By column, whether it is a channel that is not dormant."""
+        return np.asarray((self.owners != NONE) & (self.parents == NONE) & ~self.dormant)
 
     def from_past(self) -> Indices:
         """The optional columns that are derived from a channel."""

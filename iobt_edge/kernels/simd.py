@@ -12,7 +12,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 
 LANES = 64
 WORD = ir.IntType(LANES)
@@ -95,25 +94,6 @@ def sum_of(_: Any, array: Any, word: Any) -> Any:
         return _total(builder, builder.select(chosen, vector, ir.Constant(vector.type, None)))
 
     return types.float32(array, types.uint64), emit
-
-
-@intrinsic
-def add_rows(_: Any, table: Any, rows: Any, start: Any, out: Any) -> Any:
-    """out[start + j] = table[rows, start + j].sum(), for each lane j, in registers."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        width = _width(context, builder, table, arguments[0])
-        chosen = context.make_array(rows)(context, builder, arguments[1])
-        target = _load(context, builder, out, arguments[3], arguments[2], LANES)
-        total = cgutils.alloca_once_value(builder, ir.Constant(target.type, None))
-        with cgutils.for_range(builder, chosen.nitems) as loop:
-            row = builder.load(builder.gep(chosen.data, [loop.index]))
-            first = builder.add(builder.mul(row, width), arguments[2])
-            more = _load(context, builder, table, arguments[0], first, LANES)
-            builder.store(builder.add(builder.load(total), more), total)
-        builder.store(builder.load(total), target.operands[0], align=target.align)
-
-    return types.none(table, rows, types.intp, out), emit
 
 
 @intrinsic

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iobt_edge.events import Checkability
-from iobt_edge.features.registry import FeatureRegistry
+from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.kernels import Indices, Mask, Readings, Reals
+from iobt_edge.numeric import pad_columns
 from iobt_edge.protocol import FaultKind
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.label_evidence import Taught, TestedChannel
@@ -30,6 +31,21 @@ class Window(NamedTuple):
     values: Readings  # by column; NaN where missing, derived, or ruled out by other means
     reported: Mask  # by sensor: it has a fresh reading
     labelled: Mask  # labels are arriving, so these readings are no evidence against any sensor
+
+    @classmethod
+    def empty(cls, frames: int) -> Self:
+        """It has no columns or sensors yet."""
+        seqs, labelled = np.zeros(frames, np.int64), np.zeros(frames, np.bool_)
+        values, reported = np.empty((frames, 0), np.float32), np.empty((frames, 0), np.bool_)
+        return cls(seqs, np.zeros(frames), values, reported, labelled)
+
+    def widened(self, columns: int, sensors: int) -> Self:
+        values = pad_columns(self.values, columns, np.nan)
+        return self._replace(values=values, reported=pad_columns(self.reported, sensors, False))
+
+    def erase(self, released: Released) -> None:
+        self.values[:, released.among(self.values.shape[1])] = np.nan
+        self.reported[:, released.sensors[released.sensors < self.reported.shape[1]]] = False
 
 
 class Past(NamedTuple):

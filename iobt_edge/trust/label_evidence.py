@@ -52,8 +52,7 @@ class LabelEvidence:
             Memory(size, not numeric, self._rng, SensorMasks(registry.columns_of))
             for numeric in self._numeric
         ]
-        # Trust reads no derived feature, and those mostly come after the last channel.
-        self._width = registry.cached(lambda: int(registry.channels.max(initial=-1)) + 1)
+        self._registry = registry
         self._explained = set[int]()
         self._tests: dict[int, RecalibrationTest] = {}  # by sensor
         self._sample_due: float | None = None  # the frame from which, if there is anything new
@@ -65,7 +64,7 @@ class LabelEvidence:
         if faults:
             self._explain(examples, memory, faults)
         met = memory.classes_met
-        memory.admit(examples, width=self._width.value)
+        memory.admit(examples, width=self._registry.channels_end)  # trust reads nothing derived
         is_new = memory.classification and memory.classes_met != met
         soon = is_new or self._explained or self._sample_due == -np.inf
         self._sample_due = -np.inf if soon else self._sampled_at + SAMPLE_INTERVAL
@@ -80,7 +79,7 @@ class LabelEvidence:
         """The labelled frames of all tasks, if they have changed enough."""
         if self._sample_due is None or seq < self._sample_due:
             return None
-        self._sample_due, self._sampled_at, width = None, seq, self._width.value
+        self._sample_due, self._sampled_at, width = None, seq, self._registry.channels_end
         parts = [memory.examples() for memory in self._memories]
         seqs = np.concatenate([part.frames.seqs for part in parts])
         places = np.unique(seqs, return_index=True)[1]
@@ -95,7 +94,7 @@ class LabelEvidence:
 
     def start_again(self, task: int, memory: Memory) -> None:
         self._memories[task] = self._memories[task].emptied(self._rng)
-        self._memories[task].admit(memory.examples(), True, self._width.value)
+        self._memories[task].admit(memory.examples(), True, self._registry.channels_end)
         self._sample_due = -np.inf
         for test in self._tests.values():
             test.start_again(task)

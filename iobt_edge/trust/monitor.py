@@ -57,6 +57,9 @@ class TrustMonitor:
         self._unfamiliar: tuple[int, ...] = ()  # as last published
         self._ops_applied = 0  # to the labelled sample, of the mask operations that are waiting
         self._axes = {"features": registry.features, "sensors": registry.sensors}
+        self._nonlinear = registry.cached(
+            lambda: registry.optional & np.array([*map(is_nonlinear, registry.features)], bool)
+        )
         self._loaded: tuple[Arrays, int] | None = None  # and the columns that there were then
 
     def update(
@@ -296,7 +299,7 @@ class TrustMonitor:
             traffic=registry.traffic(),
             closest_peers=self.detector.closest_peers,
             from_time=registry.optional.copy(),
-            nonlinear=registry.optional & np.array([*map(is_nonlinear, registry.features)], bool),
+            nonlinear=self._nonlinear.value,
             unfamiliar=bool(self._unfamiliar),
             unconfirmed=frozenset(np.flatnonzero(registry.max_silence * cut_off).tolist()),
         )

@@ -3,11 +3,10 @@
 import numpy as np
 
 from iobt_edge.features.block import FrameBlock
-from iobt_edge.features.registry import FeatureRegistry, Released
+from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask
 from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.trust.window import collect
-from iobt_edge.numeric import pad_columns
 from iobt_edge.trust.detector import CHECK_INTERVAL, Window
 
 
@@ -16,14 +15,9 @@ class WindowBuffer:
 
     def __init__(self, registry: FeatureRegistry) -> None:
         self._registry, self._added = registry, 0
-        self._window = Window(
-            np.zeros(CHECK_INTERVAL, np.int64),
-            np.zeros(CHECK_INTERVAL),
-            np.empty((CHECK_INTERVAL, 0), np.float32),
-            np.empty((CHECK_INTERVAL, 0), np.bool_),
-            np.zeros(CHECK_INTERVAL, np.bool_),
-        )
-        registry.on_release(self._release)
+        self._window = Window.empty(CHECK_INTERVAL)
+        self._current = registry.cached(self._widen)
+        registry.on_release(lambda released: self._window.erase(released))
 
     def attach(self, block: FrameBlock, present: Mask) -> None:
         """`present` is by column, and is kept up to date."""
@@ -39,7 +33,7 @@ class WindowBuffer:
             block.values,
             block.reported,
             block.teaching,
-            *self._current(),
+            *self._current.value,
             rest=(0,),
         )
 
@@ -61,19 +55,13 @@ class WindowBuffer:
 
     def take(self, without: Mask) -> Window:
         """It is valid until more frames are added. `without` is by sensor."""
-        self._added, window = 0, self._current()
+        self._added, window = 0, self._current.value
         if np.count_nonzero(without):
             window.values[:, without[self._registry.owners]] = np.nan
         return window
 
-    def _current(self) -> Window:
-        """With room for every column and sensor."""
-        window, registry = self._window, self._registry
-        values = pad_columns(window.values, len(registry.features), np.nan)
-        reported = pad_columns(window.reported, len(registry.sensors), False)
-        self._window = Window(window.seqs, window.times, values, reported, window.labelled)
+    def _widen(self) -> Window:
+        self._window = self._window.widened(
+            len(self._registry.features), len(self._registry.sensors)
+        )
         return self._window
-
-    def _release(self, released: Released) -> None:
-        window = self._current()
-        window.values[:, released.columns], window.reported[:, released.sensors] = np.nan, False

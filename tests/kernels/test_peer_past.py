@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from iobt_edge.kernels.trust import past as kernels
-from iobt_edge.kernels.trust.reference import add_to_sample, choose_slots, find_rounds
+from iobt_edge.kernels.trust.reference import add_rounds, add_to_sample, choose_slots
+from iobt_edge.trust.detector import Window
 
 
 @pytest.fixture
@@ -71,9 +72,15 @@ def test_a_round_needs_half_of_the_periodic_sensors_that_are_present():
 
     def rounds(*frames):
         reported = np.array([np.isin(np.arange(6), sensors) for sensors in frames])
-        places, current = np.zeros(len(frames), np.int64), np.zeros_like(reported)
-        count = find_rounds(row, reported, owners, on_change, pending, places, current)
-        return {places[n]: np.flatnonzero(current[n]).tolist() for n in range(count)}
+        seqs, held, last = np.arange(len(frames)), Window.empty(5).widened(8, 6), row.copy()
+        window = Window(seqs, seqs / 2, row * seqs[:, None].astype("f4"), reported, seqs == 2)
+        found = slice(1, 1 + add_rounds(*window, owners, on_change, pending, *held, 1, last))
+        places = held.seqs[found]
+        for name in "times", "values", "labelled":
+            np.testing.assert_array_equal(getattr(held, name)[found], getattr(window, name)[places])
+        np.testing.assert_array_equal(last, [row, *window.values[places]][-1])
+        current = (np.flatnonzero(sensors).tolist() for sensors in held.reported[found])
+        return dict(zip(places, current, strict=True))
 
     assert rounds([0, 1], [2], [1, 2, 3]) == {0: [0, 1, 4], 2: [1, 2, 3, 4]}
     assert rounds([0], [0]) == {}

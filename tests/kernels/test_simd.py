@@ -3,7 +3,6 @@ import numpy as np
 
 from iobt_edge.kernels.simd import (
     above,
-    add_rows,
     dot8,
     dot64,
     equal,
@@ -21,9 +20,8 @@ def word(mask):
 
 def test_each_operation_agrees_with_numpy():
     @numba.njit
-    def run(floats, integers, total, rows, picks, out):
+    def run(floats, integers, rows, picks, out):
         high = above(floats, 0, 0.5)
-        add_rows(integers.reshape(1, -1), picks[:3] * 0, 64, total)
         transpose8(rows, picks, 8, 8, out)
         words = (
             high,
@@ -45,8 +43,8 @@ def test_each_operation_agrees_with_numpy():
     )
     floats[66], integers[[4, 63]] = np.nan, 7
     rows, picks = rng.random((30, 16), np.float32), rng.integers(30, size=64)
-    total, out = np.ones(128, np.uint16), np.zeros((18, 64), np.float32)
-    words, counts, sums = run(floats, integers, total, rows, picks, out)
+    out = np.zeros((18, 40), np.float32)
+    words, counts, sums = run(floats, integers, rows, picks, out)
 
     high = np.flatnonzero(floats[:64] > 0.5)
     masks = floats[:64] > 0.5, floats[3:67] == floats[9], integers[64:] > 40_000, integers[:64] == 7
@@ -55,6 +53,5 @@ def test_each_operation_agrees_with_numpy():
     squares = floats**2
     expected = floats[high].sum(), squares[5:13].sum(), squares[1:65].sum()
     np.testing.assert_allclose(sums, expected, rtol=1e-5)
-    np.testing.assert_array_equal(total, np.append(np.ones(64), integers[64:] * np.uint16(3)))
     np.testing.assert_array_equal(out[8:16, 8:16], rows[picks[8:16], 8:].T)
     assert np.count_nonzero(out) == 64

@@ -73,7 +73,7 @@ def _slots_in(leaf_of: NodeIndices, leaf: int, slots: Indices) -> int:
     return size
 
 
-@inner_kernel
+@inlined_kernel
 def _look_ahead(forest: Forest, frames: Readings) -> None:
     """Find these frames' leaves in one pass. If a leaf is split later, descent resumes from it."""
     for frame in range(len(frames)):
@@ -83,7 +83,8 @@ def _look_ahead(forest: Forest, frames: Readings) -> None:
         if len(frames) > LOCKSTEP // 2:
             find_leaves(tree_of(forest, tree), forest.rows, len(frames), forest.places[tree])
         else:  # too few to gain from it, so each starts at the root
-            forest.places[tree, :LOCKSTEP] = 0
+            for frame in range(LOCKSTEP // 2):
+                forest.places[tree, frame] = 0
 
 
 @inlined_kernel

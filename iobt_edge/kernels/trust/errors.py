@@ -133,6 +133,15 @@ def measure_linear_errors(
 
 
 @lean_kernel
+def follow_linear_errors(
+    errors: Reals, peers: Mask, columns: Indices, rate: float, levels: Reals
+) -> None:
+    """Move the level of each of the `peers` towards its error."""
+    for channel, column in enumerate(columns):
+        levels[column] += (errors[channel] - levels[column]) * peers[channel] * rate
+
+
+@lean_kernel
 def count_rests(
     values: Readings,
     columns: Indices,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, inner_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
 
 
 @inner_kernel
@@ -27,35 +27,49 @@ def _count_periodic(row: Readings, owners: Indices, on_change: Mask, present: Ma
 
 
 @lean_kernel
-def find_rounds(
-    last_row: Readings,
+def add_rounds(
+    seqs: Indices,
+    times: Reals,
+    values: Readings,
     reported: Mask,
+    labelled: Mask,
     owners: Indices,
     on_change: Mask,
     pending: Mask,
-    rounds: Indices,
+    round_seqs: Indices,
+    round_times: Reals,
+    round_values: Readings,
     current: Mask,
+    round_labelled: Mask,
+    start: int,
+    last_row: Readings,
 ) -> int:
-    """Write the frames that are `rounds`, and for each the sensors whose readings are `current`.
+    """Copy the rounds among one `Window`'s frames to another from `start`, and return their count.
 
     A frame is a round if half of the periodic sensors report in it. If none is, the last one is
-    when that many are `pending`: they have reported since the last round. Returns the count.
+    when that many are `pending`: they have reported since the last round. `current` gets the
+    sensors whose readings are, and `last_row` the values of the last round.
     """
-    enough, count = max(_count_periodic(last_row, owners, on_change, current[0]) / 2, 1.0), 0
+    end, width = start, min(values.shape[1], round_values.shape[1])
+    periodic = _count_periodic(values[-1, :width], owners, on_change, current[start])
+    enough = max(periodic / 2, 1.0)
     for frame in range(len(reported)):
         for sensor in range(len(pending)):
             pending[sensor] |= reported[frame, sensor]
-        completes = not count and frame == len(reported) - 1
+        completes = end == start and frame == len(reported) - 1
         fresh = reported[frame]
         if completes and _count(fresh) < enough:
             fresh = pending
         if _count(fresh) >= enough:
             for sensor in range(len(pending)):
-                current[count, sensor] = fresh[sensor] | on_change[sensor]
-            rounds[count], count = frame, count + 1
+                current[end, sensor] = fresh[sensor] | on_change[sensor]
+            for column in range(width):
+                round_values[end, column] = last_row[column] = values[frame, column]
+            round_seqs[end], round_times[end] = seqs[frame], times[frame]
+            round_labelled[end], end = labelled[frame], end + 1
     for sensor in range(len(pending)):
-        pending[sensor] &= count == 0
-    return count
+        pending[sensor] &= end == start
+    return end - start
 
 
 @lean_kernel

@@ -15,6 +15,7 @@ from iobt_edge.kernels import Indices, Mask, Readings, Reals
 from iobt_edge.kernels.trust.errors import (
     RESOLUTION,
     choose_predictors,
+    follow_linear_errors,
     follow_neighbour_errors,
     measure_linear_errors,
     rate_neighbour_errors,
@@ -187,10 +188,8 @@ class LinearEvidence:
 
     def follow(self, errors: LinearErrors, rounds: int) -> None:
         """Move the level of each predictor towards its error."""
-        columns, levels = self.model.scaling.columns, self._level.array
-        levels[columns] += (
-            (errors.sizes - levels[columns]) * errors.peers * (rounds / self.LEVEL_SPAN)
-        )
+        columns, rate = self.model.scaling.columns, rounds / self.LEVEL_SPAN
+        follow_linear_errors(errors.sizes, errors.peers, columns, rate, self._level.array)
 
     def isolate(self, recent: Window, peers: Mask, most: float) -> list[int]:
         """The sensors to blame. None, if that would be over `most`.

@@ -1,5 +1,6 @@
 """Predicts each channel from the other sensors' channels, by ridge regression."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,9 @@ class LinearModel:
         past = np.where(self._missing, np.float32(0), self.past)
         gappy = self._missing.any(axis=0)  # by frame
         complete, filled, missing = past[:, ~gappy], past[:, gappy], self._missing[:, gappy]
-        products = complete @ complete.T
+        precision_with = _precision_adding(complete @ complete.T, past.shape[1], filled.shape[1])
         for _ in range(IMPUTATIONS):
-            precision = _precision(products + filled @ filled.T, past.shape[1])
-            filled -= self._coefficients(precision, self.everyone) @ filled * missing
+            filled -= self._coefficients(precision_with(filled), self.everyone) @ filled * missing
         past[:, gappy] = filled
         return past
 
@@ -96,3 +96,20 @@ def _precision(products: Readings | Reals, frames: int) -> Reals:
     covariance = np.multiply(products, 1 / frames, dtype=np.float64)
     np.fill_diagonal(covariance, covariance.diagonal() + RIDGE)
     return np.asarray(np.linalg.inv(covariance))
+
+
+def _precision_adding(products: Readings, frames: int, added: int) -> Callable[[Readings], Reals]:
+    """The `_precision` once so many more frames are `added`, as a function of their z-scores.
+
+    If they are few, Woodbury's identity needs only a smaller inverse.
+    """
+    if 2 * added > len(products):
+        return lambda scores: _precision(products + scores @ scores.T, frames)
+    without = _precision(products, frames)
+
+    def precision_with(scores: Readings) -> Reals:
+        projected = without @ scores
+        inner = np.linalg.inv(frames * np.eye(added) + scores.T @ projected)
+        return np.asarray(without - projected @ inner @ projected.T)
+
+    return precision_with

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from iobt_edge.features.registry import NONE, FeatureRegistry
+from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.journal import IMPORTED, MIN_SEQ
 from iobt_edge.kernels import Indices, Mask, Readings
 from iobt_edge.kernels.trust.neighbours import MAX_FRAMES
 from iobt_edge.kernels.trust.reference import add_to_sample, choose_slots
+from iobt_edge.numeric import gathered
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Past, Renaming, Tables, Window
 from iobt_edge.trust.peers.recent import RECENT, RecentRounds
@@ -34,7 +35,7 @@ class Reference:
         self._registry, self._rng = registry, np.random.default_rng(settings.seed)
         self._max_age = max(int(MAX_AGE_DAYS * 86_400 / settings.period), MAX_AGE_ROUNDS)
         self._values = SparseTable(registry, MAX_FRAMES)
-        self._revision = NONE  # of the registry, when room was last made for its channels
+        self._rows = registry.cached(self._make_room)
         self._seqs = np.full(MAX_FRAMES, MIN_SEQ)  # by slot; this one if it is free
         self._rounds = np.zeros(1, np.int64)
         self._bits = np.empty(0, np.uint32)  # random, and not yet used
@@ -55,9 +56,8 @@ class Reference:
         self._rounds[0] += count
         new = self._recent.latest(count)
         if len(kept := self._choose_slots(new.seqs)):
-            self._make_room()
-            owners, table = self._registry.owners, self._values
-            add_to_sample(new.values, kept, owners, faulty, table.rows, table.storage)
+            owners, rows = self._registry.owners, self._rows.value
+            add_to_sample(new.values, kept, owners, faulty, rows, self._values.storage)
         return count
 
     def recent(self, count: int) -> Window:
@@ -70,7 +70,7 @@ class Reference:
         spacing = self.age / max(len(slots), 1)
         slots = slots[: max(len(slots) - int(max(self.age / 16, RECENT / 2) / spacing), 0)]
         columns = np.flatnonzero(self._values.rows)
-        values = self._values.storage.take(slots, axis=1)[self._values.rows[columns]]
+        values = gathered(self._values.storage, self._values.rows[columns], slots)
         return Sample(columns, values, spacing, len(self._registry.sensors))
 
     def exclude(self, sensor: int, since: int) -> None:
@@ -142,12 +142,10 @@ class Reference:
         self._bits = self._bits[used:]
         return kept[:count]
 
-    def _make_room(self) -> None:
-        """For each channel that is being reported."""
-        if self._revision != (registry := self._registry).revision:
-            channels = (registry.parents == NONE) & (registry.owners != NONE) & ~registry.dormant
-            self._values.reserve(np.flatnonzero(channels))
-            self._revision = registry.revision
+    def _make_room(self) -> Indices:
+        """For each channel that is being reported. Returns the row of each column."""
+        self._values.reserve(np.flatnonzero(self._registry.reported()))
+        return self._values.rows
 
 
 def _evenly(size: int, most: int) -> Indices:

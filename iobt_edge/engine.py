@@ -175,10 +175,10 @@ class Engine:
         """Teach a task. Raises a Refusal, and changes nothing, if the label cannot be placed."""
         self._columns.share_features_from_time()
         message, present = self.past.message(label, time, via), self._site.present_frame(time)
-        examples = self.task(task).resolve(message, present)
+        examples = (taught := self.task(task)).resolve(message, present)
         self._labelled |= len(examples) > 0
-        self._site.trust.take_examples(list(self._tasks).index(task), examples)
-        return self.task(task).learn(examples)
+        self._site.trust.take_examples([*self._tasks].index(task), examples)
+        return taught.learn(examples)
 
     def add_samples(self, features: Sequence[str], times: ArrayLike, values: ArrayLike) -> None:
         """Take rows of a recording as samples. `feed` then closes frames over them."""

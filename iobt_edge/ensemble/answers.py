@@ -2,11 +2,12 @@
 
 import math
 
+from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence
 from iobt_edge.ensemble.correction import Correction
 from iobt_edge.ensemble.steady import SteadyClass
 from iobt_edge.ensemble.tally import Tally
 from iobt_edge.ensemble.voting import Ensemble
-from iobt_edge.kernels import Indices
+from iobt_edge.features.frames import Frames
 from iobt_edge.kernels.vote import Votes, new_votes
 from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 
@@ -28,24 +29,32 @@ class Answers:
 
     def of(
         self,
-        seqs: Indices,
+        frames: Frames,
         tally: Tally,
         examples: ExampleBatch,
         ensemble: Ensemble,
+        trust: float,
         hold: float | None,
     ) -> Votes:
-        """The votes on these frames, with steadied classes or corrected numbers.
+        """The votes on these frames, with steadied classes or corrected numbers, and confidences.
 
-        `examples` arrived among them, and `hold` is the task's setting.
+        `examples` arrived among them. `trust` multiplies each belief, and `hold` is the setting.
         """
-        votes = tally.votes if examples is NO_EXAMPLES else tally.votes[: len(seqs)]
-        if not self._classification:
-            self._correction.apply(seqs, votes, examples)
-        elif hold != 0:
-            least_frames = math.ceil(hold / self._period) if hold else 0
-            shares, certain = tally.probabilities, ensemble.certain_share
-            self._steady.apply(votes, shares, ensemble.run_lengths, least_frames, certain)
-        ensemble.write_confidences(votes)
+        votes = tally.votes if examples is NO_EXAMPLES else tally.votes[: len(frames)]
+        confidence, belief = ensemble.confidence, trust * ensemble.belief
+        if self._classification:
+            if hold != 0:
+                least_frames = math.ceil(hold / self._period) if hold else 0
+                shares, certain = tally.probabilities, ensemble.certain_share
+                self._steady.apply(votes, shares, ensemble.run_lengths, least_frames, certain)
+            if isinstance(confidence, ClassConfidence):
+                confidence.write_confidences(frames.values, belief, votes)
+        elif isinstance(confidence, NumberConfidence):
+            confidence.write_margins(frames.values, belief, votes)
+            self._correction.apply(frames.seqs, votes, examples)
+            confidence.write_confidences(votes)
+        else:  # there are no members, but the labels are still news
+            self._correction.apply(frames.seqs, votes, examples)
         return votes
 
     def learn(self, examples: ExampleBatch) -> None:

@@ -44,6 +44,8 @@ class ChangeTracker:
 
     def follow(self, name: str | None, time: float, hold: float | None) -> Transition | None:
         """Take a frame's class. Returns the change, if one counts now. `hold` is the setting."""
+        if self._reported and self._reported.name == name and not (self._silent or self._settling):
+            return None
         if name is None:
             self._silent, self.since = True, None
             return None

@@ -153,7 +153,7 @@ class Learner(OnlineEnsemble):
             return
         ensemble, hold, events = self.fitted.ensemble, self.settings.hold, self._events
         classes, changes, offer = self._classes, self._changes, self.availability
-        votes = self._answers.of(frames.seqs, tally, examples, ensemble, hold)
+        votes = self._answers.of(frames, tally, examples, ensemble, self.doubt.factor, hold)
         for row, fields in enumerate(votes.tolist()):
             vote, voters, answer, margin, familiarity, _, confidence = fields
             time, interval = frames.times.item(row), None

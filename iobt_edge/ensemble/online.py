@@ -237,20 +237,20 @@ class OnlineEnsemble:
 
     def _step(self, values: Readings, examples: ExampleBatch, seqs: Indices | None) -> Tally:
         """Vote on frames, and learn the examples among them, unless a refit has the memory."""
-        ensemble, trust = self.fitted.ensemble, self.doubt.factor
+        ensemble = self.fitted.ensemble
         if not len(examples.targets):
-            return ensemble.predict_and_learn(values, NO_UPDATES, trust)
+            return ensemble.predict_and_learn(values, NO_UPDATES)
         if self._refit:
             self._waiting.append(examples)
             self.backlog += len(examples)
-            return ensemble.predict_and_learn(values, NO_UPDATES, trust)
+            return ensemble.predict_and_learn(values, NO_UPDATES)
         relabelled = self.memory.classes_relabelled
         examples, slots = self.memory.admit(examples)
         if self.memory.classes_relabelled != relabelled:
             self._schedule.make_due()
         after = _BEFORE_ANY_FRAME[: len(slots)] if seqs is None else examples.after - seqs.item(0)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
-        tally = ensemble.predict_and_learn(values, updates, trust)
+        tally = ensemble.predict_and_learn(values, updates)
         self.memory.guesses[slots] = tally.votes[len(values) :, OUTCOME]
         return tally
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, RangeNovelty
+from iobt_edge.ensemble.calibration import ClassConfidence, NumberConfidence, TaughtRanges
 from iobt_edge.ensemble.expectation import Experience, expected_score, experience_of
 from iobt_edge.ensemble.members.base import NO_UPDATES, Updates
 from iobt_edge.ensemble.tally import ClassAverage, NumberAverage, Tally, group_of
@@ -42,6 +42,7 @@ class Ensemble:
         self._targets = memory.targets[: memory.extent].copy()
         self.held_out = np.full_like(memory.targets, np.nan)  # by slot, the out-of-fold vote
         self.certain_share = np.inf  # of the vote, with which a winner was hardly ever wrong
+        self.confidence: ClassConfidence | NumberConfidence | None = None  # if there are members
         self.tolerance = 0.0  # an error beyond this counts as evidence of drift
         self._classification, sizes = memory.classification, memory.class_sizes()
         self._class_weights = np.sqrt(sizes.max(initial=1) / np.maximum(sizes, 1))
@@ -64,25 +65,13 @@ class Ensemble:
         """Why all its answers deserve little confidence, if they do."""
         return self._experience.doubt
 
-    def predict_and_learn(self, values: Readings, updates: Updates, trust: float) -> Tally:
-        """The vote on each frame; then on each update, by the members as they were first fitted.
-
-        `trust` multiplies each frame's belief.
-        """
+    def predict_and_learn(self, values: Readings, updates: Updates) -> Tally:
+        """The vote on each frame; then on each update, by the members as they were first fitted."""
         if len(updates.targets):
             self.held_out[updates.slots] = np.nan  # those slots now hold other frames
             if self._classification and (top := max(updates.targets.tolist())) >= self.classes:
                 self._prepare(int(top) + 1)
-        tally = self._average.of(self._models.predict_and_learn(values, updates, self.classes))
-        if self.members and len(values):
-            self._novelty.write_beliefs(values, trust * self._belief, tally.votes)
-            if isinstance(self._confidence, NumberConfidence):
-                self._confidence.write_margins(tally.votes)
-        return tally
-
-    def write_confidences(self, votes: Votes) -> None:
-        if self.members:
-            self._confidence.write_confidences(votes)
+        return self._average.of(self._models.predict_and_learn(values, updates, self.classes))
 
     def tally(self, values: Readings) -> Tally:
         """The vote on each frame. It changes nothing."""
@@ -110,6 +99,7 @@ class Ensemble:
         rest.weights, rest._earned = self.weights[kept], self._earned[kept]
         rest._unseen = self._unseen[kept]
         rest._models = group_of([member.model for member in rest.members], self._classification)
+        rest.confidence = self.confidence if rest.members else None
         rest._prepare(self.classes)
         return rest
 
@@ -162,29 +152,30 @@ class Ensemble:
             self._average = NumberAverage(self.weights, is_linear, self._lowest, self._highest)
         # When members have been lost, the rest agree more than the calibration assumes.
         left = float(self.weights.sum() / self._full_weight) if self.members else 0.0
-        self._belief = (0.5 + 0.5 * left) * self._experience.factor
+        self.belief = (0.5 + 0.5 * left) * self._experience.factor
 
     def _calibrate(self, memory: Memory) -> None:
         votes = self._tally_held_out()
         outcomes, agreements = votes[:, OUTCOME], votes[:, EVIDENCE]
         self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)
         self._fitted_votes = outcomes.astype(np.float32)  # which later examples do not erase
-        self._novelty = RangeNovelty(memory, self.columns)
-        errors = np.abs(outcomes - self._targets)[tested]
-        self._confidence: ClassConfidence | NumberConfidence
+        taught, errors = (
+            TaughtRanges.of(memory, self.columns),
+            np.abs(outcomes - self._targets)[tested],
+        )
         if self._classification:
             thinning = memory.frames_offered() / memory.class_sizes().clip(min=1)
             tested_classes = self._targets[tested].astype(np.int64)
-            self._confidence = ClassConfidence(
-                agreements[tested], errors == 0, thinning[tested_classes]
+            self.confidence = ClassConfidence(
+                taught, agreements[tested], errors == 0, thinning[tested_classes]
             )
-            self.certain_share = self._confidence.certain_share
+            self.certain_share = self.confidence.certain_share
         else:
             targets = memory.targets[~np.isnan(memory.targets)]
-            self._confidence = NumberConfidence(
-                agreements[tested], errors, targets, int(self._runs.sum())
+            self.confidence = NumberConfidence(
+                taught, agreements[tested], errors, targets, int(self._runs.sum())
             )
-            self.tolerance = 2 * self._confidence.usual_margin
+            self.tolerance = 2 * self.confidence.usual_margin
 
     def _tally_held_out(self) -> Votes:
         """A member's out-of-fold prediction counts as certain: probability 1, or no spread."""

@@ -56,7 +56,7 @@ class OpenFrame:
     ) -> bool:
         """Queue and count a message, and say so, if it has the form of its sensor's last."""
         route = self._routes.get(sensor)
-        if not route or route.mode is not mode or route.channels != [*readings]:
+        if route is None or route.mode is not mode or route.channels != [*readings]:
             return False
         try:
             self._queued += route.header, route.pack(*readings.values())

@@ -1,8 +1,10 @@
 """From a vote to its confidence. ensemble/calibration.py fits what these are given."""
 
+from typing import Any
+
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, Reals, lean_kernel
+from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
 from iobt_edge.kernels.vote import BELIEF, CONFIDENCE, EVIDENCE, FAMILIARITY, OUTCOME, Votes
 
 NORMAL_MARGIN = 1.645  # standard deviations that a number's interval spans on each side
@@ -25,35 +27,44 @@ def find_ranges(
                 highest[place] = value if value > highest[place] else highest[place]
 
 
-@lean_kernel
-def write_beliefs(
-    values: Readings,
-    grouped: bool,
+@inner_kernel
+def _write_belief(
+    frame: Readings,
+    group: Any,
     columns: Indices,
     ranges: Readings,
     scales: Reals,
     factor: float,
-    votes: Votes,
+    vote: Reals,
 ) -> None:
-    """Familiarity is 1 within the class's ranges, and less outside. Belief is `factor` times that.
-
-    Newer classes use the last, empty, ranges.
-    """
-    for frame, vote in enumerate(votes[: len(values)]):
-        code, total = vote[OUTCOME], 0.0
-        group = min(int(code), ranges.shape[1] - 1) if grouped and code > 0 else 0
-        for place, column in enumerate(columns):
-            value, lowest = values[frame, np.uint64(column)], ranges[0, group, place]
-            beyond = max(lowest - value, value - ranges[1, group, place])
-            total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
-        vote[FAMILIARITY] = np.exp(-total / len(columns))
-        vote[BELIEF] = factor * vote[FAMILIARITY]
+    """Familiarity is 1 within the group's ranges, and less outside. Belief is `factor` times it."""
+    total = 0.0
+    for place, column in enumerate(columns):
+        value, lowest = frame[np.uint64(column)], ranges[0, group, place]
+        beyond = max(lowest - value, value - ranges[1, group, place])
+        total += np.log1p((beyond * scales[place]) ** 2) if 0 < beyond < np.inf else 0.0
+    vote[FAMILIARITY] = np.exp(-total / len(columns))
+    vote[BELIEF] = factor * vote[FAMILIARITY]
 
 
 @lean_kernel
-def write_class_confidences(shares: Reals, rates: Reals, votes: Votes) -> None:
-    """Interpolate between the `rates` at which answers with these `shares` are right."""
-    for vote in votes:
+def write_class_confidences(
+    columns: Indices,
+    ranges: Readings,
+    scales: Reals,
+    shares: Reals,
+    rates: Reals,
+    values: Readings,
+    factor: float,
+    votes: Votes,
+) -> None:
+    """Belief, times the interpolated `rates` at which answers with these `shares` are right.
+
+    Newer classes use the last, empty, `ranges`.
+    """
+    for frame, vote in enumerate(votes):
+        group = min(int(vote[OUTCOME]), ranges.shape[1] - 1) if vote[OUTCOME] > 0 else 0
+        _write_belief(values[frame], group, columns, ranges, scales, factor, vote)
         rate = rates[0]
         for knot in range(1, len(shares)):
             passed = (vote[EVIDENCE] - shares[knot - 1]) / (shares[knot] - shares[knot - 1])
@@ -62,14 +73,27 @@ def write_class_confidences(shares: Reals, rates: Reals, votes: Votes) -> None:
 
 
 @lean_kernel
-def write_margins(base: float, factor: float, low: float, high: float, votes: Votes) -> None:
-    """Turn each spread into a margin. `low` and `high` are the labels' quartiles.
+def write_margins(
+    columns: Indices,
+    ranges: Readings,
+    scales: Reals,
+    base: float,
+    multiple: float,
+    low: float,
+    high: float,
+    values: Readings,
+    factor: float,
+    votes: Votes,
+) -> None:
+    """Write each belief, and turn each spread into a margin: a `multiple` of it plus `base`.
 
-    It allows for a slope that stops holding, which matters more for an unusual number.
+    It allows for a slope that stops holding, which matters more for a number that is outside the
+    labels' quartiles, `low` and `high`.
     """
-    for vote in votes:
+    for frame, vote in enumerate(votes):
+        _write_belief(values[frame], np.int64(0), columns, ranges, scales, factor, vote)
         unusual = max(low - vote[OUTCOME], vote[OUTCOME] - high, 0)
-        margin = factor * (vote[EVIDENCE] + base)
+        margin = multiple * (vote[EVIDENCE] + base)
         margin += min(SLOPE_ERROR * unusual, margin)
         vote[EVIDENCE] = margin / np.sqrt(max(vote[BELIEF], MIN_BELIEF))
 

@@ -20,7 +20,7 @@ ANSWER = 2  # the outcome, until it is steadied or corrected
 # The class's share of the vote. For a number, the members' spread, which then becomes half the
 # width of its interval.
 EVIDENCE = 3
-FAMILIARITY = 4  # see `RangeNovelty`
+FAMILIARITY = 4  # see `TaughtRanges`
 BELIEF = 5  # the factor in the confidence for all but the evidence
 CONFIDENCE = 6
 Votes = Reals

@@ -15,7 +15,7 @@ from iobt_edge.protocol import Label, ReportingMode
 MODES = {"meter": ReportingMode(), "switch": ReportingMode(max_silence=60)}
 
 
-@pytest.mark.parametrize("count", [1, 30, MAX_QUEUED // 8])
+@pytest.mark.parametrize("count", [1, 30, MAX_QUEUED])
 def test_a_frame_has_the_last_readings_their_changes_and_what_was_voided(count):
     rng, registry = np.random.default_rng(count), FeatureRegistry(2, 6)
     frame, sent = OpenFrame(registry), [[] for _ in range(6)]

@@ -11,7 +11,34 @@ from iobt_edge.kernels.trust.past import z_score
 
 MAX_Z = 1e6  # so that sums of z-scores stay finite
 RESOLUTION = 0.02  # deviations: a smaller error is no better
+NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
 MAX_MISSING = 1 / 4  # of a channel's recent readings; with that many missing it predicts no other
+
+
+@lean_kernel
+def pick_rounds(
+    values: Readings,
+    reported: Mask,
+    labelled: Mask,
+    new: int,
+    faulty: Mask,
+    picked: Readings,
+    wanted: Mask,
+) -> None:
+    """Copy to `picked` the rounds to find neighbours for, of the last so many that are `new`.
+
+    In each, a sensor is `wanted` if it is faulty, or if it has reported in any new round and this
+    one has no label.
+    """
+    for place in range(len(picked)):
+        latest = len(values) - 1 - NEIGHBOUR_STRIDE * (len(picked) - 1 - place)
+        for column in range(values.shape[1]):
+            picked[place, column] = values[latest, column]
+        for sensor in range(len(faulty)):
+            fresh = False
+            for frame in range(len(values) - new, len(values)):
+                fresh |= reported[frame, sensor]
+            wanted[place, sensor] = faulty[sensor] or (fresh and not labelled[latest])
 
 
 @lean_kernel
@@ -86,8 +113,12 @@ def rate_neighbour_errors(
     levels: Reals,
     bars: Reals,
     ratios: Reals,
-) -> None:
-    """Write each channel's bar, and to `ratios` each sensor's mean error in bars."""
+) -> bool:
+    """Write each channel's bar, and to `ratios` each sensor's mean error in bars.
+
+    Says whether any ratio is over 1.
+    """
+    past_bar = False
     for sensor in range(len(ratios)):
         total, worst, measured = 0.0, 0.0, 0
         for channel in range(starts[sensor], starts[sensor + 1]):
@@ -97,6 +128,8 @@ def rate_neighbour_errors(
             total, worst = total + ratio, max(worst, ratio)
             measured += bars[channel] < np.inf
         ratios[sensor] = _midway(total, worst, measured)
+        past_bar |= ratios[sensor] > 1
+    return past_bar
 
 
 @lean_kernel
@@ -118,9 +151,11 @@ def measure_linear_errors(
     max_bars: float,
     errors: Reals,
     ratios: Reals,
-) -> None:
+) -> bool:
     """By channel, write the mean of its fresh readings' absolute residuals; and to `ratios` the
-    mean in bars over all frames, of which each counts for at most `max_bars`."""
+    mean in bars over all frames, of which each counts for at most `max_bars`. Says whether any
+    ratio is over 1."""
+    past_bar = False
     for channel in range(len(bars)):
         total, capped, count, sensor = 0.0, 0.0, 0, np.uint64(owners[channel])
         for frame in range(len(residuals)):
@@ -130,6 +165,8 @@ def measure_linear_errors(
                 capped += min(error, max_bars * bars[channel])
         errors[channel] = total / max(count, 1)
         ratios[channel] = capped / len(residuals) / bars[channel]
+        past_bar |= ratios[channel] > 1
+    return past_bar
 
 
 @lean_kernel

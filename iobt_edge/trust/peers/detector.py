@@ -11,6 +11,7 @@ from iobt_edge.events import Checkability
 from iobt_edge.features.registry import FeatureRegistry, Released
 from iobt_edge.journal import MIN_SEQ
 from iobt_edge.kernels import Mask, Readings, Reals
+from iobt_edge.kernels.trust.errors import NEIGHBOUR_STRIDE, pick_rounds
 from iobt_edge.kernels.trust.state import CONFIRMED, NO_FAULT, SUSPECTED
 from iobt_edge.settings import EngineSettings
 from iobt_edge.trust.detector import Detector, Diagnosis, Past, Renaming, Tables, Window
@@ -29,7 +30,6 @@ from iobt_edge.trust.peers.reference import Reference
 from iobt_edge.trust.peers.rests import Rests
 from iobt_edge.trust.peers.suspicion import Suspicion
 
-NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
 MANY = 1 / 3  # of the sensors: if more are off at once, the site has changed
 # A confirmed fault ends when, in two checks in a row, its error is under the bar by a little or
 # under its peak by a lot.
@@ -166,14 +166,13 @@ class PeerDetector(Detector):
 
     def _judge(self, rounds: int, faulty: Mask, pinned: Mask, taught: bool) -> None:
         """Weigh the new rounds. Kernels follow the errors; the rest runs only if one is high."""
-        recent, sound = self._reference.recent(rounds), ~faulty
-        rows = slice((rounds - 1) % NEIGHBOUR_STRIDE, None, NEIGHBOUR_STRIDE)
-        fresh = np.logical_or.reduce(recent.reported[:, : len(faulty)])
-        values, wanted = recent.values[rows].copy(), faulty | (fresh & ~recent.labelled[rows, None])
+        span, sound = self._reference.recent(LinearEvidence.SPAN + 1), ~faulty
+        values = np.empty((-(-rounds // NEIGHBOUR_STRIDE), span.values.shape[1]), np.float32)
+        wanted = np.empty((len(values), len(faulty)), np.bool_)
+        pick_rounds(span.values, span.reported, span.labelled, rounds, faulty, values, wanted)
         errors = self._neighbours.model.errors(values, sound, wanted)
         latest = self._neighbours.add(errors, NEIGHBOUR_STRIDE, faulty)
 
-        span = self._reference.recent(LinearEvidence.SPAN + 1)
         self._linear.follow(linear := self._linear.measure(span, faulty), rounds)
         any_overdue = self._rests.add(span.values, linear.sizes, rounds)
         if np.count_nonzero(faulty):
@@ -184,7 +183,7 @@ class PeerDetector(Detector):
         if self._suspicion.model is not self._neighbours.model:
             errors = self._suspicion.model.errors(values, sound, wanted)
         any_high = self._suspicion.add(errors.by_sensor, NEIGHBOUR_STRIDE)
-        if np.count_nonzero(self._neighbours.ratios > 1) or np.count_nonzero(linear.ratios > 1):
+        if self._neighbours.any_past_bar or linear.any_past_bar:
             self._confirm(latest, linear, errors, pinned)
         if any_high or any_overdue or self.unfamiliar or np.count_nonzero(self.levels.array):
             self._suspect(pinned, present=~np.isnan(latest))

@@ -58,6 +58,7 @@ class NeighbourEvidence:
 
     bars: Reals  # by channel
     ratios: Reals  # by sensor, its mean error in bars
+    any_past_bar: bool
 
     def __init__(self, settings: EngineSettings, registry: FeatureRegistry) -> None:
         self._settings, self._registry = settings, registry
@@ -123,7 +124,8 @@ class NeighbourEvidence:
         """Bring `bars` and `ratios` up to date."""
         scaling, state = self.model.scaling, (self._mean.array, self._level.array)
         channels = scaling.columns, scaling.starts, self._records, self._tolerance
-        rate_neighbour_errors(*channels, self._margin, *state, self.bars, self.ratios)
+        found = self.bars, self.ratios
+        self.any_past_bar = rate_neighbour_errors(*channels, self._margin, *state, *found)
 
     def _by_channel(self) -> Reals:
         """Its mean error in bars."""
@@ -139,6 +141,7 @@ class LinearErrors(NamedTuple):
     sizes: Reals  # its mean error, in deviations
     ratios: Reals  # the same in bars
     peers: Mask  # it served as a predictor
+    any_past_bar: bool
 
 
 class LinearEvidence:
@@ -204,7 +207,7 @@ class LinearEvidence:
         span = scaling.z_scores(recent.values[-self.SPAN :]), recent.reported[-self.SPAN :]
 
         def failing() -> Reals:
-            errors, ratios, _ = self._measure(*span, peers)
+            errors, ratios, *_ = self._measure(*span, peers)
             failed = (ratios > 1) & (steps >= self.ABRUPT * errors)
             return np.asarray(failed * errors / (self.bars(peers)[1] + RESOLUTION))
 
@@ -233,5 +236,7 @@ class LinearEvidence:
     def _measure(self, scores: Readings, reported: Mask, peers: Mask) -> LinearErrors:
         residuals, owners = self.model.residuals(scores, peers), self.model.scaling.owners
         bars, sizes, ratios = self.bars(peers)[0], np.empty(len(peers)), np.empty(len(peers))
-        measure_linear_errors(residuals, reported, owners, bars, self.MAX_BARS, sizes, ratios)
-        return LinearErrors(sizes, ratios, peers)
+        past_bar = measure_linear_errors(
+            residuals, reported, owners, bars, self.MAX_BARS, sizes, ratios
+        )
+        return LinearErrors(sizes, ratios, peers, past_bar)

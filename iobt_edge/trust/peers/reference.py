@@ -43,7 +43,7 @@ class Reference:
 
     @property
     def rounds(self) -> int:
-        return int(self._rounds[0])
+        return int(self._rounds.item())
 
     @property
     def age(self) -> int:

@@ -161,12 +161,13 @@ class Site:
     def restore(self, saved: Checkpoint, offset: float) -> None:
         """Call it before the first frame."""
         self.go_on_from(saved)
-        records = {}
-        for record in saved.sensors or ():
+        for record in saved.sensors or ():  # channels first, which keeps trust's tables narrow
             channels = [f"{record.name}.{name}" for name in record.channels]
             columns = self.registry.adopt(channels, without=self._off)
             self.expiry.adopt(columns[columns >= 0], record.established)
-            self.adopt([*channels, *(f"{record.name}.{name}" for name in record.from_time)])
+        records = {}
+        for record in saved.sensors or ():
+            self.adopt([f"{record.name}.{name}" for name in (*record.channels, *record.from_time)])
             if entry := self.registry.entries.get(sensor := unquote(record.name)):
                 records[entry.number], held = record, record.held
                 separate = bool(held and held.intervals)

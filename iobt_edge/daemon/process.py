@@ -13,8 +13,9 @@ SWITCH_INTERVAL = 0.0002  # seconds; Python's default is 5 ms
 MAX_WATCHDOG_INTERVAL = 1.0  # seconds
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 # By default glibc raises these as it goes, until a refit's large arrays leave holes in the heap.
-MMAP_BYTES = 1 << 20  # from which a block is returned to the system as soon as it is freed
-TRIM_BYTES = 4 << 20  # that may stay free at the top of the heap
+# A mapped block also takes RAM only where it is used, and trees use little of their room.
+MMAP_BYTES = 128 << 10  # from which a block is returned to the system as soon as it is freed
+TRIM_BYTES = 1 << 20  # that may stay free at the top of the heap
 
 _libc = ctypes.CDLL(None)  # glibc, as Numba's wheels require
 

@@ -49,6 +49,8 @@ class NamedFrames:
         groups = [(names, [*group]) for names, group in groupby(parts, lambda part: part.names)]
         names = list(dict.fromkeys(name for names, _ in groups for name in names))
         alike = [cls(names, _concatenated([part.frames for part in g])) for names, g in groups]
+        if len(alike) == 1:  # as is usual, and spares two copies
+            return alike[0]
         frames = [replace(part.frames, values=part.in_columns(names)) for part in alike]
         return cls(names, _concatenated(frames))
 

@@ -38,7 +38,7 @@ class RecentRounds:
             held.seqs[:], held.times[:] = window.seqs[0], window.times[0]
         sensors = registry.owners, registry.on_change, self._pending.array
         target = *held, self._end, last_row
-        count = add_rounds(*window, *sensors, *target)
+        count = add_rounds(*(*window, *sensors, *target))
         self._end, self._is_new = self._end + count, self._is_new and not count
         return count
 

@@ -60,7 +60,7 @@ class Task:
         source = settings.label_from
         self._source = SensorLabelSource(source, registry, encoder) if source else None
         self._registry, self._derived, self._history = registry, derived, history
-        self._contexts = (None, *settings.contexts)
+        self._contexts, self._has_contexts = (None, *settings.contexts), bool(settings.contexts)
         self._codec = JournalCodec(
             name, source, self._contexts, registry, encoder, history.size, journal
         )
@@ -145,7 +145,7 @@ class Task:
     ) -> list[Event]:
         """Predict a block of frames, and learn the examples that arrive among them."""
         events, frames = [], block.to_predict
-        if len(self._learners) > 1:
+        if self._has_contexts:
             self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
             events = self._choose_active()
         self._follow_states()
@@ -271,7 +271,7 @@ class Task:
             learner.fill_states(self._states)
 
     def _places_at(self, seqs: Indices) -> Indices:
-        if len(self._learners) == 1:
+        if not self._has_contexts:
             return np.zeros(len(seqs), np.int64)
         return self._past_contexts[seqs % len(self._past_contexts)]
 
@@ -303,7 +303,7 @@ class Task:
         learner = self._learners[place]
         for forgotten in learner.take_forgotten():
             self._codec.write_forgotten(forgotten, place, learner.memory.reading_versions())
-        if len(self._learners) == 1:
+        if not self._has_contexts:
             return events
         if place != self._active:
             return [event for event in events if not isinstance(event, Prediction | Selection)]

@@ -58,13 +58,16 @@ def test_means_follow_the_capped_errors_and_sound_levels_follow_the_means(rng, b
     np.testing.assert_allclose(latest, np.where(checked, by_sensor(errors / bars, bars), np.nan))
 
 
-def test_a_bar_is_the_margin_over_the_record_or_level_and_the_tolerance(rng, bars):
+@pytest.mark.parametrize("size", [0.1, 10])
+def test_a_bar_is_the_margin_over_the_record_or_level_and_the_tolerance(rng, bars, size):
     records, tolerances, (means, levels) = bars.copy(), rng.random(6), rng.random((2, 8))
-    kernels.rate_neighbour_errors(
+    means *= size
+    past_bar = kernels.rate_neighbour_errors(
         COLUMNS, STARTS, records, tolerances, 1.5, means, levels, bars, ratios := np.zeros(4)
     )
     np.testing.assert_allclose(bars, 1.5 * np.maximum(records, levels[COLUMNS]) + tolerances)
     np.testing.assert_allclose(ratios, by_sensor(means[COLUMNS] / bars, bars))
+    assert past_bar == (ratios > 1).any() == (size > 1)
 
 
 def test_predictors_are_sound_and_mostly_present():
@@ -73,9 +76,12 @@ def test_predictors_are_sound_and_mostly_present():
     assert peers.tolist() == [True, True, False, False, False, True]
 
 
-def test_linear_errors_count_only_fresh_readings(rng, bars):
+@pytest.mark.parametrize("size", [0.1, 10])
+def test_linear_errors_count_only_fresh_readings(rng, bars, size):
     residuals, reported, found = gappy(rng, 16, 6), rng.random((16, 4)) < 0.7, np.zeros((2, 6))
-    kernels.measure_linear_errors(residuals, reported, OWNERS, bars, 2.0, *found)
+    residuals *= size
+    past_bar = kernels.measure_linear_errors(residuals, reported, OWNERS, bars, 2.0, *found)
+    assert past_bar == (found[1] > 1).any() == (size > 1)
     sizes = np.where(reported[:, OWNERS], abs(residuals), np.nan)
     ratios = np.nansum(np.minimum(sizes, 2 * bars), axis=0) / 16 / bars
     np.testing.assert_allclose(found, [mean_and_count(sizes)[0], ratios], rtol=1e-6)
@@ -103,3 +109,21 @@ def test_excess_follows_the_capped_log_errors(rng, past_bar):
     bars = plain + 0.1 - 0.2 * past_bar * (np.arange(5) == 2)
     assert kernels.follow_excess(errors, usual, ceilings, 0.1, bars, excess) == past_bar
     np.testing.assert_allclose(excess, plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("new", [1, 4, 5, 16])
+def test_every_fourth_new_round_is_picked_and_the_last_is_one(rng, new):
+    values, reported = rng.random((17, 3), np.float32), rng.random((17, 6)) < 0.1
+    labelled, faulty = rng.random(17) < 0.3, np.arange(6) == 2
+    rounds = np.arange(16, 16 - new, -kernels.NEIGHBOUR_STRIDE)[::-1]
+    picked, wanted = np.empty((len(rounds), 3), np.float32), np.empty((len(rounds), 6), bool)
+    kernels.pick_rounds(values, reported, labelled, new, faulty, picked, wanted)
+    np.testing.assert_array_equal(picked, values[rounds])
+    fresh = reported[-new:].any(axis=0)
+    np.testing.assert_array_equal(wanted, faulty | (fresh & ~labelled[rounds, None]))
+
+
+def test_only_the_levels_of_predictors_follow_their_linear_errors():
+    levels, peers = np.array([1.0, 2.0, 3.0]), np.array([True, False])
+    kernels.follow_linear_errors(np.array([7.0, 9.0]), peers, np.array([2, 0]), 0.25, levels)
+    assert levels.tolist() == [1, 2, 4]

@@ -53,7 +53,7 @@ def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
 
 def test_a_number_that_all_members_give_comes_out_exactly():
     found = numbers(np.full((3, 1, 5), 0.1), [0.3, 0.7, 0.11])
-    assert found[["outcome", "evidence"]].item() == (float(np.float32(0.1)), 0)
+    assert found[0, [OUTCOME, EVIDENCE]].tolist() == [float(np.float32(0.1)), 0]
 
 
 def test_beyond_the_taught_range_trees_follow_linear_members_that_have_half_of_the_vote():

@@ -23,14 +23,15 @@ def test_residuals_are_those_of_a_ridge_regression_on_the_other_sensors(left_out
         np.testing.assert_allclose(residuals[:, channel], past[:, channel] - predicted, atol=1e-4)
 
 
-def test_a_wide_model_with_gaps_equals_a_plain_one():
+@pytest.mark.parametrize("missing_share", [0.0005, 0.01], ids=["few gaps", "many gaps"])
+def test_a_wide_model_with_gaps_equals_a_plain_one(missing_share):
     """Gaps are filled by repeated prediction, and each block of time is predicted from the rest."""
     rng, registry, size = np.random.default_rng(0), FeatureRegistry(80, 80), 75
     for sensor in range(size):
         registry.add(f"s{sensor}", ["x"], {})
     values = rng.standard_normal((size, 3)) @ rng.standard_normal((3, 400))
     values += 0.01 * rng.standard_normal(values.shape)
-    values[rng.random(values.shape) < 0.01] = np.nan
+    values[rng.random(values.shape) < missing_share] = np.nan
     model = LinearModel(Sample(np.arange(size), values.astype(np.float32), 1.0, size), registry)
 
     def residuals(learned, tested):

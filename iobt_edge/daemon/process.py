@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-# A frame releases the GIL dozens of times, and each time a job may hold it for this long.
+# A frame releases the GIL many times, and each time a job may hold it for this long.
 SWITCH_INTERVAL = 0.0002  # seconds; Python's default is 5 ms
 MAX_WATCHDOG_INTERVAL = 1.0  # seconds
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h

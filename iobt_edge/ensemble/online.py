@@ -251,7 +251,7 @@ class OnlineEnsemble:
         after = _BEFORE_ANY_FRAME[: len(slots)] if seqs is None else examples.after - seqs.item(0)
         updates = Updates(examples.frames.values, examples.targets, slots, after)
         tally = ensemble.predict_and_learn(values, updates)
-        self.memory.guesses[slots] = tally.votes[len(values) :, OUTCOME]
+        self.memory.guesses.put(slots, tally.votes[len(values) :, OUTCOME])
         return tally
 
 

@@ -60,7 +60,7 @@ class Model:
         if not np.array_equal(usable, availability.usable):
             availability = Availability(usable, usable, owners, ())
         frames = Frames(seqs, seqs, seqs.astype(float), frame)
-        example = ExampleBatch.of(frames, target, seqs)
+        example = ExampleBatch.of(frames, target, self._examples)
         self._online.run(frames, [Stretch(1, availability)], example)
         self._online.take_forgotten()  # they are for a journal, and there is none
 

@@ -37,6 +37,14 @@ def lean_kernel(function: _Function) -> _Function:
     return cast(_Function, _cached(_compile(function, _nrt=False)))
 
 
+def brief_kernel(function: _Function) -> _Function:
+    """A lean kernel that keeps the GIL, since its input is bounded to microseconds of work.
+
+    Releasing it would cost as much, and would let a refit's thread delay the frame.
+    """
+    return cast(_Function, _cached(_compile(function, _nrt=False, nogil=False)))
+
+
 def inner_kernel(function: _Function) -> _Function:
     """A lean kernel that only other kernels call. Omitting the Python wrapper compiles faster."""
     return cast(_Function, _compile_inner(function))

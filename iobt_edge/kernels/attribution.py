@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, lean_kernel
+from iobt_edge.kernels import Indices, Mask, Readings, Reals, brief_kernel
 
 # The least deviation, as a share of the gap between two classes' means. Without it, a feature that
 # is constant within each class would give infinite evidence.
 MIN_DEVIATION = 0.1
 
 
-@lean_kernel
+@brief_kernel
 def log_likelihood_ratios(
     frame: Readings,
     columns: Indices,
@@ -31,7 +31,7 @@ def log_likelihood_ratios(
         ratios[place] = 0 if np.isnan(ratio) else ratio
 
 
-@lean_kernel
+@brief_kernel
 def weigh_by_vote(
     frame: Readings, columns: Indices, uses: Mask, weights: Reals, ratios: Reals, evidence: Reals
 ) -> float:

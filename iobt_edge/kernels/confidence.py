@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import Indices, Readings, Reals, brief_kernel, inner_kernel, lean_kernel
 from iobt_edge.kernels.vote import BELIEF, CONFIDENCE, EVIDENCE, FAMILIARITY, OUTCOME, Votes
 
 NORMAL_MARGIN = 1.645  # standard deviations that a number's interval spans on each side
@@ -47,7 +47,7 @@ def _write_belief(
     vote[BELIEF] = factor * vote[FAMILIARITY]
 
 
-@lean_kernel
+@brief_kernel
 def write_class_confidences(
     columns: Indices,
     ranges: Readings,
@@ -72,7 +72,7 @@ def write_class_confidences(
         vote[CONFIDENCE] = rate * vote[BELIEF]
 
 
-@lean_kernel
+@brief_kernel
 def write_margins(
     columns: Indices,
     ranges: Readings,
@@ -98,7 +98,7 @@ def write_margins(
         vote[EVIDENCE] = margin / np.sqrt(max(vote[BELIEF], MIN_BELIEF))
 
 
-@lean_kernel
+@brief_kernel
 def write_number_confidences(variance: float, experience: float, votes: Votes) -> None:
     """Near `experience` for an interval that is narrow compared with the labels' `variance`."""
     for vote in votes:

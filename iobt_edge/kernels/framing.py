@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inlined_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    brief_kernel,
+    inlined_kernel,
+    lean_kernel,
+)
 
 # The changes of one channel within a frame, which itself holds only the last reading.
 PULSES = np.dtype([("first", np.float32), ("last", np.float32), ("count", np.int64)])
@@ -18,7 +26,7 @@ def with_owner(column: int, owners: Indices) -> tuple[Any, Any]:
     return np.uint64(column), np.uint64(owners[np.uint64(column)])
 
 
-@lean_kernel
+@brief_kernel
 def take_readings(
     limit: float,
     owners: Indices,
@@ -52,7 +60,7 @@ def take_readings(
     return found
 
 
-@lean_kernel
+@brief_kernel
 def move_readings(latest: Reals, readings: Readings) -> None:
     """Make the `latest` readings the one frame of `readings`, and leave none."""
     for column, value in enumerate(latest):

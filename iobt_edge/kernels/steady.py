@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import Reals, brief_kernel, inner_kernel
 from iobt_edge.kernels.vote import ANSWER, EVIDENCE, Votes
 
 NO_CLASS = -1
@@ -81,7 +81,7 @@ def _follow_slowly(vote: Reals, classes: NDArray[Any], run: Any) -> None:
     runs["slow_squared"] += 2 * run["length"] - 1
 
 
-@lean_kernel
+@brief_kernel
 def hold(
     classes: NDArray[Any],
     runs: NDArray[Any],

@@ -7,6 +7,7 @@ from iobt_edge.kernels import (
     Mask,
     Readings,
     Reals,
+    brief_kernel,
     inlined_kernel,
     inner_kernel,
     lean_kernel,
@@ -74,7 +75,7 @@ def _defer(weight: float, unseen: Mask, informed: Reals, totals: Reals) -> float
     return max(rest, 0.0)
 
 
-@lean_kernel
+@brief_kernel
 def tally_classes(
     outputs: Reals,
     weights: Reals,
@@ -114,7 +115,7 @@ def tally_classes(
         vote[VOTERS], vote[EVIDENCE] = voters, totals[winner] if total else 0.0
 
 
-@lean_kernel
+@brief_kernel
 def tally_numbers(
     outputs: Reals, weights: Reals, is_linear: Mask, lowest: float, highest: float, votes: Votes
 ) -> None:

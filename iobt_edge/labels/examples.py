@@ -23,12 +23,16 @@ class ExampleBatch:
         cls,
         frames: Frames,
         target: float,
-        after: int | Indices,
+        after: int,
         corrects: bool = False,
         message: LabelMessage | None = None,
     ) -> Self:
-        targets, afters = np.empty(len(frames), np.float32), np.empty(len(frames), np.int64)
-        targets[:], afters[:] = target, after
+        targets, afters = (
+            np.empty(len(frames.seqs), np.float32),
+            np.empty(len(frames.seqs), np.int64),
+        )
+        targets.fill(target)  # which is quicker than `np.full`
+        afters.fill(after)
         return cls(frames, targets, afters, corrects, message)
 
     def arriving(self, start: int, end: int) -> Self:
@@ -48,7 +52,7 @@ class ExampleBatch:
 
 _NO_SEQS = np.empty(0, np.int64)
 NO_EXAMPLES = ExampleBatch.of(
-    Frames(_NO_SEQS, _NO_SEQS, np.empty(0), np.empty((0, 0), np.float32)), np.nan, _NO_SEQS
+    Frames(_NO_SEQS, _NO_SEQS, np.empty(0), np.empty((0, 0), np.float32)), np.nan, 0
 )
 
 

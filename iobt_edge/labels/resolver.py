@@ -71,7 +71,7 @@ class LabelResolver:
         """The example, if any, that the running label makes of a new frame."""
         if (running := self.running) and (not running.has_frame or frame.times[0] <= running.until):
             running.has_frame, target = True, self._encoder.encode(running.value)
-            return ExampleBatch.of(frame.copy(), target, frame.seqs, message=running.message)
+            return ExampleBatch.of(frame.copy(), target, frame.seqs.item(), message=running.message)
         self.running = None
         return NO_EXAMPLES
 

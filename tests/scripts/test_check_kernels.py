@@ -10,7 +10,7 @@ SCRIPT = Path(__file__).parents[2] / "scripts/check-kernels"
 
 
 @pytest.mark.slow
-def test_hot_kernels_use_vectors_lean_ones_allocate_nothing_and_all_release_the_gil():
+def test_hot_kernels_use_vectors_lean_ones_allocate_nothing_and_long_ones_release_the_gil():
     done = subprocess.run([sys.executable, SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

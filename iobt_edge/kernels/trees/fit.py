@@ -91,6 +91,7 @@ def _look_ahead(forest: Forest, frames: Readings) -> None:
 def _answer(forest: Forest, ahead: Any) -> None:
     """Write each tree's answer for one of the frames that were looked ahead at."""
     leaves, inner, forest.answers[0] = forest.leaves, False, np.nan
+    forest.answered[0] = ahead
     if np.isnan(forest.rows[ahead, 0]):
         return
     for tree in range(len(leaves)):
@@ -103,17 +104,16 @@ def _answer(forest: Forest, ahead: Any) -> None:
 
 
 @inlined_kernel
-def _learn(
-    forest: Forest, example: Readings, target: float, slot: Any, ahead: int, classify: bool
-) -> None:
+def _learn(forest: Forest, example: Readings, target: float, slot: Any, classify: bool) -> None:
     """Learn an example, and write each tree's answer for it as of before any online update.
 
-    `ahead` is the frame that was just answered, or -1. If it is the example, its leaves are known.
+    If it is the frame that was answered last, as it usually is, its leaves are known.
     """
     row, forest.targets[slot], forest.answers[0] = forest.values[slot], target, np.nan
     if not pick(example, forest.columns, row):
         forest.leaf_of[:, slot] = NO_LEAF
         return
+    ahead, forest.answered[0] = forest.answered[0], -1  # since the trees may grow
     same = ahead >= 0
     for feature in range(len(row)):
         same &= row[feature] == forest.rows[ahead, feature]
@@ -150,15 +150,13 @@ def predict_and_learn(
     for member, reference in enumerate(forests):
         forest, example = forest_at(reference), 0
         for frame in range(-1, len(frames)):
-            ahead = frame % CHUNK if frame >= 0 else -1
-            if not ahead:
-                _look_ahead(forest, frames[frame : frame + CHUNK])
             if frame >= 0:
-                _answer(forest, np.uint64(ahead))
+                if not frame % CHUNK:
+                    _look_ahead(forest, frames[frame : frame + CHUNK])
+                _answer(forest, np.uint64(frame % CHUNK))
                 summarise_row(forest.answers, classify, outputs[frame, member])
             while example < len(examples) and after[example] == frame:
                 slot = np.uint64(slots[example])
-                _learn(forest, examples[example], targets[example], slot, ahead, classify)
-                ahead = -1  # the trees may have grown
+                _learn(forest, examples[example], targets[example], slot, classify)
                 summarise_row(forest.answers, classify, outputs[len(frames) + example, member])
                 example += 1

@@ -49,6 +49,7 @@ class Forest(NamedTuple):
     rows: Readings
     places: NodeIndices
     leaves: NodeIndices
+    answered: Indices  # the one place in `rows` whose `leaves` those are, or -1
     answers: Readings
 
 
@@ -82,6 +83,7 @@ def new_forest(
         np.zeros((CHUNK, width), np.float32),
         np.zeros((trees, CHUNK), np.uint16),
         np.zeros(trees, np.uint16),
+        np.array([-1]),
         np.zeros(trees, np.float32),
     )
 

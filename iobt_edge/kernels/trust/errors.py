@@ -6,7 +6,15 @@ to the next. State that outlives a model is by column, or by sensor.
 
 import numpy as np
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    brief_kernel,
+    inner_kernel,
+    lean_kernel,
+)
 from iobt_edge.kernels.trust.past import z_score
 
 MAX_Z = 1e6  # so that sums of z-scores stay finite
@@ -15,7 +23,7 @@ NEIGHBOUR_STRIDE = 4  # rounds between nearest-neighbour searches
 MAX_MISSING = 1 / 4  # of a channel's recent readings; with that many missing it predicts no other
 
 
-@lean_kernel
+@brief_kernel
 def pick_rounds(
     values: Readings,
     reported: Mask,
@@ -67,7 +75,7 @@ def _midway(total: float, worst: float, count: int) -> float:
     return (total / max(count, 1) + worst) / 2
 
 
-@lean_kernel
+@brief_kernel
 def follow_neighbour_errors(
     residuals: Readings,
     columns: Indices,
@@ -102,7 +110,7 @@ def follow_neighbour_errors(
         latest[sensor] = _midway(total, worst, measured) if checked else np.nan
 
 
-@lean_kernel
+@brief_kernel
 def rate_neighbour_errors(
     columns: Indices,
     starts: Indices,
@@ -132,7 +140,7 @@ def rate_neighbour_errors(
     return past_bar
 
 
-@lean_kernel
+@brief_kernel
 def choose_predictors(scores: Readings, owners: Indices, faulty: Mask, peers: Mask) -> None:
     """The channels of sound sensors that have enough readings."""
     for channel in range(len(peers)):
@@ -142,7 +150,7 @@ def choose_predictors(scores: Readings, owners: Indices, faulty: Mask, peers: Ma
         peers[channel] = missing < MAX_MISSING * len(scores) and not faulty[owners[channel]]
 
 
-@lean_kernel
+@brief_kernel
 def measure_linear_errors(
     residuals: Readings,
     reported: Mask,
@@ -169,7 +177,7 @@ def measure_linear_errors(
     return past_bar
 
 
-@lean_kernel
+@brief_kernel
 def follow_linear_errors(
     errors: Reals, peers: Mask, columns: Indices, rate: float, levels: Reals
 ) -> None:
@@ -178,7 +186,7 @@ def follow_linear_errors(
         levels[column] += (errors[channel] - levels[column]) * peers[channel] * rate
 
 
-@lean_kernel
+@brief_kernel
 def count_rests(
     values: Readings,
     columns: Indices,
@@ -203,7 +211,7 @@ def count_rests(
     return overdue
 
 
-@lean_kernel
+@brief_kernel
 def follow_excess(
     errors: Readings, usual: Reals, ceilings: Reals, rate: float, bars: Reals, excess: Reals
 ) -> bool:

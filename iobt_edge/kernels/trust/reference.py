@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    brief_kernel,
+    inner_kernel,
+    lean_kernel,
+)
 
 
 @inner_kernel
@@ -26,7 +34,7 @@ def _count_periodic(row: Readings, owners: Indices, on_change: Mask, present: Ma
     return _count(present)
 
 
-@lean_kernel
+@brief_kernel
 def add_rounds(
     seqs: Indices,
     times: Reals,
@@ -72,7 +80,7 @@ def add_rounds(
     return end - start
 
 
-@lean_kernel
+@brief_kernel
 def choose_slots(
     seqs: Indices,
     free: int,

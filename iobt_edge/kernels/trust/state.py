@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, lean_kernel
+from iobt_edge.kernels import Indices, Mask, brief_kernel
 
 UNHEARD, PROBATION, TRUSTED, SUSPECT, QUARANTINED, ABSENT = range(6)  # states
 NO_FAULT, SUSPECTED, CONFIRMED = range(3)  # fault levels
@@ -33,7 +33,7 @@ SENSOR_STATE = np.dtype(
 MAX_FRAMES_SERVED = 8  # by one reading, so that probation always takes a few
 
 
-@lean_kernel
+@brief_kernel
 def advance(
     records: NDArray[Any],
     transitions: Indices,

@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobt_edge.kernels import Indices, Mask, Readings, Reals, inner_kernel, lean_kernel
+from iobt_edge.kernels import (
+    Indices,
+    Mask,
+    Readings,
+    Reals,
+    brief_kernel,
+    inner_kernel,
+)
 
 
 @inner_kernel
@@ -35,7 +42,7 @@ def _find_cut(
     return stop, is_new
 
 
-@lean_kernel
+@brief_kernel
 def collect(
     present: Mask,
     owners: Indices,

@@ -6,7 +6,7 @@ stored. Everything here goes by name, and frames by a `seq` that runs on across 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,7 @@ EXAMPLE = np.dtype(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class LabelMessage:
+class LabelMessage(NamedTuple):
     """A label as it was sent."""
 
     key: tuple[int, int]  # unique in a journal: the next frame's seq, and a serial number

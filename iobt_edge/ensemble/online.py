@@ -111,11 +111,11 @@ class OnlineEnsemble:
     def run(self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch) -> None:
         """Run a block of frames, in parts within which the members stay the same."""
         start = learned = 0
-        for count, availability, mask_ops in stretches:
-            stop = start + count
-            if availability is not self.availability or mask_ops:
+        for stretch in stretches:
+            stop = start + stretch.frames
+            if stretch.availability is not self.availability or stretch.mask_ops:
                 self.time = frames.times.item(start)
-                self.set_availability(availability, mask_ops)
+                self.set_availability(stretch.availability, stretch.mask_ops)
             while start < stop:
                 limit = stop if stop <= start + MAX_ROWS else start + MAX_ROWS
                 end, arrived = self._schedule.advance(frames.seqs, start, limit, examples, learned)

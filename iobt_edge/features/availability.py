@@ -63,7 +63,8 @@ class Availability:
         return cls(np.empty(0, np.bool_), np.empty(0, np.bool_), np.empty(0, np.int64), ())
 
 
-class Stretch(NamedTuple):
+@dataclass(slots=True)
+class Stretch:
     """Consecutive frames with the same availability."""
 
     frames: int

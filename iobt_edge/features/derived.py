@@ -64,14 +64,14 @@ class DerivedFeatures:
     def update(self, frames: Frames, stretches: Sequence[Stretch]) -> None:
         """Give the transforms the next frames. The eager ones write their features into them."""
         start = stop = 0
-        for count, _, mask_ops in stretches:
-            for op in mask_ops:
+        for stretch in stretches:
+            for op in stretch.mask_ops:
                 if op.kind in (MaskKind.DISCARD, MaskKind.RENEW):
                     for transform in self._transforms:
                         transform.update(frames[start:stop])
                         transform.restart(op.sensor)
                     start = stop
-            stop += count
+            stop += stretch.frames
         for transform in self._transforms:
             transform.update(frames[start:] if start else frames)
 

@@ -12,11 +12,12 @@ from iobt_edge.features.block import FrameBlock
 from iobt_edge.features.registry import FeatureRegistry, RegisteredSensor, Released
 from iobt_edge.kernels import Readings, Reals
 from iobt_edge.kernels.binding import bind
-from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, move_readings, take_readings
+from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
 MAX_QUEUED = 512  # halves of messages, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
+_NO_FRAME = np.empty((0, 0), np.float32)
 
 
 class _Route:
@@ -72,10 +73,10 @@ class OpenFrame:
         """The sensor's next message needs a closer look, even if it is like the last."""
         self._routes.pop(sensor, None)
 
-    def take_queued(self) -> None:
+    def take_queued(self, closing: Readings = _NO_FRAME) -> None:
         """Call it before anything changes that gives the queued readings their meaning."""
-        if self._queued:
-            self._found |= self._take.value(np.frombuffer(b"".join(self._queued)))
+        if self._queued or len(closing):
+            self._found |= self._take.value(np.frombuffer(b"".join(self._queued)), closing)
             self._queued.clear()
 
     def void(self, column: int) -> None:
@@ -97,9 +98,8 @@ class OpenFrame:
 
     def close(self, block: FrameBlock) -> bool:
         """Move it into a block of one frame. Says whether any column may have been voided."""
-        self.take_queued()
+        self.take_queued(closing=block.readings)
         found, self._found, self.closed_pulses = self._found, 0, NO_PULSES
-        move_readings(self._latest.array, block.readings)
         if found & CHANGED:
             self.closed_pulses = self._pulses.array.copy()
             self._pulses.array["count"] = 0
@@ -111,10 +111,11 @@ class OpenFrame:
         self.take_queued()
         self._routes.clear()
 
-    def _bind(self) -> Callable[[Reals], int]:
+    def _bind(self) -> Callable[[Reals, Readings], int]:
         sensors = self._registry.owners, self._registry.max_silence
         tables = self._latest.array, self._pulses.array, self._voided.array
-        return bind(take_readings, MAX_MAGNITUDE, *sensors, *tables, rest=(np.frombuffer(b""),))
+        others = np.frombuffer(b""), _NO_FRAME
+        return bind(take_readings, MAX_MAGNITUDE, *sensors, *tables, rest=others)
 
 
 def _within_limit(value: float) -> float:

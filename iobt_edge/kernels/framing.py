@@ -35,12 +35,15 @@ def take_readings(
     pulses: NDArray[Any],
     voided: Mask,
     messages: Reals,
+    closing: Readings,
 ) -> int:
     """Update `latest`, `pulses` and `voided`, which are by column, with messages in turn.
 
     A message is the count of its readings, their columns, and then their values. A value beyond the
     limit is missing. From a sensor that reports on change, it voids the last one, which would
-    otherwise be held. Returns whether any channel has CHANGED or been VOIDED.
+    otherwise be held. If `closing` has a frame, the latest readings are then moved into it.
+
+    Returns whether any channel has CHANGED or been VOIDED.
     """
     found = start = 0
     while start < len(messages):
@@ -57,14 +60,10 @@ def take_readings(
             elif max_silence[owners[column]]:
                 voided[column], found = True, found | VOIDED
         start += 1 + 2 * count
+    for frame in closing:
+        for place in range(len(latest)):
+            frame[place], latest[place] = latest[place], np.nan
     return found
-
-
-@brief_kernel
-def move_readings(latest: Reals, readings: Readings) -> None:
-    """Make the `latest` readings the one frame of `readings`, and leave none."""
-    for column, value in enumerate(latest):
-        readings[0, column], latest[column] = value, np.nan
 
 
 @lean_kernel

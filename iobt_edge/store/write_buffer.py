@@ -60,8 +60,8 @@ class WriteBuffer:
     def take(self, entry: Entry, offset: float, now: float) -> None:
         """Accept an entry from the engine. Adding `offset` turns its times into Unix times."""
         if isinstance(entry, Examples):
-            message = entry.message and replace(
-                entry.message, arrived=entry.message.arrived + offset
+            message = entry.message and entry.message._replace(
+                arrived=entry.message.arrived + offset
             )
             entry = replace(entry, examples=entry.examples.copy(), message=message)
             entry.examples["time"] += offset

@@ -84,7 +84,7 @@ class TrustMonitor:
             cut, is_new = self._window.add(start)
             if is_new:
                 self._described = None
-            cut_off = bool(block.outage[start] and self._registry.max_silence.any())
+            cut_off = block.outage.item(start) and bool(self._registry.max_silence.any())
             while (end := self._count(start, cut)) < cut:
                 self._extend(stretches, end - start, cut_off)
                 changes += self._settle(block, end)
@@ -272,7 +272,7 @@ class TrustMonitor:
         if described != self._described or self.detector.closest_peers is not known.closest_peers:
             self._described, self._availability = described, self._describe(cut_off)
         if stretches and self._availability is known:
-            stretches[-1] = Stretch(stretches[-1].frames + frames, known, stretches[-1].mask_ops)
+            stretches[-1].frames += frames
         else:
             stretches.append(Stretch(frames, self._availability, self.take_mask_ops()))
 

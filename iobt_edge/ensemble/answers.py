@@ -53,7 +53,7 @@ class Answers:
             confidence.write_margins(frames.values, belief, votes)
             self._correction.apply(frames.seqs, votes, examples)
             confidence.write_confidences(votes)
-        else:  # there are no members, but the labels are still news
+        else:  # there are no members, but the correction must see the labels
             self._correction.apply(frames.seqs, votes, examples)
         return votes
 

@@ -35,7 +35,7 @@ class RefitSchedule:
         # The progress that makes a refit due, and the most frames once there is an example.
         self._longest = max(MAX_INTERVAL, int(MAX_INTERVAL_SHARE * sum(class_sizes)))
         interval = min(max(2 * self._stable, MIN_INTERVAL), self._longest)
-        self._steps = {  # the progress of one example. That of any other class is all it takes
+        self._steps = {  # the progress of one example; one of a new class makes a refit due
             code: self._longest // min(max(3 * size, MIN_INTERVAL), interval)
             for code, size in enumerate(class_sizes)
             if size
@@ -50,8 +50,8 @@ class RefitSchedule:
 
         Returns where it stopped in each.
         """
-        before, counted = self._frames - start, first  # the former is `_frames` at the first seq
-        end = start + (self._frames_left() or 1)
+        before, counted = self._frames - start, first  # `_frames` is `before` plus a place
+        end = start + (self._frames_left() or 1)  # the place at which something falls due
         if first < len(examples.targets):
             origin, targets = seqs.item(0), examples.targets[first:].tolist()
             for after, target in zip(examples.after[first:].tolist(), targets, strict=True):

@@ -15,7 +15,7 @@ from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
-MAX_QUEUED = 512  # halves of messages, beyond which they are taken in without waiting
+MAX_QUEUED = 8192  # readings, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
 _NO_FRAME = np.empty((0, 0), np.float32)
 
@@ -38,6 +38,7 @@ class OpenFrame:
         self.closed_pulses = NO_PULSES  # those of the last frame, until they are used
         self._registry = registry
         self._queued: list[bytes] = []  # the header and then the values of each message
+        self._queued_readings = 0
         self._routes: dict[str, _Route] = {}  # by sensor
         self._latest = registry.by_column(np.nan)
         self._pulses = registry.by_column(np.zeros((), PULSES))
@@ -49,7 +50,8 @@ class OpenFrame:
         """Queue a message that has been counted, and whose channels and mode are registered."""
         route = self._routes[sensor] = _Route(self._registry.entries[sensor], readings)
         self._queued += route.header, route.pack(*map(_within_limit, readings.values()))
-        if len(self._queued) > MAX_QUEUED:
+        self._queued_readings += len(readings)
+        if self._queued_readings > MAX_QUEUED:
             self.take_queued()
 
     def add_alike(
@@ -65,7 +67,8 @@ class OpenFrame:
             return False
         self.reading_version += 1
         route.entry.bytes += size
-        if len(self._queued) > MAX_QUEUED:
+        self._queued_readings += len(readings)
+        if self._queued_readings > MAX_QUEUED:
             self.take_queued()
         return True
 
@@ -77,7 +80,7 @@ class OpenFrame:
         """Call it before anything changes that gives the queued readings their meaning."""
         if self._queued or len(closing):
             self._found |= self._take.value(np.frombuffer(b"".join(self._queued)), closing)
-            self._queued.clear()
+            self._queued, self._queued_readings = [], 0
 
     def void(self, column: int) -> None:
         """A channel's held value is withdrawn, unless it has reported since the last frame."""

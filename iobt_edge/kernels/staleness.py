@@ -158,11 +158,8 @@ def hold_last(
 
         for channel in channels:
             column, number = with_owner(channel, owners)
-            sensor, silence, reading = (
-                held_sensors[number],
-                channel_silences[column],
-                arrived[column],
-            )
+            sensor, silence = held_sensors[number], channel_silences[column]
+            reading = arrived[column]
             heard, limit = is_fresh[column], np.inf if max_silence[number] else 0.0
             current = _is_recent(silence, time, heard, limit, intervals[number], period, 1.0)
             current &= sensor["is_recent"]

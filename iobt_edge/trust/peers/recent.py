@@ -37,8 +37,8 @@ class RecentRounds:
             held.values[:] = last_row[: held.values.shape[1]]
             held.seqs[:], held.times[:] = window.seqs[0], window.times[0]
         sensors = registry.owners, registry.on_change, self._pending.array
-        target = *held, self._end, last_row
-        count = add_rounds(*(*window, *sensors, *target))
+        arguments = *window, *sensors, *held, self._end, last_row
+        count = add_rounds(*arguments)
         self._end, self._is_new = self._end + count, self._is_new and not count
         return count
 

@@ -192,7 +192,7 @@ class OnlineEnsemble:
         """Some were dropped, or their weights have changed."""
 
     def _on_refit(self, forgotten: int) -> None:
-        """There are new members, and the memory, less so many frames, may be read again."""
+        """There are new members, and memory may be read again. `forgotten` counts frames."""
 
     def _take_waiting(self) -> list[Change]:
         waiting, self._waiting, self.backlog = self._waiting, [], 0

@@ -63,7 +63,7 @@ class Expiry:
 
     def passing(self) -> Indices:
         """The sensors that are dormant, or were heard only briefly, longest silent first."""
-        registry, channels = self._registry, self._registry.reported()
+        registry, channels = self._registry, self._registry.active_channels()
         last = np.nan_to_num(self._heard.array[:, 1], nan=np.inf)
         times = np.where(self.established(), np.inf, last)
         latest = np.array([-np.inf if name else np.inf for name in registry.sensors])
@@ -72,13 +72,14 @@ class Expiry:
         return np.argsort(latest, kind="stable")[: np.count_nonzero(latest < registry.clock)]
 
     def any_newcomers(self) -> bool:
-        return bool((self._registry.reported() & ~self.established()).any())
+        return bool((self._registry.active_channels() & ~self.established()).any())
 
     def _next_deadline(self) -> float:
         """Readings that are still to come can only make it later."""
         now = self._registry.clock
         deadlines = np.fmin(self._heard.array[:, 1], now) + self._allowed_silence()
-        return float(deadlines[self._registry.reported()].min(initial=now + ESTABLISHED_SILENCE))
+        active = self._registry.active_channels()
+        return float(deadlines[active].min(initial=now + ESTABLISHED_SILENCE))
 
     def _allowed_silence(self) -> Reals:
         newcomers = CROWDED_SILENCE if self._registry.fullness() > CROWDED else NEWCOMER_SILENCE

@@ -77,7 +77,10 @@ class OpenFrame:
         self._routes.pop(sensor, None)
 
     def take_queued(self, closing: Readings = _NO_FRAME) -> None:
-        """Call it before anything changes that gives the queued readings their meaning."""
+        """Call it before anything changes that gives the queued readings their meaning.
+
+        All the latest readings are then moved into `closing`, if that has a frame.
+        """
         if self._queued or len(closing):
             self._found |= self._take.value(np.frombuffer(b"".join(self._queued)), closing)
             self._queued, self._queued_readings = [], 0

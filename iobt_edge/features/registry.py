@@ -168,7 +168,7 @@ class FeatureRegistry:
         """The columns from here on are derived or free. Most derived features come after it."""
         return self._channels_end.value
 
-    def reported(self) -> Mask:
+    def active_channels(self) -> Mask:
         """By column, whether it is a channel that is not dormant."""
         return np.asarray((self.owners != NONE) & (self.parents == NONE) & ~self.dormant)
 

@@ -128,7 +128,7 @@ class Shortlist:
 
     def _channels(self, counts: Indices) -> Mask:
         """Those that have a claim to a share, including any that have yet to return."""
-        return np.asarray(self._registry.reported() | (counts > 0))
+        return np.asarray(self._registry.active_channels() | (counts > 0))
 
     def _shared(self) -> int:
         return SHARED * self._registry.optional_limit // MAX_OPTIONAL

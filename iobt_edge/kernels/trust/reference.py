@@ -47,7 +47,7 @@ def add_rounds(
     round_seqs: Indices,
     round_times: Reals,
     round_values: Readings,
-    current: Mask,
+    round_reported: Mask,
     round_labelled: Mask,
     start: int,
     last_row: Readings,
@@ -55,11 +55,11 @@ def add_rounds(
     """Copy the rounds among one `Window`'s frames to another from `start`, and return their count.
 
     A frame is a round if half of the periodic sensors report in it. If none is, the last one is
-    when that many are `pending`: they have reported since the last round. `current` gets the
-    sensors whose readings are, and `last_row` the values of the last round.
+    when that many are `pending`: they have reported since the last round. A sensor that
+    reports on change counts as reported in every round. `last_row` gets the last round's values.
     """
     end, width = start, min(values.shape[1], round_values.shape[1])
-    periodic = _count_periodic(values[-1, :width], owners, on_change, current[start])
+    periodic = _count_periodic(values[-1, :width], owners, on_change, round_reported[start])
     enough = max(periodic / 2, 1.0)
     for frame in range(len(reported)):
         for sensor in range(len(pending)):
@@ -70,7 +70,7 @@ def add_rounds(
             fresh = pending
         if _count(fresh) >= enough:
             for sensor in range(len(pending)):
-                current[end, sensor] = fresh[sensor] | on_change[sensor]
+                round_reported[end, sensor] = fresh[sensor] | on_change[sensor]
             for column in range(width):
                 round_values[end, column] = last_row[column] = values[frame, column]
             round_seqs[end], round_times[end] = seqs[frame], times[frame]

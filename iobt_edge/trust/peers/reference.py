@@ -144,7 +144,7 @@ class Reference:
 
     def _make_room(self) -> Indices:
         """For each channel that is being reported. Returns the row of each column."""
-        self._values.reserve(np.flatnonzero(self._registry.reported()))
+        self._values.reserve(np.flatnonzero(self._registry.active_channels()))
         return self._values.rows
 
 

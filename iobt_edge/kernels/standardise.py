@@ -18,6 +18,14 @@ def gather(values: Readings, rows: Indices, columns: Indices, out: Readings) -> 
 
 
 @lean_kernel
+def count_readings(values: Readings, rows: Indices, columns: Indices, counts: Indices) -> None:
+    """Add, for each of these columns, the rows that have a reading."""
+    for place in rows:
+        for column in range(len(columns)):
+            counts[column] += not np.isnan(values[place, np.uint64(columns[column])])
+
+
+@lean_kernel
 def add_readings(values: Readings, rows: Indices, counts: Reals, totals: Reals) -> None:
     """Count and sum each column's readings. In double precision, a constant's mean is exact."""
     for place in rows:

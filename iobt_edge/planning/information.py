@@ -27,7 +27,7 @@ def exact_edges(values: Readings) -> Readings:
 
 def binned(values: Readings) -> FrameSets:
     """The frames in each bin of each column."""
-    return bin_sets(values, exact_edges(values))
+    return bin_sets(values, np.arange(len(values)), exact_edges(values))
 
 
 def strata(data: Dataset) -> Indices:

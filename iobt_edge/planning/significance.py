@@ -40,7 +40,7 @@ def _relevances(values: Readings, classes: Indices, seed: int) -> tuple[Reals, R
     Shifting keeps the labels' autocorrelation, which shuffling would destroy.
     """
     tables, rng = ContingencyTables(binned(values), classes), np.random.default_rng(seed)
-    by_chance = tables.shifted_relevances(np.arange(len(values)), PERMUTATIONS, rng)
+    by_chance = tables.shifted_relevances(PERMUTATIONS, rng)
     return tables.relevance().clip(0), by_chance.clip(0)
 
 

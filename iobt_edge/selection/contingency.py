@@ -24,13 +24,11 @@ def edges_of(values: Readings, slots: Indices) -> Readings:
     return quantile_edges(sample)
 
 
-def bin_sets(values: Readings, edges: Readings) -> FrameSets:
-    """By word, column and bin, the set of frames whose reading is in it."""
-    frames, columns = values.shape
-    sets = np.empty((-(-frames // LANES), columns, BINS), np.uint64)
-    tile = np.empty((columns, LANES), np.float32)
-    values = np.ascontiguousarray(values)
-    contingency.fill_bin_sets(values, np.arange(frames), edges, tile, _flat(sets))
+def bin_sets(values: Readings, slots: Indices, edges: Readings) -> FrameSets:
+    """By word, column and bin, the set of places in `slots` whose reading is in it."""
+    sets = np.empty((-(-len(slots) // LANES), len(edges), BINS), np.uint64)
+    tile = np.empty((len(edges), LANES), np.float32)
+    contingency.fill_bin_sets(np.ascontiguousarray(values), slots, edges, tile, _flat(sets))
     return sets
 
 
@@ -65,18 +63,19 @@ class ContingencyTables:
         """I(f;C) of each column."""
         return np.asarray(self._counted[1][0])
 
-    def shifted_relevances(self, frames: Indices, trials: int, rng: np.random.Generator) -> Reals:
-        """Relevance by trial and column, under a block permutation test of these frames.
+    def shifted_relevances(self, trials: int, rng: np.random.Generator) -> Reals:
+        """Relevance by trial and column, under a block permutation test.
 
         Slow signals and long runs of labels look related by accident, which a test that assumes
         independent samples misses. Shifting whole stretches of labels in time keeps their
         autocorrelation. Each stretch gets its own shift, or periodic labels could line up again.
-        `frames` are in time order.
+        The frames must be in time order, and none may be EMPTY.
         """
+        frames = np.arange(len(self._classes))
         shifts = rng.integers(len(frames), size=(trials, PIECES))
         bounds = np.arange(PIECES + 1) * len(frames) // PIECES
-        places = shifts.repeat(bounds[1:] - bounds[:-1], axis=1) + np.arange(len(frames))
-        shifted = np.concatenate([self._classes[frames]] * 2).take(places)
+        places = shifts.repeat(bounds[1:] - bounds[:-1], axis=1) + frames
+        shifted = np.concatenate([self._classes] * 2).take(places)
         return self._count(self._sets_of(frames, shifted))[1]
 
     def dependences(self) -> Reals:

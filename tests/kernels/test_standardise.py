@@ -1,6 +1,6 @@
 import numpy as np
 
-from iobt_edge.kernels.standardise import count_crossings
+from iobt_edge.kernels.standardise import count_crossings, count_readings
 from iobt_edge.numeric import gathered, moments, standardised
 
 
@@ -34,3 +34,10 @@ def test_crossings_count_a_missing_reading_as_below_the_mean():
     (values, rows), crossings = table(), np.zeros(40, np.int64)
     count_crossings(values[rows], np.full(40, 1e4), crossings)
     assert crossings.tolist() == np.diff(values[rows] > 1e4, axis=0).sum(axis=0).tolist()
+
+
+def test_readings_are_counted_in_the_given_rows_and_columns():
+    rng, rows, columns = np.random.default_rng(0), np.array([7, 1, 4, 9]), np.array([3, 0, 5])
+    values = np.where(rng.random((10, 6)) < 0.4, np.nan, 1).astype(np.float32)
+    count_readings(values, rows, columns, counts := np.zeros(3, np.int64))
+    assert counts.tolist() == np.nansum(values[np.ix_(rows, columns)], axis=0).tolist()

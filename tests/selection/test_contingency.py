@@ -20,7 +20,8 @@ def binned(values):
 
 
 def filled(values, classes, corrected=True):
-    sets = bin_sets(values, edges_of(values, np.arange(len(values))))
+    frames = np.arange(len(values))
+    sets = bin_sets(values, frames, edges_of(values, frames))
     return ContingencyTables(sets, classes, corrected)
 
 
@@ -73,12 +74,12 @@ def test_features_that_are_never_seen_together_have_infinite_dependence():
 
 def test_a_permutation_shifts_each_stretch_of_labels_in_time():
     rng = np.random.default_rng(0)
-    classes, frames = rng.integers(CLASSES, size=200), rng.permutation(200)[: 20 * PIECES]
+    classes, frames = rng.integers(CLASSES, size=20 * PIECES), np.arange(20 * PIECES)
     values = readings(rng, classes, 3)
-    found = filled(values, classes, False).shifted_relevances(frames, 2, np.random.default_rng(1))
+    found = filled(values, classes, False).shifted_relevances(2, np.random.default_rng(1))
     shifts = np.random.default_rng(1).integers(len(frames), size=(2, PIECES)).repeat(20, axis=1)
-    for trial, shifted in enumerate(classes[frames].take(shifts + range(len(frames)), mode="wrap")):
-        for column, codes in enumerate(binned(values)[frames].T):
+    for trial, shifted in enumerate(classes.take(shifts + frames, mode="wrap")):
+        for column, codes in enumerate(binned(values).T):
             expected = mutual_info_score(codes[codes != MISSING], shifted[codes != MISSING])
             assert found[trial, column] == pytest.approx(expected)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from iobt_edge.kernels import Counts, Indices, Readings, Reals, inner_kernel, lean_kernel
 from iobt_edge.kernels.binning import BINS, by_column
-from iobt_edge.kernels.simd import LANES, above, size_of
+from iobt_edge.kernels.simd import LANES, above, prefetch, size_of
 
 FrameSets = NDArray[np.uint64]
 TILE = 32  # columns that are worked on together, so that they stay in the CPU cache
@@ -57,7 +57,11 @@ def fill_bin_sets(
         frames, cells = slots[word * LANES : (word + 1) * LANES], sets[word]
         everyone = ~np.uint64(0) >> np.uint64(LANES - len(frames))
         by_column(values, frames, tile)
+        following = slots[(word + 1) * LANES : (word + 2) * LANES]
         for column in range(len(edges)):
+            # A cache line holds 16 columns, so four frames a column fetch all the following ones.
+            for frame in following[column % 16 * 4 :][:4]:
+                prefetch(values, frame, column)
             rest = everyone & above(tile[column], 0, np.float32(-np.inf))
             for edge in range(BINS - 1):
                 higher = rest & above(tile[column], 0, edges[column, edge])

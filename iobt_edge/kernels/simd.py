@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 LANES = 64
 WORD = ir.IntType(LANES)
@@ -94,6 +95,22 @@ def sum_of(_: Any, array: Any, word: Any) -> Any:
         return _total(builder, builder.select(chosen, vector, ir.Constant(vector.type, None)))
 
     return types.float32(array, types.uint64), emit
+
+
+@intrinsic
+def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """Have the processor start to fetch `table[row, column]` into its cache."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        first = builder.mul(arguments[1], _width(context, builder, table, arguments[0]))
+        place = _pointer(context, builder, table, arguments[0], builder.add(first, arguments[2]), 1)
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        hints = number(0), number(2), number(1)  # to read, into the second level, as data
+        builder.call(function, [builder.bitcast(place, cgutils.voidptr_t), *hints])
+
+    return types.none(table, types.intp, types.intp), emit
 
 
 @intrinsic

@@ -159,10 +159,8 @@ class Ensemble:
         outcomes, agreements = votes[:, OUTCOME], votes[:, EVIDENCE]
         self.held_out[: memory.extent], tested = outcomes, ~np.isnan(outcomes)
         self._fitted_votes = outcomes.astype(np.float32)  # which later examples do not erase
-        taught, errors = (
-            TaughtRanges.of(memory, self.columns),
-            np.abs(outcomes - self._targets)[tested],
-        )
+        taught = TaughtRanges.of(memory, self.columns)
+        errors = np.abs(outcomes - self._targets)[tested]
         if self._classification:
             thinning = memory.frames_offered() / memory.class_sizes().clip(min=1)
             tested_classes = self._targets[tested].astype(np.int64)

@@ -27,10 +27,8 @@ class ExampleBatch:
         corrects: bool = False,
         message: LabelMessage | None = None,
     ) -> Self:
-        targets, afters = (
-            np.empty(len(frames.seqs), np.float32),
-            np.empty(len(frames.seqs), np.int64),
-        )
+        count = len(frames.seqs)
+        targets, afters = np.empty(count, np.float32), np.empty(count, np.int64)
         targets.fill(target)  # which is quicker than `np.full`
         afters.fill(after)
         return cls(frames, targets, afters, corrects, message)

@@ -104,8 +104,7 @@ class LabelResolver:
         elif label.start is None:  # a label about the past does not end the running one
             self.running = None
         self._accepted = message if label.start is not None else self._accepted
-        if label.id is not None:
-            self.remember([label.id])
+        self.remember([label.id])
         return target
 
     def _past_frames(self, start: float, end: float, now: float, present: Frames) -> Frames:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,10 +55,14 @@ class Ensemble:
         if members and self._classification:
             self._unseen |= blind_spots(members, memory)
         self._full_weight = self.weights.sum()
-        self._models = group_of([member.model for member in members], self._classification)
+        self._models = group_of([member.model for member in members])
         self._prepare(max(classes, len(sizes), 1))
         if members:
             self._calibrate(memory)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A tally's kernel is bound to its arrays, so a copy makes tallies of its own."""
+        return vars(self) | {"_tallies": {}}
 
     @property
     def doubt(self) -> str | None:
@@ -66,17 +70,31 @@ class Ensemble:
         return self._experience.doubt
 
     def predict_and_learn(self, values: Readings, updates: Updates) -> Tally:
-        """The vote on each frame; then on each update, by the members as they were first fitted."""
-        if len(updates.targets):
-            self.held_out[updates.slots] = np.nan  # those slots now hold other frames
-            if self._classification and (top := max(updates.targets.tolist())) >= self.classes:
+        """The vote on each frame; then on each update, by the members as they were first fitted.
+
+        A tally of up to one frame and one update is used again, by the next call with as many.
+        """
+        frames, examples = len(values), 0
+        if updates is not NO_UPDATES:
+            targets = updates.targets.tolist()
+            self.held_out.put(updates.slots, np.nan)  # those slots now hold other frames
+            if self._classification and targets and (top := max(targets)) >= self.classes:
                 self._prepare(int(top) + 1)
-        return self._average.of(self._models.predict_and_learn(values, updates, self.classes))
+            examples = len(targets)
+        if (tally := self._tallies.get((frames, examples))) is None:
+            tally = self._average.new_tally(frames + examples)
+            if frames <= 1 and examples <= 1:
+                self._tallies[frames, examples] = tally
+        self._models.predict_and_learn(values, updates, self.classes, tally.outputs)
+        tally.count()
+        return tally
 
     def tally(self, values: Readings) -> Tally:
         """The vote on each frame. It changes nothing."""
-        outputs = self._models.predict_and_learn(values, NO_UPDATES, self.classes)
-        return self._average.of(outputs)
+        tally = self._average.new_tally(len(values))
+        self._models.predict_and_learn(values, NO_UPDATES, self.classes, tally.outputs)
+        tally.count()
+        return tally
 
     def predict(self, values: Readings) -> Reals:
         """By frame, a class's code or a number; NaN if no member could vote."""
@@ -98,7 +116,7 @@ class Ensemble:
         rest.members = list(itertools.compress(self.members, kept))
         rest.weights, rest._earned = self.weights[kept], self._earned[kept]
         rest._unseen = self._unseen[kept]
-        rest._models = group_of([member.model for member in rest.members], self._classification)
+        rest._models = group_of([member.model for member in rest.members])
         rest.confidence = self.confidence if rest.members else None
         rest._prepare(self.classes)
         return rest
@@ -144,6 +162,7 @@ class Ensemble:
         self.classes = classes
         self._class_weights = pad_columns(self._class_weights, classes, MAX_CLASS_WEIGHT)
         self._unseen = pad_columns(self._unseen, classes, False)
+        self._tallies: dict[tuple[int, int], Tally] = {}  # by the numbers of frames and updates
         self._average: ClassAverage | NumberAverage
         if self._classification:
             self._average = ClassAverage(self.weights, self._unseen, self._class_weights)
@@ -180,9 +199,11 @@ class Ensemble:
         answers = np.column_stack(
             [member.held_out[: len(self._targets)] for member in self.members]
         )
-        votes, width = [], self.classes if self._classification else 2
+        votes = []
         for start in range(0, len(answers), MAX_ROWS):
             part = answers[start : start + MAX_ROWS, :, None]
-            summarise(part, self._classification, outputs := np.empty((*part.shape[:2], width)))
-            votes.append(self._average.of(outputs).votes)
+            tally = self._average.new_tally(len(part))
+            summarise(part, self._classification, tally.outputs)
+            tally.count()
+            votes.append(tally.votes)
         return np.concatenate(votes)

@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from iobt_edge.kernels.binding import bind
 from iobt_edge.kernels.framing import CHANGED, PULSES, VOIDED, take_readings
 from iobt_edge.protocol import MAX_MAGNITUDE, ReportingMode
 
-MAX_QUEUED = 8192  # readings, beyond which they are taken in without waiting
+MAX_QUEUED = 512  # headers and bodies of messages, beyond which they are taken in without waiting
 NO_PULSES = np.empty(0, PULSES)
 _NO_FRAME = np.empty((0, 0), np.float32)
 
@@ -23,11 +24,12 @@ _NO_FRAME = np.empty((0, 0), np.float32)
 class _Route:
     """Where a sensor's last message went. Its next is usually alike, and then needs no lookups."""
 
-    def __init__(self, entry: RegisteredSensor, channels: Iterable[str]) -> None:
-        self.entry, self.mode, self.channels = entry, entry.mode, list(channels)
-        count, columns = len(self.channels), map(entry.channels.__getitem__, self.channels)
-        self.header = struct.pack(f"{1 + count}d", count, *columns)
-        self.pack = struct.Struct(f"{count}d").pack
+    def __init__(self, entry: RegisteredSensor, channels: Collection[str]) -> None:
+        self.entry, self.mode, self.count = entry, entry.mode, len(channels)
+        columns = map(entry.channels.__getitem__, channels)
+        self.header = struct.pack(f"{1 + self.count}d", self.count, *columns)
+        self.values_in = itemgetter(*channels)  # of one channel, that is no tuple
+        self.pack = struct.Struct(f"{self.count}d").pack
 
 
 class OpenFrame:
@@ -38,7 +40,6 @@ class OpenFrame:
         self.closed_pulses = NO_PULSES  # those of the last frame, until they are used
         self._registry = registry
         self._queued: list[bytes] = []  # the header and then the values of each message
-        self._queued_readings = 0
         self._routes: dict[str, _Route] = {}  # by sensor
         self._latest = registry.by_column(np.nan)
         self._pulses = registry.by_column(np.zeros((), PULSES))
@@ -50,25 +51,28 @@ class OpenFrame:
         """Queue a message that has been counted, and whose channels and mode are registered."""
         route = self._routes[sensor] = _Route(self._registry.entries[sensor], readings)
         self._queued += route.header, route.pack(*map(_within_limit, readings.values()))
-        self._queued_readings += len(readings)
-        if self._queued_readings > MAX_QUEUED:
+        if len(self._queued) > MAX_QUEUED:
             self.take_queued()
 
     def add_alike(
         self, sensor: str, readings: Mapping[str, float], mode: ReportingMode, size: int
     ) -> bool:
         """Queue and count a message, and say so, if it has the form of its sensor's last."""
-        route = self._routes.get(sensor)
-        if route is None or route.mode is not mode or route.channels != [*readings]:
+        route, queued = self._routes.get(sensor), self._queued
+        if route is None or route.mode is not mode or route.count != len(readings):
+            return False
+        if type(readings) is not dict:  # another mapping might make up a channel that it lacks
             return False
         try:
-            self._queued += route.header, route.pack(*readings.values())
-        except struct.error:  # such as an integer that is too large for a float
+            values = route.values_in(readings)
+            body = route.pack(values) if route.count == 1 else route.pack(*values)
+        except (KeyError, struct.error):  # such as an integer that is too large for a float
             return False
+        queued.append(route.header)
+        queued.append(body)
         self.reading_version += 1
         route.entry.bytes += size
-        self._queued_readings += len(readings)
-        if self._queued_readings > MAX_QUEUED:
+        if len(queued) > MAX_QUEUED:
             self.take_queued()
         return True
 
@@ -83,7 +87,7 @@ class OpenFrame:
         """
         if self._queued or len(closing):
             self._found |= self._take.value(np.frombuffer(b"".join(self._queued)), closing)
-            self._queued, self._queued_readings = [], 0
+            self._queued.clear()
 
     def void(self, column: int) -> None:
         """A channel's held value is withdrawn, unless it has reported since the last frame."""

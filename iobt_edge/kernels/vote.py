@@ -87,13 +87,15 @@ def tally_classes(
     votes: Votes,
     probabilities: Reals,
 ) -> None:
-    """Write each row's vote, and its weighted mean `probabilities`, which come in as zeros.
+    """Write each row's vote, and its weighted mean `probabilities`.
 
     A member must not vote against the classes that it has not seen, and defers on them to members
     that have seen more. So `order` puts those first. `informed` is scratch, for their totals.
     """
     for row, vote in enumerate(votes):
         totals, voters, fewest = probabilities[row], 0, 0
+        for code in range(len(totals)):
+            totals[code] = 0
         for member in order:
             if unseen_counts[member] > fewest:
                 fewest = unseen_counts[member]

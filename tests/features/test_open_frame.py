@@ -1,6 +1,9 @@
 """Messages that are queued as bytes give the frame that taking them one by one would."""
 
 import math
+from collections import Counter, defaultdict
+from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -37,6 +40,17 @@ def test_a_frame_has_the_last_readings_their_changes_and_what_was_voided(count):
     voided = [bool(column) and column[-1] not in (0, 1.5) for column in sent[3:]]
     assert block.voided.tolist() == [False] * 3 + voided
     assert np.isnan(frame.readings()).all()
+
+
+@pytest.mark.parametrize("kind", [dict, partial(defaultdict, float), Counter, MappingProxyType])
+def test_a_message_with_as_many_channels_as_the_last_but_other_ones_is_read_as_it_is(kind):
+    registry, mode = FeatureRegistry(1, 3), ReportingMode()
+    frame = OpenFrame(registry)
+    registry.set_mode(registry.add("meter", "xyz", {}), mode)
+    for readings in {"x": 1, "y": 2}, {"y": 3, "x": 4}, {"z": 5, "y": 6}:
+        if not frame.add_alike("meter", kind(readings), mode, 0):
+            frame.add("meter", kind(readings))
+    assert frame.readings().tolist() == [[4, 6, 5]]
 
 
 def test_a_message_like_the_last_revives_a_sensor_that_was_lost_in_between():

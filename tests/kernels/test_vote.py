@@ -24,10 +24,20 @@ def votes():
     return answers, weights, shares / shares.sum(axis=(0, 2), keepdims=True)
 
 
+def tallied(average, outputs):
+    tally = average.new_tally(len(outputs))
+    tally.outputs[:] = outputs
+    tally.count()
+    tally.count()  # as for the next frame, which must find no trace of this one
+    return tally
+
+
 def test_probabilities_are_a_weighted_average_over_the_members_that_answered(votes):
     answers, weights, shares = votes
     class_weights, unseen = np.array([1, 1.3, 1.1]), np.zeros((MEMBERS, CLASSES), bool)
-    tally = ClassAverage(weights, unseen, class_weights).of(outputs_of(answers, True, CLASSES))
+    tally = tallied(
+        ClassAverage(weights, unseen, class_weights), outputs_of(answers, True, CLASSES)
+    )
 
     expected = np.array([(shares * (answers == code)).sum(axis=(0, 2)) for code in range(CLASSES)])
     weighted = expected.T * class_weights
@@ -40,7 +50,7 @@ def test_probabilities_are_a_weighted_average_over_the_members_that_answered(vot
 def numbers(answers, weights, linear=0):
     """The first `linear` members are so, and the labels ranged from 0 to 2."""
     average = NumberAverage(np.array(weights), np.arange(len(weights)) < linear, 0.0, 2.0)
-    return average.of(outputs_of(np.array(answers, np.float32), False, 1)).votes
+    return tallied(average, outputs_of(np.array(answers, np.float32), False, 1)).votes
 
 
 def test_numbers_have_the_mean_and_variance_of_all_the_weighted_answers(votes):
@@ -62,7 +72,9 @@ def test_beyond_the_taught_range_trees_follow_linear_members_that_have_half_of_t
 
 def test_a_row_that_no_member_answers_has_no_outcome():
     silent, unseen = np.full((2, 1, 5), np.nan, np.float32), np.zeros((2, CLASSES), bool)
-    tally = ClassAverage(np.ones(2), unseen, np.ones(CLASSES)).of(outputs_of(silent, True, CLASSES))
+    tally = tallied(
+        ClassAverage(np.ones(2), unseen, np.ones(CLASSES)), outputs_of(silent, True, CLASSES)
+    )
     assert np.isnan([*tally.probabilities[0], *tally.votes[:, OUTCOME]]).all()
     assert np.isnan(numbers(silent, [1.0, 1.0])[:, OUTCOME]).all()
 
@@ -70,5 +82,5 @@ def test_a_row_that_no_member_answers_has_no_outcome():
 def test_members_leave_a_class_that_they_never_saw_the_share_that_others_give_it():
     outputs = np.array([[[0.0, 1, 0]] * 3 + [[0.5, 0, 0.5]]])
     unseen = np.array([[False, False, True]] * 3 + [[False] * 3])
-    tally = ClassAverage(np.ones(4), unseen, np.ones(3)).of(outputs)
+    tally = tallied(ClassAverage(np.ones(4), unseen, np.ones(3)), outputs)
     assert (4 * tally.probabilities).tolist() == [[0.5, 1.5, 2]]

@@ -79,8 +79,11 @@ class MemberGroup:
     def __init__(self, members: Sequence[Member]) -> None:
         self.members = members
 
-    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        """What each member's method of this name returns, by row and then by member."""
+    def predict_and_learn(
+        self, values: Readings, updates: Updates, classes: int, outputs: Reals
+    ) -> None:
+        """Write what each member's method of this name returns, by row and then by member."""
         if not len(updates.targets):
             updates = updates._replace(values=values[:0])  # so that it has the columns
-        return np.stack([m.predict_and_learn(values, updates, classes) for m in self.members], 1)
+        for place, member in enumerate(self.members):
+            outputs[:, place] = member.predict_and_learn(values, updates, classes)

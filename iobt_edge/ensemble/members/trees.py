@@ -35,7 +35,10 @@ class TreeMember(Member):
         return held_out
 
     def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        return self.group([self]).predict_and_learn(values, updates, classes)[:, 0]
+        rows, width = len(values) + len(updates.targets), classes if self.classification else 2
+        outputs = np.empty((rows, 1, width))
+        self.group([self]).predict_and_learn(values, updates, classes, outputs)
+        return outputs[:, 0]
 
     def __getstate__(self) -> dict[str, Any]:
         """Unused space becomes zeros, since it may hold anything of the rest of the process."""
@@ -78,14 +81,15 @@ class _TreeGroup(MemberGroup):
         """A copy makes references of its own."""
         return type(self), (self.members,)
 
-    def predict_and_learn(self, values: Readings, updates: Updates, classes: int) -> Reals:
-        slot = max(updates.slots.tolist()) if len(updates.slots) else 0
+    def predict_and_learn(
+        self, values: Readings, updates: Updates, classes: int, outputs: Reals
+    ) -> None:
+        examples, targets, slots, after = updates
+        slot = max(slots.tolist()) if len(slots) else 0
         if slot >= self._slot_limit:
             self._make_room(slot)
-        rows, width = len(values) + len(updates.targets), classes if self._classify else 2
-        outputs = np.empty((rows, len(self._forests), width))
-        predict_and_learn(self._references, self._classify, values, *updates, outputs)
-        return outputs
+        forests, classify = self._references, self._classify
+        predict_and_learn(forests, classify, values, examples, targets, slots, after, outputs)
 
     def _make_room(self, slot: int) -> None:
         self._slot_limit = min(member.make_room(slot) for member in self.members)

@@ -35,7 +35,7 @@ from iobt_edge.features.temporal.clock import LocalTime
 from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
 from iobt_edge.labels.by_row import RowLabels
-from iobt_edge.labels.examples import ExampleBatch
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.past import PastFrames
 from iobt_edge.protocol import (
     DEFAULT_TASK,
@@ -92,9 +92,10 @@ class Engine:
             name: Task(name, settings, site.registry, site.derived, site.history, background, write)
             for name in settings.tasks
         }
-        self._columns = ColumnReclaimer(site, list(self._tasks.values()))
-        self.editor = SiteEditor(site, list(self._tasks.values()), self._columns)
-        self.past = PastFrames(site, list(self._tasks.values()))
+        self._in_order = tasks = list(self._tasks.values())
+        self._no_examples = [NO_EXAMPLES] * len(tasks)
+        self._columns = ColumnReclaimer(site, tasks)
+        self.editor, self.past = SiteEditor(site, tasks, self._columns), PastFrames(site, tasks)
 
     def __reduce__(self) -> NoReturn:
         """Its kernels are bound to its arrays, so a copy would go on changing the original."""
@@ -160,12 +161,14 @@ class Engine:
 
     def tick(self, time: float, outage: bool = False) -> list[Event]:
         """Close a frame and predict it. An `outage` is ours: no sensor is blamed for silence."""
-        self._builder.check_times([time])
+        self._builder.check_times((time,))
         self._columns.rotate_if_due()
-        teaching, self._labelled = self._labelled, False
-        for task in self._tasks.values():
-            teaching |= task.resolver.running is not None
-        return self._run(self._builder.close_frame(time, outage, teaching), self._labelled_live)
+        running = False
+        for task in self._in_order:
+            running |= task.resolver.running is not None
+        block = self._builder.close_frame(time, outage, self._labelled or running)
+        self._labelled = False
+        return self._run(block, self._labelled_live if running else None)
 
     def prepare(self) -> None:
         """Do now, in time to spare, any slow work that the next `tick` would have to."""
@@ -176,8 +179,8 @@ class Engine:
         self._columns.share_features_from_time()
         message, present = self.past.message(label, time, via), self._site.present_frame(time)
         examples = (taught := self.task(task)).resolve(message, present)
-        self._labelled |= len(examples) > 0
-        self._site.trust.take_examples([*self._tasks].index(task), examples)
+        self._labelled |= len(examples.targets) > 0
+        self._site.trust.take_examples(self._in_order.index(taught), examples)
         return taught.learn(examples)
 
     def add_samples(self, features: Sequence[str], times: ArrayLike, values: ArrayLike) -> None:
@@ -343,20 +346,24 @@ class Engine:
                 recall(entry)
 
     def _run(
-        self, block: FrameBlock, examples_among: Callable[[str, Frames], ExampleBatch]
+        self, block: FrameBlock, examples_among: Callable[[str, Frames], ExampleBatch] | None
     ) -> list[Event]:
         """Take a block of frames all the way from its readings to predictions."""
-        site = self._site
+        site, examples = self._site, self._no_examples
         site.make_frames(block)
-        examples = [examples_among(name, block.to_learn) for name in self._tasks]
+        if examples_among:
+            examples = [examples_among(name, block.to_learn) for name in self._tasks]
         stretches, changes = site.trust.update(block, examples)
         site.derived.update(block.to_predict, stretches)
         answers: list[Event] = []
-        for place, task in enumerate(self._tasks.values()):
+        for place, task in enumerate(self._in_order):
             answers += task.process(block, stretches, examples[place])
 
-        evictions, expiries = self._columns.take_evictions(), self._columns.expire(block)
-        return [*evictions, *site.announce_off(block), *changes, *expiries, *answers]
+        events, site.notices = site.notices, []
+        events += changes
+        if site.expiry.is_due(block):
+            events += self._columns.expire(block)
+        return events + answers
 
     def _labelled_live(self, task: str, frame: Frames) -> ExampleBatch:
         return self._tasks[task].resolver.label_frame(frame)

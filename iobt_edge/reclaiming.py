@@ -32,7 +32,7 @@ ROTATION_GROWTH = 1 / 4  # of the examples so far, or of a full memory: those be
 class ColumnReclaimer:
     def __init__(self, site: Site, tasks: Sequence[Task]) -> None:
         self._site, self._registry, self._tasks = site, site.registry, tasks
-        self._evictions: list[Event] = []  # until the next frame
+        self._shortlist = site.temporal.shortlist
         self._exhausted_at = -1  # the frame before which nothing was left to evict
         self._rotated_at = 0  # examples offered to the memories
 
@@ -40,9 +40,8 @@ class ColumnReclaimer:
         return self._release(columns, np.zeros(len(columns), np.bool_), time)
 
     def expire(self, block: FrameBlock) -> list[Event]:
-        """Call it after each block of frames."""
-        expiry, trust = self._site.expiry, self._site.trust
-        if not expiry.is_due(block) or not len(columns := expiry.expired(trust.columns_in_use())):
+        """Call it after a block of frames, if expiry `is_due`."""
+        if not len(columns := self._site.expiry.expired(self._site.trust.columns_in_use())):
             return []
         return self._release(columns, self._coverage(columns)[0] > 0, float(block.times[-1]))
 
@@ -74,32 +73,35 @@ class ColumnReclaimer:
             self._exhausted_at = self._site.history.next_seq
             return False
         evicted = columns[np.isin(owners[columns], sensors)]
-        self._evictions += self.free(evicted, self._site.builder.last_time)
+        self._site.notices += self.free(evicted, self._site.builder.last_time)
         return True
 
     def share_features_from_time(self) -> None:
         """Call it before the open frame is read or closed."""
-        if (shortlist := self._site.temporal.shortlist).is_outdated:
-            self._take_back(shortlist.surplus(self._in_use()))
-            shortlist.fill()
+        if self._shortlist.filled_at != self._registry.revision:
+            self._take_back(self._shortlist.surplus(self._in_use()))
+            self._shortlist.fill()
 
     def rotate_if_due(self) -> int:
         """Call it before each block of frames. Returns the most frames that the block may have."""
         self.share_features_from_time()
-        shortlist, history = self._site.temporal.shortlist, self._site.history
-        if not shortlist.is_full:
-            return history.size
+        if not self._shortlist.is_full:
+            return self._site.history.size
+        if not (since := self._site.history.next_seq % ROTATION_INTERVAL):
+            self._review_shortlist()
+        return ROTATION_INTERVAL - since
+
+    def _review_shortlist(self) -> None:
         memories = [task.memories()[0] for task in self._tasks]
-        if not history.next_seq % ROTATION_INTERVAL and self._review_is_due(memories):
+        if self._review_is_due(memories):
             width = len(self._registry.features)
             found = [
                 screening.evidence(m.values, m.targets, m.slots(), m.classification)
                 for m in memories
             ]
             evidence = np.max([pad_columns(each, width, 0)[:, :width] for each in found], axis=0)
-            self._take_back(shortlist.rotate(evidence, self._in_use()))
+            self._take_back(self._shortlist.rotate(evidence, self._in_use()))
             self.share_features_from_time()
-        return ROTATION_INTERVAL - history.next_seq % ROTATION_INTERVAL
 
     def _review_is_due(self, memories: Sequence[Memory]) -> bool:
         """If so, it counts as done. A revision would also count what the last rotation erased."""
@@ -109,16 +111,12 @@ class ColumnReclaimer:
             self._rotated_at = examples
         return due
 
-    def take_evictions(self) -> list[Event]:
-        evictions, self._evictions = self._evictions, []
-        return evictions
-
     def _in_use(self) -> Indices:
         return np.concatenate([task.columns_in_use() for task in self._tasks])
 
     def _take_back(self, columns: Indices) -> None:
         if len(columns):
-            self._evictions += self.free(columns, self._site.builder.last_time)
+            self._site.notices += self.free(columns, self._site.builder.last_time)
 
     def _coverage(self, columns: Indices) -> tuple[Reals, Mask]:
         found = [memory.coverage(columns) for task in self._tasks for memory in task.memories()]

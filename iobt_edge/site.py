@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from iobt_edge.events import Check, Progress, SensorChange, SensorStatus
+from iobt_edge.events import Check, Event, Progress, SensorChange, SensorStatus
 from iobt_edge.features.block import FrameBlock, Step
 from iobt_edge.features.derived import DerivedFeatures
 from iobt_edge.features.expiry import Expiry
@@ -50,12 +50,14 @@ class Site:
         self._steps: list[Step] = []  # bound to that block
         self._off = settings.switched_off()
         self._off_changes: list[SensorChange] = []
+        self.notices: list[Event] = []  # that wait for the next frame
 
     def make_frames(self, block: FrameBlock) -> None:
         """Bridge short gaps, check each reading, and add the frames to history."""
         if block is not self._block:
             stages = self._hold, self.trust.channel_checks, self.history, self.expiry
             self._block, self._steps = block, [stage.step(block) for stage in stages]
+            self._announce_off(block.times.item(0))
         self.history.number(block)
         for step in self._steps:
             step()
@@ -67,11 +69,9 @@ class Site:
 
         This is what a label with no times is about, since its sender has just seen those readings.
         """
-        latest, version = (
-            self.history.latest() if self.history else None,
-            self.open_frame.reading_version,
-        )
-        if latest and latest.reading_versions[0] == version:
+        version = self.open_frame.reading_version
+        latest = self.history.latest() if self._block else None
+        if latest is not None and latest.reading_versions.item() == version:
             return latest
         fresh = self.trust.channel_checks.only_valid(self.open_frame.readings())
         if latest:
@@ -79,16 +79,6 @@ class Site:
             np.copyto(overlap, latest.values, where=np.isnan(overlap))
         seqs = np.array([self.history.next_seq])
         return Frames(seqs, np.array([version]), np.array([time], float), fresh)
-
-    def announce_off(self, block: FrameBlock) -> list[SensorChange]:
-        """The first time that it is called, the sensors that the settings switch off."""
-        if self._off_changes or not self._off:
-            return []
-        self._off_changes = [
-            SensorChange(block.times.item(0), sensor_name(name), State.OFF, 0.0, "switched off")
-            for name in sorted(self._off)
-        ]
-        return self._off_changes
 
     def statuses(self) -> list[SensorStatus]:
         off = [SensorStatus(change, None) for change in self._off_changes]
@@ -181,3 +171,12 @@ class Site:
                     self._hold.resume(entry, held, offset)
         self.trust.load(records, saved.reference, self.history.next_seq, offset)
         self.temporal.load(saved.reference, offset)
+
+    def _announce_off(self, time: float) -> None:
+        """Tell, once, of the sensors that the settings switch off."""
+        if not self._off_changes:
+            self._off_changes = [
+                SensorChange(time, sensor_name(name), State.OFF, 0.0, "switched off")
+                for name in sorted(self._off)
+            ]
+            self.notices += self._off_changes

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -30,6 +31,8 @@ from iobt_edge.settings import EngineSettings, TaskSettings
 
 GENERAL = 0  # the place of the learner that is trained in every context
 MAX_BACKLOG = 8192  # examples that may wait for a job before labels are refused
+
+_backlog: Callable[[Learner], int] = attrgetter("backlog")
 
 
 class Task:
@@ -83,6 +86,7 @@ class Task:
             )
             for _ in self._contexts
         ]
+        self._no_shares = [NO_EXAMPLES] * len(self._learners)
         self._context = self._active = GENERAL
         self._past_contexts = np.zeros(history.size + 1, np.int64)  # a ring, by frame
         self._states, self._states_revision = StateChannels({}), -1  # the registry's
@@ -124,7 +128,7 @@ class Task:
     @property
     def is_busy(self) -> bool:
         """Whether so many examples wait for a refit that labels are refused."""
-        return max([learner.backlog for learner in self._learners]) >= MAX_BACKLOG
+        return max(map(_backlog, self._learners)) >= MAX_BACKLOG
 
     def contexts_at(self, seqs: Indices) -> list[str | None]:
         """Of recent frames."""
@@ -133,7 +137,8 @@ class Task:
     def resolve(self, message: LabelMessage, present: Frames) -> ExampleBatch:
         """The examples that a label gives at once, or a refusal."""
         self._check_can_learn()
-        self._past_contexts[self._history.next_seq % len(self._past_contexts)] = self._context
+        if self._has_contexts:
+            self._past_contexts[self._history.next_seq % len(self._past_contexts)] = self._context
         return self.resolver.resolve(message, present)
 
     def resolve_stored(self, message: LabelMessage, frames: Frames) -> ExampleBatch:
@@ -148,12 +153,16 @@ class Task:
         if self._has_contexts:
             self._past_contexts[frames.seqs % len(self._past_contexts)] = self._context
             events = self._choose_active()
-        self._follow_states()
+        if self._states_revision != self._registry.revision:
+            self._follow_states()
         if self._source:
             examples = self._source.examples(block.to_learn, block.fresh, stretches)
             stretches = [self._source.withhold(stretch) for stretch in stretches]
-        for place, share in enumerate(self._share(NO_EXAMPLES if self.paused else examples)):
-            made = self._learners[place].process(frames, stretches, share, place == self._active)
+        shares = (
+            self._no_shares if self.paused or examples is NO_EXAMPLES else self._share(examples)
+        )
+        for place, learner in enumerate(self._learners):
+            made = learner.process(frames, stretches, shares[place], place == self._active)
             events += self._collect(place, made)
         if self._source and (problem := self._source.problem()):
             events = [_with_reason_for_silence(event, problem) for event in events]
@@ -234,7 +243,7 @@ class Task:
         return self._learners[self._active].costs()
 
     def explain(self) -> Explanation:
-        if not (detail := self._learners[self._active].latest_vote):
+        if not (detail := self._learners[self._active].latest_vote()):
             raise Refusal("no_frames", f"{self.name} has no prediction to explain yet")
         return detail.explain(self._registry.features, self.classes)
 
@@ -280,7 +289,7 @@ class Task:
     ) -> list[ExampleBatch]:
         """Compute every feature, journal the examples, and give each learner its share."""
         if not len(examples.targets):
-            return [examples] * len(self._learners)
+            return self._no_shares
         if contexts is None:
             self._derived.compute(examples.frames)
             places = self._places_at(examples.frames.seqs)
@@ -291,7 +300,10 @@ class Task:
             self._follow_states()
             self._states.fill(examples.frames.values)
         self._codec.write(examples, places)
-        return [examples] + [examples[places == place] for place in range(1, len(self._learners))]
+        shares = [examples]
+        for place in range(1, len(self._learners)):
+            shares.append(examples[places == place])
+        return shares
 
     def _choose_active(self) -> list[Event]:
         active = self._context if self._learners[self._context].is_ready else GENERAL
@@ -301,7 +313,7 @@ class Task:
     def _collect(self, place: int, events: list[Event]) -> list[Event]:
         """Journal what a learner forgot. Pass on its predictions only if it is the active one."""
         learner = self._learners[place]
-        for forgotten in learner.take_forgotten():
+        for forgotten in learner.take_forgotten() if learner.memory.forgotten else ():
             self._codec.write_forgotten(forgotten, place, learner.memory.reading_versions())
         if not self._has_contexts:
             return events

@@ -15,6 +15,7 @@ from iobt_edge.ensemble.online import OnlineEnsemble, Refit
 from iobt_edge.ensemble.refit import RefitResult
 from iobt_edge.ensemble.reporting import describe, expected_with_reason
 from iobt_edge.ensemble.tally import Tally
+from iobt_edge.ensemble.voting import Ensemble
 from iobt_edge.events import ClassChange, Costs, Event, Forgetting, Prediction, Selection
 from iobt_edge.features.availability import MaskOp, Stretch
 from iobt_edge.features.derived import DerivedFeatures
@@ -67,13 +68,20 @@ class Learner(OnlineEnsemble):
         self.task, self._classes, self._registry, self._derived = task, classes, registry, derived
         self._answers, self._changes = answers, changes
         self._attribution = Attribution(self.memory, self.ensemble)
-        self.latest_vote: VoteDetail | None = None
+        self._latest: tuple[Prediction, Ensemble, Attribution, Frames, Tally] | None = None
         self._events: list[Event] = []  # of the present call
         self._is_active = False
 
     def start_again(self) -> None:
         super().start_again()
-        self.latest_vote = None
+        self._latest = None
+
+    def latest_vote(self) -> VoteDetail | None:
+        if not self._latest:
+            return None
+        made, ensemble, attribution, frames, tally = self._latest
+        last = len(frames) - 1
+        return VoteDetail(made, ensemble, attribution, frames.values[last], tally.outputs[last])
 
     def process(
         self, frames: Frames, stretches: Sequence[Stretch], examples: ExampleBatch, active: bool
@@ -89,8 +97,8 @@ class Learner(OnlineEnsemble):
         return self._events
 
     def release(self, mask_ops: Sequence[MaskOp], released: Released) -> list[Event]:
-        if self.latest_vote and np.isin(self.latest_vote.ensemble.columns, released.columns).any():
-            self.latest_vote = None
+        if (vote := self.latest_vote()) and np.isin(vote.ensemble.columns, released.columns).any():
+            self._latest = None
         self._events, kept = [], ~released.among(len(self.availability.owners))
         self.set_availability(self.availability.only(kept), [*mask_ops, released])
         return self._events
@@ -184,8 +192,7 @@ class Learner(OnlineEnsemble):
             events.append(made)
             if transition:
                 events.append(self._change(transition, made, frames.values[row]))
-        values, outputs = frames.values[row], tally.outputs[row]
-        self.latest_vote = VoteDetail(made, ensemble, self._attribution, values, outputs)
+        self._latest = made, ensemble, self._attribution, frames, tally
 
     def _change(self, transition: Transition, made: Prediction, values: Readings) -> ClassChange:
         old, new = transition

@@ -18,7 +18,7 @@ from iobt_edge.features.registry import Released
 from iobt_edge.features.states import StateChannels
 from iobt_edge.kernels import Indices, Readings
 from iobt_edge.kernels.vote import OUTCOME
-from iobt_edge.labels.examples import ExampleBatch, Forgotten
+from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch, Forgotten
 from iobt_edge.memory.drift import find_drift
 from iobt_edge.memory.masks import SensorMasks
 from iobt_edge.memory.reservoir import Memory
@@ -103,7 +103,7 @@ class OnlineEnsemble:
 
     def take_forgotten(self) -> list[Forgotten]:
         """What memory has forgotten since the last call."""
-        if self._refit or not self.memory.forgotten:
+        if self._refit:
             return []
         forgotten, self.memory.forgotten = self.memory.forgotten, []
         return forgotten
@@ -119,7 +119,8 @@ class OnlineEnsemble:
             while start < stop:
                 limit = stop if stop <= start + MAX_ROWS else start + MAX_ROWS
                 end, arrived = self._schedule.advance(frames.seqs, start, limit, examples, learned)
-                part, taken = frames.part(start, end), examples.part(learned, arrived)
+                part = frames if end - start == len(frames.seqs) else frames[start:end]
+                taken = examples.part(learned, arrived) if arrived > learned else NO_EXAMPLES
                 start, learned, self.time = end, arrived, part.times.item(-1)
                 self._on_frames(part)
                 self._on_vote(part, self._step(part.values, taken, part.seqs), taken)

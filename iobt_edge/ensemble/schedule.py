@@ -42,6 +42,7 @@ class RefitSchedule:
         }
         # The frames at which a refit is due in any case, and if no further example comes.
         self._deadline = self._pause_ends = NO_DEADLINE
+        self._plan()
 
     def advance(
         self, seqs: Indices, start: int, stop: int, examples: ExampleBatch, first: int
@@ -51,7 +52,8 @@ class RefitSchedule:
         Returns where it stopped in each.
         """
         before, counted = self._frames - start, first  # `_frames` is `before` plus a place
-        end = start + (self._frames_left() or 1)  # the place at which something falls due
+        end = self._due_at - before  # the place at which something falls due
+        end = end if end > start else start + 1
         if first < len(examples.targets):
             origin, targets = seqs.item(0), examples.targets[first:].tolist()
             for after, target in zip(examples.after[first:].tolist(), targets, strict=True):
@@ -59,7 +61,7 @@ class RefitSchedule:
                     break
                 self._frames, counted = before + frame + 1, counted + 1
                 self._count(target)
-                end = frame + 1 + self._frames_left()
+                end = self._due_at - before if self._due_at > self._frames else frame + 1
         self.is_pending = end <= stop
         end = end if self.is_pending else stop
         self._frames = before + end
@@ -69,18 +71,21 @@ class RefitSchedule:
         """Count examples that came between frames."""
         for target in examples.targets.tolist():
             self._count(target)
-        self.is_pending = not self._frames_left()
+        self.is_pending = self._frames >= self._due_at
 
     def availability_changed(self) -> None:
         self._stable, self._deadline = 0, min(self._deadline, SETTLING)
+        self._plan()
 
     def make_due(self) -> None:
         self._deadline, self.is_pending = 0, True
+        self._plan()
 
     def take_drift_check(self) -> bool:
         """Whether a check for drift is due. If so, it counts as done."""
         if due := self._unchecked >= DRIFT_INTERVAL:
             self._unchecked = 0
+            self._plan()
         return due
 
     @property
@@ -94,10 +99,11 @@ class RefitSchedule:
         self._progress += self._steps.get(int(target) if self._classification else 0, self._longest)
         pause_ends = self._frames + PAUSE
         self._pause_ends = pause_ends if pause_ends < self._longest else self._longest
+        self._plan()
 
-    def _frames_left(self) -> int:
-        """Until a refit or a check for drift is due. It avoids `min`, which is slow."""
+    def _plan(self) -> None:
+        """Find the frames at which a refit or a check for drift is due, without the slow `min`."""
         if self._progress >= self._longest or self._unchecked >= DRIFT_INTERVAL:
-            return 0
-        first = self._deadline if self._deadline < self._pause_ends else self._pause_ends
-        return first - self._frames if first > self._frames else 0
+            self._due_at = 0
+        else:
+            self._due_at = self._deadline if self._deadline < self._pause_ends else self._pause_ends

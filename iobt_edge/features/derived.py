@@ -83,10 +83,10 @@ class DerivedFeatures:
 
     def compute(self, frames: Frames) -> None:
         """Compute, in place, every derived feature of frames that are from history, or open."""
-        if not len(frames):
+        if not len(frames.seqs):
             return
         for transform, columns in self._by_transform.value:
-            if columns[-1] >= (width := frames.values.shape[1]):
+            if columns.item(-1) >= (width := frames.values.shape[1]):
                 columns = columns[columns < width]
             self._compute(transform, frames, columns)
         if self.clock:

@@ -27,9 +27,6 @@ class Frames:
             self.seqs[which], self.reading_versions[which], self.times[which], self.values[which]
         )
 
-    def part(self, start: int, stop: int) -> Self:
-        return self if stop - start == len(self.seqs) else self[start:stop]
-
     def copy(self) -> Self:
         return type(self)(
             self.seqs.copy(), self.reading_versions.copy(), self.times.copy(), self.values.copy()

@@ -22,6 +22,7 @@ class History:
         self._times = np.zeros(size)
         self._values: Readings = np.empty((size, 0), np.float32)
         self._width, self._registry = 0, registry
+        self._block = FrameBlock(0, registry)  # the last that was stored
         registry.on_release(self._release)
 
     def __len__(self) -> int:
@@ -37,7 +38,7 @@ class History:
 
     def step(self, block: FrameBlock) -> Step:
         """It stores the frames to learn. Bind it before they are numbered."""
-        self._width = block.values.shape[1]
+        self._block, self._width = block, block.values.shape[1]
         self._values = ensure_width(self._values, self._width, len(self))
         ring = self._reading_versions, self._times, self._values, self.first_seq
         frames = block.seqs, block.reading_versions, block.times, block.values
@@ -60,6 +61,8 @@ class History:
         copy_columns(self._values, self.first_seq, frames.seqs, frames.values, columns, True)
 
     def latest(self) -> Frames:
+        if self._block.size == 1 and self._block.revision == self._registry.revision:
+            return self._block.to_learn.copy()  # which is quicker than reading the ring
         return self.at(np.array([self.next_seq - 1]))
 
     def horizon(self) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from iobt_edge.features.frames import Frames
 from iobt_edge.features.history import History
 from iobt_edge.journal import LabelMessage
+from iobt_edge.kernels import Readings
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
 from iobt_edge.protocol import Label, Refusal
@@ -55,7 +56,7 @@ class LabelResolver:
             frames = self._past_frames(label.start, label.end, message.arrived, present)
         elif not label.duration and label.value is not None:
             frames = present
-        if len(frames) and np.count_nonzero(np.isnan(frames.values)) == frames.values.size:
+        if len(frames.seqs) and _is_blank(frames.values):
             raise Refusal("no_frames", "there are no readings to label: no sensor was reporting")
         return ExampleBatch.of(frames, self._accept(message), after, corrects=True, message=message)
 
@@ -104,7 +105,8 @@ class LabelResolver:
         elif label.start is None:  # a label about the past does not end the running one
             self.running = None
         self._accepted = message if label.start is not None else self._accepted
-        self.remember([label.id])
+        if label.id is not None:
+            self.remember([label.id])
         return target
 
     def _past_frames(self, start: float, end: float, now: float, present: Frames) -> Frames:
@@ -129,3 +131,8 @@ class LabelResolver:
                 "too_old", f"the range ends {now - end:.0f} s ago, before the first frame"
             )
         return present  # the range lies within the frame that is still open
+
+
+def _is_blank(values: Readings) -> bool:
+    """The first value usually settles it, in a tenth of the time."""
+    return not values.size or (math.isnan(values.item(0)) and bool(np.isnan(values).all()))

@@ -112,7 +112,7 @@ class TrustMonitor:
                 self._diagnoses.array[sensor] = self.detector.diagnose(sensor)
 
     def take_examples(self, task: int, examples: ExampleBatch) -> None:
-        if len(examples):
+        if len(examples.targets):
             self._labels.take(task, examples, self.states.faults)
 
     def start_task_again(self, task: int, memory: Memory) -> None:
@@ -141,8 +141,6 @@ class TrustMonitor:
             self._load_sensor(renaming.new, record, offset=0.0)
 
     def take_mask_ops(self) -> list[MaskOp]:
-        if not self.states.mask_ops:
-            return []
         mask_ops, self.states.mask_ops = self.states.mask_ops, []
         self._labels.apply(mask_ops[self._ops_applied :])
         self._ops_applied = 0
@@ -274,7 +272,8 @@ class TrustMonitor:
         if stretches and self._availability is known:
             stretches[-1].frames += frames
         else:
-            stretches.append(Stretch(frames, self._availability, self.take_mask_ops()))
+            mask_ops = self.take_mask_ops() if self.states.mask_ops else ()
+            stretches.append(Stretch(frames, self._availability, mask_ops))
 
     def _describe(self, cut_off: bool) -> Availability:
         registry, table, present = self._registry, self.states.table, self._present.array

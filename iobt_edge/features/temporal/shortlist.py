@@ -29,12 +29,8 @@ class Shortlist:
         self._registry = registry
         self._ranks = {offer: rank for rank, offer in enumerate(offers)}
         self._promoted = registry.by_column(False)
-        self._filled_at = -1  # the registry's revision
+        self.filled_at = -1  # the registry's revision; at any other, it needs a `fill`
         self.is_full = False  # some channel has no place
-
-    @property
-    def is_outdated(self) -> bool:
-        return self._filled_at != self._registry.revision
 
     def adopt(self, feature: str, parent: int) -> int:
         """The column of a stored feature of the channel `parent`, or NONE if it can have none."""
@@ -68,7 +64,7 @@ class Shortlist:
         registry.dormant[columns] = registry.dormant[registry.parents[columns]]
         counts = self._counts()
         self.is_full = int(np.count_nonzero(self._shares(counts))) > self._places()
-        self._promoted.array[:], self._filled_at = False, registry.revision
+        self._promoted.array[:], self.filled_at = False, registry.revision
 
     def rotate(self, evidence: Reals, in_use: Indices) -> Indices:
         """Promote the channels with the most `evidence`, which is by kind and column, or 0.
@@ -86,7 +82,7 @@ class Shortlist:
         if counts[foremost].all():
             return np.empty(0, np.int64)
         self._promoted.array[:] = promoted = best & (counts == 0)
-        self._filled_at, columns = -1, registry.from_past()
+        self.filled_at, columns = -1, registry.from_past()
         best[registry.parents[np.intersect1d(columns, in_use)]] = True
         idle = np.flatnonzero((counts > 0) & ~best)
         excess = max(np.count_nonzero(promoted | (counts > 0)) - self._places(), 0)

@@ -71,7 +71,7 @@ class TemporalTransform(FeatureTransform):
         self._pasts[self.registry.owners[self._channels] == sensor] = _NO_PAST
 
     def compute(self, frames: Frames, columns: Indices) -> None:
-        if frames.seqs[-1] < self.history.next_seq:
+        if frames.seqs.item(-1) < self.history.next_seq:
             self.history.read(frames, columns)
         else:  # the open frame, which must leave no trace
             advance, pulses = self._layout.value.advance, self.open_frame.pulses()

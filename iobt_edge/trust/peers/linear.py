@@ -10,6 +10,7 @@ from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.kernels import Mask, Readings, Reals
 from iobt_edge.kernels.trust.errors import linear_residuals
 from iobt_edge.kernels.trust.past import regress
+from iobt_edge.numeric import inverse_of_covariance
 from iobt_edge.trust.peers.reference import Sample
 from iobt_edge.trust.peers.scaling import scale
 
@@ -95,7 +96,7 @@ def _precision(products: Readings | Reals, frames: int) -> Reals:
     """The inverse of the covariance, with the ridge, from sums of products over so many frames."""
     covariance = np.multiply(products, 1 / frames, dtype=np.float64)
     np.fill_diagonal(covariance, covariance.diagonal() + RIDGE)
-    return np.asarray(np.linalg.inv(covariance))
+    return inverse_of_covariance(covariance)
 
 
 def _precision_adding(products: Readings, frames: int, added: int) -> Callable[[Readings], Reals]:

@@ -26,6 +26,12 @@ PAST = np.dtype(  # of one channel
     align=True,
 )
 BY_SPAN = ("weight", "mean", "variance", "changes")  # the fields with an entry for each span
+LANES = 4  # spans that one vector holds
+
+
+def new_decays(spans: Reals) -> Reals:
+    """Scratch for `advance_pasts`. It is padded, since whole vectors take half as long."""
+    return np.zeros(-(-len(spans) // LANES) * LANES)
 
 
 @inlined_kernel
@@ -42,13 +48,14 @@ def _take(past: Any, time: float, value: float, unseen: int, decays: Reals) -> N
     readings[0], past["time"] = value, time
     if changes or first:
         past["changed_at"] = time if changes else -np.inf
-    weights, means, variances = past.weight, past.mean, past.variance
-    for span, decay in enumerate(decays):
+    weights, means, variances, counts = past.weight, past.mean, past.variance, past.changes
+    for span in range(len(decays)):
+        decay = decays[span]
         weight = weights[span] = 1 + decay * weights[span]
         share, step = 1 / weight, value - means[span]
         means[span] += share * step
         variances[span] = (1 - share) * (variances[span] + share * step**2)
-        past.changes[span] = changes + decay * past.changes[span]
+        counts[span] = changes + decay * counts[span]
 
 
 @inlined_kernel
@@ -95,14 +102,15 @@ def advance_pasts(
 
     A row of `features` has a column, the place of its channel, a statistic, and the place of its
     span or its lag in frames. `pulses` are of the first frame, by column, if it has any. `decays`
-    is scratch, as long as `spans`.
+    is from `new_decays`.
     """
     elapsed = np.nan  # for which the decays were last worked out
     for frame, time in enumerate(times):
-        row = values[frame]
+        row, any_missing = values[frame], False
         for place, column in enumerate(channels):
-            past, value = pasts[place], row[column]
+            past, value = pasts[place], row[np.uint64(column)]
             if np.isnan(value):
+                any_missing = True
                 continue
             gap = time - past["time"] if time > past["time"] else 0.0
             if gap != elapsed:
@@ -112,11 +120,12 @@ def advance_pasts(
             has_pulses = not frame and column < len(pulses)
             unseen = _unseen_changes(past, pulses[column], value) if has_pulses else 0
             _take(past, time, value, unseen, decays)
-        for feature in features:
-            source = np.uint64(feature[1])
-            derived = _statistic(pasts[source], feature[2], np.uint64(feature[3]))
-            is_missing = np.isnan(row[np.uint64(channels[source])])
-            row[np.uint64(feature[0])] = np.nan if is_missing else derived
+        for feature in range(len(features)):
+            past, which = pasts[np.uint64(features[feature, 1])], np.uint64(features[feature, 3])
+            row[np.uint64(features[feature, 0])] = _statistic(past, features[feature, 2], which)
+        for feature in range(len(features) if any_missing else 0):
+            if np.isnan(row[channels[features[feature, 1]]]):
+                row[features[feature, 0]] = np.nan
 
 
 @lean_kernel

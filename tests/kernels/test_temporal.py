@@ -24,7 +24,7 @@ def computed(channel, statistic, place=0):
     """In the frames that have a reading. It must be missing in the rest."""
     pasts, pulses = np.zeros(1, temporal.PAST), np.zeros(1, PULSES)
     pasts["time"], out = np.nan, np.column_stack([channel.value, channel.value])
-    layout = np.array([0]), np.array([[1, 0, statistic, place]]), SPANS, np.empty_like(SPANS)
+    layout = np.array([0]), np.array([[1, 0, statistic, place]]), SPANS, temporal.new_decays(SPANS)
     for row, (time, value, unseen) in enumerate(channel.itertuples(index=False)):
         pulses[0] = value, value, unseen  # it left its new value, and came back
         temporal.advance_pasts(*layout, pasts, np.array([time]), pulses, out[row : row + 1])

@@ -10,7 +10,7 @@ from iobt_edge.features.frames import NamedFrames
 from iobt_edge.features.open_frame import NO_PULSES
 from iobt_edge.features.temporal.ladder import offers_for
 from iobt_edge.kernels import Readings
-from iobt_edge.kernels.temporal import advance_pasts
+from iobt_edge.kernels.temporal import advance_pasts, new_decays
 
 SavedPasts = Mapping[str, NDArray[Any]]  # as `TemporalTransform.save` gives them
 
@@ -38,7 +38,7 @@ def rederive(pasts: SavedPasts, stored: NamedFrames, features: Sequence[str]) ->
         np.arange(len(channels)),
         np.array(layout, np.int64).reshape(-1, 4),
         spans,
-        np.empty_like(spans),
+        new_decays(spans),
         pasts["pasts/statistics"].copy(),
         stored.frames.times.copy(),
         NO_PULSES,

@@ -17,7 +17,7 @@ from iobt_edge.features.temporal.skipping import repeat_last
 from iobt_edge.features.transform import FeatureTransform
 from iobt_edge.kernels import Indices, Readings, Reals
 from iobt_edge.kernels.binding import bind
-from iobt_edge.kernels.temporal import BY_SPAN, PAST, advance_pasts
+from iobt_edge.kernels.temporal import BY_SPAN, PAST, advance_pasts, new_decays
 from iobt_edge.settings import EngineSettings
 
 
@@ -128,7 +128,7 @@ class TemporalTransform(FeatureTransform):
         offers = np.array([self._offers[name][1:] for name in names], np.int64).reshape(-1, 2)
         features, spans = np.column_stack([columns, places, offers]), self._spans
         frames = self._pasts, np.empty(0), NO_PULSES, np.empty((0, 0), np.float32)
-        advance = bind(advance_pasts, channels, features, spans, np.empty_like(spans), rest=frames)
+        advance = bind(advance_pasts, channels, features, spans, new_decays(spans), rest=frames)
         return Layout(channels, columns, advance)
 
     def _release(self, released: Released) -> None:

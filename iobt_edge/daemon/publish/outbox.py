@@ -44,7 +44,7 @@ class Outbox:
     def deliver(self, topic: str, fields: Mapping[str, Any]) -> None:
         """Send a message in order and at least once, on this connection or a later one."""
         self.dropped += len(self._undelivered) == MAX_UNDELIVERED
-        self._undelivered.append((topic, orjson.dumps(fields)))
+        self._undelivered.append((topic, _to_keep(fields)))
         self._changed.set()
 
     def respond(self, topic: str, fields: Mapping[str, Any]) -> None:
@@ -59,7 +59,7 @@ class Outbox:
             self.dropped += 1
 
     def retain(self, topic: str, fields: Mapping[str, Any]) -> None:
-        self._retained[topic] = orjson.dumps(fields)
+        self._retained[topic] = _to_keep(fields)
         self.republish(topic)
 
     def clear(self, topic: str) -> None:
@@ -96,3 +96,8 @@ class Outbox:
         await connection.publish_acknowledged(*message)
         if self._undelivered[0] is message:  # or else newer ones have pushed it out
             self._undelivered.popleft()
+
+
+def _to_keep(fields: Mapping[str, Any]) -> bytes:
+    """A copy, since orjson's result holds on to a buffer of several KB, however short it is."""
+    return memoryview(orjson.dumps(fields)).tobytes()

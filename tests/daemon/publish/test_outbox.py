@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import tracemalloc
 
 import pytest
 
@@ -58,3 +59,14 @@ def test_a_message_that_a_dying_broker_never_acknowledged_is_sent_again(broker):
         return probe.heard["change"]
 
     assert len(asyncio.run(run())) == 1
+
+
+@pytest.mark.parametrize("keep", [Outbox.retain, Outbox.deliver])
+def test_a_short_message_that_is_kept_takes_little_memory(keep):
+    outbox = Outbox()
+    tracemalloc.start()
+    for number in range(500):
+        keep(outbox, f"sensor/{number}", {"state": "trusted"})
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert taken < 500 * 1000

@@ -8,6 +8,7 @@ import pytest
 from iobt_edge.engine import Engine
 from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry
 from iobt_edge.features.temporal.shortlist import SHARED, Shortlist
+from iobt_edge.journal import IMPORTED, Examples
 from iobt_edge.protocol import ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.features import features_now, from_time, rows_of
@@ -78,6 +79,23 @@ def test_a_channel_whose_spread_tells_the_class_is_found_among_a_thousand():
     first = rows_of(outcome.engine.take_entries()[:1])[0]
     assert "s99.c999.spread_8s" in used(outcome.engine) - first.keys()
     assert len(from_time(features_now(outcome.engine, 2000))) <= SHARED
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_only_imported_examples_bring_back_a_channel_that_has_left_the_shortlist(imported):
+    truth, columns = wide_site(300, 700)
+    engine, successor = play(columns, truth, engine=small_engine()).engine, small_engine()
+    journal = [entry for entry in engine.take_entries() if isinstance(entry, Examples)]
+    now = set(from_time(engine.editor.features))
+    ever = now.union(*(from_time(entry.features) for entry in journal))
+    assert now < ever
+    for entry in journal if imported else ():
+        entry.examples["seq"] += 2 * IMPORTED
+
+    successor.restore(engine.save(), lambda _: journal)
+    engine.relearn("default", journal)
+    for each in engine, successor:
+        assert set(from_time(each.editor.features)) == (ever if imported else now)
 
 
 @pytest.mark.parametrize(("rank", "promoted"), [(15, True), (16, False)])

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -168,11 +169,10 @@ async def serve(
         group.create_task(requests.run())
         group.create_task(health.run(topics.health, settings.period))
         if address := http_address(settings.http):
-            # These load aiohttp and prometheus_client, so they are imported only if needed.
-            from iobt_edge.daemon.web.metrics import HealthCollector
+            # These load aiohttp, so they are imported only if needed.
             from iobt_edge.daemon.web.routes import PageRoutes
+            from iobt_edge.daemon.web.scraping import scrape
             from iobt_edge.daemon.web.server import serve_http
-            from iobt_edge.daemon.web.site_metrics import SiteCollector
 
             inputs = {"readings": devices.filters, "labels": topics.label_prefix}
             addresses = {"broker": str(broker), **inputs}
@@ -181,9 +181,8 @@ async def serve(
             panels = Panels(settings, engine, recorder, sensors, stored, health.figures, addresses)
             stream = UpdateStream(frames.wait_for_gap, errors)
             page = PageRoutes(panels, stream, commands.run, key_file, errors, simulation)
-            of_site = SiteCollector(engine, settings.tasks, alarms.states)
-            collectors = HealthCollector(health.figures), of_site
-            group.create_task(serve_http(address, collectors, frames.is_alive, page.routes()))
+            metrics = partial(scrape, health.figures, engine, settings.tasks, alarms.states)
+            group.create_task(serve_http(address, metrics, frames.is_alive, page.routes()))
         process.finish_startup()
         process.notify_systemd("READY=1")
         try:

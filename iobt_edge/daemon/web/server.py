@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 
 import structlog
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.registry import Collector
+from aiohttp.typedefs import Handler
 
 from iobt_edge.daemon.counters import RateLimiter
 from iobt_edge.daemon.session import Backoff
@@ -21,7 +20,7 @@ log = structlog.get_logger()
 
 async def serve_http(
     address: tuple[str, int],
-    collectors: Sequence[Collector],
+    metrics: Handler,
     is_alive: Callable[[], bool],
     page: list[web.RouteDef],
 ) -> None:
@@ -29,10 +28,6 @@ async def serve_http(
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if is_alive() else web.Response(status=503)
-
-    async def metrics(_: web.Request) -> web.Response:
-        body = b"".join(map(generate_latest, collectors))
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics), *page])

@@ -166,7 +166,7 @@ class PeerDetector(Detector):
 
     def _judge(self, rounds: int, faulty: Mask, pinned: Mask, taught: bool) -> None:
         """Weigh the new rounds. Kernels follow the errors; the rest runs only if one is high."""
-        span, sound = self._reference.recent(LinearEvidence.SPAN + 1), ~faulty
+        span, sound = self._reference.recent(max(LinearEvidence.SPAN + 1, rounds)), ~faulty
         values = np.empty((-(-rounds // NEIGHBOUR_STRIDE), span.values.shape[1]), np.float32)
         wanted = np.empty((len(values), len(faulty)), np.bool_)
         pick_rounds(span.values, span.reported, span.labelled, rounds, faulty, values, wanted)

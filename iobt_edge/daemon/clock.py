@@ -1,6 +1,7 @@
 """The engine runs on the monotonic clock, while messages and the store carry Unix time."""
 
 import time
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,12 @@ def clock_offset() -> float:
 
 def local_time(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """Present monotonic times as seconds since 1970 on the local clock; NaN while it is unset."""
-    time.tzset()  # the system's zone may have been changed
     if (now := time.time()) < EARLIEST:
         return np.full(len(times), np.nan)
-    return times + clock_offset() + time.localtime(now).tm_gmtoff
+    return times + (clock_offset() + _zone_offset(int(now)))
+
+
+@lru_cache(maxsize=1)  # since reading the zone takes as long as a fifth of a frame
+def _zone_offset(second: int) -> int:
+    time.tzset()  # the system's zone may have been changed
+    return time.localtime(second).tm_gmtoff

@@ -29,6 +29,7 @@ class JournalCodec:
         """`reach` is how many frames back a label can go. With no `write`, nothing is kept."""
         self._task, self._source, self._contexts = task, source, np.array(contexts, object)
         self._registry, self._encoder, self._reach, self._write = registry, encoder, reach, write
+        self._features = registry.cached(registry.features.copy)  # one list for many entries
         self._written: dict[int, None] = {}  # reading versions, oldest first
         self._message: LabelMessage | None = None  # the last that was written
         self._latest_time = 0.0  # of the last example's frame
@@ -40,20 +41,22 @@ class JournalCodec:
         if examples.message is not self._message:
             self._message = examples.message  # each has its own, so that it can be taken back alone
             self._written.clear()
-        new = np.array(list(map(self._is_new, examples.frames.reading_versions.tolist())))
-        new &= ~blank(examples.frames.values)
-        if not new.any():
+        new = np.array([*map(self._is_new, examples.frames.reading_versions.tolist())])
+        if not (count := np.count_nonzero(new := new & ~blank(examples.frames.values))):
             return
-        frames, rows = examples.frames[new], np.empty(np.count_nonzero(new), EXAMPLE)
-        label_id = examples.message.label.id if examples.message else None
+        if count < len(new):
+            examples, contexts = examples[new], contexts[new]
+        frames, message, rows = examples.frames, examples.message, np.empty(count, EXAMPLE)
         rows["seq"], rows["time"] = frames.seqs, frames.times
         rows["reading_version"] = frames.reading_versions
-        rows["label"], rows["label_id"] = self._encoder.decode(examples.targets[new]), label_id
-        rows["context"], rows["general"] = self._contexts[contexts[new]], True
-        self._latest_time = float(frames.times[-1])
-        features = self._registry.features[: frames.values.shape[1]]
+        rows["label"] = self._encoder.decode(examples.targets.tolist())
+        rows["label_id"] = message.label.id if message else None
+        rows["context"], rows["general"] = self._contexts.take(contexts), True
+        self._latest_time = frames.times.item(-1)
+        features, width = self._features.value, frames.values.shape[1]
+        features = features if width == len(features) else features[:width]
         self._write(
-            Examples(self._task, self._source, features, rows, frames.values, examples.message)
+            Examples(self._task, self._source, features, rows, frames.values.copy(), message)
         )
 
     def write_forgotten(self, forgotten: Forgotten, context: int, kept: Indices) -> None:

@@ -28,12 +28,12 @@ class ClockFeatures:
 
     def update(self, frames: Frames) -> None:
         """Write the features into frames that have just been added to history."""
-        self._past[frames.seqs % len(self._past)] = self._local_time(frames.times)
+        self._past.put(frames.seqs % len(self._past), self._local_time(frames.times))
         self.compute(frames)
 
     def compute(self, frames: Frames) -> None:
-        if frames.seqs[-1] < self._history.next_seq:
-            local = self._past[frames.seqs % len(self._past)]
+        if frames.seqs.item(-1) < self._history.next_seq:
+            local = self._past.take(frames.seqs % len(self._past))
         else:
             local = np.array(self._local_time(frames.times), float)
         write_clock(local, self._registry.channels, self._columns, frames.values)

@@ -5,6 +5,7 @@ import pytest
 
 from iobt_edge.ensemble.attribution import MAX_FACTORS
 from iobt_edge.events import ClassChange
+from iobt_edge.protocol import Label
 from tests.support.recordings import engine_with, play, taught_until, telling
 
 CLASSES = np.array(["idle", "heat", "spin"])
@@ -61,6 +62,18 @@ def test_explain_argues_against_the_class_that_came_closest(rng):
     explained = play(columns, labels).engine.task("default").explain()
     assert (explained.prediction.prediction, explained.rival) == ("idle", "spin")
     assert explained.why[0][:2] == ("drum.rpm", 100)
+
+
+def test_a_label_for_other_readings_leaves_the_latest_frame_explained_as_it_was(rng):
+    columns, labels = machine(rng, "idle", "idle")
+    engine, now = play(columns, labels).engine, len(labels)
+    engine.observe("drum", {"rpm": 0})
+    engine.tick(now)
+    before = engine.task("default").explain()
+    engine.observe("drum", {"rpm": columns["drum.rpm"].max()})
+    engine.label("default", Label("spin"), now)
+    assert engine.task("default").explain().votes == before.votes
+    assert before.prediction.prediction == "idle"
 
 
 def test_a_lost_sensor_is_not_named(rng):

@@ -1,6 +1,5 @@
 """One thing to predict: where its labels come from, and the learners that they train."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -96,9 +95,9 @@ class Task:
         return self.encoder.classes
 
     @property
-    def running_since(self) -> float:
-        """When the running label began; infinite if there is none."""
-        return running.message.arrived if (running := self.resolver.running) else math.inf
+    def running_message(self) -> LabelMessage | None:
+        """The message that began the running label, if there is one."""
+        return running.message if (running := self.resolver.running) else None
 
     def running_label(self, time: float) -> tuple[str | float, float] | None:
         """Its value and its end, if one runs at this time."""

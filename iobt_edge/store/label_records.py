@@ -41,6 +41,14 @@ class LabelRecords:
             return int(row[0])
         return self._add(task, key, sent, message.via, message.label.id)
 
+    def sent(self, message: LabelMessage, unsaved: Sequence[Examples]) -> float | None:
+        """When its record says that it arrived; None if it has no examples yet."""
+        query, key = "SELECT sent FROM labels WHERE key = ?", _key(message)
+        if row := self._db.execute(query, [key]).fetchone():
+            return float(row[0])
+        waiting = (batch.message for batch in unsaved)
+        return next((each.arrived for each in waiting if each and each.key == message.key), None)
+
     def add_import(self, task: str, sent: float, import_id: str) -> int:
         return self._add(task, None, round(sent, SENT_DIGITS), VIA_IMPORT, import_id)
 

@@ -11,6 +11,7 @@ from iobt_edge.control import schema
 from iobt_edge.daemon.clock import clock_offset
 from iobt_edge.daemon.commands.handlers import frames_by_class
 from iobt_edge.daemon.commands.runner import CommandRunner, Json, handles
+from iobt_edge.journal import LabelMessage
 from iobt_edge.protocol import Refusal
 from iobt_edge.store.label_records import was_sent_between
 from iobt_edge.store.snapshots import Cause, Snapshot, copy_examples
@@ -32,11 +33,13 @@ async def list_labels(node: CommandRunner, args: schema.LabelListArgs) -> Json:
 @handles("take-back")
 async def take_back(node: CommandRunner, args: schema.TimeRangeArgs) -> Json:
     task, end = node.engine.task(args.task), args.end
-    if not args.undo and (began := task.running_since + clock_offset()) < math.inf:
-        stops = was_sent_between(began, args.start, end) if args.sent else args.reaches_present
+    if not args.undo and (running := task.running_message):
+        stops = args.reaches_present
+        if args.sent:
+            stops = was_sent_between(await _time_sent(node, running), args.start, end)
         if stops and not args.sent:
             end = max(end, time.time())  # frames were labelled while the request waited its turn
-        if stops and not args.dry_run:
+        if stops and not args.dry_run and task.running_message is running:
             task.stop_label()
     span = args.task, args.start, end, args.sent, args.undo
 
@@ -108,6 +111,12 @@ async def restore(node: CommandRunner, args: schema.SnapshotArgs) -> Json:
     node.engine.roll_back_trust(copied.checkpoint)
     await node.writer.flush()
     return {"restored": name, "frames": copied.frames, "undo": undo}
+
+
+async def _time_sent(node: CommandRunner, message: LabelMessage) -> float:
+    """As `labels` lists it. Working it out again could differ, since the clock is adjusted."""
+    listed = await node.writer.read(lambda s, unsaved: s.journal.labels.sent(message, unsaved))
+    return listed or message.arrived + clock_offset()
 
 
 async def _amend(node: CommandRunner, task: Task, change: Callable[[Store], int]) -> Json:

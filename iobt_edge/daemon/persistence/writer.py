@@ -6,7 +6,6 @@ fault is written at once, and the rest in rare batches.
 """
 
 import asyncio
-import math
 import shutil
 import sqlite3
 import time
@@ -248,7 +247,7 @@ class StateWriter:
     def _labels_are_due(self, now: float) -> bool:
         """The last frames of a label that has stopped running do not wait for their batch."""
         return any(
-            now >= due or math.isinf(self._engine.task(task).running_since)
+            now >= due or not self._engine.task(task).running_message
             for task, due in self._buffer.labels_due.items()
         )
 

@@ -111,6 +111,23 @@ def test_a_running_label_is_one_record_and_ends_when_it_is_taken_back(gateway):
     assert "wrong" not in classes(gateway)
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_running_label_is_taken_back_by_its_listed_time_after_the_clock_was_stepped(
+    gateway, monkeypatch, saved
+):
+    gateway.now += 1
+    gateway.command("label", value="wrong", **{"for": 600})
+    gateway.live(5)
+    if saved:
+        gateway.save()
+    monkeypatch.setattr(time, "time", lambda unix=time.time: unix() + 2)
+    gateway.live(5)
+    sent = gateway.command("labels")["labels"][-1]["sent"]
+    gateway.command("take-back", start=sent, end=sent, sent=True)
+    gateway.live(10)
+    assert "wrong" not in classes(gateway)
+
+
 def test_the_same_labels_teach_again_after_a_reset(gateway):
     for _ in range(2):
         gateway.command("reset", task="default")

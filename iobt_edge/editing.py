@@ -9,7 +9,7 @@ import numpy as np
 from iobt_edge.events import Event
 from iobt_edge.features.frames import scattered
 from iobt_edge.features.temporal.names import is_from_time
-from iobt_edge.journal import IMPORTED, Examples, SensorRecord
+from iobt_edge.journal import Examples, SensorRecord
 from iobt_edge.kernels import Indices
 from iobt_edge.protocol import State
 from iobt_edge.reclaiming import ColumnReclaimer
@@ -56,7 +56,7 @@ class SiteEditor:
         """
         task.start_again()
         try:
-            yield lambda entry: task.recall(entry, self._columns_for(entry))
+            yield lambda entry: task.recall(entry, self._site.adopt(entry.features))
         finally:
             task.finish_recall()
             if not task.settings.label_from:
@@ -95,10 +95,6 @@ class SiteEditor:
             self._trust.inherit(renaming, self._inherited_record(renaming))
             events += [s.change for s in self._trust.states.statuses() if s.change.sensor == new]
         return [*self._reclaimer.free(registry.columns_of(number), time), *events]
-
-    def _columns_for(self, entry: Examples) -> Indices:
-        """The site's own examples follow an earlier shortlist. Imported ones bring their own."""
-        return self._site.adopt(entry.features, bool((entry.examples["seq"] >= IMPORTED).all()))
 
     def _channels_of(self, sensor: str) -> dict[str, int]:
         """The columns of its features that are not from time, by short name."""

@@ -36,6 +36,7 @@ from iobt_edge.features.waveform.transform import WaveformTransform
 from iobt_edge.journal import Checkpoint, Entry, Erased, Examples
 from iobt_edge.labels.by_row import RowLabels
 from iobt_edge.labels.examples import NO_EXAMPLES, ExampleBatch
+from iobt_edge.labels.journaling import as_shortlisted
 from iobt_edge.past import PastFrames
 from iobt_edge.protocol import (
     DEFAULT_TASK,
@@ -336,7 +337,7 @@ class Engine:
         """Go on where an earlier run stopped. Call it first. `journal` gives a task's examples."""
         self._site.restore(saved, offset)
         for name in self._tasks:
-            self.relearn(name, journal(name))
+            self.relearn(name, as_shortlisted(journal(name), saved.sensors or ()))
         self._site.trust.finish_loading()
 
     def relearn(self, task: str, journal: Iterable[Examples]) -> None:

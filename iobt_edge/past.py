@@ -76,6 +76,6 @@ class PastFrames:
     def _in_registry(self, stored: NamedFrames) -> Frames:
         """A feature that has since expired gets a column again, as it would from the journal."""
         stored = stored.only(~blank(stored.frames.values.T))
-        columns = self._site.adopt(stored.names, outdated=True)
+        columns = self._site.adopt(stored.names)
         values = scattered(stored.frames.values, columns, len(self._site.registry.features))
         return replace(stored.frames, values=values)

@@ -110,9 +110,9 @@ class Site:
             trust.saved_bytes() + self.temporal.saved_bytes(),
         )
 
-    def adopt(self, features: Sequence[str], outdated: bool = False) -> Indices:
-        """The column of each stored feature, or -1 if it can have none. See `DerivedFeatures`."""
-        return self.derived.adopt(features, self._off, outdated)
+    def adopt(self, features: Sequence[str]) -> Indices:
+        """The column of each stored feature, or -1 if it can have none."""
+        return self.derived.adopt(features, without=self._off)
 
     def position(self) -> Checkpoint:
         """Where the next run starts. It skips the open frame's seq, which an example may have."""

@@ -49,19 +49,15 @@ class DerivedFeatures:
             self._transform_of.array[[entry.columns[name] for name in offer]] = place
         return entry
 
-    def adopt(self, features: Sequence[str], without: Container[str], outdated: bool) -> Indices:
-        """The column of each stored feature, or NONE. Those from time are optional again.
-
-        If they may be `outdated`, they bring back no channel that has since left the shortlist.
-        """
+    def adopt(self, features: Sequence[str], without: Container[str]) -> Indices:
+        """The column of each stored feature, or NONE. Those from time are optional again."""
         places = {name: place for place, name in enumerate(features)}
         parents = [parent_among(name, places) for name in features]
         plain = ["" if parent else name for name, parent in zip(features, parents, strict=True)]
         columns = self._registry.adopt(plain, without)
         shortlist = self.transform(TemporalTransform).shortlist
-        refused = {NONE, *(np.flatnonzero(shortlist.left_out()).tolist() if outdated else ())}
         for place, parent in enumerate(parents):
-            if parent and (column := int(columns[places[parent]])) not in refused:
+            if parent and (column := int(columns[places[parent]])) != NONE:
                 columns[place] = shortlist.adopt(features[place], column)
         return columns
 

@@ -1,12 +1,14 @@
 """Converts one task's examples to journal entries, and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from iobt_edge.features.frames import Frames, scattered
 from iobt_edge.features.registry import FeatureRegistry
-from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples, LabelMessage
+from iobt_edge.features.temporal.names import parent_among
+from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples, LabelMessage, SensorRecord
 from iobt_edge.kernels import Indices
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
@@ -29,7 +31,7 @@ class JournalCodec:
         """`reach` is how many frames back a label can go. With no `write`, nothing is kept."""
         self._task, self._source, self._contexts = task, source, np.array(contexts, object)
         self._registry, self._encoder, self._reach, self._write = registry, encoder, reach, write
-        self._features = registry.cached(registry.features.copy)  # one list for many entries
+        self._features = registry.cached(registry.features.copy)
         self._written: dict[int, None] = {}  # reading versions, oldest first
         self._message: LabelMessage | None = None  # the last that was written
         self._latest_time = 0.0  # of the last example's frame
@@ -88,3 +90,21 @@ class JournalCodec:
         if len(self._written) > self._reach:
             del self._written[next(iter(self._written))]
         return new
+
+
+def as_shortlisted(
+    journal: Iterable[Examples], sensors: Sequence[SensorRecord]
+) -> Iterator[Examples]:
+    """The entries, without the features from time of the channels that were saved with none.
+
+    Those have lost their place on the shortlist, and would otherwise regain it at each restart.
+    """
+    channels = {f"{sensor.name}.{name}" for sensor in sensors for name in sensor.channels}
+    from_time = (f"{sensor.name}.{name}" for sensor in sensors for name in sensor.from_time)
+    left_out = channels - {name.rpartition(".")[0] for name in from_time}
+    for entry in journal:
+        names = (
+            "" if name not in channels and parent_among(name, left_out) else name
+            for name in entry.features
+        )
+        yield replace(entry, features=list(names))

@@ -42,12 +42,6 @@ class Shortlist:
         added = registry.add_optional([(parent, name)], self._room(MAX_OPTIONAL))
         return added[0] if added else NONE
 
-    def left_out(self) -> Mask:
-        """By column, the reporting channels that have no place, if all the places are taken."""
-        counts = self._counts()
-        no_room = np.count_nonzero(counts) >= self._places()
-        return np.asarray(self._registry.active_channels() & (counts == 0) & no_room)
-
     def surplus(self, in_use: Indices) -> Indices:
         """The columns to release if `fill` would lack room: those beyond a channel's share."""
         shares, wanted = self._wanted()

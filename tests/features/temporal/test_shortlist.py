@@ -8,7 +8,7 @@ import pytest
 from iobt_edge.engine import Engine
 from iobt_edge.features.registry import MAX_OPTIONAL, FeatureRegistry
 from iobt_edge.features.temporal.shortlist import SHARED, Shortlist
-from iobt_edge.journal import IMPORTED, Examples
+from iobt_edge.journal import Examples
 from iobt_edge.protocol import ReportingMode
 from iobt_edge.settings import EngineSettings, TaskSettings
 from tests.support.features import features_now, from_time, rows_of
@@ -29,9 +29,10 @@ def used(engine):
     return {name for member in engine.selection("default").members for name in member.features}
 
 
-def small_engine(from_time=MAX_OPTIONAL):
+def small_engine(from_time=MAX_OPTIONAL, local_time=None):
     task = TaskSettings(members=3, memory=1024)
-    engine = Engine(EngineSettings(history=256, tasks={"default": task}), journal=True)
+    settings = EngineSettings(history=256, tasks={"default": task})
+    engine = Engine(settings, journal=True, local_time=local_time)
     engine.limit_features(10_000, "", from_time)
     return engine
 
@@ -81,21 +82,18 @@ def test_a_channel_whose_spread_tells_the_class_is_found_among_a_thousand():
     assert len(from_time(features_now(outcome.engine, 2000))) <= SHARED
 
 
-@pytest.mark.parametrize("imported", [False, True])
-def test_only_imported_examples_bring_back_a_channel_that_has_left_the_shortlist(imported):
-    truth, columns = wide_site(300, 700)
-    engine, successor = play(columns, truth, engine=small_engine()).engine, small_engine()
+@pytest.mark.parametrize(("channels", "limit"), [(300, MAX_OPTIONAL), (40, 30)])
+def test_a_channel_that_has_left_the_shortlist_stays_off_it_after_a_restart(channels, limit):
+    truth, columns = wide_site(channels, 700)
+    engine, successor = (small_engine(each, local_time=np.copy) for each in (limit, MAX_OPTIONAL))
+    play(columns, truth, engine=engine)
     journal = [entry for entry in engine.take_entries() if isinstance(entry, Examples)]
-    now = set(from_time(engine.editor.features))
-    ever = now.union(*(from_time(entry.features) for entry in journal))
-    assert now < ever
-    for entry in journal if imported else ():
-        entry.examples["seq"] += 2 * IMPORTED
+    now = sorted(from_time(engine.editor.features))
+    assert from_time(journal[0].features) - set(now)
 
     successor.restore(engine.save(), lambda _: journal)
-    engine.relearn("default", journal)
-    for each in engine, successor:
-        assert set(from_time(each.editor.features)) == (ever if imported else now)
+    assert sorted(from_time(successor.editor.features)) == now
+    np.testing.assert_array_equal(*(e.task("default").remembered(now) for e in (engine, successor)))
 
 
 @pytest.mark.parametrize(("rank", "promoted"), [(15, True), (16, False)])

@@ -100,7 +100,8 @@ def inverse_of_covariance(matrix: Reals) -> Reals:
     That is nearly all matrix products, and so takes half as long as NumPy's, by LU decomposition.
     """
     if len(matrix) <= MAX_DIRECT_INVERSE:
-        return np.asarray(np.linalg.inv(matrix))
+        direct = np.linalg.inv(matrix)
+        return np.asarray((direct + direct.T) / 2)  # the steps below would magnify any asymmetry
     first, rest = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
     inverse, leading = np.empty_like(matrix), inverse_of_covariance(matrix[first, first])
     slopes = leading @ matrix[first, rest]

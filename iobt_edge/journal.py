@@ -44,7 +44,7 @@ class Examples:
 
     task: str
     source: str | None  # the feature that supplied the labels; None if they were sent
-    features: Sequence[str]  # by column; empty for a column that holds none
+    features: Sequence[str]  # by column; empty for one that holds none. Entries may share the list
     examples: NDArray[Any]
     values: NDArray[np.float32]
     message: LabelMessage | None = None  # that gave the label, unless a sensor or a recording did

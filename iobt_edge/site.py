@@ -70,11 +70,11 @@ class Site:
         This is what a label with no times is about, since its sender has just seen those readings.
         """
         version = self.open_frame.reading_version
-        latest = self.history.latest() if self._block else None
+        latest = self.history.latest() if self.history else None
         if latest is not None and latest.reading_versions.item() == version:
             return latest
         fresh = self.trust.channel_checks.only_valid(self.open_frame.readings())
-        if latest:
+        if latest is not None:
             overlap = fresh[:, : latest.values.shape[1]]
             np.copyto(overlap, latest.values, where=np.isnan(overlap))
         seqs = np.array([self.history.next_seq])

@@ -1,5 +1,6 @@
 """Answers Prometheus. Many sites have none, so its client is loaded only at the first scrape."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
@@ -11,6 +12,8 @@ from iobt_edge.daemon.alarms.events import AlarmChange
 from iobt_edge.engine import Engine
 from iobt_edge.threads import in_thread
 
+CLIENT = "prometheus_client.core"
+
 
 async def scrape(
     health: Callable[[], Mapping[str, Any]],
@@ -19,7 +22,8 @@ async def scrape(
     alarms: Callable[[], list[AlarmChange]],
     _: web.Request,
 ) -> web.Response:
-    await in_thread(partial(import_module, "prometheus_client"))  # which would delay a frame
+    if CLIENT not in sys.modules:
+        await in_thread(partial(import_module, CLIENT))  # which would delay a frame
     from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
     from iobt_edge.daemon.web.metrics import HealthCollector

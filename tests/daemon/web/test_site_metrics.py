@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import pytest
 from prometheus_client import generate_latest
@@ -53,3 +55,9 @@ def test_predictions_alarms_and_sensors_are_served_escaped_and_bounded(monkeypat
     metrics = scrape(engine)
     problems = {key[1]: value for key, value in metrics.items() if key[0] == "sensor_problem"}
     assert (problems, metrics["sensors_omitted",]) == ({"c": 1, "a": 0}, 3)
+
+
+def test_a_daemon_starts_without_loading_the_prometheus_client():
+    program = "import sys, iobt_edge.daemon.app, iobt_edge.daemon.web.scraping; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert b"prometheus_client" not in loaded.stdout

@@ -337,7 +337,7 @@ class Engine:
         """Go on where an earlier run stopped. Call it first. `journal` gives a task's examples."""
         self._site.restore(saved, offset)
         for name in self._tasks:
-            self.relearn(name, as_shortlisted(journal(name), saved.sensors or ()))
+            self.relearn(name, as_shortlisted(journal(name), saved))
         self._site.trust.finish_loading()
 
     def relearn(self, task: str, journal: Iterable[Examples]) -> None:

@@ -135,3 +135,4 @@ class Checkpoint:
     # What trust has learned, and each channel's past. Both can be learned again, so either is left
     # out if its layout has changed.
     reference: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    amended: bool = False  # an operator has changed the journal since `sensors` were saved

@@ -8,7 +8,7 @@ import numpy as np
 from iobt_edge.features.frames import Frames, scattered
 from iobt_edge.features.registry import FeatureRegistry
 from iobt_edge.features.temporal.names import parent_among
-from iobt_edge.journal import EXAMPLE, Contradicted, Entry, Examples, LabelMessage, SensorRecord
+from iobt_edge.journal import EXAMPLE, Checkpoint, Contradicted, Entry, Examples, LabelMessage
 from iobt_edge.kernels import Indices
 from iobt_edge.labels.encoder import LabelEncoder
 from iobt_edge.labels.examples import ExampleBatch, Forgotten
@@ -92,13 +92,13 @@ class JournalCodec:
         return new
 
 
-def as_shortlisted(
-    journal: Iterable[Examples], sensors: Sequence[SensorRecord]
-) -> Iterator[Examples]:
+def as_shortlisted(journal: Iterable[Examples], saved: Checkpoint) -> Iterator[Examples]:
     """The entries, without the features from time of the channels that were saved with none.
 
     Those have lost their place on the shortlist, and would otherwise regain it at each restart.
+    Nothing is left out of an amended journal, whose examples the shortlist has yet to see.
     """
+    sensors = () if saved.amended else saved.sensors or ()
     channels = {f"{sensor.name}.{name}" for sensor in sensors for name in sensor.channels}
     from_time = (f"{sensor.name}.{name}" for sensor in sensors for name in sensor.from_time)
     left_out = channels - {name.rpartition(".")[0] for name in from_time}

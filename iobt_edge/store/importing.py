@@ -30,6 +30,7 @@ def import_examples(
                 saved = engine.save()
                 writer.add(store, fault_masks(saved.sensors or (), until=saved.seq))
                 store.write_saved(Checkpoint(saved.seq, saved.reading_version))
+                store.note_amendment()
             Snapshots(folder).take(store, Cause.ROUTINE, store.facts().get("uptime", 0))
         except sqlite3.Error as error:
             raise OSError(f"cannot write the state in {folder}: {error}") from None

@@ -84,7 +84,16 @@ class Store:
         return Checkpoint(facts.get("seq", 0), facts.get("reading_version", 0))
 
     def saved(self) -> Checkpoint:
-        return replace(self.position(), sensors=self.sensor_records(), reference=self._reference())
+        return replace(
+            self.position(),
+            sensors=self.sensor_records(),
+            reference=self._reference(),
+            amended=self.facts().get("amended", False),
+        )
+
+    def note_amendment(self) -> None:
+        """Call it when an operator changes the journal. It holds until sensors are next saved."""
+        self.write_facts({"amended": True})
 
     def sensor_records(self) -> list[SensorRecord]:
         rows = self.db.execute("SELECT record FROM sensors ORDER BY rowid")
@@ -94,6 +103,7 @@ class Store:
         """Write a checkpoint. Facts and sensor records that are unchanged cause no disk write."""
         self.write_facts({"seq": saved.seq, "reading_version": saved.reading_version})
         if saved.sensors is not None:
+            self.db.execute("DELETE FROM facts WHERE name = 'amended'")
             old = dict(self.db.execute("SELECT name, record FROM sensors"))
             new = {record.name: _RECORD.dump_json(record).decode() for record in saved.sensors}
             self.db.executemany("DELETE FROM sensors WHERE name = ?", zip(old.keys() - new.keys()))

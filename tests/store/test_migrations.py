@@ -181,6 +181,7 @@ def test_replay_adds_to_an_old_folder(folder):
     assert run("replay", folder / "export.csv", "--state-dir", folder) == 0
     assert len(rows_once_opened(folder)["examples"]) == 460 + 340
     assert len(rows_in(folder / OLD_COPY)["lessons"]) == 460
+    assert "best.level.mean_8s" in Gateway(folder).engine.editor.features
 
 
 def test_an_old_snapshot_is_restored_with_its_marks_and_is_not_changed(folder):

@@ -179,6 +179,7 @@ class StateWriter:
             with self.store.transaction() as store:
                 store.verify()
                 before, outcome = store.journal.marks.relearnings(), change(store)
+                store.note_amendment()
                 self.store.sizes = Counter(store.journal.sizes())
                 return outcome, before ^ store.journal.marks.relearnings()
 
@@ -233,8 +234,8 @@ class StateWriter:
             log.error("labels were lost", frames=unsaved, reason=self._error)
 
     def _restore_from(self, store: Store) -> None:
-        counters = "seq", "reading_version"  # the engine keeps these
-        self.facts |= {name: fact for name, fact in store.facts().items() if name not in counters}
+        in_checkpoint = "seq", "reading_version", "amended"
+        self.facts |= {name: x for name, x in store.facts().items() if name not in in_checkpoint}
         self._engine.restore(store.saved(), stored_examples(store, self._settings), -clock_offset())
         self.store.sizes = Counter(store.journal.sizes())
         log.info("state opened", folder=str(self._folder), frames=store.journal.counts())

@@ -4,16 +4,22 @@ import json
 import signal
 import time
 from contextlib import closing
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from iobt_edge.cli.main import main
+from iobt_edge.daemon.persistence import writer
+from iobt_edge.features.temporal.names import parent_among
 from iobt_edge.store.store import Store
 from tests.support.daemon import ROOT
 from tests.support.features import from_time, rows_of
 from tests.support.gateway import NOISE, Gateway
+from tests.support.importing import run_import
 
 PREDICTION = f"{ROOT}/prediction/default"
+CHANNELS = list("abcdefghij")
 ON_CHANGE = '[[sources]]\npreset = "native"\nliveness = "on_change"\n'
 
 
@@ -92,3 +98,70 @@ def test_forgetting_a_sensor_erases_the_features_that_only_the_journal_has(tmp_p
     gateway.command("forget-sensor", sensor="b")
     names = {name for features in stored(tmp_path).values() for name in features}
     assert {name.split(".")[0] for name in names} == NOISE.keys() - {"b"}
+
+
+def shortlist(gateway):
+    return {name.rpartition(".")[0] for name in from_time(gateway.engine.editor.features)}
+
+
+def stored_now(gateway):
+    read = gateway.writer.read(lambda store, _: list(store.journal.read("default", None)))
+    return rows_of(gateway.do(read))
+
+
+def run_site(gateway, sensors, frames=20):
+    """Each sensor has ten channels."""
+    rng = np.random.default_rng(0)
+    for _ in range(frames):
+        gateway.now += 1
+        for sensor in sensors:
+            gateway.engine.observe(sensor, dict(zip(CHANNELS, rng.random(10), strict=True)))
+        gateway.bus.publish(*gateway.engine.tick(gateway.now))
+
+
+def teach_offline(gateway, recording, _):
+    gateway.stop()
+    gateway.abandon()
+    run("replay", recording, "--state-dir", gateway.folder)
+    return Gateway(gateway.folder)
+
+
+def teach_by_import(gateway, recording, _):
+    run_import(gateway, recording)
+    return gateway
+
+
+def crash_after_the_import_is_stored(gateway, recording, monkeypatch):
+    monkeypatch.setattr(writer, "rebuild", Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        run_import(gateway, recording)
+    return gateway.restarted(politely=False)
+
+
+@pytest.mark.parametrize(
+    "teach", [teach_offline, teach_by_import, crash_after_the_import_is_stored]
+)
+def test_a_recording_keeps_its_features_at_a_site_whose_shortlist_has_other_channels(
+    teach, tmp_path, monkeypatch
+):
+    sensors = [f"s{number}" for number in range(40)]
+    gateway = Gateway(tmp_path / "live")
+    run_site(gateway, sensors)
+    columns = [f"{sensor}.a" for sensor in sensors[-4:]]
+    assert shortlist(gateway).isdisjoint(columns)
+    lines = [",".join(["time", *columns, "label"])]
+    for row, values in enumerate(np.random.default_rng(1).random((60, len(columns)))):
+        lines.append(",".join(map(str, [1.7e9 + row, *values, "ab"[row // 10 % 2]])))
+    (recording := tmp_path / "recording.csv").write_text("\n".join(lines))
+
+    gateway = teach(gateway, recording, monkeypatch)
+    names = {name for row in stored_now(gateway) for name in row}
+    taught = [name for name in names if parent_among(name, names)]
+    assert {parent_among(name, names) for name in taught} == set(columns)
+    for _ in range(2):
+        run_site(gateway, sensors)
+        assert np.isfinite(gateway.engine.task("default").remembered(taught)).any(axis=0).all()
+        gateway = gateway.restarted()
+    gateway.stop()
+    with closing(Store.frozen(gateway.folder / "state.db")) as store:
+        assert not store.saved().amended

@@ -104,11 +104,6 @@ def shortlist(gateway):
     return {name.rpartition(".")[0] for name in from_time(gateway.engine.editor.features)}
 
 
-def stored_now(gateway):
-    read = gateway.writer.read(lambda store, _: list(store.journal.read("default", None)))
-    return rows_of(gateway.do(read))
-
-
 def run_site(gateway, sensors, frames=20):
     """Each sensor has ten channels."""
     rng = np.random.default_rng(0)
@@ -155,7 +150,7 @@ def test_a_recording_keeps_its_features_at_a_site_whose_shortlist_has_other_chan
     (recording := tmp_path / "recording.csv").write_text("\n".join(lines))
 
     gateway = teach(gateway, recording, monkeypatch)
-    names = {name for row in stored_now(gateway) for name in row}
+    names = {name for _, row in gateway.stored() for name in row}
     taught = [name for name in names if parent_among(name, names)]
     assert {parent_among(name, names) for name in taught} == set(columns)
     for _ in range(2):
